@@ -1,0 +1,1 @@
+"""Ansible playbooks, shipped as package data."""

@@ -1,0 +1,1 @@
+"""The demo, its sample app and its stand-in for GitHub."""

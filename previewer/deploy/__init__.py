@@ -1,0 +1,1 @@
+"""Putting a commit on a machine."""

@@ -1,0 +1,67 @@
+"""Failures that a person can act on. They keep their kind and hint across both HTTP APIs."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+
+class PreviewerError(Exception):
+    """Something went wrong; `hint` says what to do next."""
+
+    status: ClassVar[int] = 500
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}" if self.hint else self.message
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"error": self.message, "hint": self.hint}
+
+
+class Invalid(PreviewerError):
+    status = 400
+
+
+class Unauthorized(PreviewerError):
+    status = 401
+
+
+class NotFound(PreviewerError):
+    status = 404
+
+
+class Conflict(PreviewerError):
+    """The request is sound, but not in the present state."""
+
+    status = 409
+
+
+class TooLarge(PreviewerError):
+    status = 413
+
+
+class Unavailable(PreviewerError):
+    """A passing fault: the answer is unknown, and the same call may work later."""
+
+    status = 503
+
+    def __init__(
+        self, message: str, hint: str | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message, hint)
+        self.retry_after = retry_after
+
+
+class NoRoom(PreviewerError):
+    """The host lacks the disk or memory for more work."""
+
+    status = 507
+
+
+def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
+    kinds = (Invalid, Unauthorized, NotFound, Conflict, TooLarge, Unavailable, NoRoom)
+    kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
+    return kind(body["error"], body.get("hint"))

@@ -1,0 +1,1 @@
+"""The controllers that bring what exists in line with what is wanted."""

@@ -1,0 +1,1 @@
+"""Machines, snapshots and networks. Runs as root and knows nothing of GitHub."""

@@ -1,0 +1,81 @@
+"""What the server and a node say to each other. It carries ids and streams, never paths."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MIB = 1024**2
+GIB = 1024**3
+
+SSH_PORT = 22
+GUEST_USER = "preview"
+GUEST_CHECKOUT = "/app"
+
+Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+RuntimeName = Literal["kvm", "emulation"]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Shape(Message):
+    """The hardware of a machine. Sizes are in bytes."""
+
+    image: Id
+    cpus: int = Field(ge=1, le=64)
+    memory: int = Field(ge=128 * MIB, le=1024 * GIB, multiple_of=MIB)
+    disk: int = Field(ge=2 * GIB, le=4096 * GIB, multiple_of=MIB)
+
+
+class Identity(Message):
+    """What makes a clone its own machine. The node adds a machine id, entropy and the time."""
+
+    hostname: Id
+    host_key: str = Field(max_length=4096, repr=False)  # Ed25519, in OpenSSH's private format
+    authorized_key: str = Field(max_length=1024)  # admits both root and GUEST_USER
+
+
+class NewMachine(Message):
+    snapshot: Id
+    identity: Identity
+
+
+class Machine(Message):
+    """A machine as observed. A stopped one has only its disk; a sleeping one also has memory."""
+
+    id: Id
+    state: Literal["running", "asleep", "stopped"]
+    shape: Shape
+    runtime: RuntimeName
+
+
+class Started(Message):
+    """How a machine came to be running."""
+
+    machine: Machine
+    booted: bool = False  # from its disk alone, so its processes are only now starting
+    memory_lost: str | None = None  # why saved memory could not be used
+
+
+class Snapshot(Message):
+    """Memory, device state and disk from one pause. Immutable."""
+
+    id: Id
+    parent: Id | None
+    shape: Shape
+    runtime: RuntimeName
+    runtime_version: str
+    created_at: datetime
+    pause_seconds: float
+    template: bool = False  # a freshly booted image, which the node itself keeps and collects
+
+
+class NodeInfo(Message):
+    runtime: RuntimeName
+    runtime_reason: str
+    runtime_version: str
+    free_disk: int
+    total_memory: int
+    free_memory: int
