@@ -1,1 +1,21 @@
 """The server's database."""
+
+from pathlib import Path
+
+from previewer.model import Command, Delivery, Deploy, Preview, PullRequest, Report, Repository
+from previewer.store.database import Database
+from previewer.store.table import Table
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        database = Database(path)
+        self.transaction = database.transaction
+        self.close = database.close
+        self.repositories = Table(database, "repositories", Repository)
+        self.deliveries = Table(database, "deliveries", Delivery)
+        self.pull_requests = Table(database, "pull_requests", PullRequest)
+        self.reports = Table(database, "reports", Report)
+        self.previews = Table(database, "previews", Preview)
+        self.deploys = Table(database, "deploys", Deploy)
+        self.commands = Table(database, "commands", Command)

@@ -1,0 +1,162 @@
+"""The records that the server keeps. Each is a row of the table named after it."""
+
+import secrets
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from previewer.config.project import Project
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Record(Value):
+    id: str = Field(default_factory=new_id)
+    created_at: datetime = Field(default_factory=now)
+
+
+class Repository(Record):
+    """Its id is GitHub's number for it, which survives renames and transfers."""
+
+    full_name: str
+    clone_url: str
+    default_branch: str
+    private: bool
+    installation_id: int | None = None
+
+
+class Delivery(Record):
+    """A webhook that was accepted. Its id is GitHub's, so a redelivery is recognised."""
+
+    event: str
+    repository_id: str
+    number: int | None = None
+    handled: bool = False
+
+
+class PullRequest(Record):
+    """A pull request as last read from GitHub."""
+
+    repository_id: str
+    number: int
+    open: bool
+    head_sha: str
+    # Why its head has no preview, if it asked for one.
+    refusal: str | None = None
+    # The head at which a person removed its preview. Only a push or a command brings it back.
+    dismissed_sha: str | None = None
+
+
+def pull_request_id(repository_id: str, number: int) -> str:
+    return f"{repository_id}#{number}"
+
+
+class Report(Record):
+    """What GitHub has been told about the pull request with the same id."""
+
+    comment_id: int | None = None
+    comment_digest: str | None = None
+    # The commit and outcome that the check run or commit status shows.
+    check_sha: str | None = None
+    check_id: int | None = None
+    check_digest: str | None = None
+    # The deployment that is current, and the state last given to it.
+    deployment_sha: str | None = None
+    deployment_id: int | None = None
+    deployment_state: str | None = None
+    # The deployment that is serving, to be marked inactive when another takes over.
+    live_deployment_id: int | None = None
+    # Set before each change, and cleared when GitHub has caught up.
+    stale: bool = True
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    DEPLOYING = "deploying"
+    RUNNING = "running"
+    ASLEEP = "asleep"
+    FAILED = "failed"
+
+
+class Release(Value):
+    """A commit as it stands on a machine."""
+
+    sha: str
+    project: Project
+    # For each step that ran, a digest of the inputs that it ran with.
+    step_keys: dict[str, str] = {}
+
+
+class Keys(Value):
+    """A preview's own secrets. SSH keys are private keys in OpenSSH's format."""
+
+    host_key: str = Field(repr=False)
+    client_key: str = Field(repr=False)
+    random: str = Field(repr=False)
+
+
+class Preview(Record):
+    """Its id is also its machine's. A reopened pull request gets a new one."""
+
+    name: str
+    source: Literal["pull_request", "upload"]
+    # Names the git mirror that holds its commits.
+    origin: str
+    pull_request_id: str | None = None
+    keys: Keys
+
+    # What is wanted. Intake and the API write these.
+    wanted_sha: str
+    # Its pull request no longer passes the filters, so it keeps its data but gets no deploys.
+    parked: bool = False
+    removed_at: datetime | None = None
+
+    # What exists. Only the preview's worker writes these.
+    state: State = State.WAITING
+    release: Release | None = None
+    # The wanted commit that needs no more work, whether its deploy succeeded or failed.
+    settled_sha: str | None = None
+    error: str | None = None
+    notice: str | None = None
+    runtime: str | None = None
+    torn_down: bool = False
+
+
+class StepResult(Value):
+    name: str
+    status: Literal["running", "passed", "skipped", "failed"]
+    seconds: float = 0.0
+
+
+class Deploy(Record):
+    """One attempt to put a commit on a preview. A `running` row is the recorded intent."""
+
+    preview_id: str
+    sha: str
+    status: Literal["running", "succeeded", "failed", "cancelled"] = "running"
+    # The snapshot to return to unless the deploy succeeds.
+    rollback_id: str | None = None
+    steps: tuple[StepResult, ...] = ()
+    error: str | None = None
+    finished_at: datetime | None = None
+
+
+class Command(Record):
+    """Something that a person asked of a preview. Only the preview's worker executes it."""
+
+    preview_id: str
+    kind: Literal["redeploy"]
+    status: Literal["pending", "succeeded", "failed"] = "pending"
+    error: str | None = None

@@ -1,0 +1,75 @@
+"""One SQLite file, shared by threads, and its schema's versions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from previewer.errors import Conflict
+
+
+class Database:
+    """Writers take turns on one connection. Readers have another, so they never wait for a sync."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch(mode=0o600)
+        self._writer, self._write_lock = _connect(path), threading.RLock()
+        self._writing_thread: int | None = None
+        _migrate(self._writer, path)
+        self._reader, self._read_lock = _connect(path), threading.Lock()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Everything inside is durable when the outermost block ends, or none of it happened."""
+        with self._write_lock:
+            if self._writing_thread is not None:
+                yield
+                return
+            self._writer.execute("BEGIN IMMEDIATE")
+            self._writing_thread = threading.get_ident()
+            try:
+                with self._writer:
+                    yield
+            finally:
+                self._writing_thread = None
+
+    def write(self, sql: str, values: Sequence[object]) -> int:
+        with self.transaction():
+            return self._writer.execute(sql, values).rowcount
+
+    def read(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
+        if self._writing_thread == threading.get_ident():
+            return self._writer.execute(sql, values).fetchall()
+        with self._read_lock:
+            return self._reader.execute(sql, values).fetchall()
+
+    def close(self) -> None:
+        with self._write_lock, self._read_lock:
+            self._reader.close()
+            self._writer.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+    )
+    return connection
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    # A script and its version commit together, so a kill leaves neither half a schema nor a lock.
+    scripts = sorted(files("previewer.store").joinpath("schema").iterdir(), key=str)
+    (current,) = connection.execute("PRAGMA user_version").fetchone()
+    if current > len(scripts):
+        raise Conflict(
+            f"{path} has schema version {current}, but this previewer knows only {len(scripts)}.",
+            "Install the newer previewer that wrote it.",
+        )
+    for version, script in enumerate(scripts[current:], start=current + 1):
+        connection.executescript(
+            f"BEGIN; {script.read_text('utf-8')} PRAGMA user_version = {version}; COMMIT;"
+        )

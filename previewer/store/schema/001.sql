@@ -1,0 +1,93 @@
+CREATE TABLE repositories (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    full_name TEXT NOT NULL COLLATE NOCASE,
+    clone_url TEXT NOT NULL,
+    default_branch TEXT NOT NULL,
+    private INTEGER NOT NULL,
+    installation_id INTEGER
+);
+
+CREATE TABLE deliveries (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    event TEXT NOT NULL,
+    repository_id TEXT NOT NULL REFERENCES repositories,
+    number INTEGER,
+    handled INTEGER NOT NULL
+);
+CREATE INDEX deliveries_by_target ON deliveries (handled, repository_id, number);
+
+CREATE TABLE pull_requests (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    repository_id TEXT NOT NULL REFERENCES repositories,
+    number INTEGER NOT NULL,
+    open INTEGER NOT NULL,
+    head_sha TEXT NOT NULL,
+    refusal TEXT,
+    dismissed_sha TEXT
+);
+
+CREATE TABLE reports (
+    id TEXT PRIMARY KEY REFERENCES pull_requests ON DELETE CASCADE,
+    created_at TEXT NOT NULL,
+    comment_id INTEGER,
+    comment_digest TEXT,
+    check_sha TEXT,
+    check_id INTEGER,
+    check_digest TEXT,
+    deployment_sha TEXT,
+    deployment_id INTEGER,
+    deployment_state TEXT,
+    live_deployment_id INTEGER,
+    stale INTEGER NOT NULL
+);
+
+CREATE TABLE previews (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    name TEXT NOT NULL,
+    source TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    pull_request_id TEXT REFERENCES pull_requests,
+    keys JSON TEXT NOT NULL,
+    wanted_sha TEXT NOT NULL,
+    parked INTEGER NOT NULL,
+    removed_at TEXT,
+    state TEXT NOT NULL,
+    release JSON TEXT,
+    settled_sha TEXT,
+    error TEXT,
+    notice TEXT,
+    runtime TEXT,
+    torn_down INTEGER NOT NULL
+);
+CREATE INDEX previews_by_name ON previews (name);
+CREATE INDEX previews_by_pull_request ON previews (pull_request_id);
+CREATE UNIQUE INDEX one_preview_per_name ON previews (name) WHERE removed_at IS NULL;
+CREATE UNIQUE INDEX one_preview_per_pull_request ON previews (pull_request_id)
+    WHERE removed_at IS NULL;
+
+CREATE TABLE deploys (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    preview_id TEXT NOT NULL REFERENCES previews ON DELETE CASCADE,
+    sha TEXT NOT NULL,
+    status TEXT NOT NULL,
+    rollback_id TEXT,
+    steps JSON TEXT NOT NULL,
+    error TEXT,
+    finished_at TEXT
+);
+CREATE INDEX deploys_by_preview ON deploys (preview_id);
+
+CREATE TABLE commands (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    preview_id TEXT NOT NULL REFERENCES previews ON DELETE CASCADE,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    error TEXT
+);
+CREATE INDEX commands_by_preview ON commands (preview_id);

@@ -1,0 +1,94 @@
+"""Records as rows: a column for each field, with nested values in columns of type JSON."""
+
+import json
+import sqlite3
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from pydantic_core import to_json, to_jsonable_python
+
+from previewer.errors import NotFound
+from previewer.model import Record
+from previewer.store.database import Database
+
+R = TypeVar("R", bound=Record)
+
+
+class Table(Generic[R]):
+    """Keyword arguments are column names. Rows come in the order that they were added."""
+
+    def __init__(self, database: Database, name: str, record: type[R]) -> None:
+        self._database = database
+        self._name = name
+        self._record = record
+        columns = database.read(f"PRAGMA table_info({name})")
+        self._json = {column["name"] for column in columns if "JSON" in column["type"]}
+
+    def get(self, id: str) -> R:
+        if (record := self.last(id=id)) is None:
+            raise NotFound(f"There is no {self._record.__name__.lower()} with the id {id}.")
+        return record
+
+    def all(self, **equal: object) -> list[R]:
+        return self._select(equal, "ORDER BY rowid")
+
+    def last(self, **equal: object) -> R | None:
+        return next(iter(self._select(equal, "ORDER BY rowid DESC LIMIT 1")), None)
+
+    def count(self, **equal: object) -> int:
+        sql = f"SELECT count(*) FROM {self._name} WHERE {_all_match(equal)}"
+        return int(self._database.read(sql, self._encode(equal))[0][0])
+
+    def add(self, record: R) -> R:
+        fields = dict(record)
+        self._database.write(
+            f"INSERT INTO {self._name} ({', '.join(fields)}) "
+            f"VALUES ({', '.join('?' * len(fields))})",
+            self._encode(fields),
+        )
+        return record
+
+    def put(self, record: R) -> R:
+        """Add the record, or change the fields that it sets explicitly in the stored one."""
+        with self._database.transaction():
+            if not self.count(id=record.id):
+                return self.add(record)
+            return self.update(record.id, **{f: getattr(record, f) for f in record.model_fields_set})
+
+    def update(self, id: str, /, **changes: object) -> R:
+        """Change only these columns, so that writers of different columns never collide."""
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        with self._database.transaction():
+            self._database.write(
+                f"UPDATE {self._name} SET {assignments} WHERE id = ?", [*self._encode(changes), id]
+            )
+            return self.get(id)
+
+    def delete(self, **equal: object) -> None:
+        sql = f"DELETE FROM {self._name} WHERE {_all_match(equal)}"
+        self._database.write(sql, self._encode(equal))
+
+    def delete_older(self, than: datetime, **equal: object) -> None:
+        sql = f"DELETE FROM {self._name} WHERE created_at < ? AND {_all_match(equal)}"
+        self._database.write(sql, [to_jsonable_python(than), *self._encode(equal)])
+
+    def _select(self, equal: dict[str, object], order: str) -> list[R]:
+        sql = f"SELECT * FROM {self._name} WHERE {_all_match(equal)} {order}"
+        return [self._decode(row) for row in self._database.read(sql, self._encode(equal))]
+
+    def _encode(self, fields: dict[str, object]) -> list[object]:
+        return [
+            to_json(value).decode()
+            if column in self._json and value is not None
+            else to_jsonable_python(value)
+            for column, value in fields.items()
+        ]
+
+    def _decode(self, row: sqlite3.Row) -> R:
+        fields = dict(row)
+        nested = {column: json.loads(fields[column]) for column in self._json if fields[column]}
+        return self._record.model_validate(fields | nested)
+
+
+def _all_match(equal: dict[str, object]) -> str:
+    return " AND ".join(f"{column} IS ?" for column in equal) or "TRUE"
