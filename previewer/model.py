@@ -55,6 +55,7 @@ class PullRequest(Record):
     head_sha: str
     # Why its head has no preview, if it asked for one.
     refusal: str | None = None
+    refusal_is_fault: bool = False
     # The head at which a person removed its preview. Only a push or a command brings it back.
     dismissed_sha: str | None = None
 

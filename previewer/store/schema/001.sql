@@ -26,6 +26,7 @@ CREATE TABLE pull_requests (
     open INTEGER NOT NULL,
     head_sha TEXT NOT NULL,
     refusal TEXT,
+    refusal_is_fault INTEGER NOT NULL,
     dismissed_sha TEXT
 );
 

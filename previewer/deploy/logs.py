@@ -1,0 +1,91 @@
+"""Deploy logs: one bounded text file for each deploy."""
+
+import codecs
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from previewer.model import Deploy
+
+# What is kept of the end of a log that outgrew its limit. Errors are at the end.
+KEPT_TAIL = 16 * 1024
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """A guest's text without anything that a terminal would act on."""
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROL.sub("", text)
+
+
+class Log:
+    def __init__(self, file: BinaryIO, limit: int) -> None:
+        self._file = file
+        self._room = limit
+        self._overflow = b""
+        self._at_line_start = True
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def output(self, data: bytes) -> None:
+        """Record what a guest printed."""
+        self._write(self._decoder.decode(data))
+
+    def say(self, message: str) -> None:
+        """Record what previewer is doing."""
+        self._write(f"==> {message}\n" if self._at_line_start else f"\n==> {message}\n")
+
+    def finish(self) -> None:
+        if self._overflow:
+            self._file.write(b"\n==> The log reached its limit. Only its end follows.\n")
+            self._file.write(self._overflow)
+
+    def _write(self, text: str) -> None:
+        if not (data := plain(text).encode()):
+            return
+        self._at_line_start = data.endswith(b"\n")
+        self._room -= len(data)
+        if self._room >= 0:
+            self._file.write(data)
+        else:
+            self._overflow = (self._overflow + data)[-KEPT_TAIL:]
+
+
+class DeployLogs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def writing(self, deploy: Deploy, limit: int) -> Iterator[Log]:
+        path = self._path(deploy)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab", buffering=0) as file:
+            log = Log(file, limit)
+            try:
+                yield log
+            finally:
+                log.finish()
+
+    def read(self, deploy: Deploy, offset: int, max_bytes: int) -> bytes:
+        """A negative offset counts from the end."""
+        try:
+            with self._path(deploy).open("rb") as file:
+                file.seek(offset if offset >= 0 else max(0, file.seek(0, 2) + offset))
+                return file.read(max_bytes)
+        except FileNotFoundError:
+            return b""
+
+    def tail(self, deploy: Deploy, max_bytes: int) -> str:
+        return self.read(deploy, -max_bytes, max_bytes).decode(errors="ignore")
+
+    def remove(self, deploy: Deploy) -> None:
+        self._path(deploy).unlink(missing_ok=True)
+
+    def remove_all(self, preview_id: str) -> None:
+        shutil.rmtree(self._folder / preview_id, ignore_errors=True)
+
+    def _path(self, deploy: Deploy) -> Path:
+        return self._folder / deploy.preview_id / f"{deploy.id}.log"
