@@ -11,6 +11,10 @@ GIB = 1024**3
 SSH_PORT = 22
 GUEST_USER = "preview"
 GUEST_CHECKOUT = "/app"
+DIAL_PROTOCOL = "previewer-tcp"  # the HTTP Upgrade after which the node relays bytes to a guest
+DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it
+    f"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {DIAL_PROTOCOL}\r\n\r\n"
+).encode()
 
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
 RuntimeName = Literal["kvm", "emulation"]
@@ -79,3 +83,21 @@ class NodeInfo(Message):
     free_disk: int
     total_memory: int
     free_memory: int
+
+
+class Capture(Message):
+    machine: Id
+
+
+class Restore(Message):
+    snapshot: Id
+
+
+class TemplateEvent(Message):
+    """One line of the answer to a template request. The last has a snapshot or an error."""
+
+    progress: str = ""  # empty in a heartbeat
+    snapshot: Snapshot | None = None
+    error: str | None = None
+    hint: str | None = None
+    status: int = 200

@@ -1,0 +1,220 @@
+"""The server's only way to a machine. Every call can be repeated, and has a deadline."""
+
+import asyncio
+import json
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from previewer.errors import Invalid, NotFound, PreviewerError, Unavailable, error_from_json
+from previewer.protocol import (
+    DIAL_ACCEPTED,
+    DIAL_PROTOCOL,
+    Capture,
+    Id,
+    Machine,
+    Message,
+    NewMachine,
+    NodeInfo,
+    Restore,
+    Shape,
+    Snapshot,
+    Started,
+    TemplateEvent,
+)
+
+QUERY_SECONDS = 30
+CHANGE_SECONDS = 600  # a change may wait for another, and then boot a guest under emulation
+DIAL_SECONDS = 20
+_MAX_ANSWER = 64 * 1024
+_ID = TypeAdapter[str](Id)
+
+
+class NodeClient:
+    """Synchronous, apart from `dial_async`, and safe to share between threads."""
+
+    def __init__(self, socket: Path) -> None:
+        self._socket = socket
+        self._http = httpx.Client(
+            transport=httpx.HTTPTransport(
+                uds=str(socket), limits=httpx.Limits(max_keepalive_connections=0)
+            ),
+            base_url="http://node",
+            timeout=QUERY_SECONDS,
+            trust_env=False,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def info(self) -> NodeInfo:
+        return NodeInfo.model_validate(self._call("GET", "/v1/info").json())
+
+    def template(self, shape: Shape, on_progress: Callable[[str], None]) -> Snapshot:
+        """The booted image in this shape, made on first use.
+
+        `on_progress` gets "" each quiet second. It may raise to stop waiting; the work goes on.
+        """
+        for event in self._template_events(shape):
+            if event.snapshot:
+                return event.snapshot
+            if event.error:
+                raise error_from_json(event.status, event.model_dump())
+            on_progress(event.progress)
+        raise Unavailable("The node stopped while it prepared the image.", "Try again.")
+
+    def machines(self) -> list[Machine]:
+        return [Machine.model_validate(row) for row in self._call("GET", "/v1/machines").json()]
+
+    def machine(self, id: str) -> Machine | None:
+        with suppress(NotFound):
+            return Machine.model_validate(self._call("GET", _machine(id)).json())
+        return None
+
+    def create(self, id: str, new: NewMachine) -> Started:
+        """Clone a snapshot and give it an identity. A machine that exists is only started."""
+        return Started.model_validate(self._call("PUT", _machine(id), new).json())
+
+    def start(self, id: str) -> Started:
+        """Resume a sleeping machine, or boot a stopped one."""
+        return Started.model_validate(self._call("POST", f"{_machine(id)}/start").json())
+
+    def sleep(self, id: str) -> None:
+        self._call("POST", f"{_machine(id)}/sleep")
+
+    def reshape(self, id: str, shape: Shape) -> Started:
+        """Boot the same disk on other hardware. Disks only grow."""
+        return Started.model_validate(self._call("POST", f"{_machine(id)}/reshape", shape).json())
+
+    def capture(self, machine_id: str, snapshot_id: str) -> Snapshot:
+        """Snapshot a running machine. A snapshot that exists is returned as it is."""
+        body = Capture(machine=_checked(machine_id))
+        return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
+
+    def restore(self, machine_id: str, snapshot_id: str) -> Started:
+        """Replace a machine, if there is one, with a snapshot and the identity inside it."""
+        body = Restore(snapshot=_checked(snapshot_id))
+        response = self._call("POST", f"{_machine(machine_id)}/restore", body)
+        return Started.model_validate(response.json())
+
+    def remove(self, id: str) -> None:
+        self._call("DELETE", _machine(id))
+
+    def snapshots(self) -> list[Snapshot]:
+        return [Snapshot.model_validate(row) for row in self._call("GET", "/v1/snapshots").json()]
+
+    def remove_snapshot(self, id: str) -> None:
+        self._call("DELETE", _snapshot(id))
+
+    def console(self, id: str) -> str:
+        """The tail of the serial console. The guest wrote it, so it is hostile text."""
+        return self._call("GET", f"{_machine(id)}/console").text
+
+    def dial(self, id: str, port: int) -> socket.socket:
+        """A blocking connection to a port on the guest's loopback address."""
+        with self._reaching(), ExitStack() as on_failure:
+            connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            connection.settimeout(DIAL_SECONDS)
+            connection.connect(str(self._socket))
+            connection.sendall(_dial_request(id, port))
+            answer = b""
+            while wanted := _dial_wants(answer):
+                answer += _received(connection.recv(wanted))
+            connection.settimeout(None)
+            on_failure.pop_all()
+            return connection
+
+    async def dial_async(self, id: str, port: int) -> socket.socket:
+        """Like `dial`, for an event loop. The socket is non-blocking."""
+        loop = asyncio.get_running_loop()
+        with self._reaching(), ExitStack() as on_failure:
+            connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            connection.setblocking(False)
+            async with asyncio.timeout(DIAL_SECONDS):
+                await loop.sock_connect(connection, str(self._socket))
+                await loop.sock_sendall(connection, _dial_request(id, port))
+                answer = b""
+                while wanted := _dial_wants(answer):
+                    answer += _received(await loop.sock_recv(connection, wanted))
+            on_failure.pop_all()
+            return connection
+
+    def _call(self, method: str, path: str, body: Message | None = None) -> httpx.Response:
+        with self._reaching():
+            response = self._http.request(
+                method,
+                path,
+                json=body and body.model_dump(mode="json"),
+                timeout=QUERY_SECONDS if method == "GET" else CHANGE_SECONDS,
+            )
+        if response.is_error:
+            raise error_from_json(response.status_code, response.json())
+        return response
+
+    def _template_events(self, shape: Shape) -> Iterator[TemplateEvent]:
+        with (
+            self._reaching(),
+            self._http.stream("POST", "/v1/templates", json=shape.model_dump()) as response,
+        ):
+            if response.is_error:
+                raise error_from_json(response.status_code, json.loads(response.read()))
+            yield from map(TemplateEvent.model_validate_json, response.iter_lines())
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.TransportError, OSError) as error:
+            raise Unavailable(
+                f"The node at {self._socket} does not answer ({str(error) or 'timed out'}).",
+                "Check that `previewer node` is running, and read its log.",
+            ) from error
+
+
+def _checked(id: str) -> str:
+    try:
+        return _ID.validate_python(id)
+    except ValidationError:
+        raise Invalid(
+            f"{id!r} is not an id.", "Use up to 63 lowercase letters, digits and hyphens."
+        ) from None
+
+
+def _machine(id: str) -> str:
+    return f"/v1/machines/{_checked(id)}"
+
+
+def _snapshot(id: str) -> str:
+    return f"/v1/snapshots/{_checked(id)}"
+
+
+def _dial_request(id: str, port: int) -> bytes:
+    return (
+        f"GET {_machine(id)}/ports/{port:d} HTTP/1.1\r\n"
+        f"Host: node\r\nConnection: Upgrade\r\nUpgrade: {DIAL_PROTOCOL}\r\n\r\n"
+    ).encode()
+
+
+def _dial_wants(answer: bytes) -> int:
+    """How many more bytes belong to the node's answer. Those after it are the guest's."""
+    if answer == DIAL_ACCEPTED:
+        return 0
+    if DIAL_ACCEPTED.startswith(answer):
+        return len(DIAL_ACCEPTED) - len(answer)
+    head, _, body = answer.partition(b"\r\n\r\n")
+    with suppress(json.JSONDecodeError):
+        refusal = json.loads(body)
+        raise error_from_json(int(head.split()[1]), refusal)
+    if len(answer) >= _MAX_ANSWER:
+        raise PreviewerError("The node's answer makes no sense.", "Restart the node.")
+    return _MAX_ANSWER - len(answer)
+
+
+def _received(data: bytes) -> bytes:
+    if not data:
+        raise ConnectionResetError("it hung up")
+    return data

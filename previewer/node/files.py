@@ -1,0 +1,52 @@
+"""File operations that are cheap, or that survive a crash."""
+
+import ctypes
+import fcntl
+import hashlib
+import json
+import os
+from pathlib import Path
+
+_FICLONE = 0x40049409
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def digest(*inputs: object) -> str:
+    """A short name for whatever is made from these inputs."""
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def reflink(source: Path, target: Path) -> None:
+    """Copy a file by sharing its blocks."""
+    with source.open("rb") as original, target.open("xb") as copy:
+        fcntl.ioctl(copy, _FICLONE, original.fileno())
+
+
+def sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    sync(*folder.iterdir(), folder)
+
+
+def publish(path: Path, content: bytes) -> None:
+    """Write a file durably. After a crash it has either its old content or all of the new."""
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    sync(partial)
+    partial.rename(path)
+    sync(path.parent)
+
+
+def exchange(one: Path, other: Path) -> None:
+    """Swap two folders in one step."""
+    if _libc.renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(other))

@@ -1,0 +1,76 @@
+"""What a node needs from its host, and what it can learn about it."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from previewer.errors import PreviewerError
+
+# Fixed, because the PATH of a service or of sudo may lack the sbin folders.
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+_PROGRAMS = {
+    "bwrap": "bubblewrap",
+    "ip": "iproute2",
+    "losetup": "mount",
+    "mke2fs": "e2fsprogs",
+    "mkfs.xfs": "xfsprogs",
+    "mmdebstrap": "mmdebstrap",
+    "nft": "nftables",
+    "qemu-system-x86_64": "qemu-system-x86",
+    "setpriv": "util-linux",
+    "unshare": "util-linux",
+}
+
+
+def missing_programs() -> dict[str, str]:
+    """Each program that is missing, and the Debian package that has it."""
+    missing = {
+        program: package
+        for program, package in _PROGRAMS.items()
+        if not shutil.which(program, path=PATH)
+    }
+    if not DEBIAN_KEYRING.exists():
+        missing[DEBIAN_KEYRING.name] = "debian-archive-keyring"
+    return missing
+
+
+def require_root() -> None:
+    if os.geteuid() != 0:
+        raise PreviewerError(
+            "Images and machines need root, for mounts, namespaces and cgroups.",
+            "Run the command with sudo.",
+        )
+
+
+def require_support() -> None:
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise PreviewerError(
+            f"Machines cannot run on {platform.system()} {platform.machine()}.",
+            "Use an x86-64 Linux host.",
+        )
+    require_root()
+    if missing := missing_programs():
+        raise PreviewerError(
+            f"This host lacks {', '.join(missing)}.",
+            f"Run: apt-get install {' '.join(sorted(set(missing.values())))}",
+        )
+
+
+def processor() -> dict[str, str]:
+    """The first processor's fields in /proc/cpuinfo."""
+    return _fields(Path("/proc/cpuinfo").read_text().partition("\n\n")[0])
+
+
+def memory() -> tuple[int, int]:
+    """Total and available bytes."""
+    fields = _fields(Path("/proc/meminfo").read_text())
+    total, available = (int(fields[key].split()[0]) for key in ("MemTotal", "MemAvailable"))
+    return total * 1024, available * 1024
+
+
+def _fields(text: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}

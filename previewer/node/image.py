@@ -1,0 +1,195 @@
+"""Guest images: Debian from mmdebstrap, finished by a playbook, cached by a hash of the inputs."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from previewer.config.mirrors import Mirrors, host_mirrors
+from previewer.errors import Invalid
+from previewer.node import host
+from previewer.node.files import digest, sync, sync_folder
+from previewer.node.programs import run_contained
+
+FORMAT = 1  # raise it when this module would make something else from the same inputs
+SUITE = "trixie"
+PLAYBOOKS = Path(str(files("previewer.playbooks")))
+HOST_AUTHORITIES = Path("/usr/local/share/ca-certificates")
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_UNWANTED = ("/usr/share/doc/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/man/*")
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that an image is made from."""
+
+    name: str
+    mirrors: Mirrors
+    authorities: list[str]
+    packages: list[str]
+    playbooks: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}-{digest(FORMAT, SUITE, asdict(self))}"
+
+    @property
+    def bootstrap_id(self) -> str:
+        """Names the slow first stage, which a change to a role leaves alone."""
+        mirrors = self.mirrors.debian, self.mirrors.debian_security
+        return f"bootstrap-{digest(FORMAT, SUITE, mirrors, self.packages)}"
+
+
+def find_recipe(name: str = "default") -> Recipe:
+    if name != "default":
+        raise Invalid(f"There is no image called {name!r}.", 'Use image = "default".')
+    sources = [PLAYBOOKS / "image.yml", *PLAYBOOKS.glob("roles/guest_*/**/*")]
+    return Recipe(
+        name=name,
+        mirrors=host_mirrors(),
+        authorities=[
+            certificate
+            for file in sorted(HOST_AUTHORITIES.rglob("*.crt"))
+            for certificate in re.findall(
+                r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----",
+                file.read_text(errors="replace"),
+            )
+        ],
+        packages=re.sub(r"#.*", "", (PLAYBOOKS / "packages.txt").read_text()).split(),
+        playbooks={
+            str(file.relative_to(PLAYBOOKS)): hashlib.sha256(file.read_bytes()).hexdigest()
+            for file in sources
+            if file.is_file() and file.suffix != ".pyc"
+        },
+    )
+
+
+def build(cache_dir: Path, on_progress: Progress, name: str = "default") -> Path:
+    """The folder with the image's `kernel`, `initrd` and `disk`, built unless it is cached."""
+    return build_recipe(cache_dir, on_progress, find_recipe(name))
+
+
+def build_recipe(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
+    images = cache_dir.absolute() / "images"
+    image = images / recipe.id
+    if image.exists():
+        return image
+    host.require_support()
+    with _workshop(images, on_progress) as work:
+        if image.exists():
+            return image
+        bootstrap = images / f"{recipe.bootstrap_id}.tar"
+        if not bootstrap.exists():
+            on_progress("Installing Debian 13 for the guest image. This takes a few minutes, once.")
+            _bootstrap(recipe, work / "bootstrap.tar", on_progress)
+            sync(work / "bootstrap.tar")
+            (work / "bootstrap.tar").rename(bootstrap)
+        tree = work / "tree"
+        tree.mkdir()
+        on_progress("Configuring the guest image")
+        unpack = ["tar", "--extract", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
+        run_contained([*unpack, "--file", bootstrap, "--directory", tree], {}, on_progress)
+        _provision(recipe, tree, work / "ansible", on_progress)
+        on_progress("Packing the guest image")
+        _pack(tree, work / "image")
+        (work / "image").rename(image)
+        sync(images)
+    return image
+
+
+@contextmanager
+def _workshop(images: Path, on_progress: Progress) -> Iterator[Path]:
+    """An empty folder, for one build at a time."""
+    images.mkdir(parents=True, exist_ok=True)
+    with (images / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_progress("Waiting for another build of the guest image")
+            fcntl.flock(lock, fcntl.LOCK_EX)  # each step of that build has a deadline
+        work = images / "partial"
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(mode=0o700)  # the tree has setuid programs
+        try:
+            yield work
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _bootstrap(recipe: Recipe, archive: Path, on_progress: Progress) -> None:
+    sources = []
+    if main := recipe.mirrors.debian:
+        sources += [f"deb {main} {SUITE} main", f"deb {main} {SUITE}-updates main"]
+        if security := recipe.mirrors.debian_security:
+            sources.append(f"deb {security} {SUITE}-security main")
+
+    def on_line(line: str) -> None:
+        if line.startswith("I: "):
+            on_progress(line.removeprefix("I: "))
+
+    command = [
+        "mmdebstrap",
+        "--mode=root",
+        "--variant=apt",
+        f"--include={','.join(recipe.packages)}",
+        '--aptopt=Acquire::Retries "3"',
+        *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNWANTED),
+        "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+        "--dpkgopt=path-include=/usr/share/man/man[0-9]",  # packages link their pages into these
+        *(SUITE, str(archive), *sources),
+    ]
+    # INITRD: the kernel's package would make one for this host's hardware.
+    run_contained(command, {"TMPDIR": str(archive.parent), "INITRD": "No", **_proxies()}, on_line)
+
+
+def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) -> None:
+    variables = {
+        "authorities": recipe.authorities,
+        "mirrors": asdict(recipe.mirrors),
+        "proxies": _proxies(),
+    }
+    (folder / "env").mkdir(parents=True)
+    (folder / "env/extravars").write_text(json.dumps(variables))
+    (folder / "inventory").write_text(
+        json.dumps({"all": {"hosts": {"image": {"tree": str(tree)}}}})
+    )
+
+    def on_line(line: str) -> None:
+        if task := re.search(r"TASK \[(?:\w+ : )?(.+)\]", line):
+            on_progress(task[1])
+
+    run_contained(
+        ["ansible-runner", "run", folder, "--project-dir", PLAYBOOKS, "--playbook", "image.yml"],
+        {
+            "ANSIBLE_HOME": str(folder),
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_PIPELINING": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        },
+        on_line,
+    )
+
+
+def _pack(tree: Path, image: Path) -> None:
+    image.mkdir()
+    for name in ("kernel", "initrd"):
+        (tree / "boot" / name).rename(image / name)
+    # As large as the smallest disk that a machine can have. The guest grows it.
+    mke2fs = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "1", "-E", "lazy_journal_init"]
+    run_contained([*mke2fs, "-d", tree, image / "disk", "2G"], {}, lambda _: None)
+    sync_folder(image)
+
+
+def _proxies() -> dict[str, str]:
+    """They serve the build alone, and are not written into the image."""
+    return {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
