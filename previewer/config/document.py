@@ -1,11 +1,21 @@
-"""Reads a TOML file into a model."""
+"""Reads a TOML file into a model, or says what is wrong with it, key by key."""
 
+import re
 import tomllib
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from previewer.config.faults import describe, summarise
 from previewer.errors import Invalid
+
+MAX_BYTES = 64 * 1024
+MAX_KEY_DEPTH = 16
+
+# tomllib needs memory quadratic in the length of a dotted key: gigabytes within MAX_BYTES.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_KEY_DEPTH}}}", re.MULTILINE)
 
 
 class Table(BaseModel):
@@ -15,8 +25,73 @@ class Table(BaseModel):
 T = TypeVar("T", bound=Table)
 
 
-def parse_document(model: type[T], data: bytes, name: str, context: object = None) -> T:
+def matching(pattern: str, fault: str) -> AfterValidator:
+    """Require the whole text to match, and say `fault` rather than show the expression."""
+    expression = re.compile(pattern)
+
+    def check(text: str) -> str:
+        if not expression.fullmatch(text):
+            raise ValueError(fault)
+        return text
+
+    return AfterValidator(check)
+
+
+def parse_document(
+    model: type[T],
+    data: bytes,
+    name: str,
+    unsupported: Mapping[str, object],
+    context: object = None,
+) -> T:
+    """`unsupported` maps reserved keys to the one value that each may have, or to None."""
+    document = _parse_toml(data, name)
+    faults = list(_take_unsupported(document, unsupported))
     try:
-        return model.model_validate(tomllib.loads(data.decode("utf-8-sig")), context=context)
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, ValidationError) as error:
-        raise Invalid(f"{name}: {error}") from None
+        parsed = model.model_validate(document, context=context)
+    except ValidationError as error:
+        raise summarise(name, faults + describe(model, error)) from None
+    if faults:
+        raise summarise(name, faults)
+    return parsed
+
+
+def _parse_toml(data: bytes, name: str) -> dict[str, Any]:
+    if len(data) > MAX_BYTES:
+        raise Invalid(
+            f"{name} is larger than {MAX_BYTES // 1024} KiB.",
+            "Move long commands and values into files of their own.",
+        )
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"{name} is not UTF-8 text (at line {line}).", "Save it as UTF-8.") from None
+    flatten = "No setting is more than four levels deep."
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise Invalid(f"{name} is nested too deeply (at line {line}).", flatten)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise Invalid(f"{name} is nested too deeply.", flatten) from None
+    except tomllib.TOMLDecodeError as error:
+        reason, _, place = str(error).rpartition(" (at ")
+        last_line = text.rstrip().count("\n") + 1
+        place = place.replace("end of document", f"line {last_line}, the end of the file")
+        raise Invalid(
+            f"{name} is not valid TOML: {reason[:200]} (at {place}.",
+            'Put text in straight quotes, even where it looks like a number ("0755"), '
+            "and give each key once.",
+        ) from None
+    except ValueError:
+        raise Invalid(f"{name} holds a number with too many digits.", "Put it in quotes.") from None
+
+
+def _take_unsupported(document: dict[str, Any], unsupported: Mapping[str, object]) -> Iterator[str]:
+    for dotted, allowed in unsupported.items():
+        parent, _, key = dotted.rpartition(".")
+        table = document.get(parent) if parent else document
+        if isinstance(table, dict) and key in table and table.pop(key) != allowed:
+            subject = "is" if allowed is None else "this value is"
+            yield f"{dotted}: {subject} not supported by this version; remove the key"

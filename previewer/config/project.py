@@ -1,23 +1,46 @@
 """`previewer.toml`: how a repository is built and run."""
 
 from datetime import timedelta
+from itertools import combinations
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
-from previewer.config.document import Table, parse_document
-from previewer.config.units import Duration, Size
-from previewer.protocol import GIB, Shape
+from previewer.config import document, values
+from previewer.config.document import Table
+from previewer.config.patterns import Patterns
+from previewer.config.units import Duration, Size, size_between
+from previewer.protocol import GIB, MIB, Shape
 
 FILE_NAME = "previewer.toml"
-MAX_BYTES = 64 * 1024
+MAX_BYTES = document.MAX_BYTES
+
+# Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
+UNSUPPORTED: dict[str, object] = {
+    "machine.services": [],
+    "preview.forks": "never",
+    "preview.bots": None,
+    "preview.access": "public",
+    "preview.public_paths": None,
+    "preview.on_migration_edit": None,
+    "preview.sleep_after": None,
+    "preview.expire_after": None,
+    "egress": None,
+}
 
 
 class Machine(Table):
-    image: str = "default"
-    cpus: int = 1
-    memory: Size = GIB
-    disk: Size = 10 * GIB
-    packages: tuple[str, ...] = ()
+    image: values.ImageName = Field(default="default", description="The guest image.")
+    cpus: StrictInt = Field(default=1, ge=1, le=64, description="Virtual CPUs, from 1 to 64.")
+    memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
+        default=GIB, description="Memory, from 128MiB to 1TiB."
+    )
+    disk: Annotated[Size, size_between(2 * GIB, 4096 * GIB, step=MIB)] = Field(
+        default=10 * GIB, description="Disk, from 2GiB to 4TiB."
+    )
+    packages: tuple[values.PackageName, ...] = Field(
+        default=(), max_length=200, description="Debian packages to install inside the guest."
+    )
 
     @property
     def shape(self) -> Shape:
@@ -25,49 +48,117 @@ class Machine(Table):
 
 
 class Step(Table):
-    run: str
-    dir: str = "."
-    env: dict[str, str] = Field(default={})
-    watch: tuple[str, ...] | None = None
-    watch_env: tuple[str, ...] = ()
-    timeout: Duration = timedelta(minutes=15)
+    run: values.Command = Field(description="The command.")
+    dir: values.Folder = Field(default=".", description="Where it runs, inside the checkout.")
+    env: values.Environment = Field(
+        default={}, description="Variables for this step, over `[env]`."
+    )
+    watch: Patterns | None = Field(
+        default=None, description="Patterns of the files whose changes make the step run again."
+    )
+    watch_env: tuple[values.VariableName, ...] = Field(
+        default=(), max_length=200, description="Variables whose changes make the step run again."
+    )
+    timeout: Duration = Field(default=timedelta(minutes=15), description="How long it may run.")
 
     @model_validator(mode="before")
     @classmethod
     def _expand_shorthand(cls, value: object) -> object:
-        return value if isinstance(value, dict) else {"run": value}
+        return value if isinstance(value, dict | Step) else {"run": value}
 
 
 class Process(Table):
-    run: str | None = None
-    port: int | None = None
-    health: str | None = None
-    health_timeout: Duration = timedelta(minutes=2)
-    path: str | None = None
-    host_header: str | None = None
-    dir: str = "."
-    env: dict[str, str] = Field(default={})
+    run: values.Command | None = Field(
+        default=None, description="The command. Without it, something else must serve `port`."
+    )
+    port: values.Port | None = Field(
+        default=None, description="The port it serves HTTP on, given to it as `PORT`. Not 22."
+    )
+    health: values.UrlPath | None = Field(
+        default=None, description="A path that must answer before a deploy counts as done."
+    )
+    health_timeout: Duration = Field(
+        default=timedelta(minutes=2), description="How long it may take to become healthy."
+    )
+    path: values.PathPrefix | None = Field(
+        default=None, description="Serve it under this path of the main URL, not its own host name."
+    )
+    host_header: values.HostHeader | None = Field(
+        default=None, description="The `Host` it receives, for apps with a fixed list of hosts."
+    )
+    dir: values.Folder = Field(default=".", description="Where it runs, inside the checkout.")
+    env: values.Environment = Field(
+        default={}, description="Variables for this process, over `[env]`."
+    )
+
+    @model_validator(mode="after")
+    def _check_purpose(self) -> Self:
+        if self.port is None:
+            if self.run is None:
+                raise ValueError("needs run, port or both")
+            for key in ("health", "path", "host_header"):
+                if getattr(self, key):
+                    raise ValueError(f"has {key}, so it needs a port")
+        return self
 
 
 class PreviewOptions(Table):
-    label: str | None = None
-    drafts: bool = False
-    paths: tuple[str, ...] | None = None
-    note: str | None = None
-    open: str = "/"
+    label: Annotated[values.Trimmed, Field(min_length=1, max_length=50)] | None = Field(
+        default=None, description="Only pull requests with this label get a preview."
+    )
+    drafts: StrictBool = Field(default=False, description="Whether drafts get a preview.")
+    paths: Annotated[Patterns, Field(min_length=1)] | None = Field(
+        default=None, description="Only pull requests that touch these patterns get a preview."
+    )
+    note: Annotated[values.Trimmed, Field(max_length=1000)] | None = Field(
+        default=None, description="Text for the comment, such as a demo login."
+    )
+    open: values.UrlPath = Field(
+        default="/", description="The path that the comment's link points to."
+    )
 
 
 class Project(Table):
-    machine: Machine = Machine()
-    env: dict[str, str] = Field(default={})
-    steps: dict[str, Step] = Field(default={})
-    processes: dict[str, Process]
-    preview: PreviewOptions = PreviewOptions()
+    machine: Machine = Field(default=Machine(), description="The hardware and its system packages.")
+    env: values.Environment = Field(default={}, description="Variables for every step and process.")
+    steps: dict[values.StepName, Step] = Field(
+        default={}, max_length=50, description="What a deploy runs, in file order."
+    )
+    processes: dict[values.ProcessName, Process] = Field(
+        default={},
+        max_length=20,
+        validate_default=True,
+        description="What keeps running. The first with a port gets the main URL.",
+    )
+    preview: PreviewOptions = Field(
+        default=PreviewOptions(), description="Which pull requests get a preview, and its comment."
+    )
 
     @property
     def main_process(self) -> str:
         return next(name for name, process in self.processes.items() if process.port)
 
+    @field_validator("processes")
+    @classmethod
+    def _check_routes(cls, processes: dict[str, Process]) -> dict[str, Process]:
+        main = next((name for name, process in processes.items() if process.port), None)
+        if main is None:
+            raise ValueError("one process needs a port, such as port = 8000 in [processes.web]")
+        if processes[main].path:
+            raise ValueError(
+                f"{main} is the first with a port, so it gets the main URL; "
+                f"remove processes.{main}.path or put another process first"
+            )
+        for (name, one), (other_name, other) in combinations(processes.items(), 2):
+            pair = f"{name} and {other_name}"
+            if name.replace("_", "-") == other_name.replace("_", "-"):
+                raise ValueError(f"{pair} would share a host name; rename one")
+            if one.run and other.run and one.port and one.port == other.port:
+                raise ValueError(f"{pair} both listen on port {one.port}; change one")
+            if one.path and one.path == other.path:
+                raise ValueError(f"{pair} have the same path; change one")
+        return processes
+
 
 def parse_project(data: bytes) -> Project:
-    return parse_document(Project, data, FILE_NAME)
+    return document.parse_document(Project, data, FILE_NAME, UNSUPPORTED)

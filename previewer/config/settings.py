@@ -1,78 +1,214 @@
 """The server's configuration file."""
 
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from previewer.config.document import Table, parse_document
-from previewer.config.units import Duration, Size
+from previewer.config.addresses import Domain, Listen, Origin, Url
+from previewer.config.addresses import PrivateRange as PrivateRange
+from previewer.config.document import MAX_BYTES, Table, matching, parse_document
+from previewer.config.units import Duration, Size, size_between
+from previewer.config.values import Trimmed
+from previewer.errors import Invalid
 from previewer.protocol import GIB, MIB
+
+DEFAULT_FILE = Path("/etc/previewer/config.toml")
+MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
+MAX_SECRET = 4096
+
+# Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
+UNSUPPORTED: dict[str, object] = {"isolated_domain": None, "node.allow_emulated_forks": False}
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    """What a file's values are read against. Settings made in code have none."""
+
+    folder: Path
+    environment: Mapping[str, str]
+
+
+def _locate(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
+        raise ValueError("must be a path, in quotes")
+    try:
+        path = Path(str(value).strip()).expanduser()
+    except RuntimeError:
+        raise ValueError("starts with the home folder of an unknown user") from None
+    return info.context.folder / path if info.context else path
+
+
+def _read_start(path: Path, limit: int) -> bytes:
+    """One byte more than the limit at most: enough to tell that a file is too large."""
+    with path.open("rb") as file:
+        return file.read(limit + 1)
+
+
+def _read_secret(path: Path) -> str:
+    try:
+        return _read_start(path, MAX_SECRET).decode("utf-8-sig")
+    except OSError as error:
+        # The path stays unsaid: it may be the secret itself, written under the wrong key.
+        raise ValueError(f"its file cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise ValueError("its file is not UTF-8 text") from None
+
+
+LocalPath = Annotated[Path, BeforeValidator(_locate)]
+RepositoryPattern = Annotated[
+    Trimmed,
+    matching(
+        r"\*|[A-Za-z0-9_.*?-]+/[A-Za-z0-9_.*?-]+",
+        'must be an owner and a name, such as "acme/shop" or "acme/*"',
+    ),
+]
 
 
 class GitHubSettings(Table):
-    api_url: str = "https://api.github.com"
-    token: SecretStr | None = None
-    app_id: int | None = None
-    private_key_file: Path | None = None
-    webhook_secret: SecretStr
-    repositories: tuple[str, ...]
+    api_url: Url = Field(
+        default="https://api.github.com",
+        description="GitHub's API. For Enterprise Server, `https://HOST/api/v3`.",
+    )
+    # A secret's validator sees only the fields above it.
+    app_id: Annotated[StrictInt, Field(ge=1)] | None = Field(
+        default=None, description="The GitHub App's id."
+    )
+    private_key_file: LocalPath | None = Field(default=None, description="The App's private key.")
+    token_file: LocalPath | None = Field(default=None, description="A file that holds `token`.")
+    token: SecretStr | None = Field(
+        default=None, validate_default=True, description="An access token, in place of an App."
+    )
+    webhook_secret_file: LocalPath | None = Field(
+        default=None, description="A file that holds `webhook_secret`."
+    )
+    webhook_secret: SecretStr = Field(
+        None, validate_default=True, description="The secret that signs webhooks. Required."
+    )
+    repositories: tuple[RepositoryPattern, ...] = Field(
+        min_length=1,
+        description="The repositories to serve, such as `acme/*`, in any letter case.",
+    )
 
     def allows(self, full_name: str) -> bool:
         return any(fnmatchcase(full_name.lower(), each.lower()) for each in self.repositories)
 
+    @field_validator("token", "webhook_secret", mode="before")
+    @classmethod
+    def _find_secret(cls, value: object, info: ValidationInfo) -> object:
+        key = str(info.field_name)
+        variable = f"PREVIEWER_GITHUB_{key.upper()}"
+        if file := info.data.get(f"{key}_file"):
+            if value is not None:
+                raise ValueError(f"is also given as {key}_file; remove one")
+            value = _read_secret(file)
+        elif value is None and info.context and not (key == "token" and info.data.get("app_id")):
+            value = info.context.environment.get(variable) or None
+        if value is None and key == "webhook_secret":
+            raise ValueError(f"is required; give it here, as {key}_file or in {variable}")
+        if isinstance(value, str):
+            secret = value.strip() if key == "token" else value.rstrip("\r\n")
+            if (
+                not secret
+                or len(value.encode(errors="replace")) > MAX_SECRET
+                or not secret.isprintable()
+            ):
+                raise ValueError(f"must be one line of text, of 1 to {MAX_SECRET} bytes")
+            return secret
+        return value
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        if (self.app_id is None) != (self.private_key_file is None):
+            raise ValueError("an App needs both app_id and private_key_file")
+        if self.app_id and self.token:
+            raise ValueError("has both a token and an App; remove one")
+        if not self.app_id and not self.token:
+            raise ValueError(
+                "needs token, token_file or PREVIEWER_GITHUB_TOKEN, "
+                "or else app_id and private_key_file"
+            )
+        return self
+
 
 class NodeSettings(Table):
-    runtime: Literal["auto", "kvm", "emulation"] = "auto"
-    socket: Path | None = None
-    socket_group: str | None = None
-
-
-class PrivateRange(Table):
-    network: IPv4Network
-    ports: frozenset[int] = frozenset({80, 443})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _parse(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        network, _, port = value.partition(":")
-        return {"network": network, "ports": [port]} if port else {"network": network}
+    runtime: Literal["auto", "kvm", "emulation"] = Field(
+        default="auto",
+        description="`kvm`, `emulation`, or `auto`: KVM where a real boot proves it.",
+    )
+    socket: LocalPath | None = Field(
+        default=None,
+        description="The socket of a node that already runs. Without it, `serve` starts one.",
+    )
+    socket_group: Annotated[Trimmed, Field(min_length=1)] | None = Field(
+        default=None, description="A group that may use the node's socket."
+    )
 
 
 class EgressSettings(Table):
-    allow_private: tuple[PrivateRange, ...] = ()
+    allow_private: tuple[PrivateRange, ...] = Field(
+        default=(), description="Non-public IPv4 addresses that guests may reach, such as a mirror."
+    )
 
 
 class Limits(Table):
-    previews: int = 200
-    builds: int = 2
-    cpus: int = 4
-    memory: Size = 8 * GIB
-    disk: Size = 50 * GIB
-    build_time: Duration = timedelta(hours=1)
-    source: Size = GIB
-    log: Size = 8 * MIB
+    previews: StrictInt = Field(default=200, ge=1, description="Previews that may exist.")
+    builds: StrictInt = Field(default=2, ge=1, description="Deploys that run at once.")
+    cpus: StrictInt = Field(default=4, ge=1, description="Virtual CPUs of one machine.")
+    memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
+        default=8 * GIB, description="Memory of one machine."
+    )
+    disk: Annotated[Size, size_between(2 * GIB, 4096 * GIB, step=MIB)] = Field(
+        default=50 * GIB, description="Disk of one machine."
+    )
+    build_time: Duration = Field(default=timedelta(hours=1), description="Time for one deploy.")
+    source: Annotated[Size, size_between(1024, 4096 * GIB)] = Field(
+        default=GIB, description="Size of one commit's files, or of one upload."
+    )
+    log: Annotated[Size, size_between(1024, GIB)] = Field(
+        default=8 * MIB, description="Size of one deploy's log."
+    )
 
 
 class Settings(Table):
-    state_dir: Path = Path("/var/lib/previewer")
-    cache_dir: Path = Path("/var/cache/previewer")
-    listen: str = "127.0.0.1:8080"
-    url: str = Field(
-        default_factory=lambda data: f"http://localhost:{data['listen'].rpartition(':')[2]}"
+    state_dir: LocalPath = Field(
+        default=Path("/var/lib/previewer"),
+        description="The database, the machines and `admin-token`.",
     )
-    preview_domain: str = "localhost"
-    sweep_interval: Duration = timedelta(minutes=5)
-    github: GitHubSettings | None = None
-    node: NodeSettings = NodeSettings()
-    egress: EgressSettings = EgressSettings()
-    limits: Limits = Limits()
+    cache_dir: LocalPath = Field(
+        default=Path("/var/cache/previewer"), description="Built images. Safe to delete."
+    )
+    listen: Listen = Field(default="127.0.0.1:8080", description="The address to listen on.")
+    url: Origin = Field(
+        default_factory=lambda data: f"http://localhost:{data['listen'].rpartition(':')[2]}",
+        validate_default=True,
+        description="The server's public URL. By default, `http://localhost` on `listen`'s port.",
+    )
+    preview_domain: Domain = Field(
+        default="localhost",
+        description="Previews are `NAME.DOMAIN`, with the scheme and port of `url`.",
+    )
+    sweep_interval: Duration = Field(
+        default=timedelta(minutes=5), description="How often GitHub is compared with the database."
+    )
+    github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
+    node: NodeSettings = Field(default=NodeSettings(), description="Where and how machines run.")
+    egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
+    limits: Limits = Field(default=Limits(), description="Caps on what repositories may ask for.")
 
     @property
     def listen_host(self) -> str:
@@ -88,16 +224,34 @@ class Settings(Table):
 
     @property
     def node_socket(self) -> Path:
-        return self.node.socket or self.state_dir / "node.sock"
+        path = self.node.socket or self.state_dir / "node.sock"
+        if len(bytes(path)) > MAX_SOCKET_PATH:
+            raise Invalid(
+                f"{path} is too long for a unix socket, which takes {MAX_SOCKET_PATH} bytes.",
+                f"Choose a shorter {'node.socket' if self.node.socket else 'state_dir'}.",
+            )
+        return path
 
     def preview_host(self, label: str) -> str:
-        port = urlsplit(self.url).port
-        host = f"{label}.{self.preview_domain}"
-        return host if port in (None, 80, 443) else f"{host}:{port}"
+        host, port = f"{label}.{self.preview_domain}", urlsplit(self.url).port
+        return f"{host}:{port}" if port else host
 
     def preview_url(self, label: str) -> str:
         return f"{urlsplit(self.url).scheme}://{self.preview_host(label)}"
 
 
 def load_settings(path: Path | None) -> Settings:
-    return parse_document(Settings, path.read_bytes(), str(path)) if path else Settings()
+    """Read `path`, else $PREVIEWER_CONFIG, else the default file, which alone may be absent."""
+    named = path or os.environ.get("PREVIEWER_CONFIG")
+    path = Path(named or DEFAULT_FILE).absolute()
+    try:
+        data = _read_start(path, MAX_BYTES)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not named:
+            return Settings()
+        raise Invalid(
+            f"Cannot read {path}: {error.strerror}.",
+            "Check its permissions, or name another file with --config or PREVIEWER_CONFIG.",
+        ) from None
+    surroundings = _Surroundings(path.parent, os.environ)
+    return parse_document(Settings, data, str(path), UNSUPPORTED, surroundings)
