@@ -1,0 +1,76 @@
+"""The stand-in's git side: bare repositories, and git's own server for them."""
+
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from email.parser import BytesHeaderParser
+from pathlib import Path
+
+# Paths and their new content: text, bytes, a file to copy with its mode, or None to delete.
+Files = Mapping[str, str | bytes | Path | None]
+
+_TIMEOUT_SECONDS = 120
+
+
+def files_in(folder: Path) -> Files:
+    return {
+        path.relative_to(folder).as_posix(): path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and {".git", "__pycache__"}.isdisjoint(path.relative_to(folder).parts)
+    }
+
+
+class BareRepository:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.mkdir(parents=True)
+        self.git("init", "--bare", "--initial-branch=main", "--template=")
+        self.git("config", "uploadpack.allowAnySHA1InWant", "true")
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> str:
+        return self._run(arguments, stdin, {}).decode().strip()
+
+    def resolve(self, ref: str) -> str | None:
+        return self.git("for-each-ref", "--format=%(objectname)", ref) or None
+
+    def commit(self, ref: str, parent: str | None, files: Files, message: str) -> str:
+        """Point the ref at a new commit, wherever it pointed before."""
+        stream = f"commit {ref}\ncommitter Demo <demo@example.com> {int(time.time())} +0000\n"
+        parts = [stream.encode(), _data(message), f"from {parent}\n".encode() if parent else b""]
+        for path, content in files.items():
+            if content is None:
+                parts.append(f"D {path}\n".encode())
+                continue
+            mode = 755 if isinstance(content, Path) and content.stat().st_mode & 0o100 else 644
+            parts += [f"M {mode} inline {path}\n".encode(), _data(content)]
+        self.git("fast-import", "--quiet", "--force", stdin=b"".join(parts))
+        return self.git("rev-parse", ref)
+
+    def serve(self, cgi: Mapping[str, str], body: bytes) -> tuple[int, dict[str, str], bytes]:
+        """Answer one request of git's smart HTTP protocol."""
+        root = {"GIT_PROJECT_ROOT": str(self.path), "GIT_HTTP_EXPORT_ALL": "1"}
+        head, _, content = self._run(["http-backend"], body, {**cgi, **root}).partition(b"\r\n\r\n")
+        headers = dict(BytesHeaderParser().parsebytes(head).items())
+        return int(headers.pop("Status", "200").split()[0]), headers, content
+
+    def _run(
+        self, arguments: list[str] | tuple[str, ...], stdin: bytes, env: Mapping[str, str]
+    ) -> bytes:
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=self.path,
+            env={"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", **env},
+            input=stdin,
+            capture_output=True,
+            # A refused fetch exits non-zero, and its output is still the answer.
+            check=arguments[0] != "http-backend",
+            timeout=_TIMEOUT_SECONDS,
+        ).stdout
+
+
+def _data(content: str | bytes | Path) -> bytes:
+    if isinstance(content, Path):
+        content = content.read_bytes()
+    data = content.encode() if isinstance(content, str) else content
+    return b"data %d\n%s\n" % (len(data), data)

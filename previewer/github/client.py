@@ -1,0 +1,144 @@
+"""What previewer reads from GitHub. Synchronous, and safe to call from any thread.
+
+A call raises Unavailable when the answer is unknown, NotFound when GitHub itself says so, and
+Unauthorized when the credentials are wrong or lack a permission, which the error names.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from previewer.config.settings import GitHubSettings
+from previewer.errors import NotFound, Unavailable
+from previewer.github import shapes
+from previewer.github.credentials import AppCredentials, TokenCredentials, credentials_from
+from previewer.github.transport import BadCredentials, Request, Transport
+from previewer.model import Repository
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PAGE_SIZE = 100
+MAX_PAGES = 100
+# GitHub lists no more of a pull request's files, and does not say when it left some out.
+MAX_CHANGED_FILES = 3000
+_READ_PULLS = "pull_requests: read"
+
+
+@dataclass(frozen=True)
+class LivePullRequest:
+    repository: Repository
+    number: int
+    open: bool
+    head_sha: str
+    fork: bool
+    draft: bool
+    labels: frozenset[str]
+    author: str
+    bot: bool
+
+
+class GitHub:
+    def __init__(self, settings: GitHubSettings) -> None:
+        self._settings = settings
+        self._transport = Transport(settings.api_url)
+        self._credentials = credentials_from(settings, self._transport)
+
+    @property
+    def is_app(self) -> bool:
+        return isinstance(self._credentials, AppCredentials)
+
+    def identity(self) -> str:
+        """The login that previewer's comments appear under."""
+        return self._credentials.login
+
+    def git_token(self, repository: Repository) -> str:
+        """The password for HTTPS git as `x-access-token`. Ask again for each operation."""
+        return self._credentials.token(repository.full_name, repository.installation_id)
+
+    def named_repositories(self) -> list[Repository]:
+        """The repositories that the settings name without a wildcard, and that GitHub shows us."""
+        found = []
+        for name in self._settings.repositories:
+            if not set(name).isdisjoint("*?["):
+                continue
+            request = Request("GET", f"/repos/{name}", "metadata: read")
+            try:
+                repo, _ = self._send(request, self._credentials.token(name, None), shapes.Repo)
+            except NotFound:
+                log.warning("A configured repository was not found", extra={"repository": name})
+            else:
+                found.append(repo.record(self._credentials.installation(name)))
+        return found
+
+    def pull_request(self, repository: Repository, number: int) -> LivePullRequest:
+        request = Request("GET", f"/pulls/{number}", _READ_PULLS)
+        return self._live(repository, self.call(repository, request, shapes.Pull))
+
+    def open_pull_requests(self, repository: Repository) -> list[LivePullRequest]:
+        # Oldest first, so that one opened meanwhile does not shift the pages.
+        query = {"state": "open", "sort": "created", "direction": "asc"}
+        request = Request("GET", "/pulls", _READ_PULLS, query)
+        pulls = self.all_pages(repository, request, list[shapes.Pull])
+        return [self._live(repository, pull) for pull in pulls]
+
+    def changed_files(self, repository: Repository, number: int) -> list[str] | None:
+        """Every path in the pull request's diff, or None if GitHub may have left some out."""
+        request = Request("GET", f"/pulls/{number}/files", _READ_PULLS)
+        files = self.all_pages(repository, request, list[shapes.ChangedFile])
+        if len(files) >= MAX_CHANGED_FILES:
+            return None
+        return [path for file in files for path in (file.previous_filename, file.filename) if path]
+
+    def call(self, repository: Repository, request: Request, shape: type[T]) -> T:
+        """Send a request whose path is relative to the repository."""
+        return self._send_under(repository, request, shape)[0]
+
+    def all_pages(self, repository: Repository, request: Request, shape: type[list[T]]) -> list[T]:
+        items: list[T] = []
+        for page in range(1, MAX_PAGES + 1):
+            paged = replace(request, query={**request.query, "per_page": PAGE_SIZE, "page": page})
+            some, more = self._send_under(repository, paged, shape)
+            items += some
+            if not more:
+                return items
+        raise Unavailable(
+            f"GitHub's answer to {request} in {repository.full_name} has over {MAX_PAGES} pages.",
+            "Close or delete what is no longer needed there.",
+        )
+
+    def _send_under(
+        self, repository: Repository, request: Request, shape: type[T]
+    ) -> tuple[T, bool]:
+        request = replace(request, path=f"/repos/{repository.full_name}{request.path}")
+        return self._send(request, self.git_token(repository), shape)
+
+    def _send(self, request: Request, token: str, shape: type[T]) -> tuple[T, bool]:
+        try:
+            return self._transport.send(request, token, shape)
+        except BadCredentials as error:
+            if isinstance(self._credentials, TokenCredentials):
+                raise
+            self._credentials.discard(token)
+            raise Unavailable(error.message, "The next try will use a new token.") from error
+
+    def _live(self, repository: Repository, pull: shapes.Pull) -> LivePullRequest:
+        base = pull.base.repo
+        if str(base.id) != repository.id:
+            # Ours was renamed or deleted, and its name was then given to another.
+            raise NotFound(
+                f"{repository.full_name} is now the name of a different repository.",
+                "If the old one was renamed, its next webhook will bring its new name.",
+            )
+        return LivePullRequest(
+            repository=base.record(self._credentials.installation(repository.full_name)),
+            number=pull.number,
+            open=pull.state == "open",
+            head_sha=pull.head.sha,
+            fork=pull.head.repo is None or pull.head.repo.id != base.id,
+            draft=pull.draft,
+            labels=frozenset(label.name for label in pull.labels),
+            author=pull.user.login if pull.user else "ghost",
+            bot=pull.user is not None and pull.user.type == "Bot",
+        )

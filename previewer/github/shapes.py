@@ -1,0 +1,86 @@
+"""The parts of GitHub's JSON that previewer reads. Anything else in it is ignored."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from previewer.model import Repository
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Identified(BaseModel):
+    id: Id
+
+
+class User(BaseModel):
+    login: str
+    type: str = "User"
+
+
+class App(Identified):
+    slug: str
+
+
+class AccessToken(BaseModel):
+    token: str = Field(repr=False)
+    expires_at: datetime
+
+
+class Repo(Identified):
+    full_name: str = Field(pattern=r"^[\w.-]+/[\w.-]+$", max_length=200)
+    clone_url: str = Field(max_length=2000)
+    default_branch: str = Field(max_length=1000)
+    private: bool
+
+    def record(self, installation_id: int | None) -> Repository:
+        """An unknown installation is left unset, so that storing this keeps a known one."""
+        known = {} if installation_id is None else {"installation_id": installation_id}
+        return Repository.model_validate(self.model_dump() | known | {"id": str(self.id)})
+
+
+class Head(BaseModel):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")
+    # Null once a fork is deleted.
+    repo: Identified | None = None
+
+
+class Base(BaseModel):
+    repo: Repo
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Pull(BaseModel):
+    number: int
+    state: Literal["open", "closed"]
+    head: Head
+    base: Base
+    draft: bool = False
+    labels: list[Label]
+    user: User | None = None
+
+
+class ChangedFile(BaseModel):
+    filename: str
+    previous_filename: str | None = None
+
+
+class Comment(Identified):
+    body: str = ""
+    user: User | None = None
+
+
+class CheckRun(Identified):
+    external_id: str | None = None
+
+
+class CheckRuns(BaseModel):
+    check_runs: list[CheckRun]
+
+
+class Deployment(Identified):
+    creator: User | None = None
