@@ -17,6 +17,14 @@ MAX_KEY_DEPTH = 16
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_KEY_DEPTH}}}", re.MULTILINE)
 
+# What editors and pasting leave behind, and the parser's own words would not reveal.
+_STRAY_CHARACTERS = {
+    "\r": "Lines end in a bare carriage return; save the file with LF or CRLF line endings.",
+    "\N{NO-BREAK SPACE}": "There is a no-break space there; type an ordinary one.",
+    "\N{LEFT DOUBLE QUOTATION MARK}": 'There is a curly quote there; type a straight one (").',
+    "`": "There is a backtick there; remove any Markdown fence, and put text in quotes.",
+}
+
 
 class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
@@ -76,16 +84,23 @@ def _parse_toml(data: bytes, name: str) -> dict[str, Any]:
     except RecursionError:
         raise Invalid(f"{name} is nested too deeply.", flatten) from None
     except tomllib.TOMLDecodeError as error:
-        reason, _, place = str(error).rpartition(" (at ")
-        last_line = text.rstrip().count("\n") + 1
-        place = place.replace("end of document", f"line {last_line}, the end of the file")
-        raise Invalid(
-            f"{name} is not valid TOML: {reason[:200]} (at {place}.",
-            'Put text in straight quotes, even where it looks like a number ("0755"), '
-            "and give each key once.",
-        ) from None
+        raise _syntax_error(name, text, error) from None
     except ValueError:
         raise Invalid(f"{name} holds a number with too many digits.", "Put it in quotes.") from None
+
+
+def _syntax_error(name: str, text: str, error: tomllib.TOMLDecodeError) -> Invalid:
+    # Before Python 3.14, the position is only in the message.
+    reason, _, place = str(error).removesuffix(")").rpartition(" (at ")
+    hint = 'Put text in quotes, even where it looks like a number ("0755"), and give each key once.'
+    if position := re.fullmatch(r"line (\d+), column (\d+)", place):
+        line, column = map(int, position.groups())
+        found = text.split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
+        hint = _STRAY_CHARACTERS.get(found, hint)
+    else:
+        last_line = text.rstrip().count("\n") + 1
+        place = f"line {last_line}, the end of the file"
+    return Invalid(f"{name} is not valid TOML: {reason[:200]} (at {place}).", hint)
 
 
 def _take_unsupported(document: dict[str, Any], unsupported: Mapping[str, object]) -> Iterator[str]:
