@@ -1,0 +1,128 @@
+"""Decides what each request gets: its preview's app, a wait at the gate, or a page."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from previewer.config.settings import Settings
+from previewer.gateway import limits, pages
+from previewer.gateway.exchange import BadResponse, Exchange, target_of
+from previewer.gateway.pages import Page
+from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
+from previewer.gateway.upstream import Dial, Pool, Unreachable
+from previewer.lifecycle.traffic import Cut, Refused, StillClosed, Ticket, Traffic
+from previewer.model import Preview, State
+from previewer.names import SEPARATOR
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Site:
+    """What holds for as long as a gate stays open, so that requests need no database."""
+
+    preview: Preview
+    epoch: int
+    routes: list[Route]
+    pool: Pool
+
+
+class Gateway:
+    def __init__(self, settings: Settings, store: Store, traffic: Traffic, dial: Dial) -> None:
+        self.hosts = Hosts(settings)
+        self._store = store
+        self._traffic = traffic
+        self._dial = dial
+        self._sites: dict[str, _Site] = {}
+        self._requests: Counter[str] = Counter()
+
+    async def handle(self, request: web.BaseRequest, address: Address) -> web.StreamResponse:
+        if request.method == "CONNECT":
+            return pages.respond(request, pages.NO_TUNNELS, None)
+        name = address.label.partition(SEPARATOR)[0]
+        if (site := self._sites.get(name)) and self._is_current(site):
+            preview = site.preview
+        elif (found := self._store.previews.last(name=name)) is None:
+            return pages.respond(request, pages.UNKNOWN, None)
+        elif page := self._page_without_waiting(request, address, preview := found):
+            return pages.respond(request, page, preview)
+
+        if self._requests[preview.id] >= limits.REQUESTS_PER_PREVIEW:
+            return pages.respond(request, pages.CROWDED, preview)
+        self._requests[preview.id] += 1
+        try:
+            async with self._traffic.admit(preview.id, timeout=limits.HOLD_SECONDS) as ticket:
+                return await self._serve(request, address, preview, ticket)
+        except (Refused, StillClosed, Cut):
+            return self._explain(request, self._store.previews.last(id=preview.id))
+        finally:
+            self._requests[preview.id] -= 1
+            if not self._requests[preview.id]:
+                del self._requests[preview.id]
+
+    def close(self) -> None:
+        while self._sites:
+            self._sites.popitem()[1].pool.close()
+
+    def _page_without_waiting(
+        self, request: web.BaseRequest, address: Address, preview: Preview
+    ) -> Page | None:
+        page = _page_for(preview)
+        if page is pages.DEPLOYING:
+            closed = not self._traffic.is_open(preview.id)
+            return page if closed and pages.is_navigation(request) else None
+        if page is None and preview.release:
+            # A mistyped process is no reason to wake a machine.
+            routes = routes_of(preview.name, preview.release.project)
+            return None if find_route(routes, address.label, "/") else pages.UNKNOWN
+        return page
+
+    async def _serve(
+        self, request: web.BaseRequest, address: Address, preview: Preview, ticket: Ticket
+    ) -> web.StreamResponse:
+        site = self._sites.get(preview.name)
+        if site is None or site.epoch != ticket.epoch:
+            # A deploy may have changed the processes while the request waited.
+            fresh = self._store.previews.last(id=preview.id)
+            if not (fresh and fresh.release) or _page_for(fresh) in (pages.GONE, pages.FAILED):
+                return self._explain(request, fresh)
+            routes = routes_of(fresh.name, fresh.release.project)
+            site = _Site(fresh, ticket.epoch, routes, Pool(self._dial, fresh.id))
+            self._remember(site)
+
+        if (route := find_route(site.routes, address.label, target_of(request))) is None:
+            return pages.respond(request, pages.UNKNOWN, site.preview)
+        try:
+            return await Exchange(request, address, route, site.pool, ticket).run()
+        except (Unreachable, BadResponse, TimeoutError) as error:
+            if isinstance(error, Unreachable):
+                self._traffic.suspect(preview.id)
+            fields = {"preview": preview.name, "port": route.port, "reason": repr(error)}
+            log.debug("a request was not answered in full", extra=fields)
+            # Where a response had begun, the connection is closed and the page goes nowhere.
+            page = pages.TIMED_OUT if isinstance(error, TimeoutError) else pages.NOT_ANSWERING
+            return pages.respond(request, page, site.preview)
+
+    def _explain(self, request: web.BaseRequest, preview: Preview | None) -> web.Response:
+        page = (_page_for(preview) or pages.NOT_READY) if preview else pages.GONE
+        return pages.respond(request, page, preview)
+
+    def _is_current(self, site: _Site) -> bool:
+        return self._traffic.epoch(site.preview.id) == site.epoch
+
+    def _remember(self, site: _Site) -> None:
+        for name, other in list(self._sites.items()):
+            if name == site.preview.name or not self._is_current(other):
+                self._sites.pop(name).pool.close()
+        self._sites[site.preview.name] = site
+
+
+def _page_for(preview: Preview) -> Page | None:
+    if preview.removed_at:
+        return pages.GONE
+    if preview.state is State.FAILED:
+        return pages.FAILED
+    return pages.DEPLOYING if preview.state in (State.WAITING, State.DEPLOYING) else None

@@ -1,0 +1,116 @@
+"""Which headers cross the gateway, and how they change on the way."""
+
+import re
+from ipaddress import ip_address
+
+from multidict import MultiMapping
+
+from previewer.gateway.routes import Address, Route
+
+Headers = list[tuple[str, str]]
+
+NO_INDEX = ("X-Robots-Tag", "noindex, nofollow")
+WEBSOCKET = [("Connection", "Upgrade"), ("Upgrade", "websocket")]
+
+_HOP_BY_HOP = frozenset(
+    {
+        "connection",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+# nginx, as the TLS terminator, would serve whichever of its own locations X-Accel-Redirect names.
+_NOT_FROM_GUESTS = _HOP_BY_HOP | {"alt-svc", "x-accel-redirect", "x-robots-tag"}
+# WSGI and CGI servers read an underscore as a hyphen.
+_FORWARDING = re.compile(r"forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$")
+_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_LINE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]*")
+
+
+def to_guest(headers: MultiMapping[str], address: Address, route: Route, peer: str) -> Headers:
+    dropped = _HOP_BY_HOP | _named_by_connection(headers)
+    result = [("Host", route.host_header or address.host)]
+    for name, value in headers.items():
+        key = name.lower()
+        if key == "host" or key in dropped or _FORWARDING.match(key):
+            continue
+        if route.host_header and key in ("origin", "referer"):
+            value = _move(value, address.origin, f"{address.scheme}://{route.host_header}")
+        result.append((name, value))
+    # A peer on loopback is the TLS terminator, which alone knows who the client is.
+    earlier: list[str] = headers.getall("X-Forwarded-For", [])
+    chain = [*earlier, peer] if earlier and ip_address(peer).is_loopback else [peer]
+    return [
+        *result,
+        ("X-Forwarded-For", ", ".join(chain)),
+        ("X-Forwarded-Host", address.host),
+        ("X-Forwarded-Proto", address.scheme),
+        ("X-Forwarded-Port", address.port),
+    ]
+
+
+def to_client(headers: MultiMapping[str], address: Address, route: Route) -> Headers:
+    dropped = _NOT_FROM_GUESTS | _named_by_connection(headers)
+    result = []
+    for name, value in headers.items():
+        key = name.lower()
+        if key in dropped:
+            continue
+        if key == "set-cookie":
+            value = _confine_cookie(value, address.hostname)
+        elif key == "location" and route.host_header:
+            for host in (route.host_header, f"{route.host_header}:{route.port}"):
+                for scheme in ("http://", "https://", "//"):
+                    value = _move(value, scheme + host, address.origin)
+        result.append((name, value))
+    return [*result, NO_INDEX]
+
+
+def is_well_formed(reason: str, headers: MultiMapping[str]) -> bool:
+    """aiohttp reads responses leniently. Pass on none that a client could read another way."""
+    codings: list[str] = headers.getall("Transfer-Encoding", [])
+    lengths: list[str] = headers.getall("Content-Length", [])
+    return (
+        [coding.lower() for coding in codings] in ([], ["chunked"])
+        and len(codings) + len(lengths) <= 1
+        and all(length.isdecimal() for length in lengths)
+        and all(map(_NAME.fullmatch, headers))
+        and _LINE.fullmatch(reason + "".join(headers.values())) is not None
+    )
+
+
+def encode_head(first_line: str, headers: Headers) -> bytes:
+    # aiohttp's own writer leaves out bytes that are not UTF-8. That would damage a Latin-1 file
+    # name, and turn a cookie's harmless `Dom\xffain` into a `Domain` after it was checked.
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers])
+    return f"{first_line}\r\n{lines}\r\n".encode("utf-8", "surrogateescape")
+
+
+def _named_by_connection(headers: MultiMapping[str]) -> set[str]:
+    values: list[str] = headers.getall("Connection", [])
+    # Without its length, a body would be read as the next message.
+    return {name.strip() for name in ",".join(values).lower().split(",")} - {"content-length"}
+
+
+def _move(url: str, old_origin: str, new_origin: str) -> str:
+    origin, rest = url[: len(old_origin)], url[len(old_origin) :]
+    if origin.lower() == old_origin.lower() and rest[:1] in ("", "/", "?", "#"):
+        return new_origin + rest
+    return url
+
+
+def _confine_cookie(cookie: str, hostname: str) -> str:
+    """Without a Domain of its parent's, a cookie reaches no other preview and not the server."""
+    pair, *attributes = cookie.split(";")
+    kept = [pair]
+    for attribute in attributes:
+        name, _, value = attribute.lower().partition("=")
+        if name.strip() != "domain" or value.strip(" \t").removeprefix(".") == hostname:
+            kept.append(attribute)
+    return ";".join(kept)

@@ -1,0 +1,98 @@
+"""What the gateway says when the app cannot answer. The URL is public, so no page has details."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from previewer.gateway.headers import NO_INDEX
+from previewer.model import Preview
+
+RETRY_SECONDS = 2
+
+_templates = Environment(
+    loader=PackageLoader("previewer.templates", "pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Page:
+    status: int
+    # One of the colours of base.html.
+    tone: str
+    title: str
+    advice: str
+    # The page points to the logs.
+    logs: bool = False
+    # Browsers reload it by themselves, and other clients are told when to.
+    passing: bool = False
+
+
+DEPLOYING = Page(
+    503,
+    "busy",
+    "This preview is being deployed",
+    "It will be here as soon as it is healthy.",
+    logs=True,
+    passing=True,
+)
+NOT_READY = Page(
+    503, "busy", "This preview is not ready", "Try again in a moment.", logs=True, passing=True
+)
+CROWDED = Page(
+    503,
+    "busy",
+    "This preview has too many open requests",
+    "Close some of its tabs or streams, or try again in a moment.",
+    passing=True,
+)
+FAILED = Page(
+    503, "bad", "This preview failed to deploy", "Deploy a fix to bring it up.", logs=True
+)
+NOT_ANSWERING = Page(
+    502,
+    "bad",
+    "The app is not answering",
+    "It may have crashed, or be restarting. Reload to try again.",
+    logs=True,
+)
+TIMED_OUT = Page(504, "bad", "The app took too long to answer", "Reload to try again.", logs=True)
+GONE = Page(410, "quiet", "This preview is gone", "It was removed, and its data with it.")
+UNKNOWN = Page(
+    404,
+    "quiet",
+    "There is no preview here",
+    "Check the address against the link that you were given.",
+)
+NO_TUNNELS = Page(405, "quiet", "CONNECT is not served here", "Request the preview's URL directly.")
+
+
+def is_navigation(request: web.BaseRequest) -> bool:
+    return request.method == "GET" and "text/html" in request.headers.get("Accept", "").lower()
+
+
+def respond(request: web.BaseRequest, page: Page, preview: Preview | None) -> web.Response:
+    # No cache may keep one of these in the place of the app's own page or script.
+    headers = [NO_INDEX, ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
+    if page.passing:
+        headers.append(("Retry-After", str(RETRY_SECONDS)))
+    # A submitted form is answered with a page too, but a reload would not submit it again.
+    if "text/html" in request.headers.get("Accept", "").lower():
+        reload_after = RETRY_SECONDS if page.passing and is_navigation(request) else None
+        html = _templates.get_template("notice.html").render(
+            page=page, preview=preview, reload_after=reload_after
+        )
+        return web.Response(
+            status=page.status, headers=headers, text=html, content_type="text/html"
+        )
+    lines = [f"{page.title}. {page.advice}"]
+    if preview and page.logs:
+        where = "see the pull request, or run" if preview.pull_request_id else "run"
+        lines.append(f"For details, {where}: previewer logs {preview.name}")
+    if preview and preview.runtime == "emulation":
+        lines.append("Runtime: emulation, which is slower than KVM.")
+    return web.Response(status=page.status, headers=headers, text="\n".join(lines) + "\n")
