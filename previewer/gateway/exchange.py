@@ -78,7 +78,7 @@ class Exchange:
     async def _run(self) -> web.StreamResponse:
         port = self._route.port
         repeatable = self._request.method in _SAFE_METHODS and not self._request.body_exists
-        if guest := self._pool.take(port, repeatable=repeatable):
+        if (guest := self._pool.take(port, repeatable=repeatable)) is not None:
             try:
                 return await self._converse(guest)
             except (ClientError, ConnectionError):

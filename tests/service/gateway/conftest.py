@@ -1,0 +1,145 @@
+"""A real listener, store and gate, with loopback servers where the guests would be."""
+
+import asyncio
+import socket
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from previewer.config.project import Project
+from previewer.config.settings import Settings
+from previewer.errors import Unavailable
+from previewer.gateway import Gateway
+from previewer.gateway.listener import listen
+from previewer.lifecycle.traffic import Traffic
+from previewer.model import Keys, Preview, Release, State
+from previewer.store import Store
+
+HOST = "shop.preview.test"
+
+
+class Rig:
+    def __init__(self, store, stack):
+        self.store = store
+        self.stack = stack
+        self.demands = asyncio.Queue()
+        self.traffic = Traffic(self.demands.put_nowait)
+        self.dials = []
+        self.guest_ports = {}
+        self.app = web.Application()
+        self.serving = AsyncExitStack()
+
+    async def start(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.settings = Settings(
+            listen=f"127.0.0.1:{self.port}",
+            url="https://ci.preview.test",
+            preview_domain="preview.test",
+        )
+        self.gateway = Gateway(self.settings, self.store, self.traffic, self.dial)
+        await self.stack.enter_async_context(self.serving)
+        await self.serving.enter_async_context(listen(self.settings, self.app, self.gateway))
+        self.client = await self.stack.enter_async_context(
+            aiohttp.ClientSession(f"http://127.0.0.1:{self.port}", headers={"Host": HOST})
+        )
+
+    async def dial(self, machine_id, port):
+        self.dials.append((machine_id, port))
+        if port not in self.guest_ports:
+            raise Unavailable(f"Port {port} refused the connection.")
+        sock = socket.create_connection(("127.0.0.1", self.guest_ports[port]))
+        sock.setblocking(False)
+        return sock
+
+    def release(self, **processes):
+        processes = processes or {"web": {"port": 8000}}
+        return Release(sha="a" * 40, project=Project.model_validate({"processes": processes}))
+
+    def add_preview(self, *, open=True, **fields):
+        defaults = {"name": "shop", "state": State.RUNNING, "release": self.release()}
+        keys = Keys(host_key="", client_key="", random="")
+        preview = Preview(
+            source="upload", origin="shop", keys=keys, wanted_sha="a" * 40, **defaults | fields
+        )
+        self.store.previews.add(preview)
+        if open:
+            self.traffic.reopen(preview.id)
+        return preview
+
+    async def guest(self, handler, port=8000):
+        runner = web.ServerRunner(
+            web.Server(handler, handler_cancellation=True), shutdown_timeout=0.1
+        )
+        await runner.setup()
+        self.stack.push_async_callback(runner.cleanup)
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        self.guest_ports[port] = runner.addresses[0][1]
+
+    async def text_guest(self, text, port=8000):
+        async def answer(request):
+            return web.Response(text=text)
+
+        await self.guest(answer, port)
+
+    async def raw_guest(self, converse):
+        """`converse(reader, writer)` has each connection, which closes when it returns."""
+
+        async def serve(reader, writer):
+            try:
+                await converse(reader, writer)
+            except (ConnectionError, asyncio.IncompleteReadError):
+                pass
+            finally:
+                writer.close()
+
+        server = await asyncio.start_server(serve, "127.0.0.1", 0)
+        self.stack.callback(server.close)
+        self.guest_ports[8000] = server.sockets[0].getsockname()[1]
+
+    async def scripted_guest(self, response):
+        """Answers one request on each connection. Returns the request heads that it has seen."""
+        heads = []
+
+        async def converse(reader, writer):
+            heads.append(await reader.readuntil(b"\r\n\r\n"))
+            writer.write(response)
+
+        await self.raw_guest(converse)
+        return heads
+
+    async def send(self, first_line="GET / HTTP/1.1", *headers):
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        self.stack.callback(lambda: writer.transport.abort())  # Keeps the writer alive.
+        writer.write("\r\n".join([first_line, f"Host: {HOST}", *headers, "", ""]).encode("latin-1"))
+        return reader, writer
+
+    async def ask(self, first_line="GET / HTTP/1.1", *headers):
+        reader, _ = await self.send(first_line, *headers, "Connection: close")
+        return await reader.read()
+
+    async def get(self, path="/", **headers):
+        async with self.client.get(path, headers=headers, allow_redirects=False) as response:
+            return response, await response.text()
+
+
+@pytest.fixture
+async def unstarted_rig(tmp_path, caplog):
+    async with AsyncExitStack() as stack:
+        store = Store(tmp_path / "state.db")
+        stack.callback(store.close)
+        yield Rig(store, stack)
+    crashes = [r for r in caplog.get_records("call") if r.exc_info and not is_bad_request(r)]
+    assert not crashes, crashes[0].exc_info
+
+
+@pytest.fixture
+async def rig(unstarted_rig):
+    await unstarted_rig.start()
+    return unstarted_rig
+
+
+def is_bad_request(record):
+    return isinstance(record.exc_info[1], aiohttp.http_exceptions.BadHttpMessage)

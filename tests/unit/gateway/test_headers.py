@@ -1,0 +1,79 @@
+import pytest
+from multidict import CIMultiDict
+
+from previewer.gateway.headers import to_client, to_guest
+from previewer.gateway.routes import Address, Route
+
+ADDRESS = Address("shop", "https", "shop.preview.test", "shop.preview.test", "443")
+PLAIN = Route("shop", "", 8000, None)
+REWRITING = Route("shop", "", 8000, "localhost")
+
+
+def sent(headers, route=PLAIN, peer="203.0.113.9"):
+    return to_guest(CIMultiDict(headers), ADDRESS, route, peer)
+
+
+def received(name, value, route=PLAIN):
+    return dict(to_client(CIMultiDict({name: value}), ADDRESS, route)).get(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Forwarded", "X-Forwarded-For", "x-forwarded-ssl", "X_Forwarded_Proto", "X-Real-IP"],
+)
+def test_a_clients_own_forwarding_headers_are_dropped(name):
+    assert sent({name: "made up"}) == sent({})
+
+
+@pytest.mark.parametrize("peer", ["127.0.0.1", "::1"])
+def test_the_tls_terminator_names_the_client_and_nothing_else(peer):
+    headers = dict(sent({"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "http"}, peer=peer))
+    assert headers["X-Forwarded-For"] == f"192.0.2.1, {peer}"
+    assert headers["X-Forwarded-Proto"] == "https"
+
+
+def test_connection_can_remove_neither_the_length_nor_our_headers():
+    named = {"Connection": "Content-Length, Host, X-Forwarded-For, X-A", "X-A": "1"}
+    assert sent(named | {"Content-Length": "5"}) == sent({"Content-Length": "5"})
+
+
+@pytest.mark.parametrize(
+    ("referer", "expected"),
+    [
+        ("https://shop.preview.test/a?b", "https://localhost/a?b"),
+        ("https://shop.preview.test.other.test/", "https://shop.preview.test.other.test/"),
+        ("https://shop.preview.test:81/", "https://shop.preview.test:81/"),
+        ("null", "null"),
+    ],
+)
+def test_only_the_previews_own_origin_is_rewritten(referer, expected):
+    assert dict(sent({"Referer": referer}, REWRITING))["Referer"] == expected
+
+
+@pytest.mark.parametrize(
+    ("location", "expected"),
+    [
+        ("http://localhost/a", "https://shop.preview.test/a"),
+        ("//LOCALHOST:8000?a", "https://shop.preview.test?a"),
+        ("http://localhost:3000/callback", "http://localhost:3000/callback"),
+        ("/a", "/a"),
+    ],
+)
+def test_only_a_redirect_to_the_rewritten_host_is_mapped_back(location, expected):
+    assert received("Location", location, REWRITING) == expected
+
+
+@pytest.mark.parametrize(
+    ("cookie", "expected"),
+    [
+        ("a=1;\tDOMAIN = preview.test ; Path=/", "a=1; Path=/"),
+        ("a=1; Domain=.Shop.preview.test; Domain=test", "a=1; Domain=.Shop.preview.test"),
+        ("domain=preview.test", "domain=preview.test"),
+    ],
+)
+def test_a_cookie_keeps_only_its_own_domain(cookie, expected):
+    assert received("Set-Cookie", cookie) == expected
+
+
+def test_a_guest_cannot_instruct_the_tls_terminator():
+    assert received("X-Accel-Redirect", "/internal") is None
