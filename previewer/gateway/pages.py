@@ -80,9 +80,8 @@ def respond(request: web.BaseRequest, page: Page, preview: Preview | None) -> we
     headers = [NO_INDEX, ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
     if page.passing:
         headers.append(("Retry-After", str(RETRY_SECONDS)))
-    # A submitted form is answered with a page too, but a reload would not submit it again.
-    if "text/html" in request.headers.get("Accept", "").lower():
-        reload_after = RETRY_SECONDS if page.passing and is_navigation(request) else None
+    if is_navigation(request):
+        reload_after = RETRY_SECONDS if page.passing else None
         html = _templates.get_template("notice.html").render(
             page=page, preview=preview, reload_after=reload_after
         )
