@@ -35,6 +35,12 @@ class Repository(Record):
     default_branch: str
     private: bool
     installation_id: int | None = None
+    # The name under which the settings admitted it, so that a rename does not lock it out.
+    first_name: str = Field(default_factory=lambda fields: fields["full_name"])
+
+    @property
+    def origin(self) -> str:
+        return f"github-{self.id}"
 
 
 class Delivery(Record):
@@ -53,6 +59,8 @@ class PullRequest(Record):
     number: int
     open: bool
     head_sha: str
+    # A digest of what the last verdict rested on. None if it must be judged again regardless.
+    fingerprint: str | None = None
     # Why its head has no preview, if it asked for one.
     refusal: str | None = None
     refusal_is_fault: bool = False
@@ -134,6 +142,10 @@ class Preview(Record):
     runtime: str | None = None
     torn_down: bool = False
 
+    @property
+    def number(self) -> int | None:
+        return int(self.pull_request_id.partition("#")[2]) if self.pull_request_id else None
+
 
 class StepResult(Value):
     name: str
@@ -154,10 +166,15 @@ class Deploy(Record):
     finished_at: datetime | None = None
 
 
+CommandKind = Literal["deploy", "redeploy", "sleep"]
+
+
 class Command(Record):
     """Something that a person asked of a preview. Only the preview's worker executes it."""
 
     preview_id: str
-    kind: Literal["redeploy"]
+    kind: CommandKind
+    # The deploy that is carrying it out, whose log shows its progress.
+    deploy_id: str | None = None
     status: Literal["pending", "succeeded", "failed"] = "pending"
     error: str | None = None

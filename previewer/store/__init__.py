@@ -11,6 +11,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         database = Database(path)
         self.transaction = database.transaction
+        self.after_commit = database.after_commit
         self.close = database.close
         self.repositories = Table(database, "repositories", Repository)
         self.deliveries = Table(database, "deliveries", Delivery)

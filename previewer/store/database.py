@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +17,7 @@ class Database:
         path.touch(mode=0o600)
         self._writer, self._write_lock = _connect(path), threading.RLock()
         self._writing_thread: int | None = None
+        self._callbacks: list[Callable[[], None]] = []
         _migrate(self._writer, path)
         self._reader, self._read_lock = _connect(path), threading.Lock()
 
@@ -29,11 +30,19 @@ class Database:
                 return
             self._writer.execute("BEGIN IMMEDIATE")
             self._writing_thread = threading.get_ident()
+            callbacks = self._callbacks = []
             try:
                 with self._writer:
                     yield
             finally:
                 self._writing_thread = None
+        for callback in callbacks:
+            callback()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Call it once other threads can read what the open transaction has written."""
+        with self.transaction():
+            self._callbacks.append(callback)
 
     def write(self, sql: str, values: Sequence[object]) -> int:
         with self.transaction():

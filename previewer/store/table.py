@@ -40,7 +40,7 @@ class Table(Generic[R]):
         return int(self._database.read(sql, self._encode(equal))[0][0])
 
     def add(self, record: R) -> R:
-        fields = dict(record)
+        fields = vars(record)
         self._database.write(
             f"INSERT INTO {self._name} ({', '.join(fields)}) "
             f"VALUES ({', '.join('?' * len(fields))})",
@@ -53,7 +53,9 @@ class Table(Generic[R]):
         with self._database.transaction():
             if not self.count(id=record.id):
                 return self.add(record)
-            return self.update(record.id, **{f: getattr(record, f) for f in record.model_fields_set})
+            return self.update(
+                record.id, **{f: getattr(record, f) for f in record.model_fields_set}
+            )
 
     def update(self, id: str, /, **changes: object) -> R:
         """Change only these columns, so that writers of different columns never collide."""

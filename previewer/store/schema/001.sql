@@ -5,7 +5,8 @@ CREATE TABLE repositories (
     clone_url TEXT NOT NULL,
     default_branch TEXT NOT NULL,
     private INTEGER NOT NULL,
-    installation_id INTEGER
+    installation_id INTEGER,
+    first_name TEXT NOT NULL
 );
 
 CREATE TABLE deliveries (
@@ -25,6 +26,7 @@ CREATE TABLE pull_requests (
     number INTEGER NOT NULL,
     open INTEGER NOT NULL,
     head_sha TEXT NOT NULL,
+    fingerprint TEXT,
     refusal TEXT,
     refusal_is_fault INTEGER NOT NULL,
     dismissed_sha TEXT
@@ -88,6 +90,7 @@ CREATE TABLE commands (
     created_at TEXT NOT NULL,
     preview_id TEXT NOT NULL REFERENCES previews ON DELETE CASCADE,
     kind TEXT NOT NULL,
+    deploy_id TEXT,
     status TEXT NOT NULL,
     error TEXT
 );
