@@ -1,25 +1,17 @@
 """Deploy logs: one bounded text file for each deploy."""
 
 import codecs
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from previewer.guest import plain
 from previewer.model import Deploy
 
 # What is kept of the end of a log that outgrew its limit. Errors are at the end.
 KEPT_TAIL = 16 * 1024
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: str) -> str:
-    """A guest's text without anything that a terminal would act on."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _CONTROL.sub("", text)
 
 
 class Log:

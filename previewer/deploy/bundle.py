@@ -1,0 +1,62 @@
+"""All that a deploy sends to a guest, as one archive: the helper, scripts and the commit."""
+
+import io
+import shlex
+import tarfile
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import IO
+
+import jinja2
+
+from previewer.config.project import Process, Step
+from previewer.deploy.plan import Plan, substitute
+from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER
+
+HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
+UNPACK = f"mkdir -p {HOME} && rm -rf {HOME}/release && tar -xmf - -C {HOME}"
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("previewer.templates", "guest"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.filters["quote"] = shlex.quote
+
+
+def write_bundle(plan: Plan, pack: IO[bytes], output: IO[bytes]) -> None:
+    with tarfile.open(fileobj=output, mode="w") as archive:
+        helper = files("previewer.deploy").joinpath(_HELPER_NAME).read_bytes()
+        _add(archive, _HELPER_NAME, io.BytesIO(helper), mode=0o755)
+        for name, script in release_scripts(plan).items():
+            _add(archive, f"release/{name}", io.BytesIO(script.encode()))
+        _add(archive, "release/source.pack", pack)
+
+
+def release_scripts(plan: Plan) -> dict[str, str]:
+    env = _templates.get_template("env.sh.j2")
+    scripts = {"env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT)}
+    for each in plan.steps:
+        scripts[f"steps/{each.name}"] = _script(plan, each.step, {})
+    for name, process in plan.project.processes.items():
+        if process.run:
+            port = {"PORT": str(process.port)} if process.port else {}
+            scripts[f"processes/{name}"] = _script(plan, process, port)
+    return scripts
+
+
+def _script(plan: Plan, command: Step | Process, extra: Mapping[str, str]) -> str:
+    return _templates.get_template("command.sh.j2").render(
+        release=f"{HOME}/release",
+        variables={**extra, **substitute(command.env, plan.variables)},
+        dir=f"./{command.dir}",
+        run=command.run,
+    )
+
+
+def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], mode: int = 0o644) -> None:
+    member = tarfile.TarInfo(name)
+    member.mode, member.size = mode, content.seek(0, io.SEEK_END)
+    content.seek(0)
+    archive.addfile(member, content)

@@ -1,0 +1,131 @@
+"""Carrying out a plan on a running machine: send the commit, run the steps, start the app."""
+
+import shlex
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from previewer.config.settings import Settings
+from previewer.deploy.bundle import UNPACK, write_bundle
+from previewer.deploy.deadline import Deadline, DeployFailed
+from previewer.deploy.health import await_health
+from previewer.deploy.logs import Log
+from previewer.deploy.plan import Plan, PlannedStep
+from previewer.deploy.source import Mirror
+from previewer.deploy.ssh import Guest, connect
+from previewer.errors import PreviewerError
+from previewer.fleet.client import NodeClient
+from previewer.guest import GUEST_HELPER, plain
+from previewer.model import Preview, StepResult
+
+HELPER_TIME = timedelta(minutes=10)
+LAST_WORDS_TIME = timedelta(seconds=20)
+
+
+class Progress:
+    """The steps of one deploy so far, each timed, logged and passed to `on_change`."""
+
+    def __init__(self, log: Log, on_change: Callable[[tuple[StepResult, ...]], object]) -> None:
+        self.log = log
+        self._on_change = on_change
+        self._finished: tuple[StepResult, ...] = ()
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        self.log.say(name)
+        self._on_change((*self._finished, StepResult(name=name, status="running")))
+        started, passed = time.monotonic(), False
+        try:
+            yield
+            passed = True
+        finally:
+            seconds = round(time.monotonic() - started, 3)
+            self._finish(
+                StepResult(name=name, status="passed" if passed else "failed", seconds=seconds)
+            )
+
+    def skip(self, name: str) -> None:
+        self.log.say(f"{name}: nothing to do")
+        self._finish(StepResult(name=name, status="skipped"))
+
+    def _finish(self, result: StepResult) -> None:
+        self._finished += (result,)
+        self._on_change(self._finished)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    settings: Settings
+    node: NodeClient
+    mirror: Mirror
+    preview: Preview
+    plan: Plan
+    progress: Progress
+    deadline: Deadline
+
+    def run(self) -> None:
+        with connect(self.node, self.preview, self.deadline) as guest:
+            with self.progress.step("send the commit"):
+                self._send(guest)
+            for each in self.plan.steps:
+                if each.skip:
+                    self.progress.skip(each.name)
+                    continue
+                with self.progress.step(each.name):
+                    self._run_step(guest, each)
+            with self.progress.step("start the app"):
+                self._start(guest)
+
+    def _send(self, guest: Guest) -> None:
+        known = self.plan.known_sha
+        # Someone with a shell may have removed the objects that a partial pack builds on.
+        if not (self._send_pack(guest, known) or (known and self._send_pack(guest, None))):
+            raise DeployFailed(
+                "The commit could not be checked out in the machine.",
+                "See the log. If the disk is full, raise machine.disk.",
+            )
+
+    def _send_pack(self, guest: Guest, known: str | None) -> bool:
+        with tempfile.TemporaryFile() as pack, tempfile.TemporaryFile() as bundle:
+            self.mirror.pack(self.plan.sha, known, pack)
+            write_bundle(self.plan, pack, bundle)
+            bundle.seek(0)
+            command = f"{UNPACK} && exec {GUEST_HELPER} receive {self.plan.sha}"
+            deadline = self.deadline.within(HELPER_TIME, "Sending the commit", "Redeploy it.")
+            return guest.run(command, self.progress.log.output, deadline, bundle) == 0
+
+    def _run_step(self, guest: Guest, each: PlannedStep) -> None:
+        deadline = self.deadline.within(
+            each.step.timeout, f"The step {each.name}", "If it is only slow, raise its timeout."
+        )
+        command = shlex.join(["exec", GUEST_HELPER, "step", each.name])
+        if status := guest.run(command, self.progress.log.output, deadline):
+            raise DeployFailed(f"The step {each.name} exited with status {status}.")
+
+    def _start(self, guest: Guest) -> None:
+        verdict = bytearray()
+
+        def hear(data: bytes) -> None:
+            verdict[:] = (verdict + data)[-200:]
+
+        try:
+            with guest.start(f"exec {GUEST_HELPER} start", hear) as supervisor:
+
+                def pause(seconds: float) -> None:
+                    if supervisor.poll(seconds) is not None:
+                        reason = plain(verdict.decode(errors="replace")).strip()
+                        raise DeployFailed(f"A process does not stay up: {reason}.")
+
+                await_health(
+                    self.settings, self.node, self.preview, self.plan.project, self.deadline, pause
+                )
+                supervisor.end_input()
+                supervisor.wait(self.deadline)
+        except DeployFailed:
+            with suppress(PreviewerError):
+                last_words = Deadline().within(LAST_WORDS_TIME, "Reading the log", "")
+                guest.run(f"{GUEST_HELPER} logs", self.progress.log.output, last_words)
+            raise

@@ -1,0 +1,183 @@
+"""Commits on the host, in bare repositories. Nothing is ever checked out or run here."""
+
+import base64
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
+from previewer.errors import Invalid, PreviewerError, TooLarge, Unavailable
+from previewer.protocol import MIB
+
+GIT_SECONDS = 600
+# A small repository can describe billions of files, by nesting one tree in another many times.
+MAX_LISTING = 64 * MIB
+UNUSED_SECONDS = 24 * 3600
+
+# Path to the id of its content.
+Files = Mapping[str, str]
+
+
+class GitFailed(PreviewerError):
+    pass
+
+
+class Mirror:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._changing = threading.Lock()
+
+    def fetch(self, url: str, ref: str, token: str) -> str:
+        """Bring `ref` up to date, whatever happened to its history, and return its commit."""
+        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        with self._changing:
+            self._create()
+            try:
+                self._git(
+                    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules"),
+                    *("--", url, f"+{ref}:{ref}"),
+                    config={f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"},
+                )
+            except GitFailed as error:
+                raise Unavailable(error.message, "It will be tried again.") from error
+            return self._git("rev-parse", "--verify", ref).decode().strip()
+
+    def receive(self, pack: IO[bytes]) -> None:
+        with self._changing:
+            self._create()
+            try:
+                self._git("index-pack", "--stdin", stdin=pack)
+            except GitFailed as error:
+                raise Invalid(error.message, "Upload it again with `previewer up`.") from error
+
+    def has(self, sha: str) -> bool:
+        return self._path.exists() and self._describe(sha)[0] == "commit"
+
+    def project(self, sha: str) -> Project | None:
+        """The commit's previewer.toml, or None if it has none."""
+        name = f"{sha}:{FILE_NAME}"
+        kind, size = self._describe(name)
+        if kind != "blob":
+            return None
+        if size > MAX_BYTES:
+            raise Invalid(f"{FILE_NAME} is larger than {MAX_BYTES} bytes.", "Shorten it.")
+        return parse_project(self._git("cat-file", "blob", name))
+
+    def files(self, sha: str, max_bytes: int) -> Files:
+        files, total = {}, 0
+        for entry in os.fsdecode(self._git("ls-tree", "-r", "-l", "-z", sha)).split("\0")[:-1]:
+            details, _, path = entry.partition("\t")
+            _mode, kind, files[path], size = details.split()
+            total += int(size) if kind == "blob" else 0
+        if total > max_bytes:
+            raise TooLarge(
+                f"The commit's files take {total // MIB} MiB, over the limit of "
+                f"{max_bytes // MIB} MiB.",
+                "Remove large files, or ask the operator to raise limits.source.",
+            )
+        return files
+
+    def pack(self, sha: str, known: str | None, output: IO[bytes]) -> None:
+        """Write the commit, without history, less what a holder of `known` has already."""
+        skipped = set(self._objects(known)) if known and self.has(known) else set()
+        wanted = b"".join(each + b"\n" for each in self._objects(sha) if each not in skipped)
+        # Deltas cost more to resolve in a guest than they save on the way there.
+        self._git("pack-objects", "--quiet", "--stdout", "--window=0", stdin=wanted, stdout=output)
+
+    def _objects(self, sha: str) -> list[bytes]:
+        return self._git("rev-list", "--objects", "--no-object-names", "--no-walk", sha).split()
+
+    def _describe(self, name: str) -> tuple[str, int]:
+        answer = self._git("cat-file", "--batch-check", stdin=f"{name}\n".encode()).decode().split()
+        return (answer[1], int(answer[2])) if len(answer) == 3 else ("missing", 0)
+
+    def _create(self) -> None:
+        self._path.mkdir(parents=True, exist_ok=True)
+        os.utime(self._path)
+        if not (self._path / "objects").exists():
+            self._git("init", "--quiet", "--bare", "--template=")
+        # Only a git that was killed leaves a lock, since changes here take turns.
+        for lock in self._path.glob("refs/**/*.lock"):
+            lock.unlink()
+
+    def _git(
+        self,
+        *arguments: str,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        config: Mapping[str, str] | None = None,
+    ) -> bytes:
+        with ExitStack() as stack:
+            errors = stack.enter_context(tempfile.TemporaryFile())
+            if isinstance(stdin, bytes):
+                data, stdin = stdin, stack.enter_context(tempfile.TemporaryFile())
+                stdin.write(data)
+            stdin.seek(0)
+            git = stack.enter_context(
+                subprocess.Popen(
+                    # `timeout` ends git's helper processes too, which hold the pipe.
+                    ["timeout", "--signal=KILL", str(GIT_SECONDS), "git", *arguments],
+                    stdin=stdin,
+                    stdout=stdout or subprocess.PIPE,
+                    stderr=errors,
+                    env=_environment(self._path, config or {}),
+                )
+            )
+            output = git.stdout.read(MAX_LISTING + 1) if git.stdout else b""
+            if len(output) > MAX_LISTING:
+                raise TooLarge(
+                    f"The list of the commit's files is over {MAX_LISTING // MIB} MiB.",
+                    "Remove generated files from the repository.",
+                )
+            if git.wait():
+                errors.seek(0)
+                reason = errors.read(1000).decode(errors="replace").strip() or "it timed out"
+                raise GitFailed(f"git {arguments[0]} failed: {reason}")
+            return output
+
+
+def _environment(repository: Path, config: Mapping[str, str]) -> dict[str, str]:
+    # Settings travel in the environment, so a token is in no command line and no file.
+    settings = {
+        "core.hooksPath": os.devnull,
+        "core.fsync": "committed",
+        "credential.helper": "",
+        "gc.autoDetach": "false",
+        "http.lowSpeedLimit": "1",
+        "http.lowSpeedTime": "60",
+        **config,
+    }
+    environment = os.environ | {
+        "GIT_DIR": str(repository),
+        "GIT_ALLOW_PROTOCOL": "http:https",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_CONFIG_COUNT": str(len(settings)),
+    }
+    for index, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment
+
+
+class Mirrors:
+    """One mirror for each origin: a GitHub repository, or a project that people upload."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._mirrors: dict[str, Mirror] = {}
+
+    def __getitem__(self, origin: str) -> Mirror:
+        return self._mirrors.setdefault(origin, Mirror(self._folder / f"{origin}.git"))
+
+    def collect(self, in_use: Collection[str]) -> None:
+        for path in self._folder.glob("*.git"):
+            if path.stem not in in_use and path.stat().st_mtime < time.time() - UNUSED_SECONDS:
+                shutil.rmtree(path)

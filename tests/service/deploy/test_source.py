@@ -1,0 +1,85 @@
+import tempfile
+
+import pytest
+
+from previewer.demo.github import StandIn
+from previewer.deploy.source import Mirrors
+from previewer.errors import Invalid, TooLarge, Unavailable
+from tests.support.records import PROCESS
+
+MAIN = "refs/heads/main"
+
+
+@pytest.fixture
+def github(tmp_path):
+    with StandIn(tmp_path / "github") as github:
+        yield github
+
+
+@pytest.fixture
+def repo(github):
+    return github.create_repository("acme/shop", {"previewer.toml": PROCESS, "big": "x" * 5000})
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    return Mirrors(tmp_path / "git")["origin"]
+
+
+def objects_in_pack(mirror, sha, known):
+    with tempfile.TemporaryFile() as pack:
+        mirror.pack(sha, known, pack)
+        pack.seek(8)
+        return int.from_bytes(pack.read(4))
+
+
+def test_the_token_is_kept_nowhere(github, repo, mirror, tmp_path):
+    sha = mirror.fetch(repo.clone_url, MAIN, github.token)
+    assert mirror.project(sha).main_process == "web"
+    stored = b"".join(p.read_bytes() for p in (tmp_path / "git").rglob("*") if p.is_file())
+    assert github.token.encode() not in stored and b"Authorization" not in stored
+
+
+def test_a_refused_token_is_a_passing_fault_that_does_not_repeat_it(repo, mirror):
+    with pytest.raises(Unavailable) as error:
+        mirror.fetch(repo.clone_url, MAIN, "ghp_expired")
+    assert "ghp_expired" not in str(error.value)
+
+
+def test_only_http_is_fetched(repo, mirror):
+    with pytest.raises(Unavailable, match="not allowed"):
+        mirror.fetch(str(repo.bare.path), MAIN, "")
+
+
+def test_a_pack_holds_only_what_changed_even_after_a_force_push(github, repo, mirror):
+    pull = (repo.push("topic", {"a": "1"}), repo.open_pull_request("topic"))[1]
+    old = mirror.fetch(repo.clone_url, "refs/pull/1/head", github.token)
+    new = pull.push({"b": "2"}, force=True)
+    assert mirror.fetch(repo.clone_url, "refs/pull/1/head", github.token) == new
+    assert objects_in_pack(mirror, new, old) == 3
+    assert objects_in_pack(mirror, new, "f" * 40) == objects_in_pack(mirror, new, None) == 5
+
+
+def test_a_commit_over_the_size_limit_is_refused(github, repo, mirror):
+    sha = mirror.fetch(repo.clone_url, MAIN, github.token)
+    assert set(mirror.files(sha, 10_000)) == {"previewer.toml", "big"}
+    with pytest.raises(TooLarge, match=r"limits\.source"):
+        mirror.files(sha, 1000)
+
+
+def test_a_tree_that_unfolds_into_billions_of_files_is_refused(github, repo, mirror):
+    entry = f"100644 blob {repo.bare.git('hash-object', '-w', '--stdin')}"
+    for _ in range(10):
+        listing = "".join(f"{entry}\t{'d' * 200}{n}\n" for n in range(10))
+        tree = repo.bare.git("mktree", stdin=listing.encode())
+        entry = f"040000 tree {tree}"
+    who = ("-c", "user.name=a", "-c", "user.email=a@example.com")
+    repo.bare.git("update-ref", MAIN, repo.bare.git(*who, "commit-tree", "-m", "deep", tree))
+    with pytest.raises(TooLarge):
+        mirror.files(mirror.fetch(repo.clone_url, MAIN, github.token), 10**9)
+
+
+def test_an_upload_that_is_no_pack_is_refused(mirror):
+    with tempfile.TemporaryFile() as pack, pytest.raises(Invalid):
+        pack.write(b"not a pack")
+        mirror.receive(pack)

@@ -1,0 +1,74 @@
+import subprocess
+
+import pytest
+
+from previewer.config.settings import Settings
+from previewer.deploy.bundle import release_scripts
+from previewer.deploy.plan import PACKAGES, plan_deploy, preview_variables
+from tests.support.records import A, B, preview, project
+
+STEPS = """
+[steps]
+install = { run = "pip", watch = ["requirements*.txt"] }
+build = { run = "npm", watch = ["frontend/"], watch_env = ["PREVIEW_URL"] }
+always = "true"
+seed = "load"
+"""
+FILES = {"requirements.txt": "1", "frontend/a.js": "1", "app.py": "1"}
+VARIABLES = {"PREVIEW_URL": "http://a", "PREVIEW_SHA": A}
+
+
+def second_deploy_runs(text=STEPS, files=FILES, variables=VARIABLES, **options):
+    first = plan_deploy(A, project(STEPS), FILES, VARIABLES, None)
+    assert not any(step.skip for step in first.steps)
+    second = plan_deploy(B, project(text), files, variables, first.release, **options)
+    return [step.name for step in second.steps if not step.skip]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"files": FILES | {"app.py": "2"}}, ["always"]),
+        ({"files": FILES | {"requirements-dev.txt": "1"}}, ["install", "always"]),
+        ({"files": {"requirements.txt": "1"}}, ["build", "always"]),
+        ({"variables": VARIABLES | {"PREVIEW_URL": "http://b"}}, ["build", "always"]),
+        ({"variables": VARIABLES | {"PREVIEW_SHA": B}}, ["always"]),
+        ({"text": STEPS.replace('"pip"', '"uv"')}, ["install", "always"]),
+        ({"text": STEPS.replace('"pip"', '"pip", env = { A = "1" }')}, ["install", "always"]),
+        ({"text": STEPS.replace('"load"', '"other"')}, ["always"]),
+        ({"text": f'{STEPS}[machine]\npackages = ["jq"]'}, [PACKAGES, "always"]),
+        ({"rerun": True}, ["install", "build", "always"]),
+    ],
+)
+def test_only_steps_whose_inputs_changed_run_again(change, expected):
+    assert second_deploy_runs(**change) == expected
+
+
+def test_a_database_is_not_seeded_again_when_the_step_leaves_and_returns():
+    release = None
+    for text in (STEPS, "", STEPS):
+        plan = plan_deploy(A, project(text), FILES, VARIABLES, release)
+        release = plan.release
+    assert [step.name for step in plan.steps if step.skip] == ["seed"]
+
+
+def test_every_process_has_its_url_before_anything_runs():
+    several = project(
+        '[processes.site]\nrun = "a"\nport = 1\n'
+        '[processes.api]\nrun = "a"\nport = 2\npath = "/api"\n'
+        '[processes.mail-ui]\nrun = "a"\nport = 3\n'
+    )
+    variables = preview_variables(Settings(), preview(pull_request_id="7#12"), A, several)
+    assert variables["PREVIEW_URL_SITE"] == "http://shop.localhost:8080"
+    assert variables["PREVIEW_URL_API"] == "http://shop.localhost:8080/api"
+    assert variables["PREVIEW_URL_MAIL_UI"] == "http://shop--mail-ui.localhost:8080"
+    assert (variables["PORT"], variables["PREVIEW_PR"]) == ("1", "12")
+
+
+def test_values_reach_a_shell_byte_for_byte_but_for_preview_variables():
+    value = "$(touch x) `id` \"q\" 'q' \\n $HOME ${HOME} {{ 1 }} é\n${PREVIEW_NAME}"
+    awkward = project(f"[env]\nVALUE = '''{value}'''")
+    variables = preview_variables(Settings(), preview(), A, awkward)
+    script = release_scripts(plan_deploy(A, awkward, {}, variables, None))["env"]
+    seen = subprocess.run(["bash", "-c", f'{script}\nprintf %s "$VALUE"'], capture_output=True)
+    assert seen.stdout.decode() == value.replace("${PREVIEW_NAME}", "shop")
