@@ -1,0 +1,120 @@
+"""The controllers, their queues and their timers, wired together.
+
+    webhook, sweep -> intake -> worker -> reporter
+
+Intake reads GitHub and records what is wanted. A worker makes it so. The reporter tells GitHub.
+Each has its own queue and retries, so an outage at GitHub never stops a worker.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, timedelta
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from previewer.config.settings import GitHubSettings, Settings
+from previewer.deploy.logs import DeployLogs
+from previewer.deploy.source import Mirrors
+from previewer.errors import PreviewerError
+from previewer.fleet.client import NodeClient
+from previewer.github.client import GitHub
+from previewer.lifecycle import sweep
+from previewer.lifecycle.context import Context
+from previewer.lifecycle.intake import Intake
+from previewer.lifecycle.previews import Previews
+from previewer.lifecycle.queue import WorkQueue
+from previewer.lifecycle.report import Reporter
+from previewer.lifecycle.slots import BuildSlots
+from previewer.lifecycle.traffic import Traffic
+from previewer.lifecycle.worker import Worker
+from previewer.model import Delivery, now, pull_request_id
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+MACHINE_SWEEP = timedelta(seconds=10)
+COLLECTION = timedelta(hours=1)
+
+
+class Controllers:
+    def __init__(self, settings: Settings, store: Store, node: NodeClient) -> None:
+        # APScheduler skips a job that is more than a second late, unless told never to.
+        scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._scheduler = scheduler
+        # Threads are made on demand. A worker that is busy must never keep another waiting.
+        self.workers = WorkQueue(
+            "worker", scheduler, threads=2 * settings.limits.previews, longest_retry=5
+        )
+        self.intake = WorkQueue("intake", scheduler, threads=8, longest_retry=300)
+        self.repositories = WorkQueue("repository", scheduler, threads=2, longest_retry=300)
+        self.reports = WorkQueue("reporter", scheduler, threads=4, longest_retry=300)
+        self.context = Context(
+            settings=settings,
+            store=store,
+            previews=Previews(store, settings.limits, self.workers.add, self.reports.add),
+            node=node,
+            traffic=Traffic(self.workers.add),
+            mirrors=Mirrors(settings.state_dir / "git"),
+            logs=DeployLogs(settings.state_dir / "logs"),
+        )
+
+    def attend(self, delivery: Delivery) -> None:
+        if delivery.number is None:
+            self.repositories.add(delivery.repository_id)
+        else:
+            self.intake.add(pull_request_id(delivery.repository_id, delivery.number))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        context = self.context
+        with ExitStack() as stack:
+            self._scheduler.start()
+            stack.callback(self._scheduler.shutdown)
+            for queue in (self.reports, self.workers, self.intake, self.repositories):
+                stack.callback(queue.stop)
+            stack.callback(context.stopping.set)
+
+            slots = BuildSlots(context.settings.limits.builds, self.workers.add)
+            self.workers.start(Worker(context, slots).reconcile)
+            for preview in context.store.previews.all(torn_down=False):
+                self.workers.add(preview.id)
+            self._every(MACHINE_SWEEP, lambda: sweep.sweep_machines(context, self.workers.add))
+            self._every(COLLECTION, lambda: sweep.collect_records(context))
+            if context.settings.github:
+                self._follow_github(context.settings.github)
+            yield
+
+    def _follow_github(self, settings: GitHubSettings) -> None:
+        context, store, github = self.context, self.context.store, GitHub(settings)
+        self.intake.start(Intake(settings, store, github, context.mirrors, context.previews).sync)
+        self.reports.start(Reporter(context.settings, store, github, context.logs).sync)
+        self.repositories.start(
+            lambda id: sweep.sweep_repository(store, github, id, self.intake.add)
+        )
+        for delivery in store.deliveries.all(handled=False):
+            self.attend(delivery)
+        for report in store.reports.all(stale=True):
+            self.reports.add(report.id)
+
+        def sweep_github() -> None:
+            for repository in store.repositories.all():
+                self.repositories.add(repository.id)
+            for repository in github.named_repositories():
+                is_new = not store.repositories.count(id=repository.id)
+                store.repositories.put(repository)
+                if is_new:
+                    self.repositories.add(repository.id)
+
+        self._every(context.settings.sweep_interval, sweep_github)
+
+    def _every(self, interval: timedelta, job: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                job()
+            except PreviewerError as error:
+                log.warning("a sweep was cut short", extra={"error": str(error)})
+
+        self._scheduler.add_job(
+            run, "interval", seconds=interval.total_seconds(), next_run_time=now()
+        )

@@ -1,0 +1,55 @@
+"""Bringing a preview's machine up, and putting it down."""
+
+import logging
+
+from previewer.deploy.deadline import Deadline, DeployFailed
+from previewer.deploy.health import await_health
+from previewer.lifecycle.context import Context
+from previewer.model import Preview, State
+from previewer.protocol import Started
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 10
+
+
+def close_gate(context: Context, preview: Preview) -> None:
+    context.traffic.hold(preview.id)
+    context.traffic.drain(preview.id, DRAIN_SECONDS)
+
+
+def serve(context: Context, preview: Preview) -> None:
+    context.traffic.hold(preview.id)
+    settle(context, preview, context.node.start(preview.id))
+    context.previews.record(preview.id, state=State.RUNNING)
+    context.traffic.reopen(preview.id)
+
+
+def sleep(context: Context, preview: Preview) -> None:
+    close_gate(context, preview)
+    context.node.sleep(preview.id)
+    if preview.release:
+        context.previews.record(preview.id, state=State.ASLEEP)
+
+
+def settle(context: Context, preview: Preview, started: Started) -> None:
+    """If the machine came up without its memory, say why, and give its app time to start."""
+    if started.memory_lost:
+        notice = (
+            "The machine's saved memory could not be used, so it started from its disk: "
+            f"{started.memory_lost}"
+        )
+        context.previews.record(preview.id, notice=notice)
+    if not started.booted or preview.release is None:
+        return
+    deadline = Deadline(
+        lambda: (
+            context.stopping.is_set()
+            or context.store.previews.get(preview.id).removed_at is not None
+        )
+    )
+    try:
+        await_health(context.settings, context.node, preview, preview.release.project, deadline)
+    except DeployFailed as error:
+        # Its data is intact, and a shell or a push can mend it, so it is served regardless.
+        context.previews.record(preview.id, error=f"After the machine restarted: {error}")

@@ -1,0 +1,125 @@
+"""Every change to a preview's record, each followed by a call on whoever must act on it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from previewer.config.settings import Limits
+from previewer.deploy.keys import new_keys
+from previewer.errors import Conflict, NotFound
+from previewer.model import Command, CommandKind, Preview, PullRequest, Report, now, pull_request_id
+from previewer.names import pull_request_name
+from previewer.store import Store
+
+MAX_PENDING_COMMANDS = 20
+
+
+class Previews:
+    def __init__(
+        self,
+        store: Store,
+        limits: Limits,
+        call_worker: Callable[[str], None],
+        call_reporter: Callable[[str], None],
+    ) -> None:
+        self._store = store
+        self._limits = limits
+        self._call_worker = call_worker
+        self._call_reporter = call_reporter
+
+    def find(self, reference: str) -> Preview:
+        """By name, or as `owner/repo#12`."""
+        if "#" in reference:
+            found = self.of_pull_request(self.find_pull_request(reference))
+        else:
+            found = self._store.previews.last(name=reference.strip().lower(), removed_at=None)
+        if found is None:
+            raise NotFound(f"There is no preview {reference}.", "`previewer ls` lists them.")
+        return found
+
+    def find_pull_request(self, reference: str) -> str:
+        full_name, _, number = reference.strip().partition("#")
+        repository = self._store.repositories.last(full_name=full_name)
+        if repository is None or not number.isdecimal() or len(number) > 9:
+            raise NotFound(f"There is no preview {reference}.", "`previewer ls` lists them.")
+        return pull_request_id(repository.id, int(number))
+
+    def of_pull_request(self, id: str) -> Preview | None:
+        return self._store.previews.last(pull_request_id=id, removed_at=None)
+
+    def create(
+        self,
+        name: str,
+        source: Literal["pull_request", "upload"],
+        origin: str,
+        sha: str,
+        pull_request_id: str | None = None,
+    ) -> Preview:
+        with self._store.transaction():
+            if self._store.previews.count(removed_at=None) >= self._limits.previews:
+                raise Conflict(
+                    f"This server has reached its limit of {self._limits.previews} previews.",
+                    "Remove one, or ask the operator to raise limits.previews.",
+                )
+            if self._store.previews.count(name=name, removed_at=None):
+                raise Conflict(f"The name {name} is taken.", "Choose another.")
+            preview = Preview(
+                name=name,
+                source=source,
+                origin=origin,
+                wanted_sha=sha,
+                pull_request_id=pull_request_id,
+                keys=new_keys(),
+            )
+            self._store.previews.add(preview)
+            return self.want(preview.id, wanted_sha=sha)
+
+    def create_for(self, pull: PullRequest) -> Preview:
+        repository = self._store.repositories.get(pull.repository_id)
+        with self._store.transaction():
+            name = pull_request_name(repository.full_name, pull.number)
+            if self._store.previews.count(name=name, removed_at=None):
+                name = pull_request_name(repository.full_name, pull.number, distinct=True)
+            preview = self.create(name, "pull_request", repository.origin, pull.head_sha, pull.id)
+            self._store.pull_requests.update(pull.id, dismissed_sha=None)
+            return preview
+
+    def want(self, id: str, **changes: object) -> Preview:
+        """Change what is wanted. A deploy of anything else notices, and cancels itself."""
+        with self._store.transaction():
+            self._store.after_commit(lambda: self._call_worker(id))
+            return self.record(id, **changes)
+
+    def record(self, id: str, **changes: object) -> Preview:
+        """Change what is known, and have it reported."""
+        with self._store.transaction():
+            preview = self._store.previews.update(id, **changes)
+            self.report(preview.pull_request_id)
+            return preview
+
+    def report(self, pull_request_id: str | None) -> None:
+        if pull_request_id:
+            with self._store.transaction():
+                self._store.reports.put(Report(id=pull_request_id, stale=True))
+                self._store.after_commit(lambda: self._call_reporter(pull_request_id))
+
+    def remove(self, preview: Preview) -> None:
+        self.want(preview.id, removed_at=now())
+
+    def dismiss(self, preview: Preview) -> None:
+        """Remove it at a person's wish. An open pull request then does without until a push."""
+        with self._store.transaction():
+            if preview.pull_request_id:
+                pull = self._store.pull_requests.get(preview.pull_request_id)
+                self._store.pull_requests.update(pull.id, dismissed_sha=pull.head_sha)
+            self.remove(preview)
+
+    def command(self, preview: Preview, kind: CommandKind) -> Command:
+        with self._store.transaction():
+            pending = self._store.commands.count(preview_id=preview.id, status="pending")
+            if pending >= MAX_PENDING_COMMANDS:
+                raise Conflict(
+                    f"{preview.name} already has {pending} commands waiting.",
+                    "Let them finish first.",
+                )
+            self._store.after_commit(lambda: self._call_worker(preview.id))
+            return self._store.commands.add(Command(preview_id=preview.id, kind=kind))
