@@ -1,1 +1,32 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so `--help` answers at once."""
+
+import sys
+
+import typer
+
+from previewer.cli import operating, previews, shells, trying
+from previewer.errors import PreviewerError
+
+app = typer.Typer(
+    name="previewer",
+    help="A persistent microVM and a URL for every pull request.",
+    epilog="P is a preview's name, or owner/repo#12. "
+    "PREVIEWER_URL and PREVIEWER_TOKEN say which server to use.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (trying, previews, shells, operating):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="previewer")
+    except PreviewerError as error:
+        typer.secho(f"Error: {error.message}", fg="red", err=True)
+        if error.hint:
+            typer.echo(error.hint, err=True)
+        sys.exit(1)

@@ -1,0 +1,3 @@
+from previewer.cli import main
+
+main()

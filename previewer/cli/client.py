@@ -1,0 +1,117 @@
+"""The command line's side of the API."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from previewer.errors import Invalid, PreviewerError, Unauthorized, Unavailable, error_from_json
+
+POLL_SECONDS = 0.1
+
+Json = dict[str, Any]
+
+
+def preview_path(reference: str) -> str:
+    if not reference.strip(". "):
+        raise Invalid(f"{reference!r} is not a preview's name.", "`previewer ls` lists them.")
+    return f"/previews/{quote(reference, safe='')}"
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise Invalid(f"{url!r} is not a URL.", "Start PREVIEWER_URL with https:// or http://.")
+        if not (token.isascii() and token.isprintable()):
+            raise Invalid("The token holds characters that no token has.", "Copy it again.")
+        self.api = f"{url.rstrip('/')}/api/v1"
+        self.headers = {"Authorization": f"Bearer {token}"}
+        self._http = httpx.Client(
+            base_url=self.api,
+            headers=self.headers,
+            timeout=httpx.Timeout(300, connect=10),
+            verify=url.startswith("https"),  # loading the CA store takes longer than most commands
+        )
+
+    @classmethod
+    def from_environment(cls) -> "Client":
+        """Without PREVIEWER_URL, this host's own server is meant."""
+        url, token = (os.environ.get(f"PREVIEWER_{key}", "").strip() for key in ("URL", "TOKEN"))
+        if not url:
+            from previewer.config.settings import load_settings
+
+            settings = load_settings(None)
+            url = settings.url
+            with suppress(OSError):
+                token = token or settings.admin_token_file.read_text().strip()
+        if not token:
+            raise Unauthorized(
+                f"There is no token for the server at {url}.",
+                "Set PREVIEWER_TOKEN to what the file admin-token in its state_dir holds.",
+            )
+        return cls(url, token)
+
+    def send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **arguments)
+        except (httpx.TransportError, httpx.InvalidURL) as error:
+            raise Unavailable(
+                f"The server at {self.api} does not answer: {error}.",
+                "Check PREVIEWER_URL, and that `previewer serve` is running.",
+            ) from error
+        if not response.is_success:
+            raise refusal(response.status_code, response.content)
+        return response
+
+    def get(self, path: str) -> Any:
+        return self.send("GET", path).json()
+
+    def preview(self, reference: str) -> Json:
+        preview: Json = self.get(preview_path(reference))
+        return preview
+
+    def command(self, reference: str, kind: str, **arguments: object) -> Json:
+        path = f"{preview_path(reference)}/commands"
+        return self.finish(self.send("POST", path, json={"kind": kind, **arguments}).json())
+
+    def finish(self, command: Json) -> Json:
+        """Wait for a command, showing the log of each deploy that it leads to."""
+        shown = None
+        while True:
+            if command["deploy_id"] != shown:
+                shown = command["deploy_id"]
+                self.copy_log(shown, sys.stderr.buffer, follow=True)
+            elif command["status"] == "failed":
+                raise PreviewerError(command["error"])
+            elif command["status"] == "succeeded":
+                return command
+            else:
+                time.sleep(POLL_SECONDS)
+            command = self.get(f"/commands/{command['id']}")
+
+    def copy_log(self, deploy_id: str, output: Any, *, follow: bool) -> None:
+        offset = 0
+        while True:
+            last = not follow or self.get(f"/deploys/{deploy_id}")["status"] != "running"
+            path = f"/deploys/{deploy_id}/log"
+            while data := self.send("GET", path, params={"offset": offset}).content:
+                offset += len(data)
+                output.write(data)
+                output.flush()
+            if last:
+                return
+            time.sleep(2 * POLL_SECONDS)
+
+
+def refusal(status: int, body: bytes) -> PreviewerError:
+    try:
+        return error_from_json(status, httpx.Response(status, content=body).json())
+    except (ValueError, KeyError, TypeError):
+        return Unavailable(
+            f"Something other than previewer answered, with status {status}.",
+            "Check PREVIEWER_URL, and any proxy in front of the server.",
+        )

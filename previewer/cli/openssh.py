@@ -1,0 +1,108 @@
+"""Getting into a machine: the system's OpenSSH, with the API's tunnel as its ProxyCommand."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from previewer.cli.client import Client, preview_path, refusal
+from previewer.errors import Invalid, Unavailable
+from previewer.guest import GUEST_HELPER, plain
+
+CHUNK = 256 * 1024
+# The server holds a tunnel's opening for as long as a deploy may keep it waiting.
+OPEN_SECONDS = 660
+SUFFIX = ".previewer"
+
+
+def keys_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "previewer" / "ssh"
+
+
+def options() -> dict[str, str]:
+    """OpenSSH's settings for a host NAME.previewer. The tunnel fetches the keys as it opens."""
+    folder = str(keys_folder()).replace("%", "%%")
+    program = shlex.quote(sys.executable).replace("%", "%%")
+    return {
+        "ProxyCommand": f"{program} -m previewer ssh --stdio %h",
+        "IdentityFile": f'"{folder}/%h.key"',
+        "IdentitiesOnly": "yes",
+        "UserKnownHostsFile": f'"{folder}/%h.known"',
+        "StrictHostKeyChecking": "yes",
+        "HostKeyAlgorithms": "ssh-ed25519",
+        "KexAlgorithms": "curve25519-sha256",
+        "ForwardAgent": "no",
+        "LogLevel": "ERROR",
+    }
+
+
+def command_line(program: str, *arguments: str) -> list[str]:
+    if shutil.which(program) is None:
+        raise Invalid(f"This needs OpenSSH's `{program}`.", "Install the package openssh-client.")
+    settings = [f"-o{name}={value}" for name, value in options().items()]
+    return [program, "-F", os.devnull, *settings, *arguments]
+
+
+def host(client: Client, reference: str, user: str) -> str:
+    return f"{user}@{client.preview(reference)['name']}{SUFFIX}"
+
+
+def print_process_logs(client: Client, reference: str, *, follow: bool) -> None:
+    remote = f"{GUEST_HELPER} logs {'--follow' if follow else ''}"
+    line = command_line("ssh", "-n", host(client, reference, "root"), remote)
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+    ) as ssh:
+        try:
+            while ssh.stdout and (text := ssh.stdout.readline(CHUNK)):
+                print(plain(text), end="", flush=True)
+        finally:
+            ssh.terminate()
+
+
+def tunnel(client: Client, reference: str) -> None:
+    """Join standard input and output to the machine's SSH port."""
+    path = f"{preview_path(reference.removesuffix(SUFFIX))}/ssh"
+    _save_keys(client.get(f"{path}/keys"))
+    try:
+        with connect(
+            f"ws{client.api.removeprefix('http')}{path}",
+            additional_headers=client.headers,
+            compression=None,
+            open_timeout=OPEN_SECONDS,
+            ping_interval=None,
+        ) as socket:
+            threading.Thread(target=_send_input, args=[socket], daemon=True).start()
+            with suppress(ConnectionClosed, BrokenPipeError):
+                while True:
+                    sys.stdout.buffer.write(socket.recv(decode=False))
+                    sys.stdout.buffer.flush()
+    except InvalidStatus as error:
+        raise refusal(error.response.status_code, bytes(error.response.body)) from error
+    except (WebSocketException, OSError) as error:
+        raise Unavailable(f"The tunnel failed: {error}.", "Try again.") from error
+
+
+def _send_input(socket: ClientConnection) -> None:
+    with suppress(ConnectionClosed, OSError):
+        while data := os.read(0, CHUNK):
+            socket.send(data)
+    socket.close()
+
+
+def _save_keys(keys: dict[str, str]) -> None:
+    folder, name = keys_folder(), f"{Path(keys['name']).name}{SUFFIX}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for suffix, text in (("key", keys["private_key"]), ("known", f"{name} {keys['host_key']}\n")):
+        # Another ssh may be reading it, so it is replaced in one step.
+        partial = folder / f".{os.getpid()}"
+        partial.touch(mode=0o600)
+        partial.write_text(text)
+        partial.replace(folder / f"{name}.{suffix}")

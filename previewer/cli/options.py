@@ -1,0 +1,33 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from previewer.errors import Invalid
+
+if TYPE_CHECKING:
+    from previewer.cli.client import Client
+
+P = Annotated[str, typer.Argument(metavar="P", help="A preview's name, or owner/repo#12.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The server's configuration.")
+]
+
+
+def connect() -> "Client":
+    from previewer.cli.client import Client
+
+    return Client.from_environment()
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Invalid(f"{question} There is no terminal to ask on.", "Pass --yes.")
+    typer.confirm(question, abort=True, err=True)

@@ -1,0 +1,57 @@
+"""How previews look in a terminal."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns that are never wrapped or cut, so URLs stay whole and `awk` works."""
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def short(sha: str | None) -> str | None:
+    return sha[:7] if sha else None
+
+
+def source(preview: dict[str, Any]) -> str:
+    if preview["repository"]:
+        return f"{preview['repository']}#{preview['pull_request']}"
+    return str(preview["source"])
+
+
+def print_preview(preview: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(preview)
+    others = list(preview["urls"].items())[1:]
+    deploy = preview["deploy"]
+    rows = [
+        ("Name", preview["name"]),
+        ("URL", preview["url"]),
+        *((f"URL of {process}", url) for process, url in others),
+        ("State", preview["state"]),
+        ("Serving", short(preview["sha"])),
+        ("Source", source(preview)),
+        ("Runtime", preview["runtime"]),
+        ("Last deploy", deploy and f"{short(deploy['sha'])} {deploy['status']}"),
+        *((f"  {step['name']}", _outcome(step)) for step in (deploy["steps"] if deploy else ())),
+        ("Notice", preview["notice"]),
+        ("Error", preview["error"]),
+    ]
+    return print_table(row for row in rows if row[1])
+
+
+def _outcome(step: dict[str, Any]) -> str:
+    took = f"{step['seconds']:.1f} s"
+    return str(
+        {"passed": took, "failed": f"failed after {took}"}.get(step["status"], step["status"])
+    )

@@ -1,0 +1,74 @@
+"""Commands that show and change previews."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from previewer.cli.options import AsJson, P, Yes, confirm, connect
+from previewer.cli.output import print_json, print_preview, print_table, short, source
+
+app = typer.Typer()
+
+
+@app.command()
+def ls(as_json: AsJson = False) -> None:
+    """List the previews."""
+    previews = connect().get("/previews")
+    if as_json:
+        print_json(previews)
+    elif not previews:
+        typer.echo("There are no previews. Open a pull request, or run `previewer up`.", err=True)
+    else:
+        rows = [
+            (p["name"], p["state"], short(p["sha"]), source(p), p["runtime"], p["url"])
+            for p in previews
+        ]
+        print_table([("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL"), *rows])
+
+
+@app.command()
+def show(preview: P, as_json: AsJson = False) -> None:
+    """Show one preview."""
+    print_preview(connect().preview(preview), as_json)
+
+
+@app.command()
+def logs(
+    preview: P,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
+) -> None:
+    """Print the last deploy's log, then what the processes have printed."""
+    from previewer.cli.openssh import print_process_logs
+
+    client, printed = connect(), None
+    while True:
+        deploy = client.preview(preview)["deploy"]
+        if deploy and deploy["id"] != printed:
+            printed = deploy["id"]
+            client.copy_log(printed, sys.stdout.buffer, follow=follow)
+        if client.preview(preview)["state"] == "running":
+            print_process_logs(client, preview, follow=follow)
+        if not follow:
+            return
+        time.sleep(1)
+
+
+@app.command()
+def redeploy(preview: P, as_json: AsJson = False) -> None:
+    """Deploy the newest commit again, running every step but `seed`. Data is kept."""
+    client = connect()
+    print_preview(client.preview(client.command(preview, "redeploy")["preview"]), as_json)
+
+
+@app.command()
+def rm(preview: P, yes: Yes = False) -> None:
+    """Remove a preview, with its machine and data."""
+    from previewer.cli.client import preview_path
+
+    client = connect()
+    name = client.preview(preview)["name"]
+    confirm(f"Remove {name} and all its data?", yes)
+    client.send("DELETE", preview_path(name))
+    typer.echo(f"Removed {name}.", err=True)

@@ -1,0 +1,71 @@
+"""Commands for trying previewer out."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from previewer.cli.options import AsJson, connect
+from previewer.cli.output import print_json, print_preview
+from previewer.errors import Invalid
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    once: Annotated[
+        bool, typer.Option("--once", help="Play it all without prompts, check it, and exit.")
+    ] = False,
+) -> None:
+    """See a pull request get a microVM, with a local stand-in for GitHub. Needs root."""
+    from previewer.demo.tour import run
+
+    run(once=once)
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="The file, or its folder.")] = Path("previewer.toml"),
+    as_json: AsJson = False,
+) -> None:
+    """Check a previewer.toml."""
+    from previewer.config.project import FILE_NAME, MAX_BYTES, parse_project
+
+    path = file / FILE_NAME if file.is_dir() else file
+    try:
+        with path.open("rb") as stream:
+            project = parse_project(stream.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise Invalid(
+            f"{path} cannot be read: {error.strerror}.", "docs/configuration.md has an example."
+        ) from error
+    if as_json:
+        print_json(project.model_dump(mode="json"))
+    else:
+        typer.echo(f"{path} is valid.")
+        typer.echo(f"Steps: {', '.join(project.steps) or 'none'}")
+        typer.echo(f"Processes: {', '.join(project.processes)}")
+
+
+@app.command()
+def up(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A git checkout.")] = Path(),
+    name: Annotated[str | None, typer.Option(help="Defaults to the folder's name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Preview a checkout's HEAD, without GitHub. Again with the same name, it redeploys."""
+    from previewer.cli.checkout import Checkout
+    from previewer.names import check_name
+
+    checkout, client = Checkout(folder), connect()
+    name = check_name(checkout.default_name if name is None else name)
+    if checkout.dirty:
+        typer.echo(f"Previewing {checkout.sha[:7]}; uncommitted changes are left out.", err=True)
+    with tempfile.TemporaryFile() as pack:
+        checkout.pack(pack)
+        query = {"name": name, "sha": checkout.sha, "project": checkout.project}
+        command = client.send("POST", "/uploads", params=query, content=pack).json()
+    client.finish(command)
+    print_preview(client.preview(name), as_json)

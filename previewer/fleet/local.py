@@ -1,0 +1,46 @@
+"""The node that `serve` starts for itself when it is given none."""
+
+import logging
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+log = logging.getLogger(__name__)
+
+RESTART_SECONDS = 1.0
+STOP_SECONDS = 30
+
+
+@contextmanager
+def local_node(command: Sequence[str]) -> Iterator[None]:
+    """Keep the node's process alive, and no longer than the server's. Machines outlive both."""
+    stopping = threading.Event()
+    supervisor = threading.Thread(target=_supervise, args=(command, stopping), name="local-node")
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        supervisor.join()
+
+
+def _supervise(command: Sequence[str], stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        # In its own session, so that Ctrl-C lets the server finish with it first.
+        node = subprocess.Popen(
+            ["setpriv", "--pdeathsig", "TERM", "--", *command],
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        while node.poll() is None and not stopping.wait(0.2):
+            pass
+        if node.returncode is None:
+            node.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                node.wait(STOP_SECONDS)
+            node.kill()
+            node.wait()
+        else:
+            log.error("the node ended and will be started again", extra={"status": node.returncode})
+            stopping.wait(RESTART_SECONDS)

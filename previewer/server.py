@@ -1,0 +1,68 @@
+"""The server process: its parts, wired together and run until a signal comes."""
+
+import asyncio
+import fcntl
+import logging
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, Invalid
+from previewer.fleet.client import NodeClient
+from previewer.fleet.local import local_node
+from previewer.gateway.listener import listen
+from previewer.gateway.proxy import Gateway
+from previewer.lifecycle.controllers import Controllers
+from previewer.store import Store
+from previewer.web.app import create_app
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings, node_command: Sequence[str] | None) -> None:
+    """`node_command` starts the local node, where the settings name no other."""
+    with ExitStack() as stack:
+        stack.enter_context(_only_server(settings.state_dir))
+        store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
+        node = stack.enter_context(closing(NodeClient(settings.node_socket)))
+        asyncio.run(_serve(Controllers(settings, store, node), node_command, stack))
+
+
+async def _serve(
+    controllers: Controllers, node_command: Sequence[str] | None, stack: ExitStack
+) -> None:
+    context = controllers.context
+    settings = context.settings
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    gateway = Gateway(settings, context.store, context.traffic, context.node.dial_async)
+    # The port comes first: if it is taken, nothing else should have begun.
+    async with listen(settings, create_app(controllers), gateway):
+        if node_command:
+            stack.enter_context(local_node(node_command))
+        stack.enter_context(controllers.running())
+        log.info("serving", extra={"url": settings.url, "token": str(settings.admin_token_file)})
+        await stop.wait()
+
+
+@contextmanager
+def _only_server(state_dir: Path) -> Iterator[None]:
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (state_dir / "server.lock").open("w")
+    except OSError as error:
+        raise Invalid(
+            f"The state folder {state_dir} cannot be written: {error.strerror}.",
+            "Run as a user who may write there, or set state_dir.",
+        ) from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(
+                f"Another server is using {state_dir}.", "Stop it, or set another state_dir."
+            ) from None
+        yield

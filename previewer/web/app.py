@@ -1,0 +1,48 @@
+"""Everything that the server answers under its own host name."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from previewer.errors import NotFound, PreviewerError
+from previewer.lifecycle.controllers import Controllers
+from previewer.web import api, shell
+from previewer.web.auth import admin_token, require_token
+from previewer.web.webhook import Webhook
+
+
+def create_app(controllers: Controllers) -> web.Application:
+    context = controllers.context
+    settings = context.settings
+
+    v1 = web.Application(middlewares=[require_token(admin_token(settings.admin_token_file))])
+    v1[api.CONTEXT] = context
+    v1.add_routes([*api.routes, *shell.routes])
+
+    app = web.Application(middlewares=[_errors_as_json])
+    app.add_subapp("/api/v1", v1)
+    app.router.add_get("/healthz", _healthz)
+    if settings.github:
+        webhook = Webhook(settings.github, context.store, controllers.attend)
+        app.router.add_post("/webhook", webhook.handle)
+    else:
+        app.router.add_post("/webhook", _no_github)
+    return app
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except PreviewerError as error:
+        return web.json_response(error.to_json(), status=error.status)
+    except web.HTTPClientError as error:
+        refusal = PreviewerError(f"{request.method} {request.path[:200]}: {error.reason}.")
+        return web.json_response(refusal.to_json(), status=error.status)
+
+
+async def _healthz(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _no_github(_: web.Request) -> web.Response:
+    raise NotFound("This server is not connected to GitHub.", "Add [github] to its configuration.")

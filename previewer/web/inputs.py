@@ -1,0 +1,64 @@
+"""Reading what a request carries, with a limit on its size and on the wait for it."""
+
+import asyncio
+from typing import IO, TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from previewer.errors import Invalid, TooLarge
+
+MAX_JSON = 256 * 1024
+SILENCE_SECONDS = 30
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+M = TypeVar("M", bound=Input)
+
+
+def query(request: web.Request, model: type[M]) -> M:
+    try:
+        return model.model_validate(dict(request.query))
+    except ValidationError as error:
+        raise _invalid(error) from None
+
+
+async def body(request: web.Request, model: type[M]) -> M:
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return model.model_validate_json(await request.clone(client_max_size=MAX_JSON).read())
+    except ValidationError as error:
+        raise _invalid(error) from None
+    except TimeoutError:
+        raise _stalled() from None
+
+
+async def save_body(request: web.Request, file: IO[bytes], limit: int) -> None:
+    too_large = TooLarge(
+        f"The upload is larger than {limit} bytes.",
+        "Remove large files, or ask the operator to raise limits.source.",
+    )
+    if (request.content_length or 0) > limit:
+        raise too_large
+    try:
+        while data := await asyncio.wait_for(request.content.readany(), SILENCE_SECONDS):
+            if file.tell() + len(data) > limit:
+                raise too_large
+            await asyncio.to_thread(file.write, data)
+    except TimeoutError:
+        raise _stalled() from None
+
+
+def _stalled() -> Invalid:
+    return Invalid(f"The request's body stalled for {SILENCE_SECONDS} seconds.", "Send it again.")
+
+
+def _invalid(error: ValidationError) -> Invalid:
+    faults = (
+        f"{'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}"
+        for fault in error.errors()[:5]
+    )
+    return Invalid(f"The request is not valid: {'; '.join(faults)}.", "See docs/api.md.")

@@ -1,0 +1,59 @@
+"""The way into a machine for people: its SSH port, carried over a WebSocket."""
+
+import asyncio
+from contextlib import AsyncExitStack, closing, suppress
+
+from aiohttp import WSMsgType, web
+
+from previewer.deploy.keys import public_key
+from previewer.guest import SSH_PORT
+from previewer.lifecycle.traffic import Cut
+from previewer.model import State
+from previewer.web.api import CONTEXT, preview_in
+
+ADMIT_SECONDS = 600
+HEARTBEAT_SECONDS = 30
+CHUNK = 256 * 1024
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/previews/{preview}/ssh/keys")
+async def get_keys(request: web.Request) -> web.Response:
+    """The keys open nothing by themselves: the tunnel below is the only way to the port."""
+    preview = preview_in(request)
+    keys = {
+        "name": preview.name,
+        "host_key": public_key(preview.keys.host_key),
+        "private_key": preview.keys.client_key,
+    }
+    return web.json_response(keys, headers={"Cache-Control": "no-store"})
+
+
+@routes.get("/previews/{preview}/ssh")
+async def tunnel(request: web.Request) -> web.WebSocketResponse:
+    context, preview = request.app[CONTEXT], preview_in(request)
+    socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
+    with suppress(Cut, ConnectionError):
+        async with AsyncExitStack() as stack:
+            # A failed preview serves nobody, but its machine is kept for finding out why.
+            if preview.state is not State.FAILED:
+                admission = context.traffic.admit(preview.id, timeout=ADMIT_SECONDS)
+                (await stack.enter_async_context(admission)).mark_endless()
+            stream = await context.node.dial_async(preview.id, SSH_PORT)
+            reader, writer = await asyncio.open_connection(sock=stream)
+            stack.enter_context(closing(writer))
+            await socket.prepare(request)
+            stack.callback(asyncio.create_task(_from_guest(reader, socket)).cancel)
+            async for message in socket:
+                if message.type is WSMsgType.BINARY:
+                    writer.write(message.data)
+                    await writer.drain()
+    return socket
+
+
+async def _from_guest(reader: asyncio.StreamReader, socket: web.WebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while data := await reader.read(CHUNK):
+            await socket.send_bytes(data)
+    await socket.close()
