@@ -1,0 +1,130 @@
+"""A throwaway installation: the real server and node on a folder, configured like any other."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+
+from previewer.config.mirrors import private_mirror_ranges
+from previewer.demo.github import StandIn
+from previewer.errors import PreviewerError
+
+T = TypeVar("T")
+
+PREVIEWER = (sys.executable, "-m", "previewer")
+STOP_SECONDS = 60
+
+
+class Installation:
+    """Runs while its `with` block does, and leaves no process, mount or machine behind."""
+
+    def __init__(
+        self, folder: Path, github: StandIn, settings: Mapping[str, object] | None = None
+    ) -> None:
+        self.port = _free_port()
+        self.url = f"http://localhost:{self.port}"
+        self.state_dir = folder / "state"
+        self.config = folder / "config.toml"
+        self.log = folder / "server.log"
+        self._http = httpx.Client(timeout=120, trust_env=False, verify=False)
+        values = {
+            "state_dir": str(self.state_dir),
+            "listen": f"127.0.0.1:{self.port}",
+            "github.api_url": github.api_url,
+            "github.token": github.token,
+            "github.webhook_secret": github.webhook_secret,
+            "github.repositories": ["acme/*"],
+            "egress.allow_private": private_mirror_ranges(),
+            **(settings or {}),
+        }
+        # For strings, numbers and lists of them, JSON is TOML.
+        lines = (f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+        self.config.write_text("".join(lines))
+        github.webhook_url = f"http://127.0.0.1:{self.port}/webhook"
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._http.close()
+        with self.log.open("ab") as log:
+            purge = [*PREVIEWER, "node", "--purge", "--config", str(self.config)]
+            subprocess.run(purge, stderr=log, check=True, start_new_session=True)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What the command line needs to find this server."""
+        token = (self.state_dir / "admin-token").read_text().strip()
+        return {"PREVIEWER_URL": self.url, "PREVIEWER_TOKEN": token}
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                # If we are killed, the server at least goes with us.
+                ["setpriv", "--pdeathsig", "TERM", *PREVIEWER, "serve", "--config", self.config],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.wait_for("the server to start", self._answers, seconds=60)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(STOP_SECONDS)
+        self.process.kill()
+        self.process.wait()
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        data: Mapping[str, str] | None = None,
+    ) -> httpx.Response:
+        """Browsers resolve *.localhost by themselves, but not every system's resolver does."""
+        host = urlsplit(url).netloc
+        local = httpx.URL(url).copy_with(host="127.0.0.1")
+        return self._http.request(
+            method, local, headers={"Host": host, **(headers or {})}, data=data
+        )
+
+    def api(self, path: str) -> httpx.Response:
+        authorization = {"Authorization": f"Bearer {self.environment['PREVIEWER_TOKEN']}"}
+        return self.request("GET", f"{self.url}/api/v1{path}", authorization)
+
+    def wait_for(self, what: str, look: Callable[[], T | None], seconds: float = 900) -> T:
+        deadline = time.monotonic() + seconds
+        while not (found := look()):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise PreviewerError(
+                    f"Gave up waiting for {what}.",
+                    f"The server's log ends:\n{self.log.read_text(errors='replace')[-4000:]}",
+                )
+            time.sleep(0.1)
+        return found
+
+    def _answers(self) -> bool:
+        with suppress(httpx.TransportError):
+            return self.request("GET", f"{self.url}/healthz").is_success
+        return False
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])

@@ -1,0 +1,71 @@
+"""What a developer does in the demo, each with a wait for previewer's answer on GitHub."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from previewer.demo.github import StandIn
+from previewer.demo.installation import Installation
+
+SAMPLE = Path(__file__).with_name("sample")
+REPOSITORY = "acme/guestbook"
+BAD_MIGRATION = "DELETE FROM entries;\nALTER TABLE entries DROP COLUMN no_such_column;\n"
+
+
+class Story:
+    def __init__(self, github: StandIn, server: Installation, say: Callable[[str], None]) -> None:
+        self._server = server
+        self._say = say
+        self._repo = github.create_repository(REPOSITORY, SAMPLE)
+        self._edition = 1
+        self.url = ""
+
+    @property
+    def title(self) -> str:
+        return f"Guest book, edition {self._edition}"
+
+    def open(self) -> None:
+        self._repo.push("new-title", {"title.txt": self.title})
+        self.pull = self._repo.open_pull_request("new-title")
+        self._await_deploy()
+
+    def push(self) -> None:
+        self._edition += 1
+        self.pull.push({"title.txt": self.title, "migrations/002_tidy.sql": None})
+        self._await_deploy()
+
+    def push_bad_migration(self) -> None:
+        self.pull.push({"migrations/002_tidy.sql": BAD_MIGRATION})
+        self._await_deploy()
+
+    def close(self) -> None:
+        before = self.pull.comment
+        self.pull.close()
+        self._server.wait_for(
+            "the preview to go",
+            lambda: not self._server.api("/previews").json() and self.pull.comment != before,
+        )
+
+    def reopen(self) -> None:
+        self.pull.reopen()
+        self._await_deploy()
+
+    def _await_deploy(self) -> None:
+        seen = set()
+
+        def finished() -> dict[str, Any] | None:
+            for preview in self._server.api("/previews").json():
+                if (deploy := preview["deploy"]) and deploy["sha"] == self.pull.head_sha:
+                    for step in deploy["steps"]:
+                        if step["name"] not in seen and step["status"] != "skipped":
+                            seen.add(step["name"])
+                            self._say(step["name"])
+                    return dict(preview) if deploy["status"] in ("succeeded", "failed") else None
+            return None
+
+        def reported() -> bool:
+            last = self._repo.statuses[-1] if self._repo.statuses else {}
+            return last.get("sha") == self.pull.head_sha and last["state"] != "pending"
+
+        self.url = self._server.wait_for("the deploy", finished)["url"]
+        self._server.wait_for("the report", reported)

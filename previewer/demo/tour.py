@@ -1,0 +1,119 @@
+"""`previewer demo`: the story told in a terminal, to a person or with checks."""
+
+import os
+import signal
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.panel import Panel
+from rich.prompt import Prompt
+
+from previewer.demo.github import StandIn
+from previewer.demo.installation import Installation
+from previewer.demo.story import REPOSITORY, Story
+from previewer.errors import Invalid, PreviewerError
+
+ENTRY = "Signed during the demo"
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+console = Console(highlight=False)
+
+
+def run(*, once: bool) -> None:
+    if os.geteuid() != 0:
+        raise Invalid(
+            "The demo needs root, for its microVMs' namespaces, mounts and cgroups.",
+            "Run it with sudo.",
+        )
+    for number in ENDING_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        # Not /tmp, which may be held in memory.
+        scratch = tempfile.TemporaryDirectory(prefix="previewer-demo-", dir="/var/tmp")
+        folder = Path(stack.enter_context(scratch))
+        github = stack.enter_context(StandIn(folder / "github"))
+        _heading("Starting the server, a node and a stand-in for GitHub")
+        server = stack.enter_context(Installation(folder, github))
+        stack.callback(_begin_clean_up)
+        story = Story(github, server, lambda step: console.print(f"  {step}", style="dim"))
+        _heading(f"Opening {REPOSITORY}#1. The first machine has to boot, so it takes longest")
+        story.open()
+        _show_comment(story)
+        if once:
+            _play(story, server)
+        else:
+            with suppress(EOFError, KeyboardInterrupt):
+                _converse(story, server)
+    console.print("Nothing is left running.")
+
+
+def _converse(story: Story, server: Installation) -> None:
+    console.print("To use the command line from another terminal:", style="dim")
+    variables = " ".join(f"{name}={value}" for name, value in server.environment.items())
+    console.print(f"  export {variables}", style="dim", soft_wrap=True)
+    while True:
+        if story.pull.open:
+            console.print(f"\nOpen [bold]{story.url}[/] in a browser.")
+            actions = {"p": story.push, "b": story.push_bad_migration, "c": story.close}
+            menu = "(p)ush a change, push a (b)ad migration, (c)lose the pull request or (q)uit?"
+        else:
+            actions, menu = {"r": story.reopen}, "\n(r)eopen the pull request or (q)uit?"
+        choice = Prompt.ask(menu, choices=[*actions, "q"], show_choices=False, case_sensitive=False)
+        if choice == "q":
+            return
+        actions[choice]()
+        _show_comment(story)
+
+
+def _play(story: Story, server: Installation) -> None:
+    def page() -> str:
+        return server.request("GET", story.url).text
+
+    _check("the comment links to the preview", story.url in story.pull.comment)
+    _check("the preview shows the branch", story.title in page())
+    _check("it runs on its own kernel", "Linux " in page() and os.uname().release not in page())
+    server.request("POST", story.url, data={"message": ENTRY})
+    _check("an entry is saved in its database", ENTRY in page())
+
+    _heading("Pushing a change")
+    story.push()
+    _check("the new code serves the old data", story.title in page() and ENTRY in page())
+
+    _heading("Pushing a migration that deletes every entry and then fails")
+    serving = story.pull.head_sha[:7]
+    story.push_bad_migration()
+    _show_comment(story)
+    _check("the comment shows the failure", "no_such_column" in story.pull.comment)
+    _check("the previous commit serves every entry", serving in page() and ENTRY in page())
+
+    _heading("Closing the pull request")
+    story.close()
+    _show_comment(story)
+    _check("the URL says that it is gone", server.request("GET", story.url).status_code == 410)
+    _check("there was only ever one comment", len(story.pull.comments) == 1)
+
+
+def _check(claim: str, holds: bool) -> None:
+    if not holds:
+        raise PreviewerError(f"The demo could not confirm that {claim}.", "Run `previewer doctor`.")
+    console.print(f"  [green]ok[/] {claim}")
+
+
+def _heading(text: str) -> None:
+    console.print(f"\n{text}", style="bold")
+
+
+def _show_comment(story: Story) -> None:
+    title = f"The comment on {REPOSITORY}#{story.pull.number}"
+    console.print(Panel(Markdown(story.pull.comment, hyperlinks=False), title=title))
+
+
+def _begin_clean_up() -> None:
+    # A second Ctrl-C must not leave a machine behind.
+    for number in ENDING_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    with suppress(OSError):
+        _heading("Cleaning up")
