@@ -1,0 +1,121 @@
+"""Webhook deliveries: their signature, and what each one asks previewer to look at."""
+
+import hmac
+from dataclasses import dataclass
+from typing import TypeVar
+from urllib.parse import parse_qs
+
+from pydantic import BaseModel, Field, ValidationError
+
+from previewer.errors import Invalid, Unauthorized
+from previewer.github.shapes import Identified, Repo
+from previewer.model import Repository
+
+P = TypeVar("P", bound=BaseModel)
+
+JSON = "application/json"
+FORM = "application/x-www-form-urlencoded"
+SECRET_HINT = "Give the webhook the same secret as github.webhook_secret."
+_PULL_REQUEST_ACTIONS = {
+    "opened",
+    "reopened",
+    "synchronize",
+    "closed",
+    "labeled",
+    "unlabeled",
+    "ready_for_review",
+    "converted_to_draft",
+    "edited",
+}
+
+
+@dataclass(frozen=True)
+class RepositoryEvent:
+    repository: Repository
+    # The pull request, unless it concerns them all.
+    number: int | None
+
+
+@dataclass(frozen=True)
+class InstallationEvent:
+    """The App gained or lost repositories. GitHub says too little of them to store new ones."""
+
+    installation_id: int
+    repository_ids: tuple[str, ...]
+
+
+Event = RepositoryEvent | InstallationEvent
+
+
+class _Action(BaseModel):
+    action: str
+
+
+class _Payload(BaseModel):
+    repository: Repo | None = None
+    installation: Identified | None = None
+
+
+class _PullRequest(_Payload):
+    repository: Repo
+    number: int = Field(ge=1, lt=2**31)
+
+
+class _Push(_Payload):
+    repository: Repo
+    ref: str
+
+
+class _Installation(BaseModel):
+    installation: Identified
+    repositories: list[Identified] = []
+    repositories_added: list[Identified] = []
+    repositories_removed: list[Identified] = []
+
+
+def check_signature(secret: str, body: bytes, signature: str) -> None:
+    expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+    if not (signature.isascii() and hmac.compare_digest(expected, signature)):
+        raise Unauthorized("The webhook's signature is wrong.", SECRET_HINT)
+
+
+def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
+    """None for an event that cannot affect a preview."""
+    if content_type == FORM:
+        body = parse_qs(body.decode(errors="replace")).get("payload", [""])[0].encode()
+    elif content_type != JSON:
+        raise Invalid("The webhook's content type is not supported.", f"Use {JSON} or {FORM}.")
+    match name:
+        case "pull_request" if _read(_Action, body).action in _PULL_REQUEST_ACTIONS:
+            pull = _read(_PullRequest, body)
+            return _about(pull, pull.number)
+        case "push":
+            push = _read(_Push, body)
+            on_default_branch = push.ref == f"refs/heads/{push.repository.default_branch}"
+            return _about(push) if on_default_branch else None
+        case "repository" | "ping":
+            return _about(_read(_Payload, body))
+        case "installation" | "installation_repositories":
+            change = _read(_Installation, body)
+            named = change.repositories + change.repositories_added + change.repositories_removed
+            return InstallationEvent(change.installation.id, tuple(str(each.id) for each in named))
+    return None
+
+
+def _about(payload: _Payload, number: int | None = None) -> RepositoryEvent | None:
+    if payload.repository is None:
+        return None
+    installation_id = payload.installation.id if payload.installation else None
+    return RepositoryEvent(payload.repository.record(installation_id), number)
+
+
+def _read(shape: type[P], body: bytes) -> P:
+    try:
+        return shape.model_validate_json(body)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "payload"
+        raise Invalid(
+            f"The webhook is malformed ({where}: {fault['msg']}).",
+            "Check that nothing between GitHub and previewer rewrites it.",
+        ) from None
