@@ -72,21 +72,26 @@ def pull_request_id(repository_id: str, number: int) -> str:
     return f"{repository_id}#{number}"
 
 
+class Posted(Value):
+    """A check or a deployment. It is recorded before it is sent, so GitHub may not have it."""
+
+    sha: str
+    # Sent with it, so that it can be found again if GitHub's answer is lost.
+    key: str = Field(default_factory=new_id)
+    id: int | None = None
+    # Of what GitHub shows. None while that is unknown.
+    digest: str | None = None
+    finished: bool = False
+
+
 class Report(Record):
     """What GitHub has been told about the pull request with the same id."""
 
     comment_id: int | None = None
     comment_digest: str | None = None
-    # The commit and outcome that the check run or commit status shows.
-    check_sha: str | None = None
-    check_id: int | None = None
-    check_digest: str | None = None
-    # The deployment that is current, and the state last given to it.
-    deployment_sha: str | None = None
-    deployment_id: int | None = None
-    deployment_state: str | None = None
-    # The deployment that is serving, to be marked inactive when another takes over.
-    live_deployment_id: int | None = None
+    check_run: Posted | None = None
+    # Those not yet marked inactive.
+    deployments: tuple[Posted, ...] = ()
     # Set before each change, and cleared when GitHub has caught up.
     stale: bool = True
 

@@ -32,6 +32,7 @@ class LivePullRequest:
     number: int
     open: bool
     head_sha: str
+    base_branch: str
     fork: bool
     draft: bool
     labels: frozenset[str]
@@ -67,7 +68,7 @@ class GitHub:
             try:
                 repo, _ = self._send(request, self._credentials.token(name, None), shapes.Repo)
             except NotFound:
-                log.warning("A configured repository was not found", extra={"repository": name})
+                log.warning("a configured repository was not found", extra={"repository": name})
             else:
                 found.append(repo.record(self._credentials.installation(name)))
         return found
@@ -136,6 +137,7 @@ class GitHub:
             number=pull.number,
             open=pull.state == "open",
             head_sha=pull.head.sha,
+            base_branch=pull.base.ref,
             fork=pull.head.repo is None or pull.head.repo.id != base.id,
             draft=pull.draft,
             labels=frozenset(label.name for label in pull.labels),

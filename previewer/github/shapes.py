@@ -47,6 +47,7 @@ class Head(BaseModel):
 
 
 class Base(BaseModel):
+    ref: str
     repo: Repo
 
 
@@ -83,4 +84,4 @@ class CheckRuns(BaseModel):
 
 
 class Deployment(Identified):
-    creator: User | None = None
+    payload: object = None

@@ -37,13 +37,8 @@ CREATE TABLE reports (
     created_at TEXT NOT NULL,
     comment_id INTEGER,
     comment_digest TEXT,
-    check_sha TEXT,
-    check_id INTEGER,
-    check_digest TEXT,
-    deployment_sha TEXT,
-    deployment_id INTEGER,
-    deployment_state TEXT,
-    live_deployment_id INTEGER,
+    check_run JSON TEXT,
+    deployments JSON TEXT NOT NULL,
     stale INTEGER NOT NULL
 );
 

@@ -1,0 +1,100 @@
+"""The wording of a pull request's comment and check. Pure."""
+
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from previewer.config.settings import Settings
+from previewer.github import markdown
+from previewer.github.posts import Check
+from previewer.guest import plain
+from previewer.lifecycle.standing import Standing
+from previewer.names import process_label
+
+MARKER = "<!-- previewer -->"
+# With the templates' own cuts, these keep a comment well under GitHub's 65,536 bytes.
+LOG_BYTES = 8000
+LOG_LINES = 60
+MAX_PATH = 2000
+
+
+def _clip(text: str, max_bytes: int) -> str:
+    data = plain(text).encode()
+    return data[:max_bytes].decode(errors="ignore") + ("…" if len(data) > max_bytes else "")
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+_templates = Environment(
+    loader=PackageLoader("previewer.templates", "comments"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.filters.update(
+    code=lambda text: markdown.code(_clip(text, 80)),
+    prose=lambda text: markdown.prose(_clip(text, 2000)),
+    block=lambda text, max_bytes=4000: markdown.block(_clip(text, max_bytes)),
+    short=lambda sha: f"`{sha[:7]}`",
+    duration=_duration,
+)
+
+
+def link(settings: Settings, standing: Standing) -> str | None:
+    """Where a reviewer should go. During a first deploy, that is the deploying page."""
+    preview, serving = standing.preview, standing.serving
+    if preview is None or not (serving or standing.phase == "deploying"):
+        return None
+    path = quote(serving.project.preview.open, safe="/?#&=%:+,") if serving else "/"
+    return settings.preview_url(preview.name) + (path if len(path) <= MAX_PATH else "/")
+
+
+def render_comment(settings: Settings, full_name: str, standing: Standing, log_tail: str) -> str:
+    body = _templates.get_template("comment.md.j2").render(
+        phase=standing.phase,
+        pull=standing.pull,
+        preview=standing.preview,
+        serving=standing.serving,
+        deploy=standing.finished_deploy,
+        reference=f"{full_name}#{standing.pull.number}",
+        url=link(settings, standing),
+        other_urls=_other_urls(settings, standing),
+        log="\n".join(plain(log_tail).splitlines()[-LOG_LINES:])[-LOG_BYTES:].strip("\n"),
+        log_bytes=LOG_BYTES,
+    )
+    return f"{MARKER}\n{body.strip()}"
+
+
+def check_of(standing: Standing, comment: str, url: str | None) -> Check | None:
+    """None where there is nothing to say of the head commit. Titles hold no one else's text."""
+    summary = comment.removeprefix(MARKER).strip()
+    match standing.phase:
+        case "deploying":
+            return Check(None, "Deploying the preview", url=url)
+        case "ready":
+            return Check("success", "The preview is ready", summary, url)
+        case "failed":
+            return Check("failure", "The preview failed. The comment says why", summary)
+        case "refused" if standing.pull.refusal_is_fault:
+            return Check("failure", "No preview. The comment says why", summary)
+        case "refused":
+            return Check("skipped", "Skipped: no preview. The comment says why", summary)
+    return None
+
+
+def _other_urls(settings: Settings, standing: Standing) -> list[tuple[str, str]]:
+    if standing.preview is None or standing.serving is None:
+        return []
+    name, project = standing.preview.name, standing.serving.project
+    return [
+        (
+            key,
+            settings.preview_url(process_label(name, project, key)) + quote(each.path or "/")[:200],
+        )
+        for key, each in project.processes.items()
+        if each.port and key != project.main_process
+    ]

@@ -1,0 +1,44 @@
+"""Where a pull request's preview stands, in the terms that its readers are told. Pure."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from previewer.model import Deploy, Preview, PullRequest, Release, State
+
+# Waiting counts as deploying, and asleep as ready. Each change of phase costs writes to GitHub.
+Phase = Literal["deploying", "ready", "failed", "refused", "removed", "absent"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    pull: PullRequest
+    # The pull request's last preview, even if it was removed, and that preview's last deploy.
+    preview: Preview | None = None
+    deploy: Deploy | None = None
+
+    @property
+    def phase(self) -> Phase:
+        """Of the head commit. An older one may be serving."""
+        preview, deploy = self.preview, self.deploy
+        if self.pull.refusal and (self.pull.open or preview is None):
+            return "refused"
+        if preview is None:
+            return "absent"
+        if preview.removed_at or not self.pull.open:
+            return "removed"
+        if preview.wanted_sha != preview.settled_sha or (deploy and deploy.status == "running"):
+            return "deploying"
+        return "failed" if preview.error or not self.serving else "ready"
+
+    @property
+    def serving(self) -> Release | None:
+        preview = self.preview
+        if preview is None or preview.removed_at or not self.pull.open:
+            return None
+        return None if preview.state is State.FAILED else preview.release
+
+    @property
+    def finished_deploy(self) -> Deploy | None:
+        """The deploy that explains the phase, if one does."""
+        status = {"ready": "succeeded", "failed": "failed"}.get(self.phase)
+        return self.deploy if self.deploy and self.deploy.status == status else None
