@@ -36,7 +36,7 @@ class StandIn:
         self.webhook_secret = secrets.token_hex(16)
         self.webhook_url: str | None = None
         self.user = {"login": "previewer", "type": "User"}
-        self.repos: dict[str, Repo] = {}
+        self.repos: list[Repo] = []
         self._folder = folder
         self._ids = itertools.count(1001)
         # Methods, and paths under /repos/OWNER/NAME.
@@ -70,7 +70,7 @@ class StandIn:
         files = files_in(files) if isinstance(files, Path) else files
         bare.commit("refs/heads/main", None, files, "Start")
         repo = self.repo_class(id, full_name, bare, self.url, self._announce)
-        self.repos[full_name.lower()] = repo
+        self.repos.append(repo)
         return repo
 
     def _announce(self, event: str, payload: Json) -> None:
@@ -92,7 +92,7 @@ class StandIn:
         try:
             without_proxy.open(request, timeout=WEBHOOK_SECONDS).close()
         except (OSError, HTTPException) as error:
-            log.info("A webhook was not delivered", extra={"event": event, "error": str(error)})
+            log.info("a webhook was not delivered", extra={"event": event, "error": str(error)})
 
     def _respond(self, request: Request) -> Response:
         if git := re.fullmatch(r"/([^/]+/[^/]+)\.git(/.+)", request.path):
@@ -102,11 +102,15 @@ class StandIn:
     def _accepts(self, token: str) -> bool:
         return token == self.token
 
+    def _find(self, full_name: str) -> Repo | None:
+        named = (repo for repo in self.repos if repo.full_name.lower() == full_name.lower())
+        return next(named, None)
+
     def _serve_git(self, request: Request, full_name: str, path: str) -> Response:
         basic = request.headers.get("Authorization", "").partition(" ")[2]
         if not self._accepts(base64.b64decode(basic).decode().partition(":")[2]):
             return Response(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
-        if not (repo := self.repos.get(full_name.lower())):
+        if not (repo := self._find(full_name)):
             return NOT_FOUND
         cgi = {
             "REQUEST_METHOD": request.method,
@@ -125,7 +129,7 @@ class StandIn:
         if request.path == "/user":
             return Response(200, self.user)
         under = re.fullmatch(r"/repos/([^/]+/[^/]+)(.*)", request.path)
-        if under and (repo := self.repos.get(under[1].lower())):
+        if under and (repo := self._find(under[1])):
             for route, handler in self._routes.items():
                 if match := re.fullmatch(route, f"{request.method} {under[2]}"):
                     return handler(request, repo, *match.groups())
@@ -164,7 +168,7 @@ class StandIn:
 
     def _create_deployment(self, request: Request, repo: Repo) -> Response:
         sha = request.json["ref"]
-        return self._create(repo.deployments, request, sha=sha, creator=self.user, statuses=[])
+        return self._create(repo.deployments, request, sha=sha, statuses=[])
 
     def _create_deployment_status(self, request: Request, repo: Repo, id: str) -> Response:
         for deployment in repo.deployments:

@@ -1,0 +1,41 @@
+import pytest
+
+from previewer.github.client import GitHub
+from previewer.github.shapes import Repo
+from previewer.store import Store
+from tests.support.github import FullGitHub
+
+
+@pytest.fixture(params=["token", "app-on-enterprise"])
+def github(request, tmp_path):
+    app = request.param != "token"
+    with FullGitHub(tmp_path / "github", app=app, enterprise=app) as github:
+        yield github
+
+
+@pytest.fixture
+def repo(github):
+    return github.create_repository("acme/shop", {"README": "A shop\n" * 20})
+
+
+@pytest.fixture
+def pull(repo):
+    repo.push("feature", {"app.py": "1"})
+    return repo.open_pull_request("feature")
+
+
+@pytest.fixture
+def repository(repo):
+    return Repo(**repo.json()).record(None)
+
+
+@pytest.fixture
+def client(github):
+    return GitHub(github.settings("acme/shop", "acme/missing", "other/*"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "previewer.db")
+    yield store
+    store.close()
