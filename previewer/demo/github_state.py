@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from previewer.demo.github_git import BareRepository, Files
+from previewer.model import now
 
 Json = dict[str, Any]
 
@@ -63,6 +65,7 @@ class Pull:
     branch: str
     head_sha: str = ""
     open: bool = True
+    updated_at: datetime = field(default_factory=now)
     # As the REST API gives them: `id`, `body` and `user`.
     comments: list[Json] = field(default_factory=list, repr=False)
 
@@ -96,6 +99,7 @@ class Pull:
         return {
             "number": self.number,
             "state": "open" if self.open else "closed",
+            "updated_at": self.updated_at.isoformat(),
             "draft": False,
             "labels": [],
             "user": {"login": "octocat", "type": "User"},

@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 import httpx
 
 from previewer.config.mirrors import private_mirror_ranges
-from previewer.demo.github import StandIn
 from previewer.errors import PreviewerError
 
 T = TypeVar("T")
@@ -26,9 +25,8 @@ STOP_SECONDS = 60
 class Installation:
     """Runs while its `with` block does, and leaves no process, mount or machine behind."""
 
-    def __init__(
-        self, folder: Path, github: StandIn, settings: Mapping[str, object] | None = None
-    ) -> None:
+    def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
+        """`settings` has dotted keys."""
         self.port = _free_port()
         self.url = f"http://localhost:{self.port}"
         self.state_dir = folder / "state"
@@ -38,17 +36,13 @@ class Installation:
         values = {
             "state_dir": str(self.state_dir),
             "listen": f"127.0.0.1:{self.port}",
-            "github.api_url": github.api_url,
-            "github.token": github.token,
-            "github.webhook_secret": github.webhook_secret,
-            "github.repositories": ["acme/*"],
             "egress.allow_private": private_mirror_ranges(),
-            **(settings or {}),
+            **settings,
         }
         # For strings, numbers and lists of them, JSON is TOML.
         lines = (f"{key} = {json.dumps(value)}\n" for key, value in values.items())
         self.config.write_text("".join(lines))
-        github.webhook_url = f"http://127.0.0.1:{self.port}/webhook"
+        self.webhook_url = f"http://127.0.0.1:{self.port}/webhook"
 
     def __enter__(self) -> Self:
         try:

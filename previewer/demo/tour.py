@@ -36,7 +36,14 @@ def run(*, once: bool) -> None:
         folder = Path(stack.enter_context(scratch))
         github = stack.enter_context(StandIn(folder / "github"))
         _heading("Starting the server, a node and a stand-in for GitHub")
-        server = stack.enter_context(Installation(folder, github))
+        settings = {
+            "github.api_url": github.api_url,
+            "github.token": github.token,
+            "github.webhook_secret": github.webhook_secret,
+            "github.repositories": [REPOSITORY],
+        }
+        server = stack.enter_context(Installation(folder, settings))
+        github.webhook_url = server.webhook_url
         stack.callback(_begin_clean_up)
         story = Story(github, server, lambda step: console.print(f"  {step}", style="dim"))
         _heading(f"Opening {REPOSITORY}#1. The first machine has to boot, so it takes longest")

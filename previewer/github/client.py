@@ -6,6 +6,7 @@ Unauthorized when the credentials are wrong or lack a permission, which the erro
 
 import logging
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TypeVar
 
 from previewer.config.settings import GitHubSettings
@@ -38,6 +39,7 @@ class LivePullRequest:
     labels: frozenset[str]
     author: str
     bot: bool
+    updated_at: datetime
 
 
 class GitHub:
@@ -142,5 +144,6 @@ class GitHub:
             draft=pull.draft,
             labels=frozenset(label.name for label in pull.labels),
             author=pull.user.login if pull.user else "ghost",
+            updated_at=pull.updated_at,
             bot=pull.user is not None and pull.user.type == "Bot",
         )

@@ -62,6 +62,7 @@ class Pull(BaseModel):
     base: Base
     draft: bool = False
     labels: list[Label]
+    updated_at: datetime
     user: User | None = None
 
 
