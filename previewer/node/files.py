@@ -50,3 +50,9 @@ def exchange(one: Path, other: Path) -> None:
     """Swap two folders in one step."""
     if _libc.renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(other))
+
+
+def reflink_folder(source: Path, target: Path) -> None:
+    target.mkdir()
+    for path in source.iterdir():
+        reflink(path, target / path.name)

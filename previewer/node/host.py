@@ -3,6 +3,9 @@
 import os
 import platform
 import shutil
+import socket
+import struct
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from previewer.errors import PreviewerError
@@ -74,3 +77,13 @@ def memory() -> tuple[int, int]:
 def _fields(text: str) -> dict[str, str]:
     pairs = (line.partition(":") for line in text.splitlines())
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def owns(address: IPv4Address) -> bool:
+    """Whether the kernel would deliver packets for this address to the host itself."""
+    get_route, new_route, destination, local = 26, 24, 1, 2  # from linux/rtnetlink.h
+    route = struct.pack("BB10xHH4s", socket.AF_INET, 32, 8, destination, address.packed)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.send(struct.pack("IHH8x", 16 + len(route), get_route, 1) + route)
+        kind, route_type = struct.unpack_from("4xH17xB", kernel.recv(4096))
+    return bool(kind == new_route and route_type == local)

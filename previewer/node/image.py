@@ -50,9 +50,13 @@ class Recipe:
         return f"bootstrap-{digest(FORMAT, SUITE, mirrors, self.packages)}"
 
 
-def find_recipe(name: str = "default") -> Recipe:
+def require_known(name: str) -> None:
     if name != "default":
         raise Invalid(f"There is no image called {name!r}.", 'Use image = "default".')
+
+
+def find_recipe(name: str = "default") -> Recipe:
+    require_known(name)
     sources = [PLAYBOOKS / "image.yml", *PLAYBOOKS.glob("roles/guest_*/**/*")]
     return Recipe(
         name=name,

@@ -1,1 +1,71 @@
-"""Ways to run a machine."""
+"""The seam between the node and a hypervisor."""
+
+import socket
+from pathlib import Path
+from typing import Literal, Protocol
+
+from previewer.node.sandbox import Sandbox
+from previewer.protocol import Identity, RuntimeName
+
+Capability = Literal["security-boundary"]
+
+
+class MemoryLost(Exception):
+    """Saved memory can never be resumed here. Its disk is still good."""
+
+
+class Guest(Protocol):
+    """A machine that runs. The node stops it by emptying its cgroup, and then calls `close`."""
+
+    async def capture(self, target: Path) -> float:
+        """Make a folder that `resume` accepts, and carry on. Returns the pause in seconds."""
+
+    async def suspend(self) -> None:
+        """Durably save memory in the machine's own folder, and stay paused."""
+
+    async def dial(self, port: int) -> socket.socket: ...
+
+    async def identify(self, identity: Identity) -> None:
+        """Make a clone its own machine, durably. Includes `reseed`."""
+
+    async def reseed(self) -> None: ...
+
+    async def flush(self) -> None:
+        """Have the guest write its caches to its disk."""
+
+    async def exited(self) -> None:
+        """Wait until the hypervisor is gone."""
+
+    async def close(self) -> None:
+        """Let go of the machine, whether or not it still runs."""
+
+
+class Runtime(Protocol):
+    """Every guest that it returns has the right time. After a failure the node stops it."""
+
+    @property
+    def name(self) -> RuntimeName: ...
+
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def compatibility(self) -> str:
+        """Memory saved under another value cannot be resumed."""
+
+    @property
+    def capabilities(self) -> frozenset[Capability]: ...
+
+    def install(self, image: Path, folder: Path) -> None:
+        """Make a folder that `start` accepts."""
+
+    def has_memory(self, folder: Path) -> bool: ...
+
+    async def start(self, sandbox: Sandbox) -> Guest:
+        """Boot the disk, dropping any saved memory."""
+
+    async def resume(self, sandbox: Sandbox) -> Guest:
+        """Continue from saved memory, which is durably invalidated before the guest runs."""
+
+    async def adopt(self, sandbox: Sandbox) -> Guest:
+        """Take over from an earlier node, which may have left the guest paused."""

@@ -1,0 +1,29 @@
+- name: Copy the host's extra certificate authorities
+  ansible.builtin.copy:
+    content: "{{ item }}\n"
+    dest: /usr/local/share/ca-certificates/host-{{ number }}.crt
+    mode: "0644"
+  loop: "{{ authorities }}"
+  loop_control:
+    index_var: number
+    label: "{{ number }}"
+
+- name: Trust them
+  ansible.builtin.command: update-ca-certificates
+
+- name: Point package managers at the host's mirrors
+  ansible.builtin.template:
+    src: image.env.j2
+    dest: /etc/previewer/image.env
+    mode: "0644"
+
+- name: Do the same for login shells
+  ansible.builtin.file:
+    src: /etc/previewer/image.env
+    dest: /etc/profile.d/previewer.sh
+    state: link
+
+- name: Install uv
+  ansible.builtin.shell: |
+    . /etc/previewer/image.env
+    pip install --break-system-packages --no-cache-dir --only-binary :all: uv==0.13.15

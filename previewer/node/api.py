@@ -1,0 +1,210 @@
+"""The node's HTTP API. `previewer.fleet.client` is its other half."""
+
+import errno
+import json
+import logging
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from previewer.errors import Invalid, NoRoom, PreviewerError
+from previewer.node import host
+from previewer.node.machines import Machines
+from previewer.node.pool import Pool
+from previewer.node.runtimes import Runtime
+from previewer.node.snapshots import Snapshots
+from previewer.node.templates import PREFIX, Templates
+from previewer.protocol import (
+    DIAL_ACCEPTED,
+    DIAL_PROTOCOL,
+    Capture,
+    Id,
+    Message,
+    NewMachine,
+    NodeInfo,
+    Restore,
+    Shape,
+    TemplateEvent,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST = 64 * 1024
+_ID = TypeAdapter[str](Id)
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass(frozen=True)
+class Api:
+    """aiohttp lets a handler finish when its client hangs up, so no operation ends half-way."""
+
+    pool: Pool
+    runtime: Runtime
+    runtime_reason: str
+    machines: Machines
+    snapshots: Snapshots
+    templates: Templates
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[_errors], client_max_size=MAX_REQUEST)
+        app.add_routes(
+            [
+                web.get("/v1/info", self.info),
+                web.post("/v1/templates", self.template),
+                web.get("/v1/machines", self.list_machines),
+                web.get("/v1/machines/{id}", self.get_machine),
+                web.put("/v1/machines/{id}", self.create),
+                web.delete("/v1/machines/{id}", self.remove),
+                web.post("/v1/machines/{id}/start", self.start),
+                web.post("/v1/machines/{id}/sleep", self.sleep),
+                web.post("/v1/machines/{id}/reshape", self.reshape),
+                web.post("/v1/machines/{id}/restore", self.restore),
+                web.get("/v1/machines/{id}/console", self.console),
+                web.get("/v1/machines/{id}/ports/{port:[0-9]{1,9}}", self.dial),
+                web.get("/v1/snapshots", self.list_snapshots),
+                web.put("/v1/snapshots/{id}", self.capture),
+                web.delete("/v1/snapshots/{id}", self.remove_snapshot),
+            ]
+        )
+        return app
+
+    async def info(self, request: web.Request) -> web.Response:
+        total_memory, free_memory = host.memory()
+        return _json(
+            NodeInfo(
+                runtime=self.runtime.name,
+                runtime_reason=self.runtime_reason,
+                runtime_version=self.runtime.version,
+                free_disk=self.pool.free(),
+                total_memory=total_memory,
+                free_memory=free_memory,
+            )
+        )
+
+    async def template(self, request: web.Request) -> web.StreamResponse:
+        shape = await _body(request, Shape)
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+
+        async def send(event: TemplateEvent) -> None:
+            # ASCII, because clients also split lines at Unicode's separators.
+            await response.write(json.dumps(event.model_dump(mode="json")).encode() + b"\n")
+
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            try:
+                async for event in self.templates.follow(shape):
+                    await send(event)
+            except ConnectionError:
+                raise
+            except Exception as error:
+                known = _explained(error)
+                await send(TemplateEvent(error=known.message, hint=known.hint, status=known.status))
+        return response
+
+    async def list_machines(self, request: web.Request) -> web.Response:
+        return _json(self.machines.all())
+
+    async def get_machine(self, request: web.Request) -> web.Response:
+        return _json(self.machines.get(_id(request)))
+
+    async def create(self, request: web.Request) -> web.Response:
+        return _json(await self.machines.create(_id(request), await _body(request, NewMachine)))
+
+    async def remove(self, request: web.Request) -> web.Response:
+        await self.machines.remove(_id(request))
+        return web.Response(status=204)
+
+    async def start(self, request: web.Request) -> web.Response:
+        return _json(await self.machines.start(_id(request)))
+
+    async def sleep(self, request: web.Request) -> web.Response:
+        await self.machines.sleep(_id(request))
+        return web.Response(status=204)
+
+    async def reshape(self, request: web.Request) -> web.Response:
+        return _json(await self.machines.reshape(_id(request), await _body(request, Shape)))
+
+    async def restore(self, request: web.Request) -> web.Response:
+        wanted = await _body(request, Restore)
+        return _json(await self.machines.restore(_id(request), wanted.snapshot))
+
+    async def console(self, request: web.Request) -> web.Response:
+        return web.Response(text=self.machines.console(_id(request)))
+
+    async def dial(self, request: web.Request) -> web.Response:
+        port = int(request.match_info["port"])
+        if not 0 < port < 65536 or request.headers.get("Upgrade") != DIAL_PROTOCOL:
+            raise Invalid(
+                f"Port {port} cannot be dialled like this.",
+                f"Ask for a port from 1 to 65535, with `Upgrade: {DIAL_PROTOCOL}`.",
+            )
+        run, guest = await self.machines.dial(_id(request), port)
+        if transport := request.transport:
+            # Take the connection from aiohttp. The client says nothing more until it is accepted.
+            client: socket.socket = transport.get_extra_info("socket").dup()
+            transport.abort()
+            with suppress(OSError):
+                client.send(DIAL_ACCEPTED)
+            run.relay(client, guest)
+        else:
+            guest.close()
+        return web.Response(status=101)  # goes nowhere
+
+    async def list_snapshots(self, request: web.Request) -> web.Response:
+        return _json(self.snapshots.all())
+
+    async def capture(self, request: web.Request) -> web.Response:
+        wanted = await _body(request, Capture)
+        return _json(await self.machines.capture(wanted.machine, _id(request)))
+
+    async def remove_snapshot(self, request: web.Request) -> web.Response:
+        await self.snapshots.remove(_id(request))
+        return web.Response(status=204)
+
+
+@web.middleware
+async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPError as error:
+        body = {"error": f"{error.reason}.", "hint": "Run the same version on server and node."}
+        return web.json_response(body, status=error.status)
+    except Exception as error:
+        known = _explained(error)
+        return web.json_response(known.to_json(), status=known.status)
+
+
+def _explained(error: Exception) -> PreviewerError:
+    if isinstance(error, PreviewerError):
+        return error
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "request"
+        return Invalid(f"{where}: {first['msg']}.", "Correct it and ask again.")
+    log.error("request failed", exc_info=error)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return NoRoom("The node's disk is full.", "Remove previews, or free some of that disk.")
+    return PreviewerError(f"The node failed: {error!r}.", "Read the node's log.")
+
+
+def _id(request: web.Request) -> str:
+    id = _ID.validate_python(request.match_info["id"])
+    if id.startswith(PREFIX) and request.method != "GET":
+        raise Invalid(f"Ids that begin with {PREFIX} are the node's own.", "Choose another.")
+    return id
+
+
+async def _body(request: web.Request, kind: type[M]) -> M:
+    return kind.model_validate_json(await request.read())
+
+
+def _json(content: Message | Sequence[Message]) -> web.Response:
+    return web.Response(body=to_json(content), content_type="application/json")

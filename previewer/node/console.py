@@ -1,0 +1,38 @@
+"""What a guest and its hypervisor print, kept in a file of bounded size."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+TAIL = 64 * 1024
+
+
+class Console:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def tail(self) -> str:
+        try:
+            return self._file.read_bytes()[-TAIL:].decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def last_lines(self, count: int = 8) -> str:
+        return "\n".join(self.tail()[-2000:].splitlines()[-count:])
+
+    def write(self, data: bytes) -> None:
+        with self._file.open("ab") as file:
+            file.write(data)
+            size = file.tell()
+        if size > 2 * TAIL:
+            self._file.write_bytes(self._file.read_bytes()[-TAIL:])
+
+    async def record(self, source: socket.socket) -> None:
+        """Keep what arrives until the other end closes, and then close this one."""
+        with source, suppress(ConnectionError):
+            source.setblocking(False)
+            while data := await asyncio.get_running_loop().sock_recv(source, TAIL):
+                with suppress(OSError):  # a full disk must not look like the guest's end
+                    self.write(data)
+                await asyncio.sleep(0)

@@ -1,0 +1,293 @@
+"""The life of machines. Each operation can be repeated, and a crash at any point is repaired."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from previewer.config.settings import PrivateRange
+from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.node import records
+from previewer.node.cgroups import Cgroup
+from previewer.node.console import Console
+from previewer.node.files import exchange, sync, sync_folder
+from previewer.node.locks import Locks
+from previewer.node.pool import Pool
+from previewer.node.records import CONSOLE, GUEST, RECORD, MachineRecord
+from previewer.node.runs import Entry, Run
+from previewer.node.runtimes import MemoryLost, Runtime
+from previewer.node.snapshots import Snapshots
+from previewer.node.tasks import Tasks
+from previewer.protocol import GIB, Machine, NewMachine, Shape, Snapshot, Started
+
+log = logging.getLogger(__name__)
+
+DIAL_SECONDS = 15
+
+
+class Machines:
+    def __init__(
+        self,
+        pool: Pool,
+        snapshots: Snapshots,
+        runtime: Runtime,
+        cgroup: Cgroup,
+        allow_private: Sequence[PrivateRange],
+    ) -> None:
+        self._pool = pool
+        self._snapshots = snapshots
+        self._runtime = runtime
+        self._cgroup = cgroup
+        self._allow_private = allow_private
+        self._locks = Locks()
+        self._runs: dict[str, Run] = {}
+        self._background = Tasks()
+
+    async def adopt(self) -> None:
+        """Take over whatever an earlier node left."""
+        ids = {folder.name for folder in self._pool.machines.iterdir()} | self._cgroup.children()
+        await asyncio.gather(*map(self._adopt, ids))
+
+    async def release(self) -> None:
+        """Let go of every machine. They keep running."""
+        await self._background.cancel()
+        while self._runs:
+            await self._runs.popitem()[1].release()
+
+    def all(self) -> list[Machine]:
+        found = ((folder.name, self._find(folder.name)) for folder in self._pool.machines.iterdir())
+        machines = [self._observe(id, record.shape) for id, record in found if record]
+        return sorted(machines, key=lambda machine: machine.id)
+
+    def get(self, id: str) -> Machine:
+        return self._observe(id, self._record(id).shape)
+
+    def console(self, id: str) -> str:
+        self._record(id)
+        return Console(self._folder(id) / CONSOLE).tail()
+
+    async def create(self, id: str, new: NewMachine) -> Started:
+        async with self._locks[id]:
+            if record := self._find(id):
+                return await self._start(id, record.shape)
+            self._pool.require_room()
+            try:
+                snapshot = await self._snapshots.copy(new.snapshot, self._folder(id))
+                started = await self._start(id, snapshot.shape)
+                await self._runs[id].guest.identify(new.identity)
+                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id)
+                await asyncio.to_thread(record.write, self._folder(id))
+            except Exception:
+                await self._remove(id)
+                raise
+            return started
+
+    async def start(self, id: str) -> Started:
+        async with self._locks[id]:
+            return await self._start(id, self._record(id).shape)
+
+    async def sleep(self, id: str) -> None:
+        async with self._locks[id]:
+            if self.get(id).state == "running":
+                await self._run(id).guest.suspend()
+                await self._stop(id)
+                await asyncio.to_thread(sync_folder, self._folder(id))
+
+    async def reshape(self, id: str, shape: Shape) -> Started:
+        async with self._locks[id]:
+            record = self._record(id)
+            _check_reshape(record.shape, shape)
+            if shape != record.shape:
+                if self.get(id).state != "stopped":
+                    await self._start(id, record.shape)
+                    await self._runs[id].guest.flush()
+                await self._stop(id)
+                record = MachineRecord(shape=shape, parent=record.parent)
+                await asyncio.to_thread(record.write, self._folder(id))
+            return await self._start(id, shape)
+
+    async def capture(self, id: str, snapshot_id: str) -> Snapshot:
+        async with self._locks[id]:
+            if existing := self._snapshots.find(snapshot_id):
+                return existing
+            record = self._record(id)
+            snapshot = await self._capture(id, snapshot_id, record)
+            record = MachineRecord(shape=record.shape, parent=snapshot_id)
+            await asyncio.to_thread(record.write, self._folder(id))
+            return snapshot
+
+    async def restore(self, id: str, snapshot_id: str) -> Started:
+        async with self._locks[id]:
+            folder = self._folder(id)
+            async with self._scratch() as staged:
+                snapshot = await self._snapshots.copy(snapshot_id, staged)
+                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id)
+                await asyncio.to_thread(record.write, staged)
+                # The old hypervisor keeps its old files, so it can die after the swap. A crash in
+                # between leaves saved memory beside a live process, which `_adopt` stops.
+                await self._release(id)
+                try:
+                    folder.mkdir(exist_ok=True)
+                    exchange(staged, folder)
+                    await asyncio.to_thread(sync, folder.parent)
+                finally:
+                    await self._stop(id)
+                started = await self._start(id, snapshot.shape)
+                await self._runs[id].guest.reseed()
+            return started
+
+    async def remove(self, id: str) -> None:
+        async with self._locks[id]:
+            await self._remove(id)
+
+    async def make_template(self, id: str, image: Path, shape: Shape) -> Snapshot:
+        """Boot an image in a machine that has no record, and keep only its snapshot."""
+        async with self._locks[id]:
+            try:
+                self._folder(id).mkdir()
+                await asyncio.to_thread(self._runtime.install, image, self._folder(id) / GUEST)
+                await self._start(id, shape)
+                await self._runs[id].guest.flush()
+                return await self._capture(id, id, MachineRecord(shape=shape, parent=None))
+            finally:
+                await self._remove(id)
+
+    async def dial(self, id: str, port: int) -> tuple[Run, socket.socket]:
+        try:
+            async with asyncio.timeout(DIAL_SECONDS):
+                if id not in self._runs:
+                    async with self._locks[id]:  # it may be starting
+                        self._record(id)
+                run = self._run(id)
+                connection = await run.guest.dial(port)
+        except OSError as error:
+            raise Unavailable(
+                f"Nothing answers on port {port} of machine {id}.",
+                "Check that the process is running and listens on that port.",
+            ) from error
+        if self._runs.get(id) is not run:
+            connection.close()
+            raise Conflict(f"Machine {id} has just stopped.", "Start it first.")
+        return run, connection
+
+    def _folder(self, id: str) -> Path:
+        return self._pool.machines / id
+
+    def _find(self, id: str) -> MachineRecord | None:
+        return records.read(MachineRecord, self._folder(id))
+
+    def _record(self, id: str) -> MachineRecord:
+        if record := self._find(id):
+            return record
+        raise NotFound(f"There is no machine {id}.", "Create it, or restore it from a snapshot.")
+
+    def _run(self, id: str) -> Run:
+        if run := self._runs.get(id):
+            return run
+        raise Conflict(f"Machine {id} is not running.", "Start it first.")
+
+    def _observe(self, id: str, shape: Shape) -> Machine:
+        asleep = self._runtime.has_memory(self._folder(id) / GUEST)
+        alive = self._cgroup.child(id).members()
+        state = "asleep" if asleep else "running" if alive else "stopped"
+        return Machine(id=id, state=state, shape=shape, runtime=self._runtime.name)
+
+    async def _start(self, id: str, shape: Shape) -> Started:
+        state = self._observe(id, shape).state
+        if state == "running" and id in self._runs:
+            return Started(machine=self._observe(id, shape))
+        await self._stop(id)
+        memory_lost = None
+        if state == "asleep":
+            try:
+                await self._begin(id, shape, self._runtime.resume)
+                return Started(machine=self._observe(id, shape))
+            except MemoryLost as error:
+                memory_lost = str(error)
+                log.warning("saved memory is lost", extra={"machine": id, "reason": memory_lost})
+        await self._begin(id, shape, self._runtime.start)
+        return Started(machine=self._observe(id, shape), booted=True, memory_lost=memory_lost)
+
+    async def _begin(self, id: str, shape: Shape, entry: Entry) -> None:
+        folder = self._folder(id)
+        try:
+            run = await Run.begin(entry, folder, shape, self._cgroup.child(id), self._allow_private)
+        except Exception as error:
+            await self._stop(id)
+            if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):
+                message = f"{error.message} Its console ends:\n{said}\n"
+                raise Unavailable(message, "Try again, or run `previewer doctor`.") from error
+            raise
+        self._runs[id] = run
+        self._background.spawn(self._clear_after_exit(id, run))
+
+    async def _clear_after_exit(self, id: str, run: Run) -> None:
+        await run.guest.exited()
+        async with self._locks[id]:
+            if self._runs.get(id) is run:
+                log.warning("machine stopped by itself", extra={"machine": id})
+                await self._stop(id)
+
+    async def _release(self, id: str) -> None:
+        if run := self._runs.pop(id, None):
+            await run.release()
+
+    async def _stop(self, id: str) -> None:
+        await self._release(id)
+        await self._cgroup.child(id).destroy()
+
+    async def _remove(self, id: str) -> None:
+        await self._stop(id)
+        await asyncio.to_thread(self._pool.discard, self._folder(id))
+
+    async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
+        guest = self._run(id).guest
+
+        async def fill(folder: Path) -> Snapshot:
+            pause = await guest.capture(folder / GUEST)
+            records.copy_names(self._folder(id), folder)
+            return Snapshot(
+                id=snapshot_id,
+                parent=record.parent,
+                shape=record.shape,
+                runtime=self._runtime.name,
+                runtime_version=self._runtime.version,
+                created_at=datetime.now(UTC),
+                pause_seconds=pause,
+                template=record.parent is None,
+            )
+
+        return await self._snapshots.add(snapshot_id, fill)
+
+    async def _adopt(self, id: str) -> None:
+        if not (self._folder(id) / RECORD).exists():
+            log.info("removing a half-made machine", extra={"machine": id})
+            await self._remove(id)
+        elif (machine := self.get(id)).state == "running":
+            log.info("adopting a machine", extra={"machine": id})
+            with suppress(Unavailable, FileNotFoundError):  # it exited meanwhile
+                await self._begin(id, machine.shape, self._runtime.adopt)
+        else:
+            await self._stop(id)
+
+    @asynccontextmanager
+    async def _scratch(self) -> AsyncIterator[Path]:
+        """A path whose contents are deleted afterwards, with nobody waiting for that."""
+        path = self._pool.scratch()
+        try:
+            yield path
+        finally:
+            self._background.spawn(asyncio.to_thread(self._pool.discard, path))
+
+
+def _check_reshape(old: Shape, new: Shape) -> None:
+    if new.image != old.image:
+        raise Invalid("A machine cannot change its image.", "Reset the preview to start afresh.")
+    if new.disk < old.disk:
+        raise Invalid(
+            f"A disk cannot shrink from {old.disk / GIB:g} GiB to {new.disk / GIB:g} GiB.",
+            "Keep its size, or reset the preview to start afresh.",
+        )

@@ -1,0 +1,61 @@
+"""What the node stores about a machine or a snapshot. Each exists once its record does."""
+
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from previewer.errors import PreviewerError
+from previewer.node.files import publish, reflink, reflink_folder, sync, sync_folder
+from previewer.protocol import Id, Message, Shape, Snapshot
+
+RECORD = "record.json"
+NAMES = "names.json"
+CONSOLE = "console.log"
+GUEST = "guest"  # the runtime's folder
+
+
+class Record(Message):
+    format: Literal[1] = 1
+
+    def write(self, folder: Path) -> None:
+        publish(folder / RECORD, self.model_dump_json(indent=2).encode())
+
+
+class MachineRecord(Record):
+    shape: Shape
+    parent: Id | None  # the snapshot that it was last cloned from, restored to or captured as
+
+
+class SnapshotRecord(Record):
+    snapshot: Snapshot
+
+
+R = TypeVar("R", bound=Record)
+
+
+def read(kind: type[R], folder: Path) -> R | None:
+    try:
+        return kind.model_validate_json((folder / RECORD).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError as error:
+        raise PreviewerError(
+            f"{folder / RECORD} is damaged, or from a newer version of previewer.",
+            "Upgrade previewer, or stop the node and remove that folder.",
+        ) from error
+
+
+def copy_names(source: Path, target: Path) -> None:
+    if (source / NAMES).exists():
+        reflink(source / NAMES, target / NAMES)
+
+
+def copy_contents(source: Path, target: Path) -> None:
+    """Durably copy everything that a machine inherits from a snapshot."""
+    target.mkdir()
+    reflink_folder(source / GUEST, target / GUEST)
+    copy_names(source, target)
+    sync_folder(target / GUEST)
+    sync_folder(target)
+    sync(target.parent)

@@ -1,0 +1,33 @@
+"""Copies bytes both ways between two sockets, in bounded memory."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+_CHUNK = 64 * 1024
+
+
+async def relay(one: socket.socket, other: socket.socket) -> None:
+    """Return once both directions have ended, or either side is reset. The caller closes."""
+    for end in (one, other):
+        if end.family == socket.AF_INET:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    try:
+        async with asyncio.TaskGroup() as pumps:
+            pumps.create_task(_pump(one, other))
+            pumps.create_task(_pump(other, one))
+    except* OSError:
+        pass
+
+
+async def _pump(source: socket.socket, sink: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    while data := await loop.sock_recv(source, _CHUNK):
+        try:
+            await loop.sock_sendall(sink, data)
+        except OSError:
+            return  # the sink has gone, but its last words may still be on their way
+        await asyncio.sleep(0)  # neither call above yields while its socket is ready
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

@@ -1,0 +1,62 @@
+"""What the node holds for a machine while it runs."""
+
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from previewer.config.settings import PrivateRange
+from previewer.node.cgroups import Cgroup
+from previewer.node.console import Console
+from previewer.node.dns import StandIns
+from previewer.node.egress import Egress
+from previewer.node.network import Network
+from previewer.node.records import CONSOLE, GUEST, NAMES
+from previewer.node.relay import relay
+from previewer.node.runtimes import Guest
+from previewer.node.sandbox import Sandbox
+from previewer.node.tasks import Tasks
+from previewer.protocol import Shape
+
+Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or adopt
+
+
+class Run:
+    def __init__(self, guest: Guest, resources: AsyncExitStack) -> None:
+        self.guest = guest
+        self._resources = resources
+        self._relays = Tasks()
+
+    @classmethod
+    async def begin(
+        cls,
+        entry: Entry,
+        folder: Path,
+        shape: Shape,
+        cgroup: Cgroup,
+        allow_private: Sequence[PrivateRange],
+    ) -> "Run":
+        async with AsyncExitStack() as resources:
+            members = cgroup.members()
+            network = Network.of_process(members[0]) if members else Network.create()
+            resources.callback(network.close)
+            egress = Egress(folder.name, network, StandIns(folder / NAMES), allow_private)
+            resources.push_async_callback(egress.close)
+            console = Console(folder / CONSOLE)
+            guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, console))
+            resources.push_async_callback(guest.close)
+            return cls(guest, resources.pop_all())
+
+    def relay(self, client: socket.socket, guest: socket.socket) -> None:
+        """Join two sockets until they finish or the run ends, and then close them."""
+
+        def close(_: object) -> None:
+            client.close()
+            guest.close()
+
+        self._relays.spawn(relay(client, guest)).add_done_callback(close)
+
+    async def release(self) -> None:
+        """Let go of the machine without stopping it."""
+        await self._relays.cancel()
+        await self._resources.aclose()

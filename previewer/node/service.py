@@ -1,0 +1,143 @@
+"""The node as a process. Machines outlive it, and the next one adopts them."""
+
+import asyncio
+import fcntl
+import grp
+import logging
+import resource
+import shutil
+import signal
+import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, Invalid
+from previewer.node import host, image
+from previewer.node.api import Api
+from previewer.node.cgroups import Cgroup
+from previewer.node.machines import Machines
+from previewer.node.pool import Pool
+from previewer.node.runtimes.choice import choose_runtime
+from previewer.node.snapshots import Snapshots
+from previewer.node.tasks import in_daemon_thread
+from previewer.node.templates import Templates
+
+log = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 3  # for operations under way; the next node repairs the rest
+_MAX_SOCKET_PATH = 106
+_DISK_THREADS = 64
+
+
+def run(settings: Settings) -> None:
+    """Serve the node's API until SIGTERM or SIGINT."""
+    host.require_support()
+    _check_socket(settings)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with _claimed(settings) as folder, suppress(asyncio.CancelledError):
+        settings.node_socket.unlink(missing_ok=True)
+        asyncio.run(_serve(settings, folder))
+
+
+def purge(settings: Settings) -> None:
+    """Destroy every machine and snapshot in the state folder. No node may be running."""
+    if not (settings.state_dir / "node").exists():
+        return
+    host.require_root()
+    with _claimed(settings) as folder:
+        cgroup = Cgroup.of_node(folder)
+        for each in [*map(cgroup.child, cgroup.children()), cgroup]:
+            asyncio.run(each.destroy())
+        Pool(folder).unmount()
+        settings.node_socket.unlink(missing_ok=True)
+        shutil.rmtree(folder)
+
+
+async def _serve(settings: Settings, folder: Path) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
+    main = asyncio.current_task()
+    assert main
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, lambda: main.cancelling() or main.cancel())
+
+    def build_image() -> Path:
+        return image.build(settings.cache_dir, lambda step: log.info("image", extra={"step": step}))
+
+    runtime, reason = await in_daemon_thread(
+        lambda: choose_runtime(settings.node.runtime, settings.cache_dir, build_image)
+    )
+    if "security-boundary" not in runtime.capabilities:
+        log.warning("machines are emulated: slow, and no security boundary", extra={"why": reason})
+    pool = Pool(folder)
+    pool.open()
+    snapshots = Snapshots(pool)
+    cgroup = Cgroup.of_node(folder)
+    machines = Machines(pool, snapshots, runtime, cgroup, settings.egress.allow_private)
+    templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir)
+    api = Api(pool, runtime, reason, machines, snapshots, templates)
+
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(machines.release)
+        await machines.adopt()
+        await templates.collect()
+        runner = web.AppRunner(
+            api.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        await web.SockSite(runner, _listen(settings), backlog=socket.SOMAXCONN).start()
+        stack.callback(settings.node_socket.unlink, missing_ok=True)
+        log.info("node is ready", extra={"socket": settings.node_socket, "runtime": runtime.name})
+        await loop.create_future()
+
+
+@contextmanager
+def _claimed(settings: Settings) -> Iterator[Path]:
+    """The node's folder, for this process alone."""
+    folder = settings.state_dir.resolve() / "node"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(
+                f"A node is already running on {folder}.", "Stop it, or use another state_dir."
+            ) from None
+        yield folder
+
+
+def _check_socket(settings: Settings) -> None:
+    if len(bytes(settings.node_socket)) > _MAX_SOCKET_PATH:
+        raise Invalid(
+            f"{settings.node_socket} is too long for a socket.",
+            f"Set node.socket to a path of at most {_MAX_SOCKET_PATH} bytes.",
+        )
+    if group := settings.node.socket_group:
+        try:
+            grp.getgrnam(group)
+        except KeyError:
+            raise Invalid(
+                f"There is no group {group!r}.", "Create it, or correct node.socket_group."
+            ) from None
+
+
+def _listen(settings: Settings) -> socket.socket:
+    """The socket gets its name last, so whoever sees it can connect."""
+    partial = Path(f"{settings.node_socket}~")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(partial))
+    partial.chmod(0o660 if settings.node.socket_group else 0o600)
+    if settings.node.socket_group:
+        shutil.chown(partial, group=settings.node.socket_group)
+    listener.listen(socket.SOMAXCONN)
+    partial.rename(settings.node_socket)
+    return listener

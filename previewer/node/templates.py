@@ -1,0 +1,102 @@
+"""Each image is booted once in each shape. Machines are clones of that snapshot."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from previewer.node import image
+from previewer.node.files import digest, sync, sync_folder
+from previewer.node.machines import Machines
+from previewer.node.pool import Pool
+from previewer.node.programs import run
+from previewer.node.runtimes import Runtime
+from previewer.node.snapshots import Snapshots
+from previewer.node.tasks import in_daemon_thread
+from previewer.protocol import Shape, Snapshot, TemplateEvent
+
+PREFIX = "template-"
+HEARTBEAT_SECONDS = 1
+
+
+@dataclass
+class _Job:
+    task: asyncio.Task[Snapshot] = field(init=False)
+    lines: list[str] = field(default_factory=list)  # appended to from the image's thread
+
+
+class Templates:
+    def __init__(
+        self,
+        pool: Pool,
+        snapshots: Snapshots,
+        machines: Machines,
+        runtime: Runtime,
+        cache_dir: Path,
+    ) -> None:
+        self._pool = pool
+        self._snapshots = snapshots
+        self._machines = machines
+        self._runtime = runtime
+        self._cache_dir = cache_dir
+        # Read once, so that a template that this node hands out stays current while it runs.
+        self._recipe = image.find_recipe()
+        self._importing = asyncio.Lock()
+        self._jobs: dict[str, _Job] = {}
+
+    async def collect(self) -> None:
+        """Remove outdated templates and images. Their clones have their own copies."""
+        for snapshot in self._snapshots.all():
+            if snapshot.template and snapshot.id != self._id(snapshot.shape):
+                await self._snapshots.remove(snapshot.id)
+        for folder in self._pool.images.iterdir():
+            if folder.name != self._recipe.id:
+                await asyncio.to_thread(self._pool.discard, folder)
+
+    async def follow(self, shape: Shape) -> AsyncIterator[TemplateEvent]:
+        """Progress, and then the template. The work goes on if the caller leaves."""
+        image.require_known(shape.image)
+        id = self._id(shape)
+        if not (snapshot := self._snapshots.find(id)):
+            job = self._jobs.get(id) or self._begin(id, shape)
+            told = 0
+            while not job.task.done():
+                await asyncio.wait([job.task], timeout=HEARTBEAT_SECONDS)
+                news = job.lines[told:]
+                told += len(news)
+                for line in news or [""]:
+                    yield TemplateEvent(progress=line)
+            snapshot = job.task.result()
+        yield TemplateEvent(snapshot=snapshot)
+
+    def _id(self, shape: Shape) -> str:
+        return PREFIX + digest(self._recipe.id, self._runtime.compatibility, shape.model_dump())
+
+    def _begin(self, id: str, shape: Shape) -> _Job:
+        job = self._jobs[id] = _Job()
+        job.task = asyncio.create_task(self._make(id, shape, job.lines.append))
+        job.task.add_done_callback(lambda _: self._jobs.pop(id))
+        return job
+
+    async def _make(self, id: str, shape: Shape, on_progress: image.Progress) -> Snapshot:
+        self._pool.require_room()
+        imported = self._pool.images / self._recipe.id
+        async with self._importing:
+            if not imported.exists():
+                built = await in_daemon_thread(
+                    lambda: image.build_recipe(self._cache_dir, on_progress, self._recipe)
+                )
+                await asyncio.to_thread(self._import, built, imported)
+        on_progress(f"Booting the guest image with {self._runtime.name}, once for this size")
+        return await self._machines.make_template(id, imported, shape)
+
+    def _import(self, built: Path, imported: Path) -> None:
+        """The cache may be on another file system, and may be deleted."""
+        partial = self._pool.scratch()
+        try:
+            run("cp", "--recursive", "--reflink=auto", built, partial, timeout=600)
+            sync_folder(partial)
+            partial.rename(imported)
+            sync(imported.parent)
+        finally:
+            self._pool.discard(partial)
