@@ -98,9 +98,9 @@ class Installation:
             method, local, headers={"Host": host, **(headers or {})}, data=data
         )
 
-    def api(self, path: str) -> httpx.Response:
+    def api(self, path: str, method: str = "GET") -> httpx.Response:
         authorization = {"Authorization": f"Bearer {self.environment['PREVIEWER_TOKEN']}"}
-        return self.request("GET", f"{self.url}/api/v1{path}", authorization)
+        return self.request(method, f"{self.url}/api/v1{path}", authorization)
 
     def wait_for(self, what: str, look: Callable[[], T | None], seconds: float = 900) -> T:
         deadline = time.monotonic() + seconds

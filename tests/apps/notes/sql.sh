@@ -1,0 +1,6 @@
+#!/bin/bash
+# Runs the SQL in $1, with PostgreSQL if the preview has it and with SQLite otherwise.
+if [[ -n ${DATABASE_URL-} ]]; then
+    exec psql -XqAt -v ON_ERROR_STOP=1 "$DATABASE_URL" <<<"$1"
+fi
+exec sqlite3 -bail -cmd '.timeout 20000' notes.db <<<"$1"

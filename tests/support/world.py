@@ -1,0 +1,116 @@
+"""A real server beside the stand-in for GitHub, and the waits that tests of it share."""
+
+import itertools
+import os
+import re
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from previewer.demo.installation import Installation
+from tests.support.cli import NOTES, Cli
+from tests.support.github import FullGitHub
+
+_numbers = itertools.count(1)
+
+
+@contextmanager
+def running_world(folder, settings, **github_options):
+    with FullGitHub(folder / "github", **github_options) as github:
+        connection = {f"github.{key}": value for key, value in github.config().items()}
+        with Installation(folder, connection | settings) as server:
+            github.webhook_url = server.webhook_url
+            yield World(github, server, folder)
+        assert "Traceback" not in server.log.read_text(), server.log.read_text()
+
+
+class World:
+    def __init__(self, github, server, folder):
+        self.github = github
+        self.server = server
+        self.cli = Cli(server.environment, folder / "home")
+        self.wait_for = server.wait_for
+
+    def repository(self, files=NOTES):
+        return self.github.create_repository(f"acme/notes{next(_numbers)}", files)
+
+    def open(self, files, repo=None, branch="topic", **fields):
+        repo = repo or self.repository()
+        repo.push(branch, files)
+        return repo.open_pull_request(branch, **fields)
+
+    def preview(self, pull):
+        """The API's view of a pull request's preview, or of a named one."""
+        reference = pull if isinstance(pull, str) else f"{pull.repo.full_name}#{pull.number}"
+        response = self.server.api(f"/previews/{quote(reference, safe='')}")
+        return response.json() if response.is_success else None
+
+    def until(self, pull, **expected):
+        def look():
+            found = self.preview(pull)
+            return found if found and expected.items() <= found.items() else None
+
+        return self.wait_for(f"a preview with {expected}", look, 600)
+
+    def deployed(self, pull, status="succeeded"):
+        """Wait for the head's deploy to end, and insist on how it did."""
+
+        def look():
+            found = self.preview(pull)
+            deploy = found and found["deploy"]
+            ended = deploy and deploy["status"] in ("succeeded", "failed")
+            return found if ended and deploy["sha"] == pull.head_sha else None
+
+        found = self.wait_for("the deploy to end", look)
+        log = self.server.api(f"/deploys/{found['deploy']['id']}/log").text
+        assert found["deploy"]["status"] == status, log
+        return found
+
+    def in_step(self, pull, name):
+        def look():
+            deploy = (self.preview(pull) or {}).get("deploy")
+            return (
+                deploy
+                and deploy["sha"] == pull.head_sha
+                and {"name": name, "status": "running", "seconds": 0} in deploy["steps"]
+            )
+
+        self.wait_for(f"the step {name}", look)
+
+    def comment(self, pull, *texts):
+        def look():
+            return all(text in pull.comment for text in texts) and pull.comment
+
+        try:
+            return self.wait_for(f"a comment with {texts}", look, 60)
+        finally:
+            print(pull.comment)
+
+    def link(self, pull):
+        pattern = re.compile(r"http://[a-z0-9-]+\.localhost:\d+")
+        return self.wait_for("a link in the comment", lambda: pattern.search(pull.comment), 60)[0]
+
+    def get(self, url, **options):
+        response = self.server.request("GET", url, **options)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def write(self, url, note):
+        assert self.server.request("POST", f"{url}/notes/{note}").status_code == 200
+
+    def notes(self, url):
+        return self.get(f"{url}/notes")
+
+    def remove_previews(self):
+        for preview in self.server.api("/previews").json():
+            self.server.api(f"/previews/{preview['name']}", "DELETE")
+
+    def kill_server_and_node(self):
+        server = self.server.process
+        tasks = Path(f"/proc/{server.pid}/task").glob("*/children")
+        children = [int(pid) for task in tasks for pid in task.read_text().split()]
+        (node,) = [p for p in children if b"\0node\0" in Path(f"/proc/{p}/cmdline").read_bytes()]
+        os.kill(node, signal.SIGKILL)
+        server.kill()
+        server.wait()
