@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -268,8 +268,13 @@ class Machines:
             await self._remove(id)
         elif (machine := self.get(id)).state == "running":
             log.info("adopting a machine", extra={"machine": id})
-            with suppress(Unavailable, FileNotFoundError):  # it exited meanwhile
+            try:
                 await self._begin(id, machine.shape, self._runtime.adopt)
+            except (Unavailable, FileNotFoundError) as error:  # the latter if it has just exited
+                log.warning(
+                    "stopped a machine that cannot be adopted",
+                    extra={"machine": id, "reason": str(error)},
+                )
         else:
             await self._stop(id)
 

@@ -4,7 +4,6 @@ import platform
 import stat
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from previewer.errors import PreviewerError
@@ -52,9 +51,10 @@ def _device_obstacle() -> str | None:
 
 
 def _boots(image: Path) -> bool:
-    """Whether the image's kernel gets as far as its first program, which finds no disk and ends."""
+    """Whether the image's kernel gets as far as its first program, which asks for a disk."""
     command = [
-        *("setpriv", "--pdeathsig", "KILL"),
+        *("setpriv", "--pdeathsig", "TERM"),
+        *("timeout", "--kill-after=5", str(PROBE_SECONDS)),
         *microvm.platform("kvm"),
         *("-m", "256M"),
         *("-kernel", str(image / KERNEL)),
@@ -62,13 +62,14 @@ def _boots(image: Path) -> bool:
         *("-append", " ".join([*microvm.kernel_options("kvm"), "quiet"])),
         *("-serial", "stdio"),
     ]
-    with suppress(subprocess.TimeoutExpired):
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env={"PATH": host.PATH},
-            timeout=PROBE_SECONDS,
-        )
-        return b"Attempted to kill init" in done.stdout
-    return False
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": host.PATH},
+    ) as qemu:
+        assert qemu.stdout
+        booted = any(b"initramfs: No root filesystem" in line for line in qemu.stdout)
+        qemu.terminate()
+    return booted

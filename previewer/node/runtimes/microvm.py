@@ -36,7 +36,7 @@ def platform(runtime: RuntimeName) -> list[str]:
         board = "microvm,pit=off,pic=off,rtc=off"
         accelerator, processor = "kvm", "host,pmu=off,+kvmclock,-svm,-vmx"
     else:
-        board, accelerator, processor = "microvm", "tcg,tb-size=256", "Nehalem"
+        board, accelerator, processor = "microvm", "tcg,tb-size=256", "Nehalem,-spec-ctrl"
     return [
         *(QEMU, "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none"),
@@ -52,7 +52,10 @@ def kernel_options(runtime: RuntimeName) -> list[str]:
         # Calibrating timers against an emulated clock fails at random, and hangs the boot.
         kilohertz = round(float(host.processor()["cpu MHz"]) * 1000)
         options += [f"tsc_early_khz={kilohertz}", "tsc=reliable", "no_timer_check"]
-        options += ["cryptomgr.notests"]
+        # An emulated processor does not speculate, and the defences flush its TLB at every call.
+        options += ["mitigations=off", "cryptomgr.notests"]
+        # QEMU reuses translated code only at the same address. Programs start up to 3 times faster.
+        options += ["norandmaps"]
     return options
 
 

@@ -80,9 +80,16 @@ class Qemu:
         guest = await QemuGuest.attach(sandbox, self.compatibility)
         try:
             async with guest.monitor() as monitor:
+                if not await monitor.has_run():  # so its network may be unfinished
+                    raise Unavailable("Its boot was cut short.", "Start it again.")
                 await monitor.proceed()
+                uses_kvm = await monitor.uses_kvm()
+            if uses_kvm != (self.name == "kvm"):
+                await guest.flush()
+                raise Unavailable("The node's runtime has changed.", "Start it again.")
         except Unavailable:
-            log.exception("an adopted machine's monitor does not answer")
+            await guest.close()
+            raise
         await guest.try_to_set_clock()
         return guest
 

@@ -27,3 +27,10 @@
   ansible.builtin.shell: |
     . /etc/previewer/image.env
     pip install --break-system-packages --no-cache-dir --only-binary :all: uv==0.13.15
+
+- name: Spare apt the translated package descriptions
+  ansible.builtin.copy:
+    content: |
+      Acquire::Languages "none";
+    dest: /etc/apt/apt.conf.d/50previewer
+    mode: "0644"
