@@ -1,0 +1,301 @@
+"""Real microVMs under a real node."""
+
+import os
+import platform
+import shlex
+import signal
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import paramiko
+import pytest
+
+from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.protocol import GIB, MIB, Shape
+from tests.support.node import Guest, needs_root, running_node, wait_for
+
+pytestmark = needs_root
+
+SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+
+# Asks the node's name server, since the guest's /etc/hosts would answer for localhost.
+LOOK_UP = r"""
+import socket
+dns = socket.socket(type=socket.SOCK_DGRAM)
+dns.sendto(b"id\1\0\0\1\0\0\0\0\0\0\x09localhost\0\0\1\0\1", ("10.0.2.2", 53))
+print(socket.inet_ntoa(dns.recv(512)[-4:]))
+"""
+ECHO_ON_LOOPBACK = """
+import socket
+server = socket.create_server(("127.0.0.1", 8000))
+print(flush=True)
+connection, _ = server.accept()
+connection.sendall(connection.makefile("rb").read())
+"""
+
+
+class Greeter(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.server.visits += 1
+        self.request.sendall(b"hello")
+
+
+@pytest.fixture(scope="module")
+def servers():
+    """Two servers on the host's loopback. Guests are allowed only the first."""
+    pair = [socketserver.TCPServer(("127.0.0.1", 0), Greeter) for _ in range(2)]
+    for server in pair:
+        server.visits, server.port = 0, server.server_address[1]
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield pair
+    for server in pair:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory, servers):
+    allowed = [f"127.0.0.1/32:{servers[0].port}"]
+    with running_node(tmp_path_factory.mktemp("machines"), allow_private=allowed) as node:
+        yield node
+
+
+@pytest.fixture(scope="module")
+def template(node):
+    def leave(line):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        node.client.template(SHAPE, leave)
+    with ThreadPoolExecutor() as pool:
+        one, other = pool.map(lambda _: node.client.template(SHAPE, print), range(2))
+    assert one == other
+    return one
+
+
+@pytest.fixture
+def guest(node, template):
+    guest = Guest(node.client, "one", template.id)
+    assert not guest.create().booted
+    yield guest
+    for machine in node.client.machines():
+        print(node.client.console(machine.id))
+        node.client.remove(machine.id)
+    for snapshot in node.client.snapshots():
+        if not snapshot.template:
+            node.client.remove_snapshot(snapshot.id)
+
+
+def assert_clock_is_right(guest):
+    before = time.time()
+    assert before - 1 < float(guest.run("date +%s.%N")) < time.time() + 1
+
+
+def greeting(guest, address, server):
+    return guest.run(f"cat 2>/dev/null </dev/tcp/{address}/{server.port} || echo refused")
+
+
+def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
+    guest.run("echo inherited >/app/file")
+    clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
+    clone.create()
+
+    facts = "hostname; cat /etc/machine-id /proc/sys/kernel/random/uuid"
+    first, second = guest.run(facts).split(), clone.run(facts, user="root").split()
+    assert (first[0], second[0]) == ("one", "two")
+    assert not set(first) & set(second)
+    kernel, file = clone.run("uname -r; sudo cat /app/file").split()
+    assert kernel != platform.release()
+    assert file == "inherited"
+    with pytest.raises(paramiko.AuthenticationException):
+        clone.run("true", key=guest.key)
+
+
+def test_hypervisors_are_confined_and_share_no_uid(node, template, guest):
+    Guest(node.client, "two", template.id).create()
+    uids = set()
+    for id in ("one", "two"):
+        process = Path(f"/proc/{node.hypervisor(id)}")
+        lines = (process / "status").read_text().splitlines()
+        status = {key: value.split() for key, _, value in (x.partition(":") for x in lines)}
+        uids |= set(status["Uid"])
+        assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
+        assert int(status["CapPrm"][0], 16) == 0
+        assert {path.name for path in (process / "root").iterdir()} <= {
+            "usr",
+            "lib",
+            "lib64",
+            "dev",
+            "machine",
+        }
+    assert len(uids) == 2
+    assert "0" not in uids
+
+
+def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, guest):
+    guest.run("echo old | tee /app/file /dev/shm/file")
+    snapshot = node.client.capture(guest.id, "before")
+    assert node.client.capture(guest.id, "before") == snapshot
+    guest.run("echo new | tee /app/file /dev/shm/file; sync")
+    with pytest.raises(NotFound):
+        node.client.restore(guest.id, "missing")
+    assert guest.run("cat /app/file") == "new"
+
+    node.client.restore(guest.id, "before")
+    *first, first_uuid = guest.run("cat /app/file /dev/shm/file /proc/sys/*/random/uuid").split()
+    node.client.remove(guest.id)
+    node.client.restore(guest.id, "before")
+    *again, again_uuid = guest.run("cat /app/file /dev/shm/file /proc/sys/*/random/uuid").split()
+
+    assert first == again == ["old", "old"]
+    assert first_uuid != again_uuid
+    assert_clock_is_right(guest)
+
+
+def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest):
+    guest.run("echo kept >/dev/shm/file")
+    node.client.sleep(guest.id)
+    node.client.sleep(guest.id)
+    assert node.client.machine(guest.id).state == "asleep"
+    assert not node.processes(guest.id)
+    with pytest.raises(Conflict):
+        node.client.dial(guest.id, 22)
+    time.sleep(3)
+
+    assert not node.client.start(guest.id).booted
+    assert guest.run("cat /dev/shm/file") == "kept"
+    assert_clock_is_right(guest)
+
+
+def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node, guest):
+    node.client.sleep(guest.id)
+    node.client.start(guest.id)
+    machine_id = guest.run("echo kept >/app/file; sync; cat /etc/machine-id")
+    os.kill(node.hypervisor(guest.id), signal.SIGKILL)
+    wait_for("the machine to stop", lambda: node.client.machine(guest.id).state == "stopped")
+
+    started = node.client.start(guest.id)
+
+    assert (started.booted, started.memory_lost) == (True, None)
+    assert guest.run("hostname; cat /app/file /etc/machine-id").split() == [
+        *("one", "kept", machine_id)
+    ]
+
+
+def test_memory_from_another_qemu_is_reported_lost_and_the_disk_is_kept(node, guest):
+    guest.run("echo unsynced >/app/file")
+    node.client.sleep(guest.id)
+    devices = node.machine_folder(guest.id) / "guest/devices"
+    devices.write_bytes(b"QEMU 1.0\n" + devices.read_bytes().partition(b"\n")[2])
+
+    started = node.client.start(guest.id)
+
+    assert started.booted
+    assert "QEMU 1.0" in started.memory_lost
+    assert guest.run("cat /app/file") == "unsynced"
+
+
+def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest):
+    guest.run("echo unsynced >/app/file")
+    with pytest.raises(Invalid, match="cannot shrink"):
+        node.client.reshape(guest.id, SHAPE.model_copy(update={"disk": 2 * GIB}))
+    larger = SHAPE.model_copy(update={"cpus": 2, "disk": 5 * GIB})
+
+    assert node.client.reshape(guest.id, larger).machine.shape == larger
+    assert not node.client.reshape(guest.id, larger).booted
+
+    file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=size /").split()
+    assert (file, cpus) == ("unsynced", "2")
+    assert int(size) > 4 * GIB
+
+
+def test_a_port_on_the_guests_loopback_is_reached_with_half_close(node, guest):
+    with pytest.raises(Unavailable, match="port 8000"):
+        node.client.dial(guest.id, 8000)
+    guest.run(f"read -r < <(setsid python3 -c {shlex.quote(ECHO_ON_LOOPBACK)} 2>&1)")
+    sent = os.urandom(4 * MIB)
+
+    with node.client.dial(guest.id, 8000) as connection, connection.makefile("rb") as answer:
+        connection.sendall(sent)
+        connection.shutdown(socket.SHUT_WR)
+        assert answer.read() == sent
+
+
+def test_egress_reaches_only_the_private_ports_that_are_allowed(node, guest, servers):
+    allowed, forbidden = servers
+    localhost = guest.run(f"python3 -c {shlex.quote(LOOK_UP)}")
+
+    assert localhost.startswith("198.18.")
+    assert greeting(guest, localhost, allowed) == "hello"
+    assert greeting(guest, localhost, forbidden) == "refused"
+    assert forbidden.visits == 0
+    assert f"localhost:{forbidden.port}" in node.log.read_text()
+
+    clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
+    clone.create()
+    assert greeting(clone, localhost, allowed) == "hello"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_new_node_adopts_running_machines(node, guest, servers, number):
+    localhost = guest.run(f"python3 -c {shlex.quote(LOOK_UP)}")
+    hypervisor = node.hypervisor(guest.id)
+
+    node.stop(number)
+    with pytest.raises(Unavailable):
+        node.client.machines()
+    node.start()
+
+    assert node.client.machine(guest.id).state == "running"
+    assert node.hypervisor(guest.id) == hypervisor
+    assert greeting(guest, localhost, servers[0]) == "hello"
+    node.client.sleep(guest.id)
+    assert not node.client.start(guest.id).booted
+
+
+def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(node, template, guest):
+    partial = node.folder / "pool/partial"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(Guest(node.client, "half", template.id).create)
+        wait_for("the clone's hypervisor", lambda: node.processes("half"))
+        node.stop(signal.SIGKILL)
+    # What a capture leaves if it dies in its pause.
+    (partial / "capture").mkdir()
+    pause = b'{"execute": "qmp_capabilities"}{"execute": "stop"}'
+    script = (
+        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('\\0monitor');"
+        f"s.sendall({pause}); next(line for line in s.makefile() if 'STOP' in line)"
+    )
+    enter = ["nsenter", "--net", "--target", str(node.hypervisor(guest.id))]
+    subprocess.run([*enter, sys.executable, "-c", script], check=True, timeout=30)
+    time.sleep(2)
+
+    node.start()
+
+    assert [machine.id for machine in node.client.machines()] == [guest.id]
+    assert not node.processes("half")
+    assert not node.machine_folder("half").exists()
+    assert not list(partial.iterdir())
+    assert_clock_is_right(guest)
+
+
+def test_remove_leaves_no_process_namespace_or_file(node, guest):
+    namespace = Path(f"/proc/{node.hypervisor(guest.id)}/ns/net").readlink()
+    assert node.holders(namespace)
+
+    with node.client.dial(guest.id, 22) as connection, connection.makefile("rb") as stream:
+        assert stream.readline().startswith(b"SSH-2.0-")
+        node.client.remove(guest.id)
+        node.client.remove(guest.id)
+        stream.read()
+
+    assert node.client.machine(guest.id) is None
+    assert not node.processes(guest.id)
+    assert not node.holders(namespace)
+    assert not node.machine_folder(guest.id).exists()

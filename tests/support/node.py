@@ -1,0 +1,144 @@
+"""A real node process on a folder of its own, which must leave nothing behind."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import paramiko
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from previewer.fleet.client import NodeClient
+from previewer.node.cgroups import Cgroup
+from previewer.protocol import GUEST_USER, SSH_PORT, Identity, NewMachine
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="A node needs root.")
+
+
+def wait_for(what, look, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def running_node(folder, **settings):
+    node = Node(folder, **settings)
+    try:
+        node.start()
+        yield node
+    finally:
+        node.stop()
+        node.client.close()
+        purged = node.command("--purge")
+    assert purged.returncode == 0, purged.stderr
+    assert "Traceback" not in node.log.read_text(), node.log.read_text()
+    wait_for("the node's leftovers to go", lambda: not node.leftovers())
+
+
+class Node:
+    def __init__(self, folder, runtime="auto", allow_private=()):
+        # Longer than the path of a socket may be.
+        self.folder = folder / ("state" + "-long" * 20) / "node"
+        self.socket = folder / "node.sock"
+        self.log = folder / "node.log"
+        self.client = NodeClient(self.socket)
+        self.process = None
+        self._cgroup = Cgroup.of_node(self.folder)
+        config = folder / "node.toml"
+        settings = {
+            "state_dir": str(self.folder.parent),
+            "node.socket": str(self.socket),
+            "node.runtime": runtime,
+            "egress.allow_private": list(allow_private),
+        }
+        config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
+        self._command = [sys.executable, "-m", "previewer", "node", "--config", config]
+
+    def command(self, *options):
+        return subprocess.run(
+            [*self._command, *options], capture_output=True, text=True, timeout=120
+        )
+
+    def start(self):
+        self.socket.unlink(missing_ok=True)
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        wait_for("the node", lambda: self.socket.exists() or self.process.poll() is not None, 800)
+        assert self.process.poll() is None, self.log.read_text()
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+    def machine_folder(self, id):
+        return self.folder / "pool/machines" / id
+
+    def processes(self, id):
+        return self._cgroup.child(id).members()
+
+    def hypervisor(self, id):
+        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in self.processes(id)}
+        (pid,) = [pid for pid, name in names.items() if name.startswith("qemu")]
+        return pid
+
+    def holders(self, namespace):
+        """The processes and descriptors that keep a network namespace alive."""
+        links = [
+            *Path("/proc").glob("[0-9]*/ns/net"),
+            *Path(f"/proc/{self.process.pid}/fd").glob("*"),
+        ]
+        found = []
+        for link in links:
+            with suppress(OSError):
+                found += [link] if link.readlink() == namespace else []
+        return found
+
+    def leftovers(self):
+        cgroups = [file.parent for file in self._cgroup.entrances()]
+        tables = Path("/proc/mounts").read_text() + subprocess.getoutput("losetup --list")
+        return [path for path in (self.folder, self.socket, *cgroups) if path.exists()] + [
+            line for line in tables.splitlines() if str(self.folder) in line
+        ]
+
+
+class Guest:
+    """A clone with keys of its own, reached over SSH with its host key pinned."""
+
+    def __init__(self, client, id, snapshot):
+        self.id = id
+        self._client = client
+        host_key, self.host_key = _new_key()
+        _, self.key = _new_key()
+        authorized_key = f"ssh-ed25519 {self.key.get_base64()}"
+        identity = Identity(hostname=id, host_key=host_key, authorized_key=authorized_key)
+        self.request = NewMachine(snapshot=snapshot, identity=identity)
+
+    def create(self):
+        return self._client.create(self.id, self.request)
+
+    def run(self, script, user=GUEST_USER, key=None):
+        with closing(paramiko.Transport(self._client.dial(self.id, SSH_PORT))) as ssh:
+            ssh.connect(self.host_key, user, pkey=key or self.key)
+            channel = ssh.open_session()
+            channel.settimeout(120)
+            channel.set_combine_stderr(True)
+            channel.exec_command(script)
+            output = channel.makefile().read().decode()
+            assert channel.recv_exit_status() == 0, output
+            return output.strip()
+
+
+def _new_key():
+    key = Ed25519PrivateKey.generate()
+    text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+    return text, paramiko.Ed25519Key.from_private_key(io.StringIO(text))
