@@ -8,9 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 MIB = 1024**2
 GIB = 1024**3
 
-SSH_PORT = 22
-GUEST_USER = "preview"
-GUEST_CHECKOUT = "/app"
 DIAL_PROTOCOL = "previewer-tcp"  # the HTTP Upgrade after which the node relays bytes to a guest
 DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it
     f"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {DIAL_PROTOCOL}\r\n\r\n"
@@ -38,7 +35,7 @@ class Identity(Message):
 
     hostname: Id
     host_key: str = Field(max_length=4096, repr=False)  # Ed25519, in OpenSSH's private format
-    authorized_key: str = Field(max_length=1024)  # admits both root and GUEST_USER
+    authorized_key: str = Field(max_length=1024)  # admits both root and the ordinary user
 
 
 class NewMachine(Message):

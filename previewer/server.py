@@ -12,8 +12,8 @@ from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.fleet.client import NodeClient
 from previewer.fleet.local import local_node
-from previewer.gateway.listener import listen
 from previewer.gateway import Gateway
+from previewer.gateway.listener import listen
 from previewer.lifecycle.controllers import Controllers
 from previewer.store import Store
 from previewer.web.app import create_app

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictInt, StringConstraints
 
 from previewer.config.document import matching
-from previewer.protocol import SSH_PORT
+from previewer.guest import SSH_PORT
 
 
 def _not_reserved(name: str) -> str:

@@ -115,7 +115,7 @@ def _heading(text: str) -> None:
 
 def _show_comment(story: Story) -> None:
     title = f"The comment on {REPOSITORY}#{story.pull.number}"
-    console.print(Panel(Markdown(story.pull.comment, hyperlinks=False), title=title))
+    console.print(Panel(Markdown(story.pull.comment), title=title))
 
 
 def _begin_clean_up() -> None:

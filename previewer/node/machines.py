@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from previewer.protocol import GIB, Machine, NewMachine, Shape, Snapshot, Starte
 log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
+FLUSH_SECONDS = 10
 
 
 class Machines:
@@ -52,8 +53,11 @@ class Machines:
         await asyncio.gather(*map(self._adopt, ids))
 
     async def release(self) -> None:
-        """Let go of every machine. They keep running."""
+        """Let go of every machine. They keep running, unless the host itself is going down."""
         await self._background.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FLUSH_SECONDS):
+                await asyncio.gather(*map(self._flush, self._runs), return_exceptions=True)
         while self._runs:
             await self._runs.popitem()[1].release()
 
@@ -230,6 +234,10 @@ class Machines:
             if self._runs.get(id) is run:
                 log.warning("machine stopped by itself", extra={"machine": id})
                 await self._stop(id)
+
+    async def _flush(self, id: str) -> None:
+        async with self._locks[id]:
+            await self._run(id).guest.flush()
 
     async def _release(self, id: str) -> None:
         if run := self._runs.pop(id, None):

@@ -16,8 +16,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from previewer.fleet.client import NodeClient
+from previewer.guest import GUEST_USER, SSH_PORT
 from previewer.node.cgroups import Cgroup
-from previewer.protocol import GUEST_USER, SSH_PORT, Identity, NewMachine
+from previewer.protocol import Identity, NewMachine
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="A node needs root.")
 

@@ -63,7 +63,9 @@ def command(runtime: RuntimeName, shape: Shape, fds: Descriptors) -> list[str]:
     """A machine that waits, paused, for its monitor."""
     options = [
         *kernel_options(runtime),
-        *("root=/dev/vda", "rootfstype=ext4", "rootflags=discard,noinit_itable", "rw", "quiet"),
+        *("root=/dev/vda", "rootfstype=ext4", "rw", "quiet"),
+        # A guest gets no warning of a power cut, so it keeps little unwritten.
+        *("rootflags=discard,noinit_itable,commit=1", "sysctl.vm.dirty_expire_centisecs=500"),
         *("init=/etc/previewer/init", f"address={GUEST}/{PREFIX}", f"gateway={GATEWAY}"),
     ]
     memory = f"{shape.memory // MIB}M"
