@@ -3,4 +3,4 @@
 if [[ -n ${DATABASE_URL-} ]]; then
     exec psql -XqAt -v ON_ERROR_STOP=1 "$DATABASE_URL" <<<"$1"
 fi
-exec sqlite3 -bail -cmd '.timeout 20000' notes.db <<<"$1"
+exec sqlite3 -bail -cmd '.timeout 20000' -cmd 'PRAGMA synchronous = EXTRA' notes.db <<<"$1"

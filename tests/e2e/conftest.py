@@ -1,0 +1,29 @@
+import pytest
+
+from tests.support.host import Host
+from tests.support.world import running_world
+
+
+@pytest.fixture(scope="session")
+def shared_world(tmp_path_factory):
+    with running_world(tmp_path_factory.mktemp("world"), {}, app=True) as world:
+        world.wait_for("the node", lambda: world.server.api("/node").is_success)
+        yield world
+
+
+@pytest.fixture(scope="session")
+def host(shared_world):
+    host = Host(shared_world.server)
+    yield host
+    host.node.close()
+
+
+@pytest.fixture
+def world(shared_world, host):
+    """The shared server, with no previews before or after the test."""
+    log, before = shared_world.server.log, host.footprint()
+    start = log.stat().st_size
+    yield shared_world
+    print(log.read_bytes()[start:].decode())
+    shared_world.remove_previews()
+    shared_world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)

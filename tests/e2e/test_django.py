@@ -1,0 +1,27 @@
+"""A framework's own starter project, with its dependencies installed inside the guest."""
+
+import subprocess
+import sys
+
+from tests.support.cli import Checkout
+
+PROJECT = """
+[steps]
+install = { run = "uv venv --allow-existing && uv pip install -r requirements.txt", watch = ["requirements.txt"] }
+migrate = ".venv/bin/python manage.py migrate"
+
+[processes.web]
+run = ".venv/bin/python manage.py runserver --noreload $PORT"
+port = 8000
+"""  # noqa: E501
+
+
+def test_up_serves_a_project_fresh_from_startproject(world, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "django", "startproject", "shop"], cwd=tmp_path, check=True
+    )
+    checkout = Checkout(tmp_path / "shop")
+    checkout.commit({"requirements.txt": "Django>=5.2,<5.3\n", "previewer.toml": PROJECT})
+    url = world.cli.json("up", checkout.path)["url"]
+    assert "The install worked successfully" in world.server.request("GET", url).text
+    assert "Log in" in world.server.request("GET", f"{url}/admin/login/").text

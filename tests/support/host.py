@@ -1,0 +1,68 @@
+"""The host under a server, seen from outside previewer."""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from previewer.deploy.keys import identity_of, new_keys
+from previewer.fleet.client import NodeClient
+from previewer.node.cgroups import Cgroup
+from previewer.node.pool import Pool
+from previewer.protocol import NewMachine
+from tests.support.records import preview
+
+
+@dataclass(frozen=True)
+class Footprint:
+    processes: frozenset
+    namespaces: frozenset
+    files: frozenset
+
+
+class Host:
+    def __init__(self, server):
+        self._state = server.state_dir
+        self._cgroup = Cgroup.of_node(self._state / "node")
+        self.pool = Pool(self._state / "node")
+        self.node = NodeClient(self._state / "node.sock")
+
+    def footprint(self):
+        """All that previews take up. Booted images are the node's own, and are left out."""
+        cgroups = map(self._cgroup.child, self._cgroup.children())
+        processes = frozenset(pid for cgroup in cgroups for pid in cgroup.members())
+        namespaces = set()
+        for pid in processes:
+            with suppress(OSError):
+                namespaces.add(Path(f"/proc/{pid}/ns/net").stat().st_ino)
+        templates = {each.id for each in self.node.snapshots() if each.template}
+        folders = (self.pool.machines, self.pool.snapshots, self._state / "logs")
+        files = {path for folder in folders for path in folder.glob("*")}
+        files = frozenset(path for path in files if path.name not in templates)
+        return Footprint(processes, frozenset(namespaces), files)
+
+    def lose_power(self):
+        """With the server and the node dead, all that a reboot does besides."""
+        for id in self._cgroup.children():
+            asyncio.run(self._cgroup.child(id).destroy())
+        self.pool.unmount()
+
+    def create_stray_machine(self):
+        template = next(each for each in self.node.snapshots() if each.template)
+        identity = identity_of(preview(keys=new_keys()))
+        self.node.create("stray", NewMachine(snapshot=template.id, identity=identity))
+
+
+def everything_running():
+    """This host's previewer and QEMU processes, network namespaces, loop devices and cgroups."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = (process / "cmdline").read_bytes().split(b"\0")
+            if words[1:3] == [b"-m", b"previewer"] or b"qemu-system" in words[0]:
+                found.add(process)
+            found.add(os.readlink(process / "ns/net"))  # noqa: PTH115
+    found.update(Path("/sys/block").glob("loop*/loop"))
+    found.update(Path("/sys/fs/cgroup").glob("**/previewer-*"))
+    return found
