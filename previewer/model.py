@@ -111,6 +111,15 @@ class Release(Value):
     project: Project
     # For each step that ran, a digest of the inputs that it ran with.
     step_keys: dict[str, str] = {}
+    # The migrations that its database has had: each path, and the id of its content.
+    migrations: dict[str, str] = {}
+
+
+class Start(Value):
+    """Another machine's snapshot, for a new machine to be cloned from."""
+
+    snapshot_id: str
+    release: Release
 
 
 class Keys(Value):
@@ -121,20 +130,27 @@ class Keys(Value):
     random: str = Field(repr=False)
 
 
+Source = Literal["pull_request", "upload", "copy"]
+
+
 class Preview(Record):
     """Its id is also its machine's. A reopened pull request gets a new one."""
 
     name: str
-    source: Literal["pull_request", "upload"]
+    source: Source
     # Names the git mirror that holds its commits.
     origin: str
     pull_request_id: str | None = None
     keys: Keys
+    # For a copy, until it first serves: the snapshot that it begins from.
+    copy_of: Start | None = None
 
     # What is wanted. Intake and the API write these.
     wanted_sha: str
     # Its pull request no longer passes the filters, so it keeps its data but gets no deploys.
     parked: bool = False
+    # Exempt from expiry.
+    kept: bool = False
     removed_at: datetime | None = None
 
     # What exists. Only the preview's worker writes these.
@@ -144,6 +160,8 @@ class Preview(Record):
     settled_sha: str | None = None
     error: str | None = None
     notice: str | None = None
+    # The checkpoint that it was restored to, and stays on until the next deploy.
+    restored: str | None = None
     runtime: str | None = None
     torn_down: bool = False
 
@@ -158,6 +176,24 @@ class StepResult(Value):
     seconds: float = 0.0
 
 
+class Risk(Value):
+    """An operation in a migration that can lose data."""
+
+    path: str
+    line: int
+    kind: Literal["drop", "rename", "type change", "truncation", "data rewrite"]
+    # What it acts on, such as `column shop_order.total`. A repository's text.
+    detail: str
+
+
+class Rewind(Value):
+    """Applied migrations were edited, renamed or removed, so a deploy began from older data."""
+
+    paths: tuple[str, ...]
+    # The checkpoint that it began from. None if it began with a newly seeded database.
+    target: str | None
+
+
 class Deploy(Record):
     """One attempt to put a commit on a preview. A `running` row is the recorded intent."""
 
@@ -166,12 +202,31 @@ class Deploy(Record):
     status: Literal["running", "succeeded", "failed", "cancelled"] = "running"
     # The snapshot to return to unless the deploy succeeds.
     rollback_id: str | None = None
+    # The name under which that snapshot is kept afterwards, if it is.
+    checkpoint: str | None = None
+    rewind: Rewind | None = None
+    # Whether it brings migrations that the database has not had.
+    migrates: bool = False
+    risks: tuple[Risk, ...] = ()
     steps: tuple[StepResult, ...] = ()
     error: str | None = None
     finished_at: datetime | None = None
 
 
-CommandKind = Literal["deploy", "redeploy", "sleep"]
+# Why a checkpoint was taken: on request, before a migration, or of data that was then replaced.
+Reason = Literal["manual", "migration", "rewind", "restore", "reset"]
+
+
+class Checkpoint(Record):
+    """A snapshot that a preview can return to. The node knows the snapshot by the same id."""
+
+    preview_id: str
+    name: str
+    reason: Reason
+    release: Release
+
+
+CommandKind = Literal["deploy", "redeploy", "reset", "checkpoint", "restore", "clone", "sleep"]
 
 
 class Command(Record):
@@ -179,6 +234,8 @@ class Command(Record):
 
     preview_id: str
     kind: CommandKind
+    # The checkpoint that it saves or restores, or the copy that it makes.
+    name: str | None = None
     # The deploy that is carrying it out, whose log shows its progress.
     deploy_id: str | None = None
     status: Literal["pending", "succeeded", "failed"] = "pending"

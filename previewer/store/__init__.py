@@ -2,7 +2,16 @@
 
 from pathlib import Path
 
-from previewer.model import Command, Delivery, Deploy, Preview, PullRequest, Report, Repository
+from previewer.model import (
+    Checkpoint,
+    Command,
+    Delivery,
+    Deploy,
+    Preview,
+    PullRequest,
+    Report,
+    Repository,
+)
 from previewer.store.database import Database
 from previewer.store.table import Table
 
@@ -19,4 +28,5 @@ class Store:
         self.reports = Table(database, "reports", Report)
         self.previews = Table(database, "previews", Preview)
         self.deploys = Table(database, "deploys", Deploy)
+        self.checkpoints = Table(database, "checkpoints", Checkpoint)
         self.commands = Table(database, "commands", Command)

@@ -50,14 +50,17 @@ CREATE TABLE previews (
     origin TEXT NOT NULL,
     pull_request_id TEXT REFERENCES pull_requests,
     keys JSON TEXT NOT NULL,
+    copy_of JSON TEXT,
     wanted_sha TEXT NOT NULL,
     parked INTEGER NOT NULL,
+    kept INTEGER NOT NULL,
     removed_at TEXT,
     state TEXT NOT NULL,
     release JSON TEXT,
     settled_sha TEXT,
     error TEXT,
     notice TEXT,
+    restored TEXT,
     runtime TEXT,
     torn_down INTEGER NOT NULL
 );
@@ -74,17 +77,32 @@ CREATE TABLE deploys (
     sha TEXT NOT NULL,
     status TEXT NOT NULL,
     rollback_id TEXT,
+    checkpoint TEXT,
+    rewind JSON TEXT,
+    migrates INTEGER NOT NULL,
+    risks JSON TEXT NOT NULL,
     steps JSON TEXT NOT NULL,
     error TEXT,
     finished_at TEXT
 );
 CREATE INDEX deploys_by_preview ON deploys (preview_id);
 
+CREATE TABLE checkpoints (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    preview_id TEXT NOT NULL REFERENCES previews ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    release JSON TEXT NOT NULL,
+    UNIQUE (preview_id, name)
+);
+
 CREATE TABLE commands (
     id TEXT PRIMARY KEY,
     created_at TEXT NOT NULL,
     preview_id TEXT NOT NULL REFERENCES previews ON DELETE CASCADE,
     kind TEXT NOT NULL,
+    name TEXT,
     deploy_id TEXT,
     status TEXT NOT NULL,
     error TEXT
