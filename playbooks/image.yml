@@ -11,6 +11,7 @@
     - guest_boot
     - guest_access
     - guest_tools
+    - guest_postgres
   post_tasks:
     - name: Compile Python's modules, which is slow in an emulated guest
       ansible.builtin.shell: python3 -m compileall -q -j 0 /usr/lib/python3* /usr/local/lib/python3*

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from itertools import combinations
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
@@ -17,12 +17,10 @@ MAX_BYTES = document.MAX_BYTES
 
 # Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
 UNSUPPORTED: dict[str, object] = {
-    "machine.services": [],
     "preview.forks": "never",
     "preview.bots": None,
     "preview.access": "public",
     "preview.public_paths": None,
-    "preview.on_migration_edit": None,
     "preview.sleep_after": None,
     "preview.expire_after": None,
     "egress": None,
@@ -40,6 +38,9 @@ class Machine(Table):
     )
     packages: tuple[values.PackageName, ...] = Field(
         default=(), max_length=200, description="Debian packages to install inside the guest."
+    )
+    services: tuple[Annotated[Literal["postgres"], values.FOLDED], ...] = Field(
+        default=(), max_length=10, description="Servers to run inside the guest: `postgres`."
     )
 
     @property
@@ -115,6 +116,13 @@ class PreviewOptions(Table):
     )
     open: values.UrlPath = Field(
         default="/", description="The path that the comment's link points to."
+    )
+    migrations: Patterns | None = Field(
+        default=None, description="Patterns of its migrations, in place of the recognised layouts."
+    )
+    on_migration_edit: Annotated[Literal["rewind", "keep"], values.FOLDED] = Field(
+        default="rewind",
+        description="When an applied migration changes: `rewind` the data, or `keep` it.",
     )
 
 

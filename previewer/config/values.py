@@ -3,7 +3,7 @@
 import posixpath
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, StrictInt, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StringConstraints
 
 from previewer.config.document import matching
 from previewer.guest import SSH_PORT
@@ -34,6 +34,7 @@ def _not_blank(command: str) -> str:
     return command
 
 
+FOLDED = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 Text = Annotated[str, matching(r"[^\x00]*", "must not hold a NUL character")]
 Command = Annotated[Text, AfterValidator(_not_blank)]

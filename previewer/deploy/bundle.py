@@ -37,6 +37,7 @@ def write_bundle(plan: Plan, pack: IO[bytes], output: IO[bytes]) -> None:
 def release_scripts(plan: Plan) -> dict[str, str]:
     env = _templates.get_template("env.sh.j2")
     scripts = {"env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT)}
+    scripts |= {f"services/{name}": "" for name in plan.project.machine.services}
     for each in plan.steps:
         scripts[f"steps/{each.name}"] = _script(plan, each.step, {})
     for name, process in plan.project.processes.items():

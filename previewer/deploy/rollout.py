@@ -22,6 +22,7 @@ from previewer.guest import GUEST_HELPER, plain
 from previewer.model import Preview, StepResult
 
 HELPER_TIME = timedelta(minutes=10)
+SERVICE_TIME = timedelta(minutes=3)
 LAST_WORDS_TIME = timedelta(seconds=20)
 
 
@@ -70,6 +71,9 @@ class Rollout:
         with connect(self.node, self.preview, self.deadline) as guest:
             with self.progress.step("send the commit"):
                 self._send(guest)
+            if self.plan.has_services:
+                with self.progress.step("start the services"):
+                    self._await_services(guest)
             for each in self.plan.steps:
                 if each.skip:
                     self.progress.skip(each.name)
@@ -80,7 +84,7 @@ class Rollout:
                 self._start(guest)
 
     def _send(self, guest: Guest) -> None:
-        known = self.plan.known_sha
+        known = self.plan.previous.sha if self.plan.previous else None
         # Someone with a shell may have removed the objects that a partial pack builds on.
         if not (self._send_pack(guest, known) or (known and self._send_pack(guest, None))):
             raise DeployFailed(
@@ -96,6 +100,12 @@ class Rollout:
             command = f"{UNPACK} && exec {GUEST_HELPER} receive {self.plan.sha}"
             deadline = self.deadline.within(HELPER_TIME, "Sending the commit", "Redeploy it.")
             return guest.run(command, self.progress.log.output, deadline, bundle) == 0
+
+    def _await_services(self, guest: Guest) -> None:
+        hint = "Its log is in /var/log in the machine. It may need more machine.memory."
+        deadline = self.deadline.within(SERVICE_TIME, "Starting a service", hint)
+        if guest.run(f"exec {GUEST_HELPER} await_services", self.progress.log.output, deadline):
+            raise DeployFailed("A service did not start.", hint)
 
     def _run_step(self, guest: Guest, each: PlannedStep) -> None:
         deadline = self.deadline.within(

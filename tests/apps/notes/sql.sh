@@ -1,6 +1,7 @@
 #!/bin/bash
-# Runs the SQL in $1, with PostgreSQL if the preview has it and with SQLite otherwise.
+# Runs the SQL in $1 or on stdin, with PostgreSQL if the preview has it and with SQLite otherwise.
+[[ -z ${1-} ]] || exec <<<"$1"
 if [[ -n ${DATABASE_URL-} ]]; then
-    exec psql -XqAt -v ON_ERROR_STOP=1 "$DATABASE_URL" <<<"$1"
+    exec psql -XqAt -v ON_ERROR_STOP=1 "$DATABASE_URL"
 fi
-exec sqlite3 -bail -cmd '.timeout 20000' -cmd 'PRAGMA synchronous = EXTRA' notes.db <<<"$1"
+exec sqlite3 -bail -cmd '.timeout 20000' -cmd 'PRAGMA synchronous = EXTRA' notes.db
