@@ -72,6 +72,24 @@ def pull_request_id(repository_id: str, number: int) -> str:
     return f"{repository_id}#{number}"
 
 
+class Summons(Record):
+    """A comment with `/preview` commands. Its id is GitHub's, so a redelivery is recognised."""
+
+    repository_id: str
+    number: int
+    pull_request_id: str
+    author: str
+    lines: tuple[str, ...]
+    stage: Literal["new", "denied", "allowed", "obeyed"] = "new"
+    # What obeying it came to.
+    command_ids: tuple[str, ...] = ()
+    refusal: str | None = None
+    needs_help: bool = False
+    # What GitHub shows: the first reaction, and then all that there is to say.
+    acknowledged: bool = False
+    answered: bool = False
+
+
 class Posted(Value):
     """A check or a deployment. It is recorded before it is sent, so GitHub may not have it."""
 
@@ -113,6 +131,8 @@ class Release(Value):
     step_keys: dict[str, str] = {}
     # The migrations that its database has had: each path, and the id of its content.
     migrations: dict[str, str] = {}
+    # Those that are meant to be edited and run again, which therefore never call for a rewind.
+    repeatable: dict[str, str] = {}
 
 
 class Start(Value):
@@ -226,7 +246,9 @@ class Checkpoint(Record):
     release: Release
 
 
-CommandKind = Literal["deploy", "redeploy", "reset", "checkpoint", "restore", "clone", "sleep"]
+CommandKind = Literal[
+    "deploy", "redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone", "sleep"
+]
 
 
 class Command(Record):

@@ -1,4 +1,4 @@
-"""Names of previews, and the host names of their processes. Each is one DNS label."""
+"""Names of previews, their processes' hosts and their checkpoints."""
 
 import hashlib
 import re
@@ -18,6 +18,16 @@ def check_name(name: str) -> str:
         raise Invalid(
             f"{name[:80]!r} cannot be a preview's name.",
             f"Use up to {MAX_NAME} lower-case letters, digits and single hyphens, "
+            f"such as {slug(name)!r}.",
+        )
+    return name
+
+
+def check_checkpoint_name(name: str) -> str:
+    if not re.fullmatch(rf"[a-z0-9][a-z0-9._-]{{0,{MAX_NAME - 1}}}", name):
+        raise Invalid(
+            f"{name[:80]!r} cannot be a checkpoint's name.",
+            f"Use up to {MAX_NAME} letters, digits, dots, hyphens and underscores, "
             f"such as {slug(name)!r}.",
         )
     return name

@@ -10,13 +10,25 @@ from dataclasses import dataclass
 from previewer.config.patterns import select
 from previewer.config.project import Project, Step
 from previewer.config.settings import Settings
+from previewer.deploy.commit import Commit
 from previewer.deploy.source import Files
 from previewer.model import Preview, Release
 from previewer.names import process_label
 
-SEED = "seed"
+MIGRATE, SEED = "migrate", "seed"
 # The space keeps it apart from every name that a project can give a step.
 PACKAGES = "Debian packages"
+# Only the machine itself can reach a service, so its password guards nothing.
+SERVICE_VARIABLES = {
+    "postgres": {
+        "DATABASE_URL": "postgresql://preview:preview@127.0.0.1:5432/preview",
+        "PREVIEW_DB_HOST": "127.0.0.1",
+        "PREVIEW_DB_PORT": "5432",
+        "PREVIEW_DB_NAME": "preview",
+        "PREVIEW_DB_USER": "preview",
+        "PREVIEW_DB_PASSWORD": "preview",
+    },
+}
 _REFERENCE = re.compile(r"\$\{(PREVIEW_\w+)\}")
 
 
@@ -30,43 +42,62 @@ class PlannedStep:
 
 @dataclass(frozen=True)
 class Plan:
-    sha: str
-    project: Project
     variables: Mapping[str, str]
     steps: tuple[PlannedStep, ...]
-    # The commit that the machine holds already.
-    known_sha: str | None
-    # What the machine holds once the plan has been carried out.
+    # What the machine holds before and after.
+    previous: Release | None
     release: Release
+
+    @property
+    def sha(self) -> str:
+        return self.release.sha
+
+    @property
+    def project(self) -> Project:
+        return self.release.project
+
+    @property
+    def has_services(self) -> bool:
+        """Whether any service must start, stop or be waited for."""
+        releases = (self.previous, self.release)
+        return any(each.project.machine.services for each in releases if each)
+
+    @property
+    def migrates(self) -> bool:
+        """Migrations are compared by content, as an app may also apply them when it starts."""
+        before, after = self.previous, self.release
+        if after.migrations or after.repeatable:
+            had = (before.migrations, before.repeatable) if before else None
+            return had != (after.migrations, after.repeatable)
+        # With no layout to go by, any run of this step may change the schema.
+        return any(each.name == MIGRATE and not each.skip for each in self.steps)
 
 
 def plan_deploy(
-    sha: str,
-    project: Project,
-    files: Files,
-    variables: Mapping[str, str],
-    previous: Release | None,
-    *,
-    rerun: bool = False,
+    commit: Commit, variables: Mapping[str, str], previous: Release | None, *, rerun: bool = False
 ) -> Plan:
     """`rerun` runs steps whose inputs are unchanged, but never seeds a database twice."""
-    done = previous.step_keys if previous else {}
+    done = dict(previous.step_keys) if previous else {}
+    if previous and set(commit.project.machine.services) - set(previous.project.machine.services):
+        # A database that has just been asked for is empty.
+        done = {name: key for name, key in done.items() if name not in (MIGRATE, SEED)}
     steps = []
-    for name, step in _all_steps(project).items():
-        key = _step_key(step, files, variables)
-        unchanged = step.watch is not None and done.get(name) == key and not rerun
+    for name, step in _all_steps(commit.project).items():
+        watched = _watched(name, step, commit)
+        key = _step_key(step, watched or {}, variables)
+        unchanged = watched is not None and done.get(name) == key and not rerun
         steps.append(PlannedStep(name, step, key, name in done if name == SEED else unchanged))
     keys = {each.name: each.key for each in steps}
     if SEED in done:
         keys[SEED] = done[SEED]
-    return Plan(
-        sha=sha,
-        project=project,
-        variables=variables,
-        steps=tuple(steps),
-        known_sha=previous.sha if previous else None,
-        release=Release(sha=sha, project=project, step_keys=keys),
+    release = Release(
+        sha=commit.sha,
+        project=commit.project,
+        step_keys=keys,
+        migrations=commit.migrations.versioned,
+        repeatable=commit.migrations.repeatable,
     )
+    return Plan(variables, tuple(steps), previous, release)
 
 
 def preview_variables(
@@ -84,6 +115,8 @@ def preview_variables(
     }
     for name, url in process_urls(settings, preview.name, project).items():
         own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
+    for service in project.machine.services:
+        own |= SERVICE_VARIABLES[service]
     return own | substitute(project.env, own)
 
 
@@ -111,12 +144,22 @@ def _all_steps(project: Project) -> dict[str, Step]:
     return {PACKAGES: Step(run=install, watch=()), **project.steps}
 
 
-def _step_key(step: Step, files: Files, variables: Mapping[str, str]) -> str:
+def _watched(name: str, step: Step, commit: Commit) -> Files | None:
+    """The files that a step depends on. None if it runs on every deploy."""
+    if step.watch is not None:
+        paths = select(step.watch, commit.files) if step.watch else []
+        return {path: commit.files[path] for path in paths}
+    if name == MIGRATE:
+        return (commit.migrations.versioned | commit.migrations.repeatable) or None
+    return None
+
+
+def _step_key(step: Step, watched: Files, variables: Mapping[str, str]) -> str:
     inputs = [
         step.run,
         step.dir,
         substitute(step.env, variables),
         {name: variables.get(name) for name in step.watch_env},
-        {path: files[path] for path in select(step.watch, files)} if step.watch else {},
+        watched,
     ]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -19,6 +19,7 @@ from previewer.protocol import MIB
 GIT_SECONDS = 600
 # A small repository can describe billions of files, by nesting one tree in another many times.
 MAX_LISTING = 64 * MIB
+DEFAULT_REF = "refs/previewer/default"
 UNUSED_SECONDS = 24 * 3600
 
 # Path to the id of its content.
@@ -34,20 +35,20 @@ class Mirror:
         self._path = path
         self._changing = threading.Lock()
 
-    def fetch(self, url: str, ref: str, token: str) -> str:
-        """Bring `ref` up to date, whatever happened to its history, and return its commit."""
+    def fetch(self, url: str, token: str, default_branch: str, pull: int | None = None) -> None:
+        """Bring the default branch and a pull request up to date, even after a force-push."""
         credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        refs = [f"+refs/heads/{default_branch}:{DEFAULT_REF}"]
+        refs += [f"+refs/pull/{pull}/head:refs/pull/{pull}/head"] if pull else []
         with self._changing:
             self._create()
             try:
                 self._git(
-                    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules"),
-                    *("--", url, f"+{ref}:{ref}"),
+                    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, *refs),
                     config={f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"},
                 )
             except GitFailed as error:
                 raise Unavailable(error.message, "It will be tried again.") from error
-            return self._git("rev-parse", "--verify", ref).decode().strip()
 
     def receive(self, pack: IO[bytes]) -> None:
         with self._changing:
@@ -57,22 +58,37 @@ class Mirror:
             except GitFailed as error:
                 raise Invalid(error.message, "Upload it again with `previewer up`.") from error
 
+    def default_sha(self) -> str | None:
+        """The default branch's commit, as last fetched or uploaded."""
+        return (
+            self._git("for-each-ref", "--format=%(objectname)", DEFAULT_REF).decode().strip()
+            or None
+        )
+
+    def set_default(self, sha: str) -> None:
+        with self._changing:
+            self._git("update-ref", DEFAULT_REF, sha)
+
     def has(self, sha: str) -> bool:
         return self._path.exists() and self._describe(sha)[0] == "commit"
 
+    def read(self, name: str, max_bytes: int) -> bytes | None:
+        """A file by its id or as COMMIT:PATH, if there is one."""
+        kind, size = self._describe(name)
+        if size > max_bytes:
+            path = name.rpartition(":")[2]
+            raise Invalid(f"{path} is larger than {max_bytes} bytes.", "Shorten it.")
+        return self._git("cat-file", "blob", name) if kind == "blob" else None
+
     def project(self, sha: str) -> Project | None:
         """The commit's previewer.toml, or None if it has none."""
-        name = f"{sha}:{FILE_NAME}"
-        kind, size = self._describe(name)
-        if kind != "blob":
-            return None
-        if size > MAX_BYTES:
-            raise Invalid(f"{FILE_NAME} is larger than {MAX_BYTES} bytes.", "Shorten it.")
-        return parse_project(self._git("cat-file", "blob", name))
+        content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
+        return None if content is None else parse_project(content)
 
     def files(self, sha: str, max_bytes: int) -> Files:
+        listing = self._git("ls-tree", "-r", "-l", "-z", sha).decode(errors="backslashreplace")
         files, total = {}, 0
-        for entry in os.fsdecode(self._git("ls-tree", "-r", "-l", "-z", sha)).split("\0")[:-1]:
+        for entry in listing.split("\0")[:-1]:
             details, _, path = entry.partition("\t")
             _mode, kind, files[path], size = details.split()
             total += int(size) if kind == "blob" else 0
@@ -150,6 +166,8 @@ def _environment(repository: Path, config: Mapping[str, str]) -> dict[str, str]:
         "core.fsync": "committed",
         "credential.helper": "",
         "gc.autoDetach": "false",
+        # A checkpoint's commit may be on no branch any more.
+        "gc.pruneExpire": "never",
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": "60",
         **config,

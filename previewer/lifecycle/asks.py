@@ -2,37 +2,41 @@
 
 from typing import IO
 
-from previewer.config.project import FILE_NAME
+from previewer.deploy.commit import read_commit
 from previewer.errors import Conflict, Invalid
+from previewer.lifecycle import commands
 from previewer.lifecycle.context import Context
-from previewer.lifecycle.deploying import check_limits
-from previewer.model import Command, Preview
+from previewer.lifecycle.decide import DEPLOYING_COMMANDS
+from previewer.model import Command, CommandKind, Preview
 
 
-def deploy_upload(context: Context, name: str, origin: str, sha: str, pack: IO[bytes]) -> Command:
+def deploy_upload(
+    context: Context, name: str, origin: str, sha: str, default_sha: str | None, pack: IO[bytes]
+) -> Command:
     mirror, previews = context.mirrors[origin], context.previews
     mirror.receive(pack)
-    if not mirror.has(sha):
-        raise Invalid(f"The upload does not hold the commit {sha}.", "Use `previewer up`.")
-    if (project := mirror.project(sha)) is None:
-        raise Invalid(
-            f"The commit {sha[:7]} has no {FILE_NAME} at its root.",
-            "Write one and commit it: only what is committed is previewed.",
-        )
-    check_limits(project, context.settings.limits)
+    for commit in filter(None, (sha, default_sha)):
+        if not mirror.has(commit):
+            raise Invalid(f"The upload does not hold the commit {commit}.", "Use `previewer up`.")
+    read_commit(mirror, sha, context.settings.limits)
+    if default_sha:
+        mirror.set_default(default_sha)
     with context.store.transaction():
         preview = context.store.previews.last(name=name, removed_at=None)
         if preview is None:
             preview = previews.create(name, "upload", origin, sha)
-        elif preview.source != "upload":
-            raise Conflict(f"{name} is not a preview of a checkout.", "Choose another --name.")
+        elif preview.source == "pull_request":
+            raise Conflict(f"{name} is a pull request's preview.", "Choose another --name.")
         return previews.command(previews.want(preview.id, origin=origin, wanted_sha=sha), "deploy")
 
 
-def redeploy(context: Context, reference: str) -> Command:
+def submit(context: Context, reference: str, kind: CommandKind, name: str | None = None) -> Command:
     with context.store.transaction():
-        preview = _revive(context, reference) or context.previews.find(reference)
-        return context.previews.command(preview, "redeploy")
+        revived = _revive(context, reference) if kind in DEPLOYING_COMMANDS else None
+        preview = revived or context.previews.find(reference)
+        name = name and name.strip().lower()
+        commands.check(context, preview, kind, name or "")
+        return context.previews.command(preview, kind, name)
 
 
 def _revive(context: Context, reference: str) -> Preview | None:

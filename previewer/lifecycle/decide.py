@@ -6,7 +6,7 @@ from enum import Enum, auto
 from previewer.model import Command, Deploy, Preview, State
 from previewer.protocol import Machine
 
-DEPLOYING_COMMANDS = ("deploy", "redeploy")
+DEPLOYING_COMMANDS = ("deploy", "redeploy", "reset")
 
 
 class Action(Enum):

@@ -82,20 +82,22 @@ class Intake:
     def _head_project(self, pull: LivePullRequest) -> Project | None:
         mirror = self._mirrors[pull.repository.origin]
         if not mirror.has(pull.head_sha):
-            self._fetch(pull.repository, f"refs/pull/{pull.number}/head")
+            self._fetch(pull.repository, pull.number)
         if not mirror.has(pull.head_sha):
             raise Unavailable("The pull request's head moved while it was being fetched.")
         return mirror.project(pull.head_sha)
 
     def _default_project(self, repository: Repository) -> Project | None:
-        sha = self._fetch(repository, f"refs/heads/{repository.default_branch}")
+        mirror = self._mirrors[repository.origin]
+        self._fetch(repository)
         with suppress(Invalid):
-            return self._mirrors[repository.origin].project(sha)
+            return mirror.project(sha) if (sha := mirror.default_sha()) else None
         return None
 
-    def _fetch(self, repository: Repository, ref: str) -> str:
+    def _fetch(self, repository: Repository, pull: int | None = None) -> None:
         token = self._github.git_token(repository)
-        return self._mirrors[repository.origin].fetch(repository.clone_url, ref, token)
+        mirror = self._mirrors[repository.origin]
+        mirror.fetch(repository.clone_url, token, repository.default_branch, pull)
 
     def _apply(
         self, id: str, repository: Repository, pull: LivePullRequest, verdict: Verdict

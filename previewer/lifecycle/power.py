@@ -1,14 +1,13 @@
 """Bringing a preview's machine up, and putting it down."""
 
-import logging
+from contextlib import suppress
 
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.health import await_health
+from previewer.errors import NotFound
 from previewer.lifecycle.context import Context
 from previewer.model import Preview, State
 from previewer.protocol import Started
-
-log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
 
@@ -18,16 +17,21 @@ def close_gate(context: Context, preview: Preview) -> None:
     context.traffic.drain(preview.id, DRAIN_SECONDS)
 
 
+def start(context: Context, preview: Preview) -> None:
+    settle(context, preview, context.node.start(preview.id))
+
+
 def serve(context: Context, preview: Preview) -> None:
     context.traffic.hold(preview.id)
-    settle(context, preview, context.node.start(preview.id))
+    start(context, preview)
     context.previews.record(preview.id, state=State.RUNNING)
     context.traffic.reopen(preview.id)
 
 
 def sleep(context: Context, preview: Preview) -> None:
     close_gate(context, preview)
-    context.node.sleep(preview.id)
+    with suppress(NotFound):
+        context.node.sleep(preview.id)
     if preview.release:
         context.previews.record(preview.id, state=State.ASLEEP)
 
@@ -36,7 +40,7 @@ def settle(context: Context, preview: Preview, started: Started) -> None:
     """If the machine came up without its memory, say why, and give its app time to start."""
     if started.memory_lost:
         notice = (
-            "The machine's saved memory could not be used, so it started from its disk: "
+            "The machine's saved memory could not be used, so it started from its disk. "
             f"{started.memory_lost}"
         )
         context.previews.record(preview.id, notice=notice)

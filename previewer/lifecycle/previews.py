@@ -1,12 +1,20 @@
 """Every change to a preview's record, each followed by a call on whoever must act on it."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from previewer.config.settings import Limits
 from previewer.deploy.keys import new_keys
 from previewer.errors import Conflict, NotFound
-from previewer.model import Command, CommandKind, Preview, PullRequest, Report, now, pull_request_id
+from previewer.model import (
+    Command,
+    CommandKind,
+    Preview,
+    PullRequest,
+    Report,
+    Source,
+    now,
+    pull_request_id,
+)
 from previewer.names import pull_request_name
 from previewer.store import Store
 
@@ -46,22 +54,25 @@ class Previews:
     def of_pull_request(self, id: str) -> Preview | None:
         return self._store.previews.last(pull_request_id=id, removed_at=None)
 
+    def check_room_for(self, name: str) -> None:
+        if self._store.previews.count(removed_at=None) >= self._limits.previews:
+            raise Conflict(
+                f"This server has reached its limit of {self._limits.previews} previews.",
+                "Remove one, or ask the operator to raise limits.previews.",
+            )
+        if self._store.previews.count(name=name, removed_at=None):
+            raise Conflict(f"The name {name} is taken.", "Choose another.")
+
     def create(
         self,
         name: str,
-        source: Literal["pull_request", "upload"],
+        source: Source,
         origin: str,
         sha: str,
         pull_request_id: str | None = None,
     ) -> Preview:
         with self._store.transaction():
-            if self._store.previews.count(removed_at=None) >= self._limits.previews:
-                raise Conflict(
-                    f"This server has reached its limit of {self._limits.previews} previews.",
-                    "Remove one, or ask the operator to raise limits.previews.",
-                )
-            if self._store.previews.count(name=name, removed_at=None):
-                raise Conflict(f"The name {name} is taken.", "Choose another.")
+            self.check_room_for(name)
             preview = Preview(
                 name=name,
                 source=source,
@@ -113,7 +124,7 @@ class Previews:
                 self._store.pull_requests.update(pull.id, dismissed_sha=pull.head_sha)
             self.remove(preview)
 
-    def command(self, preview: Preview, kind: CommandKind) -> Command:
+    def command(self, preview: Preview, kind: CommandKind, name: str | None = None) -> Command:
         with self._store.transaction():
             pending = self._store.commands.count(preview_id=preview.id, status="pending")
             if pending >= MAX_PENDING_COMMANDS:
@@ -122,4 +133,10 @@ class Previews:
                     "Let them finish first.",
                 )
             self._store.after_commit(lambda: self._call_worker(preview.id))
-            return self._store.commands.add(Command(preview_id=preview.id, kind=kind))
+            return self._store.commands.add(Command(preview_id=preview.id, kind=kind, name=name))
+
+    def finish(self, command: Command, error: str | None = None) -> None:
+        with self._store.transaction():
+            status = "failed" if error else "succeeded"
+            self._store.commands.update(command.id, status=status, error=error)
+            self.report(self._store.previews.get(command.preview_id).pull_request_id)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from previewer.errors import NotFound
 from previewer.github.client import GitHub
+from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.eligibility import fingerprint
 from previewer.model import State, now, pull_request_id
@@ -50,8 +51,9 @@ def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None
     # A record is written before its machine or snapshot is made, so the node is asked first.
     machines = {machine.id: machine for machine in context.node.machines()}
     snapshots = context.node.snapshots()
-    previews = {each.id: each for each in context.store.previews.all(torn_down=False)}
-    claimed = {each.id for each in context.store.deploys.all(status="running")}
+    with context.store.transaction():
+        previews = {each.id: each for each in context.store.previews.all(torn_down=False)}
+        claimed = {id for each in previews.values() for id in snapshots_of(context.store, each)}
 
     for id in machines.keys() - previews.keys():
         log.warning("removing a machine that no preview claims", extra={"machine": id})

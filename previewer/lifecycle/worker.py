@@ -4,10 +4,11 @@ import logging
 from contextlib import suppress
 
 from previewer.deploy.deadline import Cancelled
-from previewer.errors import Conflict, PreviewerError, Unavailable
-from previewer.lifecycle import deploying, power
+from previewer.errors import PreviewerError, Unavailable
+from previewer.lifecycle import commands, deploying, power
+from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
-from previewer.lifecycle.decide import DEPLOYING_COMMANDS, Action, Situation, decide, wants_deploy
+from previewer.lifecycle.decide import Action, Situation, decide, wants_deploy
 from previewer.lifecycle.slots import BuildSlots
 from previewer.model import Command, Preview, State
 
@@ -74,27 +75,18 @@ class Worker:
             case Action.REFUSE_VISITORS:
                 context.traffic.refuse(preview.id)
             case Action.RUN_COMMAND if situation.next_command:
-                self._run_command(situation, situation.next_command)
+                self._run_command(preview, situation.next_command)
             case Action.DEPLOY:
                 deploying.deploy(context, preview, situation.next_command)
                 self._slots.release(preview.id)
 
-    def _run_command(self, situation: Situation, command: Command) -> None:
-        commands = self._context.store.commands
+    def _run_command(self, preview: Preview, command: Command) -> None:
         try:
-            if command.kind in DEPLOYING_COMMANDS:
-                raise Conflict(
-                    "Its pull request no longer passes the filters, so it gets no deploys.",
-                    "The comment on the pull request says why.",
-                )
-            if situation.machine and situation.machine.state == "running":
-                power.sleep(self._context, situation.preview)
+            commands.execute(self._context, preview, command)
         except Unavailable:
             raise
         except PreviewerError as error:
-            commands.update(command.id, status="failed", error=str(error))
-        else:
-            commands.update(command.id, status="succeeded")
+            self._context.previews.finish(command, str(error))
 
     def _forget_machine(self, preview: Preview) -> None:
         log.error("a preview's machine is gone from its node", extra={"preview": preview.name})
@@ -111,14 +103,13 @@ class Worker:
         context, preview = self._context, situation.preview
         context.traffic.forget(preview.id)
         context.node.remove(preview.id)
-        if situation.unfinished:
-            context.node.remove_snapshot(situation.unfinished.id)
+        for snapshot_id in snapshots_of(context.store, preview):
+            context.node.remove_snapshot(snapshot_id)
         context.logs.remove_all(preview.id)
         with context.store.transaction():
+            context.store.checkpoints.delete(preview_id=preview.id)
             if situation.unfinished:
                 context.store.deploys.update(situation.unfinished.id, status="cancelled")
             for command in situation.commands:
-                context.store.commands.update(
-                    command.id, status="failed", error="The preview was removed."
-                )
+                context.previews.finish(command, "The preview was removed.")
             context.previews.record(preview.id, torn_down=True)

@@ -11,6 +11,7 @@ from previewer.model import (
     PullRequest,
     Report,
     Repository,
+    Summons,
 )
 from previewer.store.database import Database
 from previewer.store.table import Table
@@ -25,6 +26,7 @@ class Store:
         self.repositories = Table(database, "repositories", Repository)
         self.deliveries = Table(database, "deliveries", Delivery)
         self.pull_requests = Table(database, "pull_requests", PullRequest)
+        self.summonses = Table(database, "summonses", Summons)
         self.reports = Table(database, "reports", Report)
         self.previews = Table(database, "previews", Preview)
         self.deploys = Table(database, "deploys", Deploy)

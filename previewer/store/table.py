@@ -32,6 +32,10 @@ class Table(Generic[R]):
     def all(self, **equal: object) -> list[R]:
         return self._select(equal, "ORDER BY rowid")
 
+    def ids(self, **equal: object) -> list[str]:
+        sql = f"SELECT id FROM {self._name} WHERE {_all_match(equal)}"
+        return [row["id"] for row in self._database.read(sql, self._encode(equal))]
+
     def last(self, **equal: object) -> R | None:
         return next(iter(self._select(equal, "ORDER BY rowid DESC LIMIT 1")), None)
 

@@ -13,7 +13,7 @@ from previewer.lifecycle.context import Context
 from previewer.model import Command, Preview
 from previewer.names import check_name
 from previewer.web import inputs
-from previewer.web.views import show_command, show_deploy, show_preview
+from previewer.web.views import show_checkpoint, show_command, show_deploy, show_preview
 
 CONTEXT = web.AppKey("context", Context)
 LOG_PAGE = 256 * 1024
@@ -27,12 +27,14 @@ routes = web.RouteTableDef()
 class Upload(inputs.Input):
     name: str
     sha: Sha
+    default_sha: Sha | None = None
     # Any id that is the same for every checkout of one project.
     project: Annotated[str, Field(pattern=r"^[0-9a-z]{1,40}$")]
 
 
 class NewCommand(inputs.Input):
-    kind: Literal["redeploy"]
+    kind: Literal["redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone"]
+    name: str | None = Field(default=None, max_length=200)
 
 
 class LogPosition(inputs.Input):
@@ -78,18 +80,25 @@ async def upload(request: web.Request) -> web.Response:
     check_name(asked.name)
     with tempfile.TemporaryFile(dir=context.settings.state_dir) as pack:
         await inputs.save_body(request, pack, context.settings.limits.source)
+        origin = f"upload-{asked.project}"
         command = await asyncio.to_thread(
-            asks.deploy_upload, context, asked.name, f"upload-{asked.project}", asked.sha, pack
+            asks.deploy_upload, context, asked.name, origin, asked.sha, asked.default_sha, pack
         )
     return _accepted(context, command)
 
 
 @routes.post("/previews/{preview}/commands")
 async def add_command(request: web.Request) -> web.Response:
-    context = request.app[CONTEXT]
-    await inputs.body(request, NewCommand)
-    command = await asyncio.to_thread(asks.redeploy, context, request.match_info["preview"])
+    context, asked = request.app[CONTEXT], await inputs.body(request, NewCommand)
+    reference = request.match_info["preview"]
+    command = await asyncio.to_thread(asks.submit, context, reference, asked.kind, asked.name)
     return _accepted(context, command)
+
+
+@routes.get("/previews/{preview}/checkpoints")
+async def list_checkpoints(request: web.Request) -> web.Response:
+    checkpoints = request.app[CONTEXT].store.checkpoints.all(preview_id=preview_in(request).id)
+    return web.json_response([show_checkpoint(each) for each in checkpoints])
 
 
 @routes.get("/commands/{id}")

@@ -2,7 +2,7 @@
 
 from previewer.deploy.plan import process_urls
 from previewer.lifecycle.context import Context
-from previewer.model import Command, Deploy, Preview
+from previewer.model import Checkpoint, Command, Deploy, Preview
 
 Json = dict[str, object]
 
@@ -22,6 +22,7 @@ def show_preview(context: Context, preview: Preview) -> Json:
         "runtime": preview.runtime,
         "error": (pull and pull.refusal_is_fault and pull.refusal) or preview.error,
         "notice": preview.notice,
+        "restored": preview.restored,
         "source": preview.source,
         "repository": store.repositories.get(pull.repository_id).full_name if pull else None,
         "pull_request": preview.number,
@@ -32,10 +33,20 @@ def show_preview(context: Context, preview: Preview) -> Json:
 
 def show_deploy(deploy: Deploy) -> Json:
     fields = {"id", "sha", "status", "steps", "error", "created_at", "finished_at"}
+    fields |= {"checkpoint", "rewind", "risks"}
     return deploy.model_dump(mode="json", include=fields)
 
 
+def show_checkpoint(checkpoint: Checkpoint) -> Json:
+    return {
+        "name": checkpoint.name,
+        "sha": checkpoint.release.sha,
+        "created_at": checkpoint.created_at.isoformat(),
+        "reason": checkpoint.reason,
+    }
+
+
 def show_command(context: Context, command: Command) -> Json:
-    fields = {"id", "kind", "status", "error", "deploy_id"}
+    fields = {"id", "kind", "name", "status", "error", "deploy_id"}
     name = context.store.previews.get(command.preview_id).name
     return {"preview": name, **command.model_dump(mode="json", include=fields)}

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from contextlib import suppress
+import shutil
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from previewer.deploy.keys import identity_of, new_keys
 from previewer.fleet.client import NodeClient
 from previewer.node.cgroups import Cgroup
 from previewer.node.pool import Pool
-from previewer.protocol import NewMachine
+from previewer.protocol import GIB, NewMachine
 from tests.support.records import preview
 
 
@@ -47,6 +48,17 @@ class Host:
         for id in self._cgroup.children():
             asyncio.run(self._cgroup.child(id).destroy())
         self.pool.unmount()
+
+    @contextmanager
+    def pool_nearly_full(self, left=GIB):
+        """Unwritten blocks fill the loop-mounted pool, and take none of the disk under it."""
+        ballast = self.pool.root / "ballast"
+        try:
+            with ballast.open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(self.pool.root).free - left)
+            yield
+        finally:
+            ballast.unlink()
 
     def create_stray_machine(self):
         template = next(each for each in self.node.snapshots() if each.template)

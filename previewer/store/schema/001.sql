@@ -32,6 +32,24 @@ CREATE TABLE pull_requests (
     dismissed_sha TEXT
 );
 
+CREATE TABLE summonses (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    repository_id TEXT NOT NULL REFERENCES repositories,
+    number INTEGER NOT NULL,
+    pull_request_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    lines JSON TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    command_ids JSON TEXT NOT NULL,
+    refusal TEXT,
+    needs_help INTEGER NOT NULL,
+    acknowledged INTEGER NOT NULL,
+    answered INTEGER NOT NULL
+);
+CREATE INDEX summonses_by_pull_request ON summonses (answered, pull_request_id);
+CREATE INDEX summonses_by_stage ON summonses (stage, repository_id);
+
 CREATE TABLE reports (
     id TEXT PRIMARY KEY REFERENCES pull_requests ON DELETE CASCADE,
     created_at TEXT NOT NULL,

@@ -26,6 +26,11 @@ def mirror(tmp_path):
     return Mirrors(tmp_path / "git")["origin"]
 
 
+def fetch_main(mirror, github, repo):
+    mirror.fetch(repo.clone_url, github.token, "main")
+    return mirror.default_sha()
+
+
 def objects_in_pack(mirror, sha, known):
     with tempfile.TemporaryFile() as pack:
         mirror.pack(sha, known, pack)
@@ -34,7 +39,7 @@ def objects_in_pack(mirror, sha, known):
 
 
 def test_the_token_is_kept_nowhere(github, repo, mirror, tmp_path):
-    sha = mirror.fetch(repo.clone_url, MAIN, github.token)
+    sha = fetch_main(mirror, github, repo)
     assert mirror.project(sha).main_process == "web"
     stored = b"".join(p.read_bytes() for p in (tmp_path / "git").rglob("*") if p.is_file())
     assert github.token.encode() not in stored and b"Authorization" not in stored
@@ -42,26 +47,27 @@ def test_the_token_is_kept_nowhere(github, repo, mirror, tmp_path):
 
 def test_a_refused_token_is_a_passing_fault_that_does_not_repeat_it(repo, mirror):
     with pytest.raises(Unavailable) as error:
-        mirror.fetch(repo.clone_url, MAIN, "ghp_expired")
+        mirror.fetch(repo.clone_url, "ghp_expired", "main")
     assert "ghp_expired" not in str(error.value)
 
 
 def test_only_http_is_fetched(repo, mirror):
     with pytest.raises(Unavailable, match="not allowed"):
-        mirror.fetch(str(repo.bare.path), MAIN, "")
+        mirror.fetch(str(repo.bare.path), "", "main")
 
 
 def test_a_pack_holds_only_what_changed_even_after_a_force_push(github, repo, mirror):
-    pull = (repo.push("topic", {"a": "1"}), repo.open_pull_request("topic"))[1]
-    old = mirror.fetch(repo.clone_url, "refs/pull/1/head", github.token)
+    old = repo.push("topic", {"a": "1"})
+    pull = repo.open_pull_request("topic")
+    mirror.fetch(repo.clone_url, github.token, "main", pull.number)
     new = pull.push({"b": "2"}, force=True)
-    assert mirror.fetch(repo.clone_url, "refs/pull/1/head", github.token) == new
+    mirror.fetch(repo.clone_url, github.token, "main", pull.number)
     assert objects_in_pack(mirror, new, old) == 3
     assert objects_in_pack(mirror, new, "f" * 40) == objects_in_pack(mirror, new, None) == 5
 
 
 def test_a_commit_over_the_size_limit_is_refused(github, repo, mirror):
-    sha = mirror.fetch(repo.clone_url, MAIN, github.token)
+    sha = fetch_main(mirror, github, repo)
     assert set(mirror.files(sha, 10_000)) == {"previewer.toml", "big"}
     with pytest.raises(TooLarge, match=r"limits\.source"):
         mirror.files(sha, 1000)
@@ -76,7 +82,7 @@ def test_a_tree_that_unfolds_into_billions_of_files_is_refused(github, repo, mir
     who = ("-c", "user.name=a", "-c", "user.email=a@example.com")
     repo.bare.git("update-ref", MAIN, repo.bare.git(*who, "commit-tree", "-m", "deep", tree))
     with pytest.raises(TooLarge):
-        mirror.files(mirror.fetch(repo.clone_url, MAIN, github.token), 10**9)
+        mirror.files(fetch_main(mirror, github, repo), 10**9)
 
 
 def test_an_upload_that_is_no_pack_is_refused(mirror):

@@ -4,6 +4,7 @@ import pytest
 
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import release_scripts
+from previewer.deploy.commit import Commit
 from previewer.deploy.plan import PACKAGES, plan_deploy, preview_variables
 from tests.support.records import A, B, preview, project
 
@@ -11,17 +12,18 @@ STEPS = """
 [steps]
 install = { run = "pip", watch = ["requirements*.txt"] }
 build = { run = "npm", watch = ["frontend/"], watch_env = ["PREVIEW_URL"] }
+migrate = "up"
 always = "true"
 seed = "load"
 """
-FILES = {"requirements.txt": "1", "frontend/a.js": "1", "app.py": "1"}
+FILES = {"requirements.txt": "1", "frontend/a.js": "1", "app.py": "1", "migrations/1.sql": "1"}
 VARIABLES = {"PREVIEW_URL": "http://a", "PREVIEW_SHA": A}
 
 
 def second_deploy_runs(text=STEPS, files=FILES, variables=VARIABLES, **options):
-    first = plan_deploy(A, project(STEPS), FILES, VARIABLES, None)
+    first = plan_deploy(Commit.of(A, project(STEPS), FILES), VARIABLES, None)
     assert not any(step.skip for step in first.steps)
-    second = plan_deploy(B, project(text), files, variables, first.release, **options)
+    second = plan_deploy(Commit.of(B, project(text), files), variables, first.release, **options)
     return [step.name for step in second.steps if not step.skip]
 
 
@@ -30,14 +32,17 @@ def second_deploy_runs(text=STEPS, files=FILES, variables=VARIABLES, **options):
     [
         ({"files": FILES | {"app.py": "2"}}, ["always"]),
         ({"files": FILES | {"requirements-dev.txt": "1"}}, ["install", "always"]),
-        ({"files": {"requirements.txt": "1"}}, ["build", "always"]),
+        ({"files": FILES | {"frontend/a.js": "2"}}, ["build", "always"]),
+        ({"files": FILES | {"migrations/2.sql": "1"}}, ["migrate", "always"]),
+        ({"files": {"requirements.txt": "1"}}, ["build", "migrate", "always"]),
+        ({"text": f'{STEPS}[machine]\nservices = ["postgres"]'}, ["migrate", "always", "seed"]),
         ({"variables": VARIABLES | {"PREVIEW_URL": "http://b"}}, ["build", "always"]),
         ({"variables": VARIABLES | {"PREVIEW_SHA": B}}, ["always"]),
         ({"text": STEPS.replace('"pip"', '"uv"')}, ["install", "always"]),
         ({"text": STEPS.replace('"pip"', '"pip", env = { A = "1" }')}, ["install", "always"]),
         ({"text": STEPS.replace('"load"', '"other"')}, ["always"]),
         ({"text": f'{STEPS}[machine]\npackages = ["jq"]'}, [PACKAGES, "always"]),
-        ({"rerun": True}, ["install", "build", "always"]),
+        ({"rerun": True}, ["install", "build", "migrate", "always"]),
     ],
 )
 def test_only_steps_whose_inputs_changed_run_again(change, expected):
@@ -47,9 +52,25 @@ def test_only_steps_whose_inputs_changed_run_again(change, expected):
 def test_a_database_is_not_seeded_again_when_the_step_leaves_and_returns():
     release = None
     for text in (STEPS, "", STEPS):
-        plan = plan_deploy(A, project(text), FILES, VARIABLES, release)
+        plan = plan_deploy(Commit.of(A, project(text), FILES), VARIABLES, release)
         release = plan.release
     assert [step.name for step in plan.steps if step.skip] == ["seed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "before", "after", "migrates"),
+    [
+        ("", {"migrations/1.sql": "1"}, {"migrations/1.sql": "1", "app.py": "2"}, False),
+        ("", {"migrations/1.sql": "1"}, {"migrations/1.sql": "1", "migrations/2.sql": "1"}, True),
+        ("", {"db/R__views.sql": "1"}, {"db/R__views.sql": "2"}, True),
+        ('[preview]\nmigrations = ["changes/"]', {}, {"changes/a": "1"}, True),
+        ('[steps]\nmigrate = "push the schema"', {}, {}, True),
+        ("", {}, {"app.py": "2"}, False),
+    ],
+)
+def test_a_deploy_migrates_by_its_files_whatever_its_steps(text, before, after, migrates):
+    first = plan_deploy(Commit.of(A, project(text), before), {}, None)
+    assert plan_deploy(Commit.of(B, project(text), after), {}, first.release).migrates is migrates
 
 
 def test_every_process_has_its_url_before_anything_runs():
@@ -69,6 +90,6 @@ def test_values_reach_a_shell_byte_for_byte_but_for_preview_variables():
     value = "$(touch x) `id` \"q\" 'q' \\n $HOME ${HOME} {{ 1 }} é\n${PREVIEW_NAME}"
     awkward = project(f"[env]\nVALUE = '''{value}'''")
     variables = preview_variables(Settings(), preview(), A, awkward)
-    script = release_scripts(plan_deploy(A, awkward, {}, variables, None))["env"]
+    script = release_scripts(plan_deploy(Commit.of(A, awkward, {}), variables, None))["env"]
     seen = subprocess.run(["bash", "-c", f'{script}\nprintf %s "$VALUE"'], capture_output=True)
     assert seen.stdout.decode() == value.replace("${PREVIEW_NAME}", "shop")
