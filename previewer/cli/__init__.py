@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from previewer.cli import operating, previews, shells, trying
+from previewer.cli import checkpoints, operating, previews, shells, trying
 from previewer.errors import PreviewerError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for group in (trying, previews, shells, operating):
     app.add_typer(group.app)
+app.add_typer(checkpoints.app, name="checkpoint")
 
 
 def main() -> None:

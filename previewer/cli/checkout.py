@@ -1,6 +1,8 @@
 """A local git checkout, as `up` sends it."""
 
 import subprocess
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -29,12 +31,24 @@ class Checkout:
         """Its first commit, which every clone has in common."""
         return self._git("rev-list", "--max-parents=0", self.sha).decode().split()[-1]
 
+    @cached_property
+    def default_sha(self) -> str | None:
+        """The local branch that origin calls its default, or else main or master."""
+        remote = self._git(
+            "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"
+        )
+        for branch in filter(None, (remote.decode().strip(), "main", "master")):
+            with suppress(Invalid):
+                return self._git("rev-parse", "--verify", f"refs/heads/{branch}").decode().strip()
+        return None
+
     @property
     def dirty(self) -> bool:
         return bool(self._git("status", "--porcelain"))
 
     def pack(self, output: IO[bytes]) -> None:
-        objects = self._git("rev-list", "--objects", "--no-walk", self.sha)
+        commits = filter(None, (self.sha, self.default_sha))
+        objects = self._git("rev-list", "--objects", "--no-walk", *commits)
         self._git("pack-objects", "--quiet", "--stdout", stdin=objects, stdout=output)
         output.seek(0)
 

@@ -74,9 +74,23 @@ class Client:
         preview: Json = self.get(preview_path(reference))
         return preview
 
-    def command(self, reference: str, kind: str, **arguments: object) -> Json:
+    def checkpoints(self, reference: str) -> list[Json]:
+        return list(self.get(f"{preview_path(reference)}/checkpoints"))
+
+    def command(self, reference: str, kind: str, name: str | None = None) -> Json:
         path = f"{preview_path(reference)}/commands"
-        return self.finish(self.send("POST", path, json={"kind": kind, **arguments}).json())
+        return self.finish(self.send("POST", path, json={"kind": kind, "name": name}).json())
+
+    def await_first_deploy(self, reference: str) -> Json:
+        shown = None
+        while (preview := self.preview(reference))["state"] in ("waiting", "deploying"):
+            if preview["deploy"] and preview["deploy"]["id"] != shown:
+                shown = preview["deploy"]["id"]
+                self.copy_log(shown, sys.stderr.buffer, follow=True)
+            time.sleep(POLL_SECONDS)
+        if preview["error"]:
+            raise PreviewerError(preview["error"])
+        return preview
 
     def finish(self, command: Json) -> Json:
         """Wait for a command, showing the log of each deploy that it leads to."""

@@ -14,7 +14,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from previewer.cli.client import Client, preview_path, refusal
 from previewer.errors import Invalid, Unavailable
-from previewer.guest import GUEST_HELPER, plain
+from previewer.guest import GUEST_HELPER, GUEST_USER, plain
 
 CHUNK = 256 * 1024
 # The server holds a tunnel's opening for as long as a deploy may keep it waiting.
@@ -41,6 +41,11 @@ def options() -> dict[str, str]:
         "ForwardAgent": "no",
         "LogLevel": "ERROR",
     }
+
+
+def config_stanza() -> str:
+    settings = {"User": GUEST_USER, **options()}
+    return "\n".join([f"Host *{SUFFIX}", *(f"    {k} {v}" for k, v in settings.items())])
 
 
 def command_line(program: str, *arguments: str) -> list[str]:

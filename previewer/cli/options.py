@@ -11,7 +11,8 @@ from previewer.errors import Invalid
 if TYPE_CHECKING:
     from previewer.cli.client import Client
 
-P = Annotated[str, typer.Argument(metavar="P", help="A preview's name, or owner/repo#12.")]
+P_HELP = "A preview's name, or owner/repo#12."
+P = Annotated[str, typer.Argument(metavar="P", help=P_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Config = Annotated[

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import typer
+
+from previewer.guest import plain
 
 
 def print_json(value: object) -> None:
@@ -13,7 +16,7 @@ def print_json(value: object) -> None:
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that are never wrapped or cut, so URLs stay whole and `awk` works."""
-    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    cells = [["-" if cell is None else plain(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -21,6 +24,10 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 def short(sha: str | None) -> str | None:
     return sha[:7] if sha else None
+
+
+def local_time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
 def source(preview: dict[str, Any]) -> str:
@@ -40,14 +47,21 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
         *((f"URL of {process}", url) for process, url in others),
         ("State", preview["state"]),
         ("Serving", short(preview["sha"])),
+        ("Restored", preview["restored"] and f"{preview['restored']}, until the next deploy"),
         ("Source", source(preview)),
         ("Runtime", preview["runtime"]),
         ("Last deploy", deploy and f"{short(deploy['sha'])} {deploy['status']}"),
         *((f"  {step['name']}", _outcome(step)) for step in (deploy["steps"] if deploy else ())),
+        ("Checkpoint", deploy and deploy["checkpoint"]),
+        *(("Risky", _risk(risk)) for risk in (deploy["risks"] if deploy else ())),
         ("Notice", preview["notice"]),
         ("Error", preview["error"]),
     ]
     return print_table(row for row in rows if row[1])
+
+
+def _risk(risk: dict[str, Any]) -> str:
+    return f"{risk['path']}:{risk['line']}: {risk['kind']}: {risk['detail']}"
 
 
 def _outcome(step: dict[str, Any]) -> str:

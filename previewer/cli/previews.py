@@ -63,6 +63,26 @@ def redeploy(preview: P, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def reset(preview: P, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Deploy the newest commit on a newly seeded database. The old data becomes a checkpoint."""
+    client = connect()
+    confirm(f"Replace the data of {client.preview(preview)['name']} with new data?", yes)
+    print_preview(client.preview(client.command(preview, "reset")["preview"]), as_json)
+
+
+@app.command()
+def clone(
+    preview: P,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The copy's name.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy a preview, with its data, to a URL of its own."""
+    client = connect()
+    name = client.command(preview, "clone", name)["name"]
+    print_preview(client.await_first_deploy(name), as_json)
+
+
+@app.command()
 def rm(preview: P, yes: Yes = False) -> None:
     """Remove a preview, with its machine and data."""
     from previewer.cli.client import preview_path

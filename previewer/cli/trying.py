@@ -66,6 +66,7 @@ def up(
     with tempfile.TemporaryFile() as pack:
         checkout.pack(pack)
         query = {"name": name, "sha": checkout.sha, "project": checkout.project}
+        query |= {"default_sha": checkout.default_sha} if checkout.default_sha else {}
         command = client.send("POST", "/uploads", params=query, content=pack).json()
     client.finish(command)
     print_preview(client.preview(name), as_json)

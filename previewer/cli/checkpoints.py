@@ -1,0 +1,59 @@
+"""Commands that save and bring back a preview's memory and disk."""
+
+from typing import Annotated
+
+import typer
+
+from previewer.cli.options import AsJson, P, Yes, confirm, connect
+from previewer.cli.output import local_time, print_json, print_preview, print_table, short
+
+app = typer.Typer(help="Save and restore a preview's memory and disk.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The checkpoint's name.")]
+
+
+@app.command()
+def save(preview: P, name: Name, as_json: AsJson = False) -> None:
+    """Save memory and disk in one short pause. Kept until it or the preview is removed."""
+    client = connect()
+    name = client.command(preview, "checkpoint", name)["name"]
+    if as_json:
+        print_json(next(each for each in client.checkpoints(preview) if each["name"] == name))
+    else:
+        typer.echo(f"Saved {name}.", err=True)
+
+
+@app.command()
+def ls(preview: P, as_json: AsJson = False) -> None:
+    """List a preview's checkpoints, oldest first."""
+    checkpoints = connect().checkpoints(preview)
+    if as_json:
+        print_json(checkpoints)
+    else:
+        rows = [
+            (each["name"], short(each["sha"]), local_time(each["created_at"]), each["reason"])
+            for each in checkpoints
+        ]
+        print_table([("NAME", "COMMIT", "TAKEN", "REASON"), *rows])
+
+
+@app.command()
+def restore(preview: P, name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Go back to a checkpoint. What it replaces is saved first, so this can be undone."""
+    client = connect()
+    confirm(f"Replace the data of {client.preview(preview)['name']} with {name}?", yes)
+    client.command(preview, "restore", name)
+    if undo := [
+        each["name"] for each in client.checkpoints(preview) if each["reason"] == "restore"
+    ]:
+        typer.echo(f"To undo this, restore {undo[-1]}.", err=True)
+    print_preview(client.preview(preview), as_json)
+
+
+@app.command()
+def rm(preview: P, name: Name, yes: Yes = False) -> None:
+    """Remove a checkpoint."""
+    client = connect()
+    confirm(f"Remove the checkpoint {name} of {client.preview(preview)['name']}?", yes)
+    client.command(preview, "remove_checkpoint", name)
+    typer.echo(f"Removed {name}.", err=True)
