@@ -38,6 +38,29 @@ class Story:
         self.pull.push({"migrations/002_tidy.sql": BAD_MIGRATION})
         self._await_deploy()
 
+    def push_destructive_migration(self) -> None:
+        self.pull.push({"migrations/002_tidy.sql": "DELETE FROM entries;\n"})
+        self._await_deploy()
+
+    def undo_by_comment(self) -> None:
+        """Restore the newest checkpoint that was taken before a migration."""
+        (preview,) = self._server.api("/previews").json()
+        checkpoints = self._server.api(f"/previews/{preview['name']}/checkpoints").json()
+        if not (names := [each["name"] for each in checkpoints if each["reason"] == "migration"]):
+            return self._say("There is no checkpoint yet. Push a migration first.")
+        self._say(f"/preview restore {names[-1]}")
+        before = self.pull.comment
+        self.pull.say(f"/preview restore {names[-1]}")
+        self._server.wait_for(
+            "the restore",
+            lambda: (
+                self.pull.comment != before
+                and "restored" in self.pull.comment
+                and self._server.request("GET", self.url).is_success
+            ),
+        )
+        return None
+
     def close(self) -> None:
         before = self.pull.comment
         self.pull.close()

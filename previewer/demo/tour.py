@@ -64,8 +64,17 @@ def _converse(story: Story, server: Installation) -> None:
     while True:
         if story.pull.open:
             console.print(f"\nOpen [bold]{story.url}[/] in a browser.")
-            actions = {"p": story.push, "b": story.push_bad_migration, "c": story.close}
-            menu = "(p)ush a change, push a (b)ad migration, (c)lose the pull request or (q)uit?"
+            actions = {
+                "p": story.push,
+                "f": story.push_bad_migration,
+                "d": story.push_destructive_migration,
+                "u": story.undo_by_comment,
+                "c": story.close,
+            }
+            menu = (
+                "(p)ush a change, push a (f)ailing or a (d)estructive migration,\n"
+                "(u)ndo it with a comment, (c)lose the pull request or (q)uit?"
+            )
         else:
             actions, menu = {"r": story.reopen}, "\n(r)eopen the pull request or (q)uit?"
         choice = Prompt.ask(menu, choices=[*actions, "q"], show_choices=False, case_sensitive=False)
@@ -96,11 +105,19 @@ def _play(story: Story, server: Installation) -> None:
     _check("the comment shows the failure", "no_such_column" in story.pull.comment)
     _check("the previous commit serves every entry", serving in page() and ENTRY in page())
 
+    _heading("Pushing a migration that deletes every entry and succeeds")
+    story.push_destructive_migration()
+    _show_comment(story)
+    _check("the entries are gone", ENTRY not in page())
+    _check("the comment warns of the line that did it", "002_tidy.sql" in story.pull.comment)
+    story.undo_by_comment()
+    _check("one comment brings them back", ENTRY in page())
+
     _heading("Closing the pull request")
     story.close()
     _show_comment(story)
     _check("the URL says that it is gone", server.request("GET", story.url).status_code == 410)
-    _check("there was only ever one comment", len(story.pull.comments) == 1)
+    _check("previewer wrote only one comment", not story.pull.replies)
 
 
 def _check(claim: str, holds: bool) -> None:
