@@ -1,0 +1,1 @@
+"""previewer beside its baselines, in one run. Needs root: see docs/performance.md."""

@@ -1,0 +1,28 @@
+import argparse
+import json
+from pathlib import Path
+
+from benchmarks import pause
+from benchmarks.bench import running_bench
+from benchmarks.results import HEADER
+
+PARTS = {"pause": pause}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample here")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+results = []
+with running_bench(arguments.repeats) as bench:
+    node = bench.node.info()
+    print(f"{node.runtime}, {node.runtime_version}, medians of {arguments.repeats}\n\n{HEADER}")
+    for name in arguments.parts or PARTS:
+        for result in PARTS[name].measure(bench):
+            print(result.row(), flush=True)
+            results.append(result.json())
+if arguments.json:
+    arguments.json.write_text(json.dumps({"runtime": node.runtime, "results": results}, indent=2))

@@ -1,0 +1,85 @@
+"""How long a checkpoint stops a guest, beside QEMU saving all of that guest's state to a file."""
+
+import asyncio
+import socket
+import time
+
+from qemu.qmp import QMPClient
+
+from benchmarks.bench import SHOP
+from benchmarks.results import Result
+from previewer.node.cgroups import Cgroup
+from previewer.node.network import Network
+
+LOAD = """
+psql -q "$DATABASE_URL" -c 'CREATE TABLE load (body text)'
+row="INSERT INTO load SELECT md5(n::text) FROM generate_series(1, 200) n;"
+setsid -f sh -c "yes \\"$row\\" | psql -q $DATABASE_URL" &>/dev/null
+"""
+FILL = "dd if=/dev/zero of=ballast bs=4M count=1024 oflag=direct status=none"
+
+
+def measure(bench):
+    pull, preview = bench.open()
+    idle, full = pauses(bench, preview)
+    yield Result("Checkpoint pause", "ms", idle, "QEMU's full save", full, at_most=0.1)
+    bench.shell(preview, LOAD)
+    busy, full = pauses(bench, preview)
+    yield Result("The same, under write load", "ms", busy, "QEMU's full save", full)
+    pull.close()
+
+    toml = (SHOP / "previewer.toml").read_text().replace("[machine]", '[machine]\ndisk = "50GiB"')
+    pull, preview = bench.open({"previewer.toml": toml})
+    large, _ = pauses(bench, preview)
+    yield Result("The same, idle, on a 50 GiB disk", "ms", large, "a 10 GiB disk", idle)
+    bench.shell(preview, FILL)
+    filled, _ = pauses(bench, preview)
+    yield Result("The same, with 4 GiB more data", "ms", filled, "a 10 GiB disk", idle)
+    pull.close()
+
+
+def pauses(bench, preview):
+    """In turns, with a few seconds of the guest's ordinary life before each."""
+    ours, theirs = [], []
+    for number in range(bench.repeats):
+        live(bench, preview)
+        snapshot = bench.node.capture(preview.id, f"pause-{number}")
+        bench.node.remove_snapshot(snapshot.id)
+        ours.append(snapshot.pause_seconds * 1000)
+        live(bench, preview)
+        theirs.append(asyncio.run(full_save(bench, preview)) * 1000)
+    return ours, theirs
+
+
+def live(bench, preview):
+    for _ in range(4):
+        bench.server.request("GET", bench.url(preview)).raise_for_status()
+        time.sleep(0.5)
+
+
+async def full_save(bench, preview):
+    """To the host's page cache, at no bandwidth limit and with no sync: the baseline's best case."""
+    cgroup = Cgroup.of_node(bench.server.state_dir / "node").child(preview.id)
+    network = Network.of_process(cgroup.members()[0])
+    connection = network.open_socket(socket.AF_UNIX)
+    connection.connect("\0monitor")
+    qmp = QMPClient()
+    await qmp.connect(connection)
+    try:
+        capabilities = [{"capability": "x-ignore-shared", "state": False}]
+        await qmp.execute("migrate-set-capabilities", {"capabilities": capabilities})
+        with (bench.folder / "full-save").open("wb") as file:
+            qmp.send_fd_scm(file.fileno())
+            await qmp.execute("getfd", {"fdname": "full"})
+            started = time.monotonic()
+            await qmp.execute("stop")
+            await qmp.execute("migrate", {"uri": "fd:full"})
+            while (status := (await qmp.execute("query-migrate"))["status"]) != "completed":
+                assert status != "failed"
+                await asyncio.sleep(0.005)
+            await qmp.execute("cont")
+            return time.monotonic() - started
+    finally:
+        (bench.folder / "full-save").unlink()
+        await qmp.disconnect()
+        network.close()
