@@ -58,7 +58,7 @@ def live(bench, preview):
 
 
 async def full_save(bench, preview):
-    """To the host's page cache, at no bandwidth limit and with no sync: the baseline's best case."""
+    """To the page cache, with no bandwidth limit and no sync: the best case of the baseline."""
     cgroup = Cgroup.of_node(bench.server.state_dir / "node").child(preview.id)
     network = Network.of_process(cgroup.members()[0])
     connection = network.open_socket(socket.AF_UNIX)

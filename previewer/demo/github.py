@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 
 from previewer.demo.github_git import BareRepository, Files, files_in
 from previewer.demo.github_http import Request, Response, Server
-from previewer.demo.github_state import Json, Repo
+from previewer.demo.github_state import MAINTAINER, Json, Repo
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ class StandIn:
             r"GET /issues/(\d+)/comments": self._list_comments,
             r"POST /issues/(\d+)/comments": self._create_comment,
             r"PATCH /issues/comments/(\d+)": self._edit_comment,
+            r"POST /issues/comments/(\d+)/reactions": self._react,
+            r"GET /collaborators/([^/]+)/permission": self._get_permission,
             r"POST /statuses/(\w+)": self._create_status,
             r"GET /deployments": self._list_deployments,
             r"POST /deployments": self._create_deployment,
@@ -69,7 +71,7 @@ class StandIn:
         bare = BareRepository(self._folder / f"{id}.git")
         files = files_in(files) if isinstance(files, Path) else files
         bare.commit("refs/heads/main", None, files, "Start")
-        repo = self.repo_class(id, full_name, bare, self.url, self._announce)
+        repo = self.repo_class(id, full_name, bare, self.url, self._announce, self._ids)
         self.repos.append(repo)
         return repo
 
@@ -151,12 +153,21 @@ class StandIn:
         return self._create(pull.comments, request, user=self.user) if pull else NOT_FOUND
 
     def _edit_comment(self, request: Request, repo: Repo, id: str) -> Response:
-        for pull in list(repo.pulls.values()):
-            for comment in pull.comments:
-                if comment["id"] == int(id):
-                    comment.update(request.json)
-                    return Response(200, comment)
-        return NOT_FOUND
+        if not (comment := repo.find_comment(int(id))):
+            return NOT_FOUND
+        comment.update(request.json)
+        return Response(200, comment)
+
+    def _react(self, request: Request, repo: Repo, id: str) -> Response:
+        if not (comment := repo.find_comment(int(id))):
+            return NOT_FOUND
+        reactions, content = comment.setdefault("reactions", []), request.json["content"]
+        if is_new := content not in reactions:
+            reactions.append(content)
+        return Response(201 if is_new else 200, {"id": next(self._ids), "content": content})
+
+    def _get_permission(self, request: Request, repo: Repo, login: str) -> Response:
+        return Response(200, {"permission": "write" if login == MAINTAINER else "read"})
 
     def _create_status(self, request: Request, repo: Repo, sha: str) -> Response:
         return self._create(repo.statuses, request, sha=sha)

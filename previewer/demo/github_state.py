@@ -1,14 +1,19 @@
 """The stand-in's repositories and pull requests, and what a person can do to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from previewer.demo.github_git import BareRepository, Files
+from previewer.github.slash import OWN_MARK
+from previewer.lifecycle.comment import MARKER
 from previewer.model import now
 
 Json = dict[str, Any]
+
+# The one person with write permission.
+MAINTAINER = "maintainer"
 
 
 @dataclass(eq=False)
@@ -18,6 +23,7 @@ class Repo:
     bare: BareRepository
     host_url: str
     announce: Callable[[str, Json], None] = field(repr=False)
+    ids: Iterator[int] = field(repr=False)
     pulls: dict[int, "Pull"] = field(default_factory=dict, repr=False)
     # Each is what previewer sent, with an `id`, oldest first. A deployment has its `statuses`.
     statuses: list[Json] = field(default_factory=list, repr=False)
@@ -48,6 +54,10 @@ class Repo:
         pull.announce("opened")
         return pull
 
+    def find_comment(self, id: int) -> Json | None:
+        comments = (each for pull in list(self.pulls.values()) for each in pull.comments)
+        return next((each for each in comments if each["id"] == id), None)
+
     def json(self) -> Json:
         return {
             "id": self.id,
@@ -71,8 +81,23 @@ class Pull:
 
     @property
     def comment(self) -> str:
-        """The text of the newest comment, if there is one."""
-        return self.comments[-1]["body"] if self.comments else ""
+        """The text of previewer's status comment, if there is one."""
+        return next(reversed(self._beginning(MARKER)), "")
+
+    @property
+    def replies(self) -> list[str]:
+        """The texts of previewer's replies to commands, oldest first."""
+        return self._beginning(f"{OWN_MARK} reply")
+
+    def say(self, text: str, user: str = MAINTAINER) -> Json:
+        """Write a comment. Its `reactions` fill up with names such as "eyes"."""
+        author = {"login": user, "type": "Bot" if user.endswith("[bot]") else "User"}
+        comment = {"id": next(self.repo.ids), "body": text, "user": author, "reactions": []}
+        self.comments.append(comment)
+        issue = {"number": self.number, "pull_request": {}}
+        payload = {"action": "created", "issue": issue, "comment": comment}
+        self.repo.announce("issue_comment", payload | {"repository": self.repo.json()})
+        return comment
 
     def push(self, files: Files, message: str = "Change", force: bool = False) -> str:
         return self.repo.push(self.branch, files, message, force)
@@ -106,3 +131,6 @@ class Pull:
             "head": {"ref": self.branch, "sha": self.head_sha, "repo": self.repo.json()},
             "base": {"ref": "main", "repo": self.repo.json()},
         }
+
+    def _beginning(self, marker: str) -> list[str]:
+        return [each["body"] for each in self.comments if each["body"].startswith(marker)]

@@ -8,6 +8,7 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypeVar
+from urllib.parse import quote
 
 from previewer.config.settings import GitHubSettings
 from previewer.errors import NotFound, Unavailable
@@ -93,6 +94,16 @@ class GitHub:
         if len(files) >= MAX_CHANGED_FILES:
             return None
         return [path for file in files for path in (file.previous_filename, file.filename) if path]
+
+    def can_write(self, repository: Repository, login: str) -> bool:
+        path = f"/collaborators/{quote(login, safe='')}/permission"
+        try:
+            found = self.call(repository, Request("GET", path, "metadata: read"), shapes.Permission)
+        except NotFound:
+            # The account is gone, unless it is we who can no longer see the repository.
+            self.call(repository, Request("GET", "", "metadata: read"), shapes.Repo)
+            return False
+        return found.permission in ("write", "admin")
 
     def call(self, repository: Repository, request: Request, shape: type[T]) -> T:
         """Send a request whose path is relative to the repository."""

@@ -8,8 +8,9 @@ from urllib.parse import parse_qs
 from pydantic import BaseModel, Field, ValidationError
 
 from previewer.errors import Invalid, Unauthorized
-from previewer.github.shapes import Identified, Repo
-from previewer.model import Repository
+from previewer.github import slash
+from previewer.github.shapes import Comment, Identified, Repo
+from previewer.model import Repository, Summons, pull_request_id
 
 P = TypeVar("P", bound=BaseModel)
 
@@ -44,7 +45,13 @@ class InstallationEvent:
     repository_ids: tuple[str, ...]
 
 
-Event = RepositoryEvent | InstallationEvent
+@dataclass(frozen=True)
+class CommentEvent:
+    repository: Repository
+    summons: Summons
+
+
+Event = RepositoryEvent | InstallationEvent | CommentEvent
 
 
 class _Action(BaseModel):
@@ -59,6 +66,17 @@ class _Payload(BaseModel):
 class _PullRequest(_Payload):
     repository: Repo
     number: int = Field(ge=1, lt=2**31)
+
+
+class _Issue(BaseModel):
+    number: int = Field(ge=1, lt=2**31)
+    pull_request: object = None
+
+
+class _IssueComment(_Payload):
+    repository: Repo
+    issue: _Issue
+    comment: Comment
 
 
 class _Push(_Payload):
@@ -89,6 +107,8 @@ def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
         case "pull_request" if _read(_Action, body).action in _PULL_REQUEST_ACTIONS:
             pull = _read(_PullRequest, body)
             return _about(pull, pull.number)
+        case "issue_comment" if _read(_Action, body).action == "created":
+            return _commands_in(_read(_IssueComment, body))
         case "push":
             push = _read(_Push, body)
             on_default_branch = push.ref == f"refs/heads/{push.repository.default_branch}"
@@ -107,6 +127,23 @@ def _about(payload: _Payload, number: int | None = None) -> RepositoryEvent | No
         return None
     installation_id = payload.installation.id if payload.installation else None
     return RepositoryEvent(payload.repository.record(installation_id), number)
+
+
+def _commands_in(payload: _IssueComment) -> CommentEvent | None:
+    event, issue, user = _about(payload), payload.issue, payload.comment.user
+    if event is None or issue.pull_request is None or user is None or user.type == "Bot":
+        return None
+    if not (lines := slash.command_lines(payload.comment.body)):
+        return None
+    summons = Summons(
+        id=str(payload.comment.id),
+        repository_id=event.repository.id,
+        number=issue.number,
+        pull_request_id=pull_request_id(event.repository.id, issue.number),
+        author=user.login,
+        lines=lines,
+    )
+    return CommentEvent(event.repository, summons)
 
 
 def _read(shape: type[P], body: bytes) -> P:

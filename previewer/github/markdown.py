@@ -7,7 +7,7 @@ import re
 
 # GitHub's parser does not count long runs exactly, so one could end the code that holds it.
 _LONG_RUN = re.compile(r"(`{10})`+")
-_WORD = re.compile(r"`(?P<quoted>[^`]+)`(?P<stop>[.,:;]?)(?= |$)|\S+")
+_WORD = re.compile(r"`(?P<quoted>[^`]+)`(?P<stop>[.,:;?!]?)(?= |$)|\S+")
 _HARMLESS = re.compile(r"""[("']?[^\W_]+(['-][^\W\d_]+)*[)"']?[.,:;!?]?|[/=]""")
 
 

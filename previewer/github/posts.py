@@ -1,4 +1,4 @@
-"""What previewer writes on a pull request: its comment, its check and its deployments."""
+"""What previewer writes on a pull request: comments, reactions, its check and its deployments."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _CHECKS = "checks: write"
 _DEPLOYMENTS = "deployments: write"
 # A commit status has no neutral state. Like a skipped check run, a success blocks no merge.
 _STATUS_STATES = {None: "pending", "success": "success", "failure": "failure", "skipped": "success"}
+
+Reaction = Literal["eyes", "rocket", "confused", "-1"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Posts:
 
     def edit_comment(self, id: int, body: str) -> int:
         return self._write("PATCH", f"/issues/comments/{id}", _COMMENTS, {"body": body})
+
+    def react(self, comment_id: int, reaction: Reaction) -> None:
+        """GitHub keeps one of each kind, so this can be repeated."""
+        path = f"/issues/comments/{comment_id}/reactions"
+        self._write("POST", path, _COMMENTS, {"content": reaction})
 
     def find_check(self, posted: Posted) -> int | None:
         if not self._github.is_app:

@@ -15,7 +15,7 @@ class Identified(BaseModel):
 
 
 class User(BaseModel):
-    login: str
+    login: str = Field(max_length=200)
     type: str = "User"
 
 
@@ -74,6 +74,10 @@ class ChangedFile(BaseModel):
 class Comment(Identified):
     body: str = ""
     user: User | None = None
+
+
+class Permission(BaseModel):
+    permission: str
 
 
 class CheckRun(Identified):

@@ -1,5 +1,7 @@
-"""The wording of a pull request's comment and check. Pure."""
+"""The wording of a pull request's comment and check, and of replies to commands. Pure."""
 
+from collections.abc import Sequence
+from functools import partial
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,15 +9,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from previewer.config.settings import Settings
 from previewer.github import markdown
 from previewer.github.posts import Check
+from previewer.github.slash import OWN_MARK
 from previewer.guest import plain
 from previewer.lifecycle.standing import Standing
+from previewer.model import Repository, Risk, Summons
 from previewer.names import process_label
 
-MARKER = "<!-- previewer -->"
+MARKER = f"{OWN_MARK} -->"
 # With the templates' own cuts, these keep a comment well under GitHub's 65,536 bytes.
 LOG_BYTES = 8000
 LOG_LINES = 60
 MAX_PATH = 2000
+MAX_BLOB_URL = 600
 
 
 def _clip(text: str, max_bytes: int) -> str:
@@ -36,7 +41,8 @@ _templates = Environment(
     keep_trailing_newline=True,
 )
 _templates.filters.update(
-    code=lambda text: markdown.code(_clip(text, 80)),
+    code=lambda text, max_bytes=80: markdown.code(_clip(text, max_bytes)),
+    restore=lambda name: markdown.code(_clip(f"/preview restore {name}", 200)),
     prose=lambda text: markdown.prose(_clip(text, 2000)),
     block=lambda text, max_bytes=4000: markdown.block(_clip(text, max_bytes)),
     short=lambda sha: f"`{sha[:7]}`",
@@ -53,20 +59,33 @@ def link(settings: Settings, standing: Standing) -> str | None:
     return settings.preview_url(preview.name) + (path if len(path) <= MAX_PATH else "/")
 
 
-def render_comment(settings: Settings, full_name: str, standing: Standing, log_tail: str) -> str:
+def render_comment(
+    settings: Settings, repository: Repository, standing: Standing, log_tail: str
+) -> str:
     body = _templates.get_template("comment.md.j2").render(
         phase=standing.phase,
         pull=standing.pull,
         preview=standing.preview,
         serving=standing.serving,
         deploy=standing.finished_deploy,
-        reference=f"{full_name}#{standing.pull.number}",
+        checkpoints=standing.checkpoints,
+        blob_url=partial(_blob_url, repository),
+        reference=f"{repository.full_name}#{standing.pull.number}",
         url=link(settings, standing),
         other_urls=_other_urls(settings, standing),
         log="\n".join(plain(log_tail).splitlines()[-LOG_LINES:])[-LOG_BYTES:].strip("\n"),
         log_bytes=LOG_BYTES,
     )
     return f"{MARKER}\n{body.strip()}"
+
+
+def reply_marker(summons: Summons) -> str:
+    return f"{OWN_MARK} reply {summons.id} -->"
+
+
+def render_reply(summons: Summons, errors: Sequence[str]) -> str:
+    body = _templates.get_template("reply.md.j2").render(summons=summons, errors=errors)
+    return f"{reply_marker(summons)}\n{body.strip()}"
 
 
 def check_of(standing: Standing, comment: str, url: str | None) -> Check | None:
@@ -77,6 +96,10 @@ def check_of(standing: Standing, comment: str, url: str | None) -> Check | None:
             return Check(None, "Deploying the preview", url=url)
         case "ready":
             return Check("success", "The preview is ready", summary, url)
+        case "restored" if standing.serving and standing.serving.sha == standing.pull.head_sha:
+            return Check("success", "The preview was restored from a checkpoint", summary, url)
+        case "restored":
+            return Check("skipped", "Skipped: the preview was restored to another commit", summary)
         case "failed":
             return Check("failure", "The preview failed. The comment says why", summary)
         case "refused" if standing.pull.refusal_is_fault:
@@ -84,6 +107,11 @@ def check_of(standing: Standing, comment: str, url: str | None) -> Check | None:
         case "refused":
             return Check("skipped", "Skipped: no preview. The comment says why", summary)
     return None
+
+
+def _blob_url(repository: Repository, sha: str, risk: Risk) -> str | None:
+    url = f"{repository.clone_url.removesuffix('.git')}/blob/{sha}/{quote(risk.path)}#L{risk.line}"
+    return url if len(url) <= MAX_BLOB_URL else None
 
 
 def _other_urls(settings: Settings, standing: Standing) -> list[tuple[str, str]]:

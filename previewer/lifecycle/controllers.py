@@ -4,6 +4,7 @@
 
 Intake reads GitHub and records what is wanted. A worker makes it so. The reporter tells GitHub.
 Each has its own queue and retries, so an outage at GitHub never stops a worker.
+`/preview` comments have two more: one to obey them, and one to answer them.
 """
 
 import logging
@@ -20,15 +21,17 @@ from previewer.errors import PreviewerError
 from previewer.fleet.client import NodeClient
 from previewer.github.client import GitHub
 from previewer.lifecycle import sweep
+from previewer.lifecycle.answers import Answerer
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.intake import Intake
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.queue import WorkQueue
 from previewer.lifecycle.report import Reporter
 from previewer.lifecycle.slots import BuildSlots
+from previewer.lifecycle.summons import Summonses, collect_summonses
 from previewer.lifecycle.traffic import Traffic
 from previewer.lifecycle.worker import Worker
-from previewer.model import Delivery, now, pull_request_id
+from previewer.model import Delivery, Summons, now, pull_request_id
 from previewer.store import Store
 
 log = logging.getLogger(__name__)
@@ -49,18 +52,22 @@ class Controllers:
         self.intake = WorkQueue("intake", scheduler, threads=8, longest_retry=300)
         self.repositories = WorkQueue("repository", scheduler, threads=2, longest_retry=300)
         self.reports = WorkQueue("reporter", scheduler, threads=4, longest_retry=300)
+        self.summonses = WorkQueue("summons", scheduler, threads=4, longest_retry=60)
+        self.answers = WorkQueue("answer", scheduler, threads=2, longest_retry=300)
         self.context = Context(
             settings=settings,
             store=store,
-            previews=Previews(store, settings.limits, self.workers.add, self.reports.add),
+            previews=Previews(store, settings.limits, self.workers.add, self._report),
             node=node,
             traffic=Traffic(self.workers.add),
             mirrors=Mirrors(settings.state_dir / "git"),
             logs=DeployLogs(settings.state_dir / "logs"),
         )
 
-    def attend(self, delivery: Delivery) -> None:
-        if delivery.number is None:
+    def attend(self, delivery: Delivery | Summons) -> None:
+        if isinstance(delivery, Summons):
+            self.summonses.add(delivery.pull_request_id)
+        elif delivery.number is None:
             self.repositories.add(delivery.repository_id)
         else:
             self.intake.add(pull_request_id(delivery.repository_id, delivery.number))
@@ -71,7 +78,8 @@ class Controllers:
         with ExitStack() as stack:
             self._scheduler.start()
             stack.callback(self._scheduler.shutdown)
-            for queue in (self.reports, self.workers, self.intake, self.repositories):
+            readers = (self.summonses, self.intake, self.repositories)
+            for queue in (self.answers, self.reports, self.workers, *readers):
                 stack.callback(queue.stop)
             stack.callback(context.stopping.set)
 
@@ -85,9 +93,21 @@ class Controllers:
                 self._follow_github(context.settings.github)
             yield
 
+    def _report(self, pull_request_id: str) -> None:
+        self.reports.add(pull_request_id)
+        self.answers.add(pull_request_id)
+
     def _follow_github(self, settings: GitHubSettings) -> None:
         context, store, github = self.context, self.context.store, GitHub(settings)
-        self.intake.start(Intake(settings, store, github, context.mirrors, context.previews).sync)
+        intake = Intake(settings, store, github, context.mirrors, context.previews)
+
+        def read(id: str) -> None:
+            intake.sync(id)
+            self.summonses.add(id)
+
+        self.intake.start(read)
+        self.summonses.start(Summonses(context, github, self.attend, self.answers.add).sync)
+        self.answers.start(Answerer(store, github).sync)
         self.reports.start(Reporter(context.settings, store, github, context.logs).sync)
         self.repositories.start(
             lambda id: sweep.sweep_repository(store, github, id, self.intake.add)
@@ -96,6 +116,9 @@ class Controllers:
             self.attend(delivery)
         for report in store.reports.all(stale=True):
             self.reports.add(report.id)
+        for summons in store.summonses.all(answered=False):
+            self.summonses.add(summons.pull_request_id)
+            self.answers.add(summons.pull_request_id)
 
         def sweep_github() -> None:
             for repository in store.repositories.all():
@@ -107,6 +130,7 @@ class Controllers:
                     self.repositories.add(repository.id)
 
         self._every(context.settings.sweep_interval, sweep_github)
+        self._every(COLLECTION, lambda: collect_summonses(store))
 
     def _every(self, interval: timedelta, job: Callable[[], None]) -> None:
         def run() -> None:

@@ -51,17 +51,18 @@ class Reporter:
         with store.transaction():
             preview = store.previews.last(pull_request_id=id)
             deploy = store.deploys.last(preview_id=preview.id) if preview else None
-            return Standing(store.pull_requests.get(id), preview, deploy)
+            checkpoints = store.checkpoints.all(preview_id=preview.id) if preview else []
+            return Standing(store.pull_requests.get(id), preview, deploy, tuple(checkpoints))
 
     def _post(self, standing: Standing) -> None:
         repository = self._store.repositories.get(standing.pull.repository_id)
         failed = standing.finished_deploy if standing.phase == "failed" else None
         tail = self._logs.tail(failed, LOG_BYTES) if failed else ""
-        comment = render_comment(self._settings, repository.full_name, standing, tail)
+        comment = render_comment(self._settings, repository, standing, tail)
         url = link(self._settings, standing)
         posts = Posts(self._github, repository, standing.pull.number)
         writer = _Writer(self._store, posts, standing)
-        faults = _attempt_each(
+        faults = attempt_each(
             lambda: writer.comment(comment),
             lambda: writer.check(check_of(standing, comment, url)),
             lambda: writer.deployments(url),
@@ -74,7 +75,7 @@ class Reporter:
             raise Unavailable(" ".join(map(str, faults)), retry_after=wait)
 
 
-def _attempt_each(*parts: Callable[[], None]) -> list[PreviewerError]:
+def attempt_each(*parts: Callable[[], None]) -> list[PreviewerError]:
     faults: list[PreviewerError] = []
     for part in parts:
         try:

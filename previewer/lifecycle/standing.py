@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from previewer.model import Deploy, Preview, PullRequest, Release, State
+from previewer.model import Checkpoint, Deploy, Preview, PullRequest, Release, State
 
 # Waiting counts as deploying, and asleep as ready. Each change of phase costs writes to GitHub.
-Phase = Literal["deploying", "ready", "failed", "refused", "removed", "absent"]
+Phase = Literal["deploying", "ready", "restored", "failed", "refused", "removed", "absent"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Standing:
     # The pull request's last preview, even if it was removed, and that preview's last deploy.
     preview: Preview | None = None
     deploy: Deploy | None = None
+    # Oldest first.
+    checkpoints: tuple[Checkpoint, ...] = ()
 
     @property
     def phase(self) -> Phase:
@@ -28,7 +30,9 @@ class Standing:
             return "removed"
         if preview.wanted_sha != preview.settled_sha or (deploy and deploy.status == "running"):
             return "deploying"
-        return "failed" if preview.error or not self.serving else "ready"
+        if preview.error or not self.serving:
+            return "failed"
+        return "restored" if preview.restored else "ready"
 
     @property
     def serving(self) -> Release | None:

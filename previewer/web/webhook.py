@@ -5,13 +5,14 @@ import logging
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Invalid, PreviewerError, TooLarge, Unauthorized, Unavailable
 from previewer.github import events
-from previewer.model import Delivery
+from previewer.model import Delivery, Summons
 from previewer.protocol import MIB
 from previewer.store import Store
 
@@ -22,6 +23,9 @@ MAX_BODY = 25 * MIB
 READ_SECONDS = 30.0
 # For all requests together. A body must be held before its signature can be checked.
 MAX_HELD = 4 * MAX_BODY
+# Comments in one repository whose writer's permission is not known yet. Anyone can write them.
+MAX_UNJUDGED = 500
+MAX_UNJUDGED_EACH = 20
 
 _IDENTIFIER = re.compile(r"[\w.-]{1,100}", re.ASCII)
 _REDELIVER = "Redeliver it, or wait for the next sweep."
@@ -29,7 +33,10 @@ _REDELIVER = "Redeliver it, or wait for the next sweep."
 
 class Webhook:
     def __init__(
-        self, settings: GitHubSettings, store: Store, on_delivery: Callable[[Delivery], None]
+        self,
+        settings: GitHubSettings,
+        store: Store,
+        on_delivery: Callable[[Delivery | Summons], None],
     ) -> None:
         """`on_delivery` is called off the event loop, once the delivery is durable."""
         self._settings = settings
@@ -97,7 +104,10 @@ class Webhook:
             return f"{repository.full_name} is not among github.repositories"
         with self._store.transaction():
             self._store.repositories.put(repository)
-            self._keep(id, name, repository.id, event.number)
+            if isinstance(event, events.CommentEvent):
+                self._keep_summons(event.summons)
+            else:
+                self._keep(id, name, repository.id, event.number)
         return None
 
     def _receive_installation(
@@ -120,6 +130,15 @@ class Webhook:
             Delivery(id=id, event=name, repository_id=repository_id, number=number, handled=False)
         )
         self._store.after_commit(lambda: self._on_delivery(delivery))
+
+    def _keep_summons(self, summons: Summons) -> None:
+        summonses = self._store.summonses
+        if not summonses.count(id=summons.id):
+            unjudged = partial(summonses.count, stage="new", repository_id=summons.repository_id)
+            if unjudged() >= MAX_UNJUDGED or unjudged(author=summons.author) >= MAX_UNJUDGED_EACH:
+                raise Unavailable("Too many commands are waiting.", "Redeliver it later.")
+            summonses.add(summons)
+        self._store.after_commit(lambda: self._on_delivery(summons))
 
 
 def _check_size(size: int) -> None:

@@ -116,6 +116,33 @@ async def test_a_repository_outside_the_settings_is_ignored_unless_known(receive
     assert (repository.full_name, repository.installation_id) == ("other/shop", 5)
 
 
+def said(id, author="ann", **changes):
+    comment = {"id": id, "body": "/preview reset", "user": {"login": author}}
+    issue = {"number": 12, "pull_request": {}}
+    return {
+        "action": "created",
+        "issue": issue,
+        "comment": comment,
+        "repository": REPOSITORY,
+    } | changes
+
+
+async def test_only_a_persons_new_comment_on_a_pull_request_is_stored(receiver, store):
+    by_bot = said(1)["comment"] | {"user": {"login": "x[bot]", "type": "Bot"}}
+    for change in [{"action": "edited"}, {"issue": {"number": 12}}, {"comment": by_bot}]:
+        assert (await receiver.send(said(1, **change), "issue_comment"))[0] == 200
+    for id in ("d-1", "d-2"):
+        assert (await receiver.send(said(1), "issue_comment", id))[0] == 202
+    assert [each.lines for each in store.summonses.all()] == [("/preview reset",)]
+
+
+async def test_one_writers_flood_is_bounded_and_keeps_no_one_else_out(receiver, store):
+    statuses = [(await receiver.send(said(id), "issue_comment"))[0] for id in range(21)]
+    assert statuses == [202] * 20 + [503]
+    assert (await receiver.send(said(99, "bob"), "issue_comment"))[0] == 202
+    assert (store.summonses.count(), store.deliveries.count()) == (21, 0)
+
+
 async def test_only_a_push_to_the_default_branch_matters(receiver):
     for ref, status in [("heads/main", 202), ("heads/feature", 200), ("tags/main", 200)]:
         payload = {"ref": f"refs/{ref}", "repository": REPOSITORY}

@@ -6,9 +6,23 @@ from markdown_it import MarkdownIt
 
 from previewer.config.project import parse_project
 from previewer.config.settings import Settings
-from previewer.lifecycle.comment import render_comment
+from previewer.github.slash import command_lines
+from previewer.lifecycle.comment import check_of, render_comment, render_reply
 from previewer.lifecycle.standing import Standing
-from previewer.model import Deploy, Keys, Preview, PullRequest, Release, StepResult, now
+from previewer.model import (
+    Checkpoint,
+    Deploy,
+    Keys,
+    Preview,
+    PullRequest,
+    Release,
+    Repository,
+    Rewind,
+    Risk,
+    StepResult,
+    Summons,
+    now,
+)
 
 A, B = "a" * 40, "b" * 40
 PROJECT = parse_project(b"""
@@ -34,10 +48,19 @@ STEPS = (
 )
 
 
-def render(*, pull=(), preview=(), deploy=(), options=(), log=""):
+SHOP = Repository(
+    full_name="acme/shop",
+    clone_url="https://git.example/acme/shop.git",
+    default_branch="main",
+    private=False,
+)
+DROP = Risk(path="db/2 (new).sql", line=3, kind="drop", detail="column orders.total")
+
+
+def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=()):
     options = PROJECT.preview.model_copy(update=dict(options))
     release = Release(sha=A, project=PROJECT.model_copy(update={"preview": options}))
-    standing = Standing(
+    return Standing(
         PullRequest(repository_id="1", number=12, open=True, head_sha=A).model_copy(
             update=dict(pull)
         ),
@@ -53,15 +76,39 @@ def render(*, pull=(), preview=(), deploy=(), options=(), log=""):
         Deploy(preview_id="p", sha=A, status="succeeded", steps=STEPS).model_copy(
             update=dict(deploy)
         ),
+        tuple(
+            Checkpoint(preview_id="p", name=name, reason="migration", release=release)
+            for name in checkpoints
+        ),
     )
-    return render_comment(Settings(), "acme/shop", standing, log)
+
+
+def render(*, log="", **parts):
+    return render_comment(Settings(), SHOP, stand(**parts), log)
 
 
 def with_text(text, steps=1):
     """Each kind of comment, with this text wherever a repository or a guest can put any."""
     failed = {"status": "failed", "steps": [StepResult(name=text, status="failed")] * steps}
     options = {"note": text, "open": f"/{text}"}
+    migrated = {
+        "checkpoint": text,
+        "rewind": Rewind(paths=[text] * steps, target=text),
+        "risks": [Risk(path=text[:150], line=1, kind="drop", detail=text)] * steps,
+    }
+    summons = Summons(
+        repository_id="1",
+        number=1,
+        pull_request_id="1#1",
+        author="a",
+        lines=[text] * 6,
+        refusal=text,
+        needs_help=True,
+    )
     return [
+        render(deploy=migrated, checkpoints=[text] * steps, options=options),
+        render(preview={"restored": text}),
+        render_reply(summons, [text] * 5),
         render(preview={"error": text, "notice": text}, deploy=failed, options=options, log=text),
         render(pull={"refusal": text}, options=options),
         render(pull={"refusal": text, "refusal_is_fault": True}, options=options),
@@ -99,12 +146,67 @@ def test_a_commit_that_broke_after_its_deploy_is_not_said_to_be_serving():
 
 
 def test_a_preview_that_a_person_removed_says_how_to_bring_it_back():
-    assert "previewer redeploy acme/shop#12" in render(preview={"removed_at": now()})
+    assert "`/preview deploy`" in render(preview={"removed_at": now()})
 
 
 def test_a_parked_preview_says_what_is_serving():
     comment = render(pull={"head_sha": B, "refusal": "A draft."}, preview={"parked": True})
     assert "No preview of `bbbbbbb`" in comment and "still serving `aaaaaaa`" in comment
+
+
+def test_a_migration_shows_its_risks_and_the_way_back():
+    deploy = {"checkpoint": "before-a", "risks": [DROP], "steps": ()}
+    assert render(deploy=deploy, checkpoints=["old", "before-a"]).endswith(f"""demo / demo
+
+A checkpoint was kept before this deploy. To go back to it, comment `/preview restore before-a`.
+
+**⚠️ These migrations can lose data:**
+
+- Drop: `column orders.total` in [`db/2 (new).sql` line 3]\
+(https://git.example/acme/shop/blob/{A}/db/2%20%28new%29.sql#L3)
+
+<details><summary>Checkpoints (2)</summary>
+
+- `before-a` at `aaaaaaa`, before a migration: `/preview restore before-a`
+- `old` at `aaaaaaa`, before a migration: `/preview restore old`
+
+</details>""")
+
+
+def test_a_checkpoint_that_is_gone_is_not_offered():
+    assert "restore" not in render(deploy={"checkpoint": "before-a"})
+
+
+def test_a_rewind_says_what_changed_and_where_the_data_went():
+    for target, words in [("first", "the checkpoint `first`"), (None, "a newly seeded database")]:
+        deploy = {"checkpoint": "was", "rewind": Rewind(paths=["db/1.sql"], target=target)}
+        assert (
+            f"removed: `db/1.sql`. It went back to {words}. "
+            "To get the replaced data back, comment `/preview restore was`.\n"
+        ) in render(deploy=deploy, checkpoints=["was"])
+
+
+def test_a_failed_migration_lists_risks_and_offers_a_reset_but_tells_of_no_rewind():
+    deploy = {"status": "failed", "risks": [DROP] * 12, "rewind": Rewind(paths=["x"], target=None)}
+    comment = render(preview={"error": "failed"}, deploy=deploy | {"migrates": True})
+    assert "`/preview reset`" in comment and "rewound" not in comment
+    assert comment.count("orders.total") == 10 and "and 2 more" in comment
+    assert "reset" not in render(preview={"error": "failed"}, deploy=deploy)
+
+
+def test_a_restored_preview_says_so_and_passes_only_the_commit_that_it_serves():
+    for head, conclusion in [(A, "success"), (B, "skipped")]:
+        preview = {"restored": "good", "wanted_sha": head, "settled_sha": head}
+        standing = stand(pull={"head_sha": head}, preview=preview, deploy={"risks": [DROP]})
+        comment = render_comment(Settings(), SHOP, standing, "")
+        assert "serving `aaaaaaa`, restored from the checkpoint `good`" in comment
+        assert "orders.total" not in comment
+        assert check_of(standing, comment, None).conclusion == conclusion
+
+
+def test_nothing_that_previewer_writes_is_a_command_even_without_its_marker():
+    for comment in with_text("/preview destroy\n\n/preview destroy"):
+        assert command_lines(comment.partition("\n")[2]) == ()
 
 
 PIECES = ["`", "```", "~~~", "\n", "\r", " ", "\\", "|", "<img src=x>", "</details>", "<!--", "x"]
