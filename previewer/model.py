@@ -120,6 +120,7 @@ class State(StrEnum):
     RUNNING = "running"
     ASLEEP = "asleep"
     FAILED = "failed"
+    EXPIRED = "expired"
 
 
 class Release(Value):
@@ -142,6 +143,17 @@ class Start(Value):
     release: Release
 
 
+class Base(Record):
+    """The default branch, deployed, seeded and frozen. Its snapshot has the same id."""
+
+    origin: str
+    isolated: bool
+    release: Release
+    used_at: datetime = Field(default_factory=now)
+    # When it, or the first base that it descends from, was built from a new image.
+    cold_at: datetime = Field(default_factory=now)
+
+
 class Keys(Value):
     """A preview's own secrets. SSH keys are private keys in OpenSSH's format."""
 
@@ -150,7 +162,8 @@ class Keys(Value):
     random: str = Field(repr=False)
 
 
-Source = Literal["pull_request", "upload", "copy"]
+# A `base` preview is a builder: it turns each commit that it deploys into a Base, and never serves.
+Source = Literal["pull_request", "upload", "copy", "base"]
 
 
 class Preview(Record):
@@ -162,6 +175,8 @@ class Preview(Record):
     origin: str
     pull_request_id: str | None = None
     keys: Keys
+    # Its trust class, for life. No snapshot crosses from one class to the other.
+    isolated: bool = False
     # For a copy, until it first serves: the snapshot that it begins from.
     copy_of: Start | None = None
 
@@ -172,6 +187,8 @@ class Preview(Record):
     # Exempt from expiry.
     kept: bool = False
     removed_at: datetime | None = None
+    # Its last push, visit or command.
+    active_at: datetime = Field(default_factory=now)
 
     # What exists. Only the preview's worker writes these.
     state: State = State.WAITING
@@ -225,6 +242,8 @@ class Deploy(Record):
     # The name under which that snapshot is kept afterwards, if it is.
     checkpoint: str | None = None
     rewind: Rewind | None = None
+    # The commit of the base that it began from.
+    base: str | None = None
     # Whether it brings migrations that the database has not had.
     migrates: bool = False
     risks: tuple[Risk, ...] = ()
@@ -247,7 +266,15 @@ class Checkpoint(Record):
 
 
 CommandKind = Literal[
-    "deploy", "redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone", "sleep"
+    "deploy",
+    "redeploy",
+    "reset",
+    "checkpoint",
+    "restore",
+    "remove_checkpoint",
+    "clone",
+    "sleep",
+    "wake",
 ]
 
 

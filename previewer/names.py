@@ -50,3 +50,9 @@ def process_label(name: str, project: Project, process: str) -> str:
     if process == project.main_process or project.processes[process].path:
         return name
     return f"{name}{SEPARATOR}{process.replace('_', '-')}"
+
+
+def builder_name(origin: str, isolated: bool) -> str:
+    """No preview can have it, and no request is routed to it."""
+    digest = hashlib.sha256(origin.encode()).hexdigest()[:10]
+    return f"{'isolated-' if isolated else ''}base{SEPARATOR}{digest}"

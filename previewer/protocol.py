@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MIB = 1024**2
 GIB = 1024**3
+DISK_RESERVE = 2 * GIB  # for running guests, which take blocks without asking
 
 DIAL_PROTOCOL = "previewer-tcp"  # the HTTP Upgrade after which the node relays bytes to a guest
 DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it

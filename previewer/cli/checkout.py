@@ -9,6 +9,8 @@ from typing import IO
 from previewer.errors import Invalid
 from previewer.names import slug
 
+HISTORY = 1000
+
 
 class Checkout:
     def __init__(self, folder: Path) -> None:
@@ -47,8 +49,10 @@ class Checkout:
         return bool(self._git("status", "--porcelain"))
 
     def pack(self, output: IO[bytes]) -> None:
-        commits = filter(None, (self.sha, self.default_sha))
+        commits = list(filter(None, (self.sha, self.default_sha)))
         objects = self._git("rev-list", "--objects", "--no-walk", *commits)
+        # Commits without their files, from which the server can tell what a branch descends from.
+        objects += self._git("rev-list", f"--max-count={HISTORY}", *commits)
         self._git("pack-objects", "--quiet", "--stdout", stdin=objects, stdout=output)
         output.seek(0)
 

@@ -40,7 +40,7 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(preview)
     others = list(preview["urls"].items())[1:]
-    deploy = preview["deploy"]
+    deploy, expiry = preview["deploy"], preview["expires_at"]
     rows = [
         ("Name", preview["name"]),
         ("URL", preview["url"]),
@@ -50,6 +50,7 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
         ("Restored", preview["restored"] and f"{preview['restored']}, until the next deploy"),
         ("Source", source(preview)),
         ("Runtime", preview["runtime"]),
+        ("Expires", "never" if preview["kept"] else expiry and local_time(expiry)),
         ("Last deploy", deploy and f"{short(deploy['sha'])} {deploy['status']}"),
         *((f"  {step['name']}", _outcome(step)) for step in (deploy["steps"] if deploy else ())),
         ("Checkpoint", deploy and deploy["checkpoint"]),

@@ -71,6 +71,55 @@ def reset(preview: P, yes: Yes = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def sleep(preview: P, as_json: AsJson = False) -> None:
+    """Save a preview's machine and end its process. The next request wakes it."""
+    client = connect()
+    print_preview(client.preview(client.command(preview, "sleep")["preview"]), as_json)
+
+
+@app.command()
+def wake(preview: P, as_json: AsJson = False) -> None:
+    """Wake a sleeping preview, or bring back an expired one."""
+    client = connect()
+    print_preview(client.preview(client.command(preview, "wake")["preview"]), as_json)
+
+
+@app.command()
+def keep(
+    preview: P,
+    off: Annotated[bool, typer.Option("--off", help="Let it expire again.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Exempt a preview from expiry, and bring it back if it has expired."""
+    from previewer.cli.client import preview_path
+
+    client = connect()
+    if not off and client.preview(preview)["state"] == "expired":
+        client.command(preview, "wake")
+    changed = client.send("PATCH", preview_path(preview), json={"kept": not off})
+    print_preview(changed.json(), as_json)
+
+
+@app.command()
+def bases(as_json: AsJson = False) -> None:
+    """List the warm bases that new previews start from. `logs BUILDER` shows their last build."""
+    families = connect().get("/bases")
+    if as_json:
+        return print_json(families)
+    rows = [
+        (
+            each["builder"],
+            each["repository"] or "upload",
+            " ".join(sha[:7] for sha in each["shas"]) or None,
+            short(each["building"]),
+            each["error"],
+        )
+        for each in families
+    ]
+    return print_table([("BUILDER", "SOURCE", "BASES", "BUILDING", "ERROR"), *rows])
+
+
+@app.command()
 def clone(
     preview: P,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The copy's name.")],

@@ -21,8 +21,6 @@ UNSUPPORTED: dict[str, object] = {
     "preview.bots": None,
     "preview.access": "public",
     "preview.public_paths": None,
-    "preview.sleep_after": None,
-    "preview.expire_after": None,
     "egress": None,
 }
 
@@ -123,6 +121,12 @@ class PreviewOptions(Table):
     on_migration_edit: Annotated[Literal["rewind", "keep"], values.FOLDED] = Field(
         default="rewind",
         description="When an applied migration changes: `rewind` the data, or `keep` it.",
+    )
+    sleep_after: Duration = Field(
+        default=timedelta(minutes=10), description="How long it stays awake while nobody uses it."
+    )
+    expire_after: Duration = Field(
+        default=timedelta(days=7), description="How long it lives after a push, visit or command."
     )
 
 

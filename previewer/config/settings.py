@@ -166,7 +166,9 @@ class EgressSettings(Table):
 
 
 class Limits(Table):
-    previews: StrictInt = Field(default=200, ge=1, description="Previews that may exist.")
+    previews: StrictInt = Field(
+        default=200, ge=1, description="Previews that may exist, not counting expired ones."
+    )
     builds: StrictInt = Field(default=2, ge=1, description="Deploys that run at once.")
     cpus: StrictInt = Field(default=4, ge=1, description="Virtual CPUs of one machine.")
     memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
@@ -178,6 +180,18 @@ class Limits(Table):
     build_time: Duration = Field(default=timedelta(hours=1), description="Time for one deploy.")
     source: Annotated[Size, size_between(1024, 4096 * GIB)] = Field(
         default=GIB, description="Size of one commit's files, or of one upload."
+    )
+    awake_memory: Annotated[Size, size_between(128 * MIB, 65536 * GIB)] | None = Field(
+        default=None, description="Memory of all awake machines. By default, 75% of the host's."
+    )
+    sleep_after: Duration = Field(
+        default=timedelta(days=1), description="The longest `preview.sleep_after`."
+    )
+    expire_after: Duration = Field(
+        default=timedelta(days=90), description="The longest `preview.expire_after`."
+    )
+    bases: StrictInt = Field(
+        default=8, ge=0, description="Bases of one repository and trust class. 0 turns them off."
     )
     log: Annotated[Size, size_between(1024, GIB)] = Field(
         default=8 * MIB, description="Size of one deploy's log."

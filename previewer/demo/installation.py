@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -89,18 +89,18 @@ class Installation:
         method: str,
         url: str,
         headers: Mapping[str, str] | None = None,
-        data: Mapping[str, str] | None = None,
+        **content: Any,
     ) -> httpx.Response:
         """Browsers resolve *.localhost by themselves, but not every system's resolver does."""
         host = urlsplit(url).netloc
         local = httpx.URL(url).copy_with(host="127.0.0.1")
         return self._http.request(
-            method, local, headers={"Host": host, **(headers or {})}, data=data
+            method, local, headers={"Host": host, **(headers or {})}, **content
         )
 
-    def api(self, path: str, method: str = "GET") -> httpx.Response:
+    def api(self, path: str, method: str = "GET", json: object = None) -> httpx.Response:
         authorization = {"Authorization": f"Bearer {self.environment['PREVIEWER_TOKEN']}"}
-        return self.request(method, f"{self.url}/api/v1{path}", authorization)
+        return self.request(method, f"{self.url}/api/v1{path}", authorization, json=json)
 
     def wait_for(self, what: str, look: Callable[[], T | None], seconds: float = 900) -> T:
         deadline = time.monotonic() + seconds

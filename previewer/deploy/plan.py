@@ -29,6 +29,7 @@ SERVICE_VARIABLES = {
         "PREVIEW_DB_PASSWORD": "preview",
     },
 }
+_MENTION = re.compile(r"\$\{?(\w+)")
 _REFERENCE = re.compile(r"\$\{(PREVIEW_\w+)\}")
 
 
@@ -47,6 +48,8 @@ class Plan:
     # What the machine holds before and after.
     previous: Release | None
     release: Release
+    # For a base: its builder's name and secret, in whose place each clone needs its own.
+    placeholders: tuple[str, ...] = ()
 
     @property
     def sha(self) -> str:
@@ -74,7 +77,12 @@ class Plan:
 
 
 def plan_deploy(
-    commit: Commit, variables: Mapping[str, str], previous: Release | None, *, rerun: bool = False
+    commit: Commit,
+    variables: Mapping[str, str],
+    previous: Release | None,
+    *,
+    rerun: bool = False,
+    placeholders: tuple[str, ...] = (),
 ) -> Plan:
     """`rerun` runs steps whose inputs are unchanged, but never seeds a database twice."""
     done = dict(previous.step_keys) if previous else {}
@@ -84,7 +92,10 @@ def plan_deploy(
     steps = []
     for name, step in _all_steps(commit.project).items():
         watched = _watched(name, step, commit)
-        key = _step_key(step, watched or {}, variables)
+        inputs = _inputs(step, watched or {}, variables)
+        if name == SEED and any(each in inputs for each in placeholders):
+            continue
+        key = _digest(inputs)
         unchanged = watched is not None and done.get(name) == key and not rerun
         steps.append(PlannedStep(name, step, key, name in done if name == SEED else unchanged))
     keys = {each.name: each.key for each in steps}
@@ -97,7 +108,12 @@ def plan_deploy(
         migrations=commit.migrations.versioned,
         repeatable=commit.migrations.repeatable,
     )
-    return Plan(variables, tuple(steps), previous, release)
+    return Plan(variables, tuple(steps), previous, release, placeholders)
+
+
+def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
+    step = commit.project.steps.get(SEED)
+    return _digest(_inputs(step, _watched(SEED, step, commit) or {}, variables)) if step else None
 
 
 def preview_variables(
@@ -154,12 +170,17 @@ def _watched(name: str, step: Step, commit: Commit) -> Files | None:
     return None
 
 
-def _step_key(step: Step, watched: Files, variables: Mapping[str, str]) -> str:
+def _inputs(step: Step, watched: Files, variables: Mapping[str, str]) -> str:
+    named = (*step.watch_env, *_MENTION.findall(step.run))
     inputs = [
         step.run,
         step.dir,
         substitute(step.env, variables),
-        {name: variables.get(name) for name in step.watch_env},
+        {name: variables.get(name) for name in named},
         watched,
     ]
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    return json.dumps(inputs, sort_keys=True)
+
+
+def _digest(inputs: str) -> str:
+    return hashlib.sha256(inputs.encode()).hexdigest()

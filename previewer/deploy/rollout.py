@@ -13,13 +13,13 @@ from previewer.deploy.bundle import UNPACK, write_bundle
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.health import await_health
 from previewer.deploy.logs import Log
-from previewer.deploy.plan import Plan, PlannedStep
+from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
 from previewer.deploy.source import Mirror
 from previewer.deploy.ssh import Guest, connect
 from previewer.errors import PreviewerError
 from previewer.fleet.client import NodeClient
 from previewer.guest import GUEST_HELPER, plain
-from previewer.model import Preview, StepResult
+from previewer.model import Preview, Release, StepResult
 
 HELPER_TIME = timedelta(minutes=10)
 SERVICE_TIME = timedelta(minutes=3)
@@ -67,7 +67,8 @@ class Rollout:
     progress: Progress
     deadline: Deadline
 
-    def run(self) -> None:
+    def run(self) -> Release:
+        step_keys = dict(self.plan.release.step_keys)
         with connect(self.node, self.preview, self.deadline) as guest:
             with self.progress.step("send the commit"):
                 self._send(guest)
@@ -80,8 +81,29 @@ class Rollout:
                     continue
                 with self.progress.step(each.name):
                     self._run_step(guest, each)
+                    if self._baked_in_placeholders(guest, each):
+                        del step_keys[each.name]
             with self.progress.step("start the app"):
                 self._start(guest)
+            if self.plan.placeholders:
+                # Clones start their own processes, which then share no random state.
+                self._help(guest, "stop")
+        return self.plan.release.model_copy(update={"step_keys": step_keys})
+
+    def _help(self, guest: Guest, *arguments: str) -> int:
+        deadline = self.deadline.within(HELPER_TIME, "Preparing the base", "Push again.")
+        command = shlex.join(["exec", GUEST_HELPER, *arguments])
+        return guest.run(command, self.progress.log.output, deadline)
+
+    def _baked_in_placeholders(self, guest: Guest, each: PlannedStep) -> bool:
+        """Such as a front end that holds its URL, in a step that does not say so in watch_env."""
+        if not (self.plan.placeholders and each.step.watch) or each.name in (MIGRATE, SEED):
+            return False
+        if baked := self._help(guest, "step_wrote", *self.plan.placeholders) == 0:
+            self.progress.log.say(
+                f"{each.name} wrote the preview's address or secret, so each clone will run it"
+            )
+        return baked
 
     def _send(self, guest: Guest) -> None:
         known = self.plan.previous.sha if self.plan.previous else None

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
-from previewer.errors import Invalid, PreviewerError, TooLarge, Unavailable
-from previewer.protocol import MIB
+from previewer.errors import Invalid, NoRoom, PreviewerError, TooLarge, Unavailable
+from previewer.protocol import DISK_RESERVE, MIB
 
 GIT_SECONDS = 600
 # A small repository can describe billions of files, by nesting one tree in another many times.
@@ -60,6 +60,8 @@ class Mirror:
 
     def default_sha(self) -> str | None:
         """The default branch's commit, as last fetched or uploaded."""
+        if not self._exists():
+            return None
         return (
             self._git("for-each-ref", "--format=%(objectname)", DEFAULT_REF).decode().strip()
             or None
@@ -70,7 +72,14 @@ class Mirror:
             self._git("update-ref", DEFAULT_REF, sha)
 
     def has(self, sha: str) -> bool:
-        return self._path.exists() and self._describe(sha)[0] == "commit"
+        return self._exists() and self._describe(sha)[0] == "commit"
+
+    def is_ancestor(self, sha: str, of: str) -> bool:
+        try:
+            self._git("merge-base", "--is-ancestor", sha, of)
+        except GitFailed:
+            return False
+        return True
 
     def read(self, name: str, max_bytes: int) -> bytes | None:
         """A file by its id or as COMMIT:PATH, if there is one."""
@@ -114,10 +123,18 @@ class Mirror:
         answer = self._git("cat-file", "--batch-check", stdin=f"{name}\n".encode()).decode().split()
         return (answer[1], int(answer[2])) if len(answer) == 3 else ("missing", 0)
 
+    def _exists(self) -> bool:
+        return (self._path / "objects").exists()
+
     def _create(self) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(self._path).free < DISK_RESERVE:
+            raise NoRoom(
+                "The server is low on disk, so it takes no new commits.",
+                "Ask the operator to free some. Previews that exist are unharmed.",
+            )
         os.utime(self._path)
-        if not (self._path / "objects").exists():
+        if not self._exists():
             self._git("init", "--quiet", "--bare", "--template=")
         # Only a git that was killed leaves a lock, since changes here take turns.
         for lock in self._path.glob("refs/**/*.lock"):

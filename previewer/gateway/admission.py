@@ -8,6 +8,7 @@ from aiohttp import web
 
 from previewer.config.settings import Settings
 from previewer.gateway import limits, pages
+from previewer.gateway.crawlers import is_crawler
 from previewer.gateway.exchange import BadResponse, Exchange, target_of
 from previewer.gateway.pages import Page
 from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
@@ -53,8 +54,11 @@ class Gateway:
         if self._requests[preview.id] >= limits.REQUESTS_PER_PREVIEW:
             return pages.respond(request, pages.CROWDED, preview)
         self._requests[preview.id] += 1
+        admission = self._traffic.admit(
+            preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request)
+        )
         try:
-            async with self._traffic.admit(preview.id, timeout=limits.HOLD_SECONDS) as ticket:
+            async with admission as ticket:
                 return await self._serve(request, address, preview, ticket)
         except (Refused, StillClosed, Cut):
             return self._explain(request, self._store.previews.last(id=preview.id))
@@ -74,6 +78,8 @@ class Gateway:
         if page is pages.DEPLOYING:
             closed = not self._traffic.is_open(preview.id)
             return page if closed and pages.is_navigation(request) else None
+        if page is None and is_crawler(request) and not self._traffic.is_open(preview.id):
+            return pages.ASLEEP
         if page is None and preview.release:
             # A mistyped process is no reason to wake a machine.
             routes = routes_of(preview.name, preview.release.project)
@@ -125,4 +131,6 @@ def _page_for(preview: Preview) -> Page | None:
         return pages.GONE
     if preview.state is State.FAILED:
         return pages.FAILED
+    if preview.state is State.EXPIRED:
+        return pages.EXPIRED
     return pages.DEPLOYING if preview.state in (State.WAITING, State.DEPLOYING) else None

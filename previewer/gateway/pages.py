@@ -62,6 +62,13 @@ NOT_ANSWERING = Page(
 )
 TIMED_OUT = Page(504, "bad", "The app took too long to answer", "Reload to try again.", logs=True)
 GONE = Page(410, "quiet", "This preview is gone", "It was removed, and its data with it.")
+EXPIRED = Page(
+    410,
+    "quiet",
+    "This preview has expired",
+    "A push brings it back. So does the comment /preview deploy, or the command previewer wake.",
+)
+ASLEEP = Page(503, "quiet", "This preview is asleep", "It wakes when a person opens it.")
 UNKNOWN = Page(
     404,
     "quiet",

@@ -4,10 +4,10 @@ from typing import IO
 
 from previewer.deploy.commit import read_commit
 from previewer.errors import Conflict, Invalid
-from previewer.lifecycle import commands
+from previewer.lifecycle import bases, commands
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import DEPLOYING_COMMANDS
-from previewer.model import Command, CommandKind, Preview
+from previewer.model import Command, CommandKind, Preview, State, now
 
 
 def deploy_upload(
@@ -27,7 +27,12 @@ def deploy_upload(
             preview = previews.create(name, "upload", origin, sha)
         elif preview.source == "pull_request":
             raise Conflict(f"{name} is a pull request's preview.", "Choose another --name.")
-        return previews.command(previews.want(preview.id, origin=origin, wanted_sha=sha), "deploy")
+        commands.check(context, preview, "deploy", "")
+        command = previews.command(
+            previews.want(preview.id, origin=origin, wanted_sha=sha), "deploy"
+        )
+    bases.follow_default(context, origin, preview.isolated)
+    return command
 
 
 def submit(context: Context, reference: str, kind: CommandKind, name: str | None = None) -> Command:
@@ -35,8 +40,22 @@ def submit(context: Context, reference: str, kind: CommandKind, name: str | None
         revived = _revive(context, reference) if kind in DEPLOYING_COMMANDS else None
         preview = revived or context.previews.find(reference)
         name = name and name.strip().lower()
+        if kind == "wake" and preview.state is State.EXPIRED:
+            kind = "deploy"
         commands.check(context, preview, kind, name or "")
         return context.previews.command(preview, kind, name)
+
+
+def keep(context: Context, preview: Preview, kept: bool) -> Command | None:
+    """Returns the command that brings it back, if it has expired."""
+    with context.store.transaction():
+        revived = (
+            submit(context, preview.name, "wake")
+            if kept and preview.state is State.EXPIRED
+            else None
+        )
+        context.previews.want(preview.id, kept=kept, active_at=now())
+        return revived
 
 
 def _revive(context: Context, reference: str) -> Preview | None:

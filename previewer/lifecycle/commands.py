@@ -17,6 +17,12 @@ def check(context: Context, preview: Preview, kind: CommandKind, name: str) -> N
             "Its pull request no longer passes the filters, so it gets no deploys.",
             "The comment on the pull request says why.",
         )
+    if preview.source == "base" and kind != "reset":
+        raise Conflict(
+            f"{preview.name} only builds bases.", "`previewer reset` has it start afresh."
+        )
+    if preview.state is State.EXPIRED and kind in (*DEPLOYING_COMMANDS, "restore"):
+        context.previews.check_room()
     if kind == "clone":
         context.previews.check_room_for(check_name(name))
     elif kind in ("restore", "remove_checkpoint"):
@@ -57,6 +63,10 @@ def execute(context: Context, preview: Preview, command: Command) -> None:
         case "sleep":
             power.sleep(context, preview)
             context.previews.finish(command)
+        case "wake":
+            _require_data(preview)
+            power.serve(context, preview)
+            context.previews.finish(command)
 
 
 def _save(context: Context, preview: Preview, command: Command, name: str) -> None:
@@ -69,7 +79,9 @@ def _save(context: Context, preview: Preview, command: Command, name: str) -> No
 def _clone(context: Context, preview: Preview, command: Command, name: str) -> None:
     release = _capture(context, preview, command)
     with context.store.transaction():
-        copy = context.previews.create(name, "copy", preview.origin, release.sha)
+        copy = context.previews.create(
+            name, "copy", preview.origin, release.sha, isolated=preview.isolated
+        )
         context.previews.want(copy.id, copy_of=Start(snapshot_id=command.id, release=release))
         context.previews.finish(command)
 
@@ -81,9 +93,11 @@ def _restore(context: Context, preview: Preview, command: Command, name: str) ->
     if preview.release and not store.checkpoints.count(id=command.id):
         release = _capture(context, preview, command)
         checkpoints.keep(store, preview.id, release, command.id, "restore", "before-restore")
+    power.make_room(context, preview, target.release.project.machine.memory)
     started = context.node.restore(preview.id, target.id)
     preview = context.previews.record(
         preview.id,
+        state=State.RUNNING,
         release=target.release,
         restored=target.name,
         settled_sha=preview.wanted_sha,
@@ -91,16 +105,21 @@ def _restore(context: Context, preview: Preview, command: Command, name: str) ->
         notice=None,
     )
     power.settle(context, preview, started)
-    with store.transaction():
-        context.previews.record(preview.id, state=State.RUNNING)
-        context.previews.finish(command)
+    context.previews.finish(command)
     context.traffic.reopen(preview.id)
     checkpoints.prune(context, preview)
 
 
 def _capture(context: Context, preview: Preview, command: Command) -> Release:
-    if preview.release is None:
-        raise Conflict(f"{preview.name} has no data yet.", "Wait until a deploy has succeeded.")
+    release = _require_data(preview)
     power.start(context, preview)
     context.node.capture(preview.id, command.id)
+    return release
+
+
+def _require_data(preview: Preview) -> Release:
+    if preview.state is State.EXPIRED:
+        raise Conflict(f"{preview.name} has expired.", "`previewer redeploy` brings it back.")
+    if preview.release is None:
+        raise Conflict(f"{preview.name} has no data yet.", "Wait until a deploy has succeeded.")
     return preview.release

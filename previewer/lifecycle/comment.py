@@ -11,6 +11,7 @@ from previewer.github import markdown
 from previewer.github.posts import Check
 from previewer.github.slash import OWN_MARK
 from previewer.guest import plain
+from previewer.lifecycle.idleness import expires_at
 from previewer.lifecycle.standing import Standing
 from previewer.model import Repository, Risk, Summons
 from previewer.names import process_label
@@ -75,6 +76,7 @@ def render_comment(
         other_urls=_other_urls(settings, standing),
         log="\n".join(plain(log_tail).splitlines()[-LOG_LINES:])[-LOG_BYTES:].strip("\n"),
         log_bytes=LOG_BYTES,
+        expiry=expires_at(standing.preview, settings.limits) if standing.preview else None,
     )
     return f"{MARKER}\n{body.strip()}"
 

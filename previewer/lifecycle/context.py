@@ -7,7 +7,9 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.source import Mirrors
 from previewer.fleet.client import NodeClient
+from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
+from previewer.lifecycle.slots import BuildSlots
 from previewer.lifecycle.traffic import Traffic
 from previewer.store import Store
 
@@ -21,4 +23,6 @@ class Context:
     traffic: Traffic
     mirrors: Mirrors
     logs: DeployLogs
+    slots: BuildSlots
+    memory: Memory
     stopping: threading.Event = field(default_factory=threading.Event)

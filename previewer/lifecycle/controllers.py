@@ -9,21 +9,23 @@ Each has its own queue and retries, so an outage at GitHub never stops a worker.
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, timedelta
+from functools import cache
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from previewer.config.settings import GitHubSettings, Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.source import Mirrors
-from previewer.errors import PreviewerError
+from previewer.errors import NotFound, PreviewerError
 from previewer.fleet.client import NodeClient
 from previewer.github.client import GitHub
-from previewer.lifecycle import sweep
+from previewer.lifecycle import bases, sweep
 from previewer.lifecycle.answers import Answerer
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.intake import Intake
+from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.queue import WorkQueue
 from previewer.lifecycle.report import Reporter
@@ -37,7 +39,9 @@ from previewer.store import Store
 log = logging.getLogger(__name__)
 
 MACHINE_SWEEP = timedelta(seconds=10)
+MEMORY_WATCH = timedelta(seconds=2)
 COLLECTION = timedelta(hours=1)
+AWAKE_SHARE = 0.75
 
 
 class Controllers:
@@ -54,14 +58,22 @@ class Controllers:
         self.reports = WorkQueue("reporter", scheduler, threads=4, longest_retry=300)
         self.summonses = WorkQueue("summons", scheduler, threads=4, longest_retry=60)
         self.answers = WorkQueue("answer", scheduler, threads=2, longest_retry=300)
+        traffic = Traffic(self.workers.add)
+
+        @cache
+        def memory_budget() -> int:
+            return settings.limits.awake_memory or int(node.info().total_memory * AWAKE_SHARE)
+
         self.context = Context(
             settings=settings,
             store=store,
             previews=Previews(store, settings.limits, self.workers.add, self._report),
             node=node,
-            traffic=Traffic(self.workers.add),
+            traffic=traffic,
             mirrors=Mirrors(settings.state_dir / "git"),
             logs=DeployLogs(settings.state_dir / "logs"),
+            slots=BuildSlots(settings.limits.builds, self.workers.add),
+            memory=Memory(memory_budget, traffic, self.workers.add),
         )
 
     def attend(self, delivery: Delivery | Summons) -> None:
@@ -83,11 +95,11 @@ class Controllers:
                 stack.callback(queue.stop)
             stack.callback(context.stopping.set)
 
-            slots = BuildSlots(context.settings.limits.builds, self.workers.add)
-            self.workers.start(Worker(context, slots).reconcile)
+            self.workers.start(Worker(context, self.workers.add_at).reconcile)
             for preview in context.store.previews.all(torn_down=False):
                 self.workers.add(preview.id)
             self._every(MACHINE_SWEEP, lambda: sweep.sweep_machines(context, self.workers.add))
+            self._every(MEMORY_WATCH, lambda: sweep.watch_memory(context))
             self._every(COLLECTION, lambda: sweep.collect_records(context))
             if context.settings.github:
                 self._follow_github(context.settings.github)
@@ -104,14 +116,26 @@ class Controllers:
         def read(id: str) -> None:
             intake.sync(id)
             self.summonses.add(id)
+            if preview := context.previews.of_pull_request(id):
+                bases.follow_default(context, preview.origin, preview.isolated)
+
+        def read_repository(id: str) -> None:
+            deliveries = store.deliveries.all(handled=False, repository_id=id, number=None)
+            sweep.sweep_repository(store, github, id, self.intake.add)
+            repository = store.repositories.get(id)
+            # A repository that is quiet and has no previews is not worth a mirror.
+            if deliveries or store.previews.count(origin=repository.origin, removed_at=None):
+                with suppress(NotFound):
+                    intake.fetch_default(repository)
+                bases.follow_default(context, repository.origin, isolated=False)
+            for delivery in deliveries:
+                store.deliveries.update(delivery.id, handled=True)
 
         self.intake.start(read)
         self.summonses.start(Summonses(context, github, self.attend, self.answers.add).sync)
         self.answers.start(Answerer(store, github).sync)
         self.reports.start(Reporter(context.settings, store, github, context.logs).sync)
-        self.repositories.start(
-            lambda id: sweep.sweep_repository(store, github, id, self.intake.add)
-        )
+        self.repositories.start(read_repository)
         for delivery in store.deliveries.all(handled=False):
             self.attend(delivery)
         for report in store.reports.all(stale=True):

@@ -14,7 +14,10 @@ class Action(Enum):
     CONCLUDE = auto()  # a deploy that was left unfinished: roll it back
     FORGET_MACHINE = auto()
     SERVE = auto()  # bring the machine up if need be, and open the gate
+    SLEEP = auto()
     MARK_ASLEEP = auto()
+    EXPIRE = auto()
+    DROP_MACHINE = auto()
     REFUSE_VISITORS = auto()
     RUN_COMMAND = auto()
     DEPLOY = auto()
@@ -29,6 +32,10 @@ class Situation:
     commands: tuple[Command, ...] = ()
     gate_open: bool = False
     visitor_waiting: bool = False
+    # Its time to sleep has come, or another machine needs its memory.
+    idle: bool = False
+    crowded_out: bool = False
+    overdue: bool = False
 
     @property
     def next_command(self) -> Command | None:
@@ -59,13 +66,27 @@ def decide(situation: Situation, *, has_slot: bool) -> Action:
     if situation.commands and not deploying:
         return Action.RUN_COMMAND
 
+    if machine and (preview.state is State.EXPIRED or preview.source == "base"):
+        return Action.DROP_MACHINE
+    if situation.overdue and not deploying and not situation.visitor_waiting:
+        return Action.EXPIRE
+    return _decide_power(situation, deploying)
+
+
+def _decide_power(situation: Situation, deploying: bool) -> Action:
+    preview, machine, visited = situation.preview, situation.machine, situation.visitor_waiting
+    running = machine is not None and machine.state == "running"
+    if running and (situation.crowded_out or (situation.idle and not visited)):
+        return Action.SLEEP
     if machine is None or preview.release is None:
-        hopeless = situation.visitor_waiting and not deploying
-        return Action.REFUSE_VISITORS if hopeless else Action.REST
-    if machine.state == "running":
+        if deploying or not visited:
+            return Action.REST
+        # A failed preview serves nobody, but a shell may go in to find out why.
+        return Action.SERVE if machine and preview.state is State.FAILED else Action.REFUSE_VISITORS
+    if running:
         serving = situation.gate_open and preview.state is State.RUNNING
         return Action.REST if serving else Action.SERVE
     # A machine that stopped without being told to, with its host or alone, comes back by itself.
-    if situation.visitor_waiting or (machine.state == "stopped" and preview.state != State.ASLEEP):
+    if visited or (machine.state == "stopped" and preview.state != State.ASLEEP):
         return Action.SERVE
     return Action.REST if preview.state is State.ASLEEP else Action.MARK_ASLEEP

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from previewer.config.project import PreviewOptions, Project
 from previewer.config.settings import GitHubSettings
 from previewer.deploy.source import Mirrors
-from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Unavailable
 from previewer.github.client import GitHub, LivePullRequest
 from previewer.lifecycle import eligibility
 from previewer.lifecycle.previews import Previews
@@ -24,6 +24,8 @@ class Verdict:
     asked: bool = True
     # A fault leaves the preview serving, where a filter puts it to sleep.
     fault: bool = False
+    # It may change although the pull request does not, so every sweep asks again.
+    passing: bool = False
 
 
 class Intake:
@@ -54,15 +56,27 @@ class Intake:
             log.warning("GitHub does not show a pull request", extra={"pull_request": id})
         else:
             repository = self._store.repositories.put(pull.repository)
-            self._apply(id, repository, pull, self._judge(repository, pull))
+            try:
+                verdict = self._judge(repository, pull)
+            except NoRoom as full:
+                known = bool(self._store.previews.count(origin=repository.origin))
+                verdict = Verdict(str(full), asked=known, fault=True, passing=True)
+            self._apply(id, repository, pull, verdict)
         with self._store.transaction():
             for delivery in deliveries:
                 self._store.deliveries.update(delivery.id, handled=True)
 
+    def fetch_default(self, repository: Repository) -> None:
+        if self._serves(repository):
+            self._fetch(repository)
+
+    def _serves(self, repository: Repository) -> bool:
+        return any(map(self._settings.allows, (repository.full_name, repository.first_name)))
+
     def _judge(self, repository: Repository, pull: LivePullRequest) -> Verdict:
         if not pull.open:
             return Verdict()
-        if not any(map(self._settings.allows, (repository.full_name, repository.first_name))):
+        if not self._serves(repository):
             return Verdict(eligibility.SWITCHED_OFF, asked=False)
         broken = None
         try:
@@ -112,7 +126,7 @@ class Intake:
                     number=pull.number,
                     open=pull.open,
                     head_sha=pull.head_sha,
-                    fingerprint=eligibility.fingerprint(pull),
+                    fingerprint=None if verdict.passing else eligibility.fingerprint(pull),
                     refusal=told,
                     refusal_is_fault=verdict.fault,
                 )
@@ -129,10 +143,10 @@ class Intake:
                 self._previews.command(preview, "sleep")
 
     def _provide(self, pull: PullRequest, preview: Preview | None) -> None:
-        if preview:
-            self._previews.want(preview.id, wanted_sha=pull.head_sha, parked=False)
-        elif pull.dismissed_sha != pull.head_sha:
-            try:
+        try:
+            if preview:
+                self._previews.push(self._previews.want(preview.id, parked=False), pull.head_sha)
+            elif pull.dismissed_sha != pull.head_sha:
                 self._previews.create_for(pull)
-            except Conflict as full:
-                self._store.pull_requests.update(pull.id, refusal=str(full), fingerprint=None)
+        except Conflict as full:
+            self._store.pull_requests.update(pull.id, refusal=str(full), fingerprint=None)

@@ -1,6 +1,7 @@
 """Bringing a preview's machine up, and putting it down."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.health import await_health
@@ -10,6 +11,7 @@ from previewer.model import Preview, State
 from previewer.protocol import Started
 
 DRAIN_SECONDS = 10
+ROOM_TIME = timedelta(minutes=10)
 
 
 def close_gate(context: Context, preview: Preview) -> None:
@@ -17,15 +19,27 @@ def close_gate(context: Context, preview: Preview) -> None:
     context.traffic.drain(preview.id, DRAIN_SECONDS)
 
 
+def make_room(context: Context, preview: Preview, memory: int) -> None:
+    hint = "Builds hold all of limits.awake_memory. Try again when they are done."
+    deadline = _while_wanted(context, preview).within(ROOM_TIME, "Waiting for memory", hint)
+    context.memory.reserve(preview.id, memory, deadline)
+
+
 def start(context: Context, preview: Preview) -> None:
+    if preview.release:
+        make_room(context, preview, preview.release.project.machine.memory)
+    elif machine := context.node.machine(preview.id):
+        make_room(context, preview, machine.shape.memory)
     settle(context, preview, context.node.start(preview.id))
 
 
 def serve(context: Context, preview: Preview) -> None:
     context.traffic.hold(preview.id)
     start(context, preview)
-    context.previews.record(preview.id, state=State.RUNNING)
     context.traffic.reopen(preview.id)
+    # Afterwards, so that the request that woke it does not wait for the database's sync.
+    if preview.release:
+        context.previews.record(preview.id, state=State.RUNNING)
 
 
 def sleep(context: Context, preview: Preview) -> None:
@@ -46,14 +60,18 @@ def settle(context: Context, preview: Preview, started: Started) -> None:
         context.previews.record(preview.id, notice=notice)
     if not started.booted or preview.release is None:
         return
-    deadline = Deadline(
-        lambda: (
-            context.stopping.is_set()
-            or context.store.previews.get(preview.id).removed_at is not None
-        )
-    )
+    deadline = _while_wanted(context, preview)
     try:
         await_health(context.settings, context.node, preview, preview.release.project, deadline)
     except DeployFailed as error:
         # Its data is intact, and a shell or a push can mend it, so it is served regardless.
         context.previews.record(preview.id, error=f"After the machine restarted: {error}")
+
+
+def _while_wanted(context: Context, preview: Preview) -> Deadline:
+    return Deadline(
+        lambda: (
+            context.stopping.is_set()
+            or context.store.previews.get(preview.id).removed_at is not None
+        )
+    )

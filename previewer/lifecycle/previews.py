@@ -1,6 +1,7 @@
 """Every change to a preview's record, each followed by a call on whoever must act on it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from previewer.config.settings import Limits
 from previewer.deploy.keys import new_keys
@@ -12,6 +13,7 @@ from previewer.model import (
     PullRequest,
     Report,
     Source,
+    State,
     now,
     pull_request_id,
 )
@@ -54,12 +56,19 @@ class Previews:
     def of_pull_request(self, id: str) -> Preview | None:
         return self._store.previews.last(pull_request_id=id, removed_at=None)
 
-    def check_room_for(self, name: str) -> None:
-        if self._store.previews.count(removed_at=None) >= self._limits.previews:
+    def listed(self) -> list[Preview]:
+        return [each for each in self._store.previews.all(removed_at=None) if each.source != "base"]
+
+    def check_room(self) -> None:
+        count = partial(self._store.previews.count, removed_at=None)
+        if count() - count(source="base") - count(state=State.EXPIRED) >= self._limits.previews:
             raise Conflict(
                 f"This server has reached its limit of {self._limits.previews} previews.",
                 "Remove one, or ask the operator to raise limits.previews.",
             )
+
+    def check_room_for(self, name: str) -> None:
+        self.check_room()
         if self._store.previews.count(name=name, removed_at=None):
             raise Conflict(f"The name {name} is taken.", "Choose another.")
 
@@ -70,9 +79,12 @@ class Previews:
         origin: str,
         sha: str,
         pull_request_id: str | None = None,
+        *,
+        isolated: bool = False,
     ) -> Preview:
         with self._store.transaction():
-            self.check_room_for(name)
+            if source != "base":
+                self.check_room_for(name)
             preview = Preview(
                 name=name,
                 source=source,
@@ -80,6 +92,7 @@ class Previews:
                 wanted_sha=sha,
                 pull_request_id=pull_request_id,
                 keys=new_keys(),
+                isolated=isolated,
             )
             self._store.previews.add(preview)
             return self.want(preview.id, wanted_sha=sha)
@@ -99,6 +112,14 @@ class Previews:
         with self._store.transaction():
             self._store.after_commit(lambda: self._call_worker(id))
             return self.record(id, **changes)
+
+    def push(self, preview: Preview, sha: str) -> Preview:
+        """A new commit counts as use, and brings an expired preview back."""
+        if sha == preview.wanted_sha:
+            return preview
+        if preview.state is State.EXPIRED:
+            self.check_room()
+        return self.want(preview.id, wanted_sha=sha, active_at=now())
 
     def record(self, id: str, **changes: object) -> Preview:
         """Change what is known, and have it reported."""
@@ -132,7 +153,7 @@ class Previews:
                     f"{preview.name} already has {pending} commands waiting.",
                     "Let them finish first.",
                 )
-            self._store.after_commit(lambda: self._call_worker(preview.id))
+            self.want(preview.id, active_at=now())
             return self._store.commands.add(Command(preview_id=preview.id, kind=kind, name=name))
 
     def finish(self, command: Command, error: str | None = None) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from apscheduler.schedulers.base import BaseScheduler
 
@@ -58,6 +58,17 @@ class WorkQueue:
             entry = self._entries.setdefault(key, _Entry())
             entry.again = True
             self._dispatch(key, entry)
+
+    def add_at(self, key: str, when: datetime) -> None:
+        """Takes the place of any earlier appointment for the key."""
+        self._scheduler.add_job(
+            self.add,
+            "date",
+            run_date=when,
+            args=[key],
+            id=f"{self._name} {key} due",
+            replace_existing=True,
+        )
 
     @property
     def idle(self) -> bool:

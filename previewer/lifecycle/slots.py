@@ -3,38 +3,60 @@
 import itertools
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
+
+
+class _Build(NamedTuple):
+    origin: str
+    background: bool
 
 
 class BuildSlots:
-    """Nobody blocks here. A preview that must wait is passed to `on_granted` in its turn."""
+    """Nobody blocks here. A preview that must wait is passed to `on_granted` in its turn.
+
+    Background builds run one at a time, behind all others, and give way when a slot is needed.
+    """
 
     def __init__(self, count: int, on_granted: Callable[[str], None]) -> None:
         self._count = count
         self._on_granted = on_granted
         self._lock = threading.Lock()
-        self._holders: set[str] = set()
-        self._waiting: dict[str, str] = {}
-        self._last_turn: dict[str, int] = {}
+        self._holders: dict[str, _Build] = {}
+        self._waiting: dict[str, _Build] = {}
+        self._last_turn: dict[_Build, int] = {}
         self._turns = itertools.count(1)
 
-    def request(self, preview_id: str, origin: str) -> bool:
+    def request(self, preview_id: str, origin: str, *, background: bool = False) -> bool:
         with self._lock:
             if preview_id not in self._holders:
-                self._waiting.setdefault(preview_id, origin)
+                self._waiting.setdefault(preview_id, _Build(origin, background))
                 self._grant()
             return preview_id in self._holders
 
     def release(self, preview_id: str) -> None:
         """Give up the slot, or the place in the queue."""
         with self._lock:
-            self._holders.discard(preview_id)
+            self._holders.pop(preview_id, None)
             self._waiting.pop(preview_id, None)
             self._grant()
 
+    @property
+    def contended(self) -> bool:
+        """Whether a background build is in somebody's way."""
+        with self._lock:
+            return any(not build.background for build in self._waiting.values())
+
     def _grant(self) -> None:
-        while self._waiting and len(self._holders) < self._count:
+        while len(self._holders) < self._count and (ready := self._ready()):
             # The origin whose last turn is longest ago goes first; within one, the oldest request.
-            chosen = min(self._waiting, key=lambda id: self._last_turn.get(self._waiting[id], 0))
-            self._last_turn[self._waiting.pop(chosen)] = next(self._turns)
-            self._holders.add(chosen)
+            chosen = min(ready, key=lambda id: self._last_turn.get(self._waiting[id], 0))
+            build = self._holders[chosen] = self._waiting.pop(chosen)
+            self._last_turn[build] = next(self._turns)
             self._on_granted(chosen)
+
+    def _ready(self) -> list[str]:
+        foreground = [id for id, build in self._waiting.items() if not build.background]
+        if foreground or any(build.background for build in self._holders.values()):
+            return foreground
+        busy = {build.origin for build in self._holders.values()}
+        return [id for id, build in self._waiting.items() if build.origin not in busy]

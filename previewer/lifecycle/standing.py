@@ -6,7 +6,9 @@ from typing import Literal
 from previewer.model import Checkpoint, Deploy, Preview, PullRequest, Release, State
 
 # Waiting counts as deploying, and asleep as ready. Each change of phase costs writes to GitHub.
-Phase = Literal["deploying", "ready", "restored", "failed", "refused", "removed", "absent"]
+Phase = Literal[
+    "deploying", "ready", "restored", "failed", "refused", "expired", "removed", "absent"
+]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Standing:
             return "removed"
         if preview.wanted_sha != preview.settled_sha or (deploy and deploy.status == "running"):
             return "deploying"
+        if preview.state is State.EXPIRED:
+            return "expired"
         if preview.error or not self.serving:
             return "failed"
         return "restored" if preview.restored else "ready"

@@ -118,7 +118,7 @@ class Summonses:
             )
         match order.verb:
             case "keep":
-                context.previews.want(preview.id, kept=True)
+                return asks.keep(context, preview, True)
             case "destroy":
                 context.previews.dismiss(preview)
             case kind:

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from previewer.errors import NotFound
 from previewer.github.client import GitHub
+from previewer.lifecycle import bases
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.eligibility import fingerprint
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 DELIVERIES_KEPT = timedelta(days=7)
 REMOVED_KEPT = timedelta(days=30)
 DEPLOYS_KEPT = 20
+MEMORY_FLOOR = 0.1
 # Without this, a new installation would comment on every pull request that was ever left open.
 UNSEEN_RECENT = timedelta(days=7)
 
@@ -26,7 +28,6 @@ def sweep_repository(
     store: Store, github: GitHub, repository_id: str, call_intake: Callable[[str], None]
 ) -> None:
     """Mark each pull request that differs on GitHub. Intake then asks about that one itself."""
-    deliveries = store.deliveries.all(handled=False, repository_id=repository_id, number=None)
     known = {each.id: each for each in store.pull_requests.all(repository_id=repository_id)}
     try:
         pulls = github.open_pull_requests(store.repositories.get(repository_id))
@@ -42,8 +43,6 @@ def sweep_repository(
         for id, record in known.items():
             if record.open and id not in live:
                 call_intake(id)
-    for delivery in deliveries:
-        store.deliveries.update(delivery.id, handled=True)
 
 
 def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None:
@@ -54,6 +53,7 @@ def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None
     with context.store.transaction():
         previews = {each.id: each for each in context.store.previews.all(torn_down=False)}
         claimed = {id for each in previews.values() for id in snapshots_of(context.store, each)}
+        claimed.update(context.store.bases.ids())
 
     for id in machines.keys() - previews.keys():
         log.warning("removing a machine that no preview claims", extra={"machine": id})
@@ -68,6 +68,13 @@ def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None
             call_worker(preview.id)
 
 
+def watch_memory(context: Context) -> None:
+    """The budget cannot know what the host's other programs take."""
+    node = context.node.info()
+    if node.free_memory < node.total_memory * MEMORY_FLOOR and context.memory.shed():
+        log.warning("the host is short of memory, so a preview is put to sleep")
+
+
 def collect_records(context: Context) -> None:
     store = context.store
     store.deliveries.delete_older(now() - DELIVERIES_KEPT, handled=True)
@@ -76,6 +83,11 @@ def collect_records(context: Context) -> None:
     for preview in store.previews.all(torn_down=True):
         if preview.removed_at and preview.removed_at < now() - REMOVED_KEPT:
             store.previews.delete(id=preview.id)
+    for preview in store.previews.all(state=State.EXPIRED, pull_request_id=None, removed_at=None):
+        forgotten = preview.active_at < now() - context.settings.limits.expire_after - REMOVED_KEPT
+        if forgotten and not store.checkpoints.count(preview_id=preview.id):
+            context.previews.remove(preview)
+    bases.collect(context)
     live = store.previews.all(torn_down=False)
     for preview in live:
         for deploy in store.deploys.all(preview_id=preview.id)[:-DEPLOYS_KEPT]:

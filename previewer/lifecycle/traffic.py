@@ -39,8 +39,11 @@ class Cut(Unavailable):
 class Ticket:
     """One request in flight. Connections made in another epoch may predate a restore."""
 
-    def __init__(self, epoch: int, scope: asyncio.Timeout, changed: threading.Condition) -> None:
+    def __init__(
+        self, epoch: int, scope: asyncio.Timeout, changed: threading.Condition, passive: bool
+    ) -> None:
         self.epoch = epoch
+        self.passive = passive
         self.endless = False
         self._scope: asyncio.Timeout | None = scope
         self._changed = changed
@@ -64,10 +67,15 @@ class Ticket:
 class _Gate:
     # None while the gate is closed.
     epoch: int | None = None
+    opened_at: datetime | None = None
     last_activity: datetime | None = None
     tickets: set[Ticket] = field(default_factory=set)
     # A waiter that wakes and finds itself no longer here has been refused.
     waiters: set[asyncio.Future[None]] = field(default_factory=set)
+
+    @property
+    def in_use(self) -> bool:
+        return any(not ticket.passive for ticket in self.tickets)
 
 
 class Traffic:
@@ -87,7 +95,7 @@ class Traffic:
         """Open the gate in a new epoch. Write the preview's record first: requests read it next."""
         with self._changed:
             gate = self._gates[id]
-            gate.epoch = next(self._epochs)
+            gate.epoch, gate.opened_at = next(self._epochs), now()
             _wake(gate.waiters)
 
     def hold(self, id: str) -> None:
@@ -99,7 +107,7 @@ class Traffic:
         """Close the gate, unless a request is here or one has ended after `since`."""
         with self._changed:
             gate = self._gates[id]
-            if gate.tickets or gate.waiters or (gate.last_activity and gate.last_activity > since):
+            if gate.in_use or gate.waiters or (gate.last_activity and gate.last_activity > since):
                 return False
             gate.epoch = None
             return True
@@ -111,7 +119,7 @@ class Traffic:
             tickets = self._gates[id].tickets
             while tickets and (remaining := deadline - time.monotonic()) > 0:
                 for ticket in tickets:
-                    if ticket.endless:
+                    if ticket.endless or ticket.passive:
                         ticket._cut()
                 self._changed.wait(remaining)
             for ticket in tickets:
@@ -155,22 +163,34 @@ class Traffic:
         with self._changed:
             if (gate := self._gates.get(id)) is None:
                 return None
-            return now() if gate.tickets else gate.last_activity
+            return now() if gate.in_use else gate.last_activity
+
+    def last_used(self, id: str) -> datetime | None:
+        """Its last activity, or else when its gate last opened."""
+        with self._changed:
+            opened_at = gate.opened_at if (gate := self._gates.get(id)) else None
+            return max(filter(None, (opened_at, self.last_activity(id))), default=None)
 
     @asynccontextmanager
-    async def admit(self, id: str, *, timeout: float) -> AsyncIterator[Ticket]:
-        """Pass the gate, or raise Refused or StillClosed. A drain ends the block with Cut."""
+    async def admit(
+        self, id: str, *, timeout: float, passive: bool = False
+    ) -> AsyncIterator[Ticket]:
+        """Pass the gate, or raise Refused or StillClosed. A drain ends the block with Cut.
+
+        A passive request neither waits, wakes the preview, nor counts as activity.
+        """
         scope = asyncio.timeout(None)
         try:
             async with scope:
-                gate, ticket = await self._enter(id, scope, timeout)
+                gate, ticket = await self._enter(id, scope, timeout, passive)
                 try:
                     yield ticket
                 finally:
                     ticket._scope = None
                     with self._changed:
                         gate.tickets.remove(ticket)
-                        gate.last_activity = now()
+                        if not passive:
+                            gate.last_activity = now()
                         self._changed.notify_all()
         except TimeoutError:
             if not scope.expired():
@@ -180,7 +200,9 @@ class Traffic:
                 "Try again in a moment.",
             ) from None
 
-    async def _enter(self, id: str, scope: asyncio.Timeout, timeout: float) -> tuple[_Gate, Ticket]:
+    async def _enter(
+        self, id: str, scope: asyncio.Timeout, timeout: float, passive: bool
+    ) -> tuple[_Gate, Ticket]:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout
         waiter: asyncio.Future[None] | None = None
@@ -192,12 +214,16 @@ class Traffic:
                 with self._changed:
                     if waiter is not None and waiter not in gate.waiters:
                         raise Refused(
-                            "The preview failed or was removed.", "Run `previewer ls` to see which."
+                            "The preview failed, expired or was removed.",
+                            "Run `previewer ls` to see which.",
                         )
                     gate.waiters.discard(waiter)
                     if gate.epoch is not None:
-                        gate.tickets.add(ticket := Ticket(gate.epoch, scope, self._changed))
+                        ticket = Ticket(gate.epoch, scope, self._changed, passive)
+                        gate.tickets.add(ticket)
                         return gate, ticket
+                    if passive:
+                        raise StillClosed("The preview is not awake.", "Open it in a browser.")
                     gate.waiters.add(waiter := loop.create_future())
                 self._on_demand(id)
                 async with asyncio.timeout_at(deadline):

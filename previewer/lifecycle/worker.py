@@ -1,7 +1,9 @@
 """A preview's worker: look at what exists, take the next step, and look again."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 
 from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Unavailable
@@ -9,54 +11,73 @@ from previewer.lifecycle import commands, deploying, power
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import Action, Situation, decide, wants_deploy
-from previewer.lifecycle.slots import BuildSlots
-from previewer.model import Command, Preview, State
+from previewer.lifecycle.idleness import expires_at, sleeps_at
+from previewer.lifecycle.retention import expendable_at_expiry
+from previewer.model import Command, Preview, State, now
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, context: Context, slots: BuildSlots) -> None:
+    def __init__(self, context: Context, revisit: Callable[[str, datetime], None]) -> None:
         self._context = context
-        self._slots = slots
+        self._revisit = revisit
 
     def reconcile(self, preview_id: str) -> None:
         try:
             while not self._context.stopping.is_set() and self._step(preview_id):
                 pass
         except BaseException:
-            self._slots.release(preview_id)
+            self._context.slots.release(preview_id)
             raise
 
     def _step(self, preview_id: str) -> bool:
-        if (situation := self._observe(preview_id)) is None:
-            self._context.traffic.forget(preview_id)
+        context = self._context
+        preview = context.store.previews.last(id=preview_id)
+        if preview is None or preview.torn_down:
+            context.traffic.forget(preview_id)
+            context.memory.note(preview_id, 0)
             return False
+        situation, due = self._observe(preview)
         if wants_deploy(situation) and not situation.unfinished:
-            has_slot = self._slots.request(preview_id, situation.preview.origin)
+            background = preview.source == "base"
+            has_slot = context.slots.request(preview_id, preview.origin, background=background)
         else:
             has_slot = False
-            self._slots.release(preview_id)
+            context.slots.release(preview_id)
         action = decide(situation, has_slot=has_slot)
-        if action is not Action.REST:
-            log.info("step", extra={"preview": situation.preview.name, "action": action.name})
-            with suppress(Cancelled):
-                self._take(action, situation)
-        return action is not Action.REST
+        if action is Action.REST:
+            if due:
+                self._revisit(preview_id, due)
+            return False
+        log.info("step", extra={"preview": preview.name, "action": action.name})
+        with suppress(Cancelled):
+            self._take(action, situation)
+        return True
 
-    def _observe(self, preview_id: str) -> Situation | None:
-        store, traffic = self._context.store, self._context.traffic
-        preview = store.previews.last(id=preview_id)
-        if preview is None or preview.torn_down:
-            return None
-        return Situation(
+    def _observe(self, preview: Preview) -> tuple[Situation, datetime | None]:
+        """The situation, and when it will next change although nothing happens."""
+        context, id, limits = self._context, preview.id, self._context.settings.limits
+        store, traffic = context.store, context.traffic
+        machine = context.node.machine(id)
+        awake = machine if machine and machine.state == "running" else None
+        context.memory.note(id, awake.shape.memory if awake else 0)
+        if (visited_at := traffic.last_activity(id)) and visited_at > preview.active_at:
+            preview = context.previews.record(id, active_at=visited_at)
+        sleep = sleeps_at(preview, limits, traffic.last_used(id)) if awake else None
+        expiry, time = expires_at(preview, limits), now()
+        situation = Situation(
             preview=preview,
-            machine=self._context.node.machine(preview_id),
-            unfinished=store.deploys.last(preview_id=preview_id, status="running"),
-            commands=tuple(store.commands.all(preview_id=preview_id, status="pending")),
-            gate_open=traffic.is_open(preview_id),
-            visitor_waiting=traffic.waiting(preview_id),
+            machine=machine,
+            unfinished=store.deploys.last(preview_id=id, status="running"),
+            commands=tuple(store.commands.all(preview_id=id, status="pending")),
+            gate_open=traffic.is_open(id),
+            visitor_waiting=traffic.waiting(id),
+            idle=sleep is not None and sleep <= time,
+            crowded_out=context.memory.must_sleep(id),
+            overdue=expiry is not None and expiry <= time,
         )
+        return situation, min((at for at in (sleep, expiry) if at and at > time), default=None)
 
     def _take(self, action: Action, situation: Situation) -> None:
         context, preview = self._context, situation.preview
@@ -69,6 +90,16 @@ class Worker:
                 self._forget_machine(preview)
             case Action.SERVE:
                 power.serve(context, preview)
+            case Action.SLEEP:
+                if situation.crowded_out or context.traffic.hold_if_idle(
+                    preview.id, preview.active_at
+                ):
+                    power.sleep(context, preview)
+            case Action.EXPIRE:
+                if context.traffic.hold_if_idle(preview.id, preview.active_at):
+                    self._expire(preview)
+            case Action.DROP_MACHINE:
+                context.node.remove(preview.id)
             case Action.MARK_ASLEEP:
                 context.traffic.hold(preview.id)
                 context.previews.record(preview.id, state=State.ASLEEP)
@@ -77,8 +108,9 @@ class Worker:
             case Action.RUN_COMMAND if situation.next_command:
                 self._run_command(preview, situation.next_command)
             case Action.DEPLOY:
-                deploying.deploy(context, preview, situation.next_command)
-                self._slots.release(preview.id)
+                with context.memory.pinned(preview.id):
+                    deploying.deploy(context, preview, situation.next_command)
+                context.slots.release(preview.id)
 
     def _run_command(self, preview: Preview, command: Command) -> None:
         try:
@@ -99,6 +131,25 @@ class Worker:
             notice="The machine was lost with its data, so the preview was built anew.",
         )
 
+    def _expire(self, preview: Preview) -> None:
+        """The machine is dropped next, and the sweep removes the snapshots."""
+        context, store = self._context, self._context.store
+        with store.transaction():
+            # A push, a command or `keep` may have come since the decision.
+            if store.previews.get(preview.id) != preview:
+                return
+            for checkpoint in expendable_at_expiry(store.checkpoints.all(preview_id=preview.id)):
+                store.checkpoints.delete(id=checkpoint.id)
+            context.previews.record(
+                preview.id,
+                state=State.EXPIRED,
+                release=None,
+                copy_of=None,
+                restored=None,
+                error=None,
+                notice=None,
+            )
+
     def _tear_down(self, situation: Situation) -> None:
         context, preview = self._context, situation.preview
         context.traffic.forget(preview.id)
@@ -108,6 +159,8 @@ class Worker:
         context.logs.remove_all(preview.id)
         with context.store.transaction():
             context.store.checkpoints.delete(preview_id=preview.id)
+            if preview.source == "base":
+                context.store.bases.delete(origin=preview.origin, isolated=preview.isolated)
             if situation.unfinished:
                 context.store.deploys.update(situation.unfinished.id, status="cancelled")
             for command in situation.commands:

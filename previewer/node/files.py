@@ -5,7 +5,10 @@ import fcntl
 import hashlib
 import json
 import os
+import time
 from pathlib import Path
+
+UNUSED_SECONDS = 14 * 24 * 3600
 
 _FICLONE = 0x40049409
 _AT_FDCWD = -100
@@ -56,3 +59,8 @@ def reflink_folder(source: Path, target: Path) -> None:
     target.mkdir()
     for path in source.iterdir():
         reflink(path, target / path.name)
+
+
+def unused(path: Path) -> bool:
+    """Whoever uses it touches it."""
+    return path.stat().st_mtime < time.time() - UNUSED_SECONDS

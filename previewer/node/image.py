@@ -15,8 +15,8 @@ from pathlib import Path
 from previewer.config.mirrors import Mirrors, host_mirrors
 from previewer.errors import Invalid
 from previewer.node import host
-from previewer.node.files import digest, sync, sync_folder
-from previewer.node.programs import run_contained
+from previewer.node.files import digest, sync, sync_folder, unused
+from previewer.node.programs import run, run_contained
 
 FORMAT = 1  # raise it when this module would make something else from the same inputs
 SUITE = "trixie"
@@ -87,6 +87,7 @@ def build_recipe(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path
     images = cache_dir.absolute() / "images"
     image = images / recipe.id
     if image.exists():
+        os.utime(image)
         return image
     host.require_support()
     with _workshop(images, on_progress) as work:
@@ -109,6 +110,14 @@ def build_recipe(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path
         (work / "image").rename(image)
         sync(images)
     return image
+
+
+def collect(cache_dir: Path, current: Recipe) -> None:
+    """Another version of previewer may share the cache, so only what lies unused goes."""
+    for path in cache_dir.glob("images/*-*"):
+        if path.name not in (current.id, f"{current.bootstrap_id}.tar") and unused(path):
+            # Renamed first, so that half an image is never taken for a whole one.
+            run("rm", "-rf", path.rename(f"{path}~"), timeout=600)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from previewer.config.settings import PrivateRange
-from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Unavailable
 from previewer.node import records
 from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
@@ -46,6 +46,7 @@ class Machines:
         self._locks = Locks()
         self._runs: dict[str, Run] = {}
         self._background = Tasks()
+        self.held = False
 
     async def adopt(self) -> None:
         """Take over whatever an earlier node left."""
@@ -60,6 +61,20 @@ class Machines:
                 await asyncio.gather(*map(self._flush, self._runs), return_exceptions=True)
         while self._runs:
             await self._runs.popitem()[1].release()
+
+    async def hold(self, held: bool) -> None:
+        """Keep every guest paused, or let them go on. One that is busy follows at the next call."""
+        self.held = held
+
+        async def follow(id: str, run: Run) -> None:
+            if not self._locks[id].locked() and self._runs.get(id) is run:
+                async with self._locks[id]:
+                    with suppress(Unavailable):
+                        await (run.guest.pause() if held else run.guest.proceed())
+                        run.paused = held
+
+        behind = {id: run for id, run in self._runs.items() if run.paused != held}
+        await asyncio.gather(*map(follow, behind, behind.values()))
 
     def all(self) -> list[Machine]:
         found = ((folder.name, self._find(folder.name)) for folder in self._pool.machines.iterdir())
@@ -160,6 +175,7 @@ class Machines:
                 await self._remove(id)
 
     async def dial(self, id: str, port: int) -> tuple[Run, socket.socket]:
+        self._refuse_while_held()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
                 if id not in self._runs:
@@ -176,6 +192,13 @@ class Machines:
             connection.close()
             raise Conflict(f"Machine {id} has just stopped.", "Start it first.")
         return run, connection
+
+    def _refuse_while_held(self) -> None:
+        if self.held:
+            raise NoRoom(
+                "The node's disk is nearly full, so its machines are paused.",
+                "Remove previews or checkpoints, or free some of that disk.",
+            )
 
     def _folder(self, id: str) -> Path:
         return self._pool.machines / id
@@ -200,6 +223,7 @@ class Machines:
         return Machine(id=id, state=state, shape=shape, runtime=self._runtime.name)
 
     async def _start(self, id: str, shape: Shape) -> Started:
+        self._refuse_while_held()
         state = self._observe(id, shape).state
         if state == "running" and id in self._runs:
             return Started(machine=self._observe(id, shape))

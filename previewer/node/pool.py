@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 from previewer.errors import NoRoom, PreviewerError
 from previewer.node.files import reflink, sync
 from previewer.node.programs import run
-from previewer.protocol import GIB, MIB
+from previewer.protocol import DISK_RESERVE, GIB, MIB
 
-RESERVE = 2 * GIB  # for running guests, which take blocks without asking
 _LARGEST = 4096 * GIB
 
 
@@ -54,9 +53,9 @@ class Pool:
         return min(shutil.disk_usage(self.root).free, shutil.disk_usage(self._folder).free)
 
     def require_room(self) -> None:
-        if (free := self.free()) < RESERVE:
+        if (free := self.free()) < DISK_RESERVE:
             raise NoRoom(
-                f"{self._folder} has {free // MIB} MiB free, and {RESERVE // MIB} MiB are "
+                f"{self._folder} has {free // MIB} MiB free, and {DISK_RESERVE // MIB} MiB are "
                 "reserved for running machines.",
                 "Remove previews or checkpoints, or free some of that disk.",
             )

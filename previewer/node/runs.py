@@ -24,6 +24,7 @@ Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or ad
 class Run:
     def __init__(self, guest: Guest, resources: AsyncExitStack) -> None:
         self.guest = guest
+        self.paused = False
         self._resources = resources
         self._relays = Tasks()
 

@@ -19,12 +19,13 @@ from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.node import host, image
 from previewer.node.api import Api
+from previewer.node.brake import watch_disk
 from previewer.node.cgroups import Cgroup
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
 from previewer.node.runtimes.choice import choose_runtime
 from previewer.node.snapshots import Snapshots
-from previewer.node.tasks import in_daemon_thread
+from previewer.node.tasks import Tasks, in_daemon_thread
 from previewer.node.templates import Templates
 
 log = logging.getLogger(__name__)
@@ -87,6 +88,10 @@ async def _serve(settings: Settings, folder: Path) -> None:
         stack.push_async_callback(machines.release)
         await machines.adopt()
         await templates.collect()
+        chores = Tasks()
+        stack.push_async_callback(chores.cancel)
+        chores.spawn(watch_disk(pool, machines))
+        chores.spawn(templates.keep_collecting())
         runner = web.AppRunner(
             api.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
         )

@@ -1,12 +1,13 @@
 """Each image is booted once in each shape. Machines are clones of that snapshot."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from previewer.node import image
-from previewer.node.files import digest, sync, sync_folder
+from previewer.node.files import digest, sync, sync_folder, unused
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
 from previewer.node.programs import run
@@ -17,6 +18,7 @@ from previewer.protocol import Shape, Snapshot, TemplateEvent
 
 PREFIX = "template-"
 HEARTBEAT_SECONDS = 1
+COLLECT_SECONDS = 3600
 
 
 @dataclass
@@ -45,13 +47,22 @@ class Templates:
         self._jobs: dict[str, _Job] = {}
 
     async def collect(self) -> None:
-        """Remove outdated templates and images. Their clones have their own copies."""
+        """Remove outdated and unused templates and images. Clones have their own copies."""
         for snapshot in self._snapshots.all():
-            if snapshot.template and snapshot.id != self._id(snapshot.shape):
+            if snapshot.template and (
+                snapshot.id != self._id(snapshot.shape)
+                or unused(self._pool.snapshots / snapshot.id)
+            ):
                 await self._snapshots.remove(snapshot.id)
         for folder in self._pool.images.iterdir():
             if folder.name != self._recipe.id:
                 await asyncio.to_thread(self._pool.discard, folder)
+        await asyncio.to_thread(image.collect, self._cache_dir, self._recipe)
+
+    async def keep_collecting(self) -> None:
+        while True:
+            await asyncio.sleep(COLLECT_SECONDS)
+            await self.collect()
 
     async def follow(self, shape: Shape) -> AsyncIterator[TemplateEvent]:
         """Progress, and then the template. The work goes on if the caller leaves."""
@@ -67,6 +78,7 @@ class Templates:
                 for line in news or [""]:
                     yield TemplateEvent(progress=line)
             snapshot = job.task.result()
+        os.utime(self._pool.snapshots / id)
         yield TemplateEvent(snapshot=snapshot)
 
     def _id(self, shape: Shape) -> str:

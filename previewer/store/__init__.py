@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from previewer.model import (
+    Base,
     Checkpoint,
     Command,
     Delivery,
@@ -31,4 +32,5 @@ class Store:
         self.previews = Table(database, "previews", Preview)
         self.deploys = Table(database, "deploys", Deploy)
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
+        self.bases = Table(database, "bases", Base)
         self.commands = Table(database, "commands", Command)

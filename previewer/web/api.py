@@ -13,7 +13,7 @@ from previewer.lifecycle.context import Context
 from previewer.model import Command, Preview
 from previewer.names import check_name
 from previewer.web import inputs
-from previewer.web.views import show_checkpoint, show_command, show_deploy, show_preview
+from previewer.web.views import show_bases, show_checkpoint, show_command, show_deploy, show_preview
 
 CONTEXT = web.AppKey("context", Context)
 LOG_PAGE = 256 * 1024
@@ -33,8 +33,14 @@ class Upload(inputs.Input):
 
 
 class NewCommand(inputs.Input):
-    kind: Literal["redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone"]
+    kind: Literal[
+        "redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone", "sleep", "wake"
+    ]
     name: str | None = Field(default=None, max_length=200)
+
+
+class Change(inputs.Input):
+    kept: bool
 
 
 class LogPosition(inputs.Input):
@@ -49,7 +55,7 @@ def preview_in(request: web.Request) -> Preview:
 async def list_previews(request: web.Request) -> web.Response:
     context = request.app[CONTEXT]
     shown = await asyncio.to_thread(
-        lambda: [show_preview(context, p) for p in context.store.previews.all(removed_at=None)]
+        lambda: [show_preview(context, p) for p in context.previews.listed()]
     )
     return web.json_response(shown)
 
@@ -57,6 +63,20 @@ async def list_previews(request: web.Request) -> web.Response:
 @routes.get("/previews/{preview}")
 async def get_preview(request: web.Request) -> web.Response:
     return web.json_response(show_preview(request.app[CONTEXT], preview_in(request)))
+
+
+@routes.patch("/previews/{preview}")
+async def change_preview(request: web.Request) -> web.Response:
+    context, asked = request.app[CONTEXT], await inputs.body(request, Change)
+    await asyncio.to_thread(asks.keep, context, preview_in(request), asked.kept)
+    return web.json_response(show_preview(context, preview_in(request)))
+
+
+@routes.get("/bases")
+async def list_bases(request: web.Request) -> web.Response:
+    context = request.app[CONTEXT]
+    builders = context.store.previews.all(source="base", removed_at=None)
+    return web.json_response([show_bases(context, each) for each in builders])
 
 
 @routes.delete("/previews/{preview}")

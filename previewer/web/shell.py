@@ -8,7 +8,6 @@ from aiohttp import WSMsgType, web
 from previewer.deploy.keys import public_key
 from previewer.guest import SSH_PORT
 from previewer.lifecycle.traffic import Cut
-from previewer.model import State
 from previewer.web.api import CONTEXT, preview_in
 
 ADMIT_SECONDS = 600
@@ -36,10 +35,8 @@ async def tunnel(request: web.Request) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
     with suppress(Cut, ConnectionError):
         async with AsyncExitStack() as stack:
-            # A failed preview serves nobody, but its machine is kept for finding out why.
-            if preview.state is not State.FAILED:
-                admission = context.traffic.admit(preview.id, timeout=ADMIT_SECONDS)
-                (await stack.enter_async_context(admission)).mark_endless()
+            admission = context.traffic.admit(preview.id, timeout=ADMIT_SECONDS)
+            (await stack.enter_async_context(admission)).mark_endless()
             stream = await context.node.dial_async(preview.id, SSH_PORT)
             reader, writer = await asyncio.open_connection(sock=stream)
             stack.enter_context(closing(writer))

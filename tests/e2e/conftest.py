@@ -6,7 +6,8 @@ from tests.support.world import running_world
 
 @pytest.fixture(scope="session")
 def shared_world(tmp_path_factory):
-    with running_world(tmp_path_factory.mktemp("world"), {}, app=True) as world:
+    settings = {"limits.awake_memory": "2GiB", "sweep_interval": "1d"}
+    with running_world(tmp_path_factory.mktemp("world"), settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world
 

@@ -93,7 +93,7 @@ def test_the_newest_commit_cancels_an_older_build_and_a_kill_rolls_it_back(world
     assert (page.status_code, page.headers["Cache-Control"]) == (503, "no-store")
 
     world.kill_server_and_node()
-    pull.push({"version.txt": "rewritten"}, force=True)
+    pull.push({"previewer.toml": NOTES_TOML, "version.txt": "rewritten"}, force=True)
     world.server.start()
     world.deployed(pull)
     assert (world.get(url)["version"], world.notes(url)) == ("rewritten", ["seeded", "kept"])

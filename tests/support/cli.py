@@ -48,12 +48,13 @@ class Cli:
 
 
 class Checkout:
-    def __init__(self, path, source=None):
+    def __init__(self, path, source=None, branch="topic"):
+        """Only a branch called main is taken for the default, and gets a base."""
         self.path = path
         if source:
             shutil.copytree(source, path, ignore=shutil.ignore_patterns("__pycache__"))
         path.mkdir(exist_ok=True)
-        self.git("init", "--initial-branch=main")
+        self.git("init", f"--initial-branch={branch}")
         self.commit({})
 
     def git(self, *arguments):

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
+from previewer.demo.github_git import files_in
 from previewer.demo.installation import Installation
-from tests.support.cli import NOTES, Cli
+from tests.support.cli import NOTES, NOTES_TOML, Cli
 from tests.support.github import FullGitHub
 
 _numbers = itertools.count(1)
@@ -36,7 +37,10 @@ class World:
         return self.github.create_repository(f"acme/notes{next(_numbers)}", files)
 
     def open(self, files, repo=None, branch="topic", **fields):
-        repo = repo or self.repository()
+        """A new repository has previewer.toml on the branch alone, so no base is built for it."""
+        if repo is None:
+            repo = self.repository({**files_in(NOTES), "previewer.toml": None})
+            files = {"previewer.toml": NOTES_TOML} | files
         repo.push(branch, files)
         return repo.open_pull_request(branch, **fields)
 
@@ -66,6 +70,23 @@ class World:
         log = self.server.api(f"/deploys/{found['deploy']['id']}/log").text
         assert found["deploy"]["status"] == status, log
         return found
+
+    def bases(self, repo, isolated=False):
+        """Wait until the default branch has been tried, and return what came of it."""
+        sha = repo.bare.resolve("refs/heads/main")
+
+        def look():
+            for each in self.server.api("/bases").json():
+                if (each["repository"], each["isolated"]) == (repo.full_name, isolated):
+                    tried = self.preview(each["builder"])["wanted_sha"] == sha
+                    return (
+                        each
+                        if tried and not each["building"] and (each["error"] or sha in each["shas"])
+                        else None
+                    )
+            return None
+
+        return self.wait_for("the base", look)
 
     def in_step(self, pull, name):
         def look():
@@ -105,6 +126,8 @@ class World:
     def remove_previews(self):
         for preview in self.server.api("/previews").json():
             self.server.api(f"/previews/{preview['name']}", "DELETE")
+        for family in self.server.api("/bases").json():
+            self.server.api(f"/previews/{family['builder']}", "DELETE")
 
     def kill_server_and_node(self):
         server = self.server.process

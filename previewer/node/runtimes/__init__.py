@@ -23,6 +23,10 @@ class Guest(Protocol):
     async def suspend(self) -> None:
         """Durably save memory in the machine's own folder, and stay paused."""
 
+    async def pause(self) -> None: ...
+
+    async def proceed(self) -> None: ...
+
     async def dial(self, port: int) -> socket.socket: ...
 
     async def identify(self, identity: Identity) -> None:

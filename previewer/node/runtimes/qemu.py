@@ -147,7 +147,12 @@ class QemuGuest:
             paused_at = time.monotonic()
             await monitor.pause()
             state = await monitor.save_devices()
-            await asyncio.to_thread(_reflink_all, folder, target, MEMORY, DISK)
+            await asyncio.gather(
+                *(
+                    asyncio.to_thread(reflink, folder / name, target / name)
+                    for name in (MEMORY, DISK)
+                )
+            )
             await monitor.proceed()
             pause = time.monotonic() - paused_at
         await asyncio.gather(asyncio.to_thread(self._seal, target, state), self.try_to_set_clock())
@@ -160,6 +165,15 @@ class QemuGuest:
             await monitor.pause()
             state = await monitor.save_devices()
             await asyncio.to_thread(self._seal, self._sandbox.folder, state)
+
+    async def pause(self) -> None:
+        async with self.monitor() as monitor:
+            await monitor.pause()
+
+    async def proceed(self) -> None:
+        async with self.monitor() as monitor:
+            await monitor.proceed()
+        await self.try_to_set_clock()
 
     async def dial(self, port: int) -> socket.socket:
         return await self._sandbox.network.dial(port)

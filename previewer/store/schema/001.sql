@@ -68,11 +68,13 @@ CREATE TABLE previews (
     origin TEXT NOT NULL,
     pull_request_id TEXT REFERENCES pull_requests,
     keys JSON TEXT NOT NULL,
+    isolated INTEGER NOT NULL,
     copy_of JSON TEXT,
     wanted_sha TEXT NOT NULL,
     parked INTEGER NOT NULL,
     kept INTEGER NOT NULL,
     removed_at TEXT,
+    active_at TEXT NOT NULL,
     state TEXT NOT NULL,
     release JSON TEXT,
     settled_sha TEXT,
@@ -84,6 +86,7 @@ CREATE TABLE previews (
 );
 CREATE INDEX previews_by_name ON previews (name);
 CREATE INDEX previews_by_pull_request ON previews (pull_request_id);
+CREATE INDEX previews_by_origin ON previews (origin, source);
 CREATE UNIQUE INDEX one_preview_per_name ON previews (name) WHERE removed_at IS NULL;
 CREATE UNIQUE INDEX one_preview_per_pull_request ON previews (pull_request_id)
     WHERE removed_at IS NULL;
@@ -97,6 +100,7 @@ CREATE TABLE deploys (
     rollback_id TEXT,
     checkpoint TEXT,
     rewind JSON TEXT,
+    base TEXT,
     migrates INTEGER NOT NULL,
     risks JSON TEXT NOT NULL,
     steps JSON TEXT NOT NULL,
@@ -113,6 +117,16 @@ CREATE TABLE checkpoints (
     reason TEXT NOT NULL,
     release JSON TEXT NOT NULL,
     UNIQUE (preview_id, name)
+);
+
+CREATE TABLE bases (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    isolated INTEGER NOT NULL,
+    release JSON TEXT NOT NULL,
+    used_at TEXT NOT NULL,
+    cold_at TEXT NOT NULL
 );
 
 CREATE TABLE commands (

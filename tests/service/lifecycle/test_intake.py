@@ -65,7 +65,7 @@ def test_simultaneous_and_repeated_events_give_one_preview_and_one_comment(world
 @pytest.mark.parametrize("seed", range(4))
 def test_events_in_any_order_converge_on_the_live_head(world, seed):
     with world.github.withholding_webhooks() as webhooks:
-        pull = world.open({"a": "1"})
+        pull = world.open({"a": "1"}, world.repository())
         pull.push({"a": "2"})
         pull.close()
         pull.reopen()

@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -71,6 +72,7 @@ def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=()):
             keys=Keys(host_key="", client_key="", random=""),
             wanted_sha=A,
             settled_sha=A,
+            active_at=datetime(2030, 1, 1, tzinfo=UTC),
             release=release,
         ).model_copy(update=dict(preview)),
         Deploy(preview_id="p", sha=A, status="succeeded", steps=STEPS).model_copy(
@@ -131,6 +133,8 @@ def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
 
 **Steps:** `install` skipped · `migrate` 1 min 15 s
 
+<sub>If unused, it expires on 2030-01-08 (UTC). `/preview keep` prevents that.</sub>
+
 <sub>This preview runs under emulation, so it is slower than it would be with KVM.</sub>"""
     )
 
@@ -156,7 +160,8 @@ def test_a_parked_preview_says_what_is_serving():
 
 def test_a_migration_shows_its_risks_and_the_way_back():
     deploy = {"checkpoint": "before-a", "risks": [DROP], "steps": ()}
-    assert render(deploy=deploy, checkpoints=["old", "before-a"]).endswith(f"""demo / demo
+    comment = render(deploy=deploy, checkpoints=["old", "before-a"])
+    assert comment.partition("\n\n<sub>")[0].endswith(f"""demo / demo
 
 A checkpoint was kept before this deploy. To go back to it, comment `/preview restore before-a`.
 

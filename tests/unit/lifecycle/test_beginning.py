@@ -23,7 +23,7 @@ def checkpoint(name, *applied, reason="migration"):
 def begin(applied, wanted, checkpoints=(), text="", reset=False):
     serving = preview(release=release(migrations=migrations(*applied)))
     commit = Commit.of(B, project(text), migrations(*wanted))
-    return choose_beginning(serving, commit, checkpoints, reset=reset)
+    return choose_beginning(serving, commit, checkpoints, lambda: None, reset=reset)
 
 
 SAVED = [

@@ -66,10 +66,29 @@ def test_a_parked_preview_gets_no_deploy():
     assert next_action({"parked": True, "wanted_sha": B}) is Action.REST
 
 
-def test_visitors_to_a_failed_preview_are_not_kept_waiting():
+def test_a_shell_gets_into_a_failed_preview_only_if_it_has_a_machine():
     failed = {"state": State.FAILED, "release": None}
-    assert next_action(failed, visitor_waiting=True) is Action.REFUSE_VISITORS
+    assert next_action(failed, visitor_waiting=True) is Action.SERVE
+    assert next_action(failed, machine=None, visitor_waiting=True) is Action.REFUSE_VISITORS
 
 
 def test_a_lost_machine_is_noticed():
     assert next_action(machine=None) is Action.FORGET_MACHINE
+
+
+def test_a_visitor_keeps_an_idle_preview_awake_but_not_one_that_is_crowded_out():
+    assert next_action(idle=True) is Action.SLEEP
+    assert next_action(idle=True, visitor_waiting=True, gate_open=False) is Action.SERVE
+    assert next_action(crowded_out=True, visitor_waiting=True) is Action.SLEEP
+
+
+def test_a_preview_that_waits_to_deploy_does_not_expire():
+    assert next_action(overdue=True) is Action.EXPIRE
+    assert next_action({"wanted_sha": B}, overdue=True, has_slot=False) is Action.REST
+
+
+def test_an_expired_preview_comes_back_for_a_push_and_not_for_a_visitor():
+    expired = {"state": State.EXPIRED, "release": None}
+    assert next_action(expired) is Action.DROP_MACHINE
+    assert next_action(expired, machine=None, visitor_waiting=True) is Action.REFUSE_VISITORS
+    assert next_action(expired | {"wanted_sha": B}, machine=None) is Action.DEPLOY

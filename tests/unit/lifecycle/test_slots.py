@@ -19,3 +19,17 @@ def test_a_preview_that_stops_waiting_never_takes_a_slot():
     slots.release("b")
     slots.release("a")
     assert order == ["a", "c"]
+
+
+def test_bases_are_built_one_at_a_time_behind_previews_and_give_way():
+    order = []
+    slots = BuildSlots(2, order.append)
+    slots.request("a1", "a")
+    for origin in "abc":
+        slots.request(f"{origin} base", origin, background=True)
+    assert order == ["a1", "b base"] and not slots.contended
+    slots.request("c1", "c")
+    assert slots.contended
+    slots.release("b base")
+    slots.release("a1")
+    assert order[2:] == ["c1", "a base"]

@@ -7,8 +7,8 @@ from previewer.errors import NoRoom, PreviewerError
 from previewer.node import records
 from previewer.node.cgroups import HYPERVISOR_MEMORY, Cgroup
 from previewer.node.console import TAIL, Console
-from previewer.node.pool import RESERVE, Pool
-from previewer.protocol import GIB, Shape
+from previewer.node.pool import Pool
+from previewer.protocol import DISK_RESERVE, GIB, Shape
 
 
 def test_the_console_keeps_a_bounded_tail(tmp_path):
@@ -21,7 +21,7 @@ def test_the_console_keeps_a_bounded_tail(tmp_path):
 
 def test_a_roomy_pool_on_a_full_disk_has_no_room(tmp_path, monkeypatch):
     pool = Pool(tmp_path)
-    free = {pool.root: 100 * GIB, tmp_path: RESERVE - 1}
+    free = {pool.root: 100 * GIB, tmp_path: DISK_RESERVE - 1}
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free[path]))
     with pytest.raises(NoRoom, match="reserved"):
         pool.require_room()

@@ -1,0 +1,92 @@
+"""The memory budget of awake machines. To make room, the least recently used goes to sleep."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from previewer.config.units import format_size
+from previewer.deploy.deadline import Deadline
+from previewer.errors import NoRoom
+from previewer.lifecycle.traffic import Traffic
+from previewer.model import now
+
+# A machine that has just woken gets to answer the request that woke it.
+GRACE = timedelta(seconds=1)
+RECHECK_SECONDS = 0.1
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Memory:
+    """Counts what machines may use, not what they do use, so the host cannot be surprised."""
+
+    def __init__(
+        self, budget: Callable[[], int], traffic: Traffic, call_worker: Callable[[str], None]
+    ) -> None:
+        self._budget = budget
+        self._traffic = traffic
+        self._call_worker = call_worker
+        self._changed = threading.Condition()
+        self._awake: dict[str, int] = {}
+        self._granted_at: dict[str, datetime] = {}
+        self._pinned: set[str] = set()
+        self._asked: set[str] = set()
+
+    def note(self, id: str, size: int) -> None:
+        """What a preview's worker has just seen its machine hold."""
+        with self._changed:
+            if size:
+                self._awake[id] = size
+            else:
+                self._awake.pop(id, None)
+                self._granted_at.pop(id, None)
+                self._asked.discard(id)
+            self._changed.notify_all()
+
+    def must_sleep(self, id: str) -> bool:
+        with self._changed:
+            return id in self._asked
+
+    @contextmanager
+    def pinned(self, id: str) -> Iterator[None]:
+        """Its worker is busy for long, so it is no use asking it to sleep."""
+        with self._changed:
+            self._pinned.add(id)
+            self._asked.discard(id)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._pinned.discard(id)
+
+    def reserve(self, id: str, size: int, deadline: Deadline) -> None:
+        """Wait until the machine may hold this much."""
+        if size > (budget := self._budget()):
+            raise NoRoom(
+                f"The machine needs {format_size(size)}, more than all awake machines may have.",
+                "Lower machine.memory, or ask the operator to raise limits.awake_memory.",
+            )
+        with self._changed:
+            while size > self._awake.get(id, 0):
+                others = {other: held for other, held in self._awake.items() if other != id}
+                if (excess := sum(others.values()) + size - budget) <= 0:
+                    self._awake[id], self._granted_at[id] = size, now()
+                    break
+                coming = sum(others.get(other, 0) for other in self._asked)
+                if coming >= excess or not self.shed(but=id):
+                    self._changed.wait(RECHECK_SECONDS)
+                    deadline.check()
+
+    def shed(self, but: str | None = None) -> bool:
+        """Ask the least recently used machine to sleep, if any can."""
+        with self._changed:
+            able = [
+                id
+                for id in self._awake.keys() - self._pinned - self._asked - {but}
+                if self._granted_at.get(id, _NEVER) < now() - GRACE
+            ]
+            if able:
+                chosen = min(able, key=lambda id: self._traffic.last_used(id) or _NEVER)
+                self._asked.add(chosen)
+                self._call_worker(chosen)
+            return bool(able)

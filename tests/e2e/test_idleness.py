@@ -1,0 +1,96 @@
+"""Previews sleep for free, wake on a click, and expire."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+from previewer.protocol import MIB
+from tests.support.cli import NOTES_TOML
+
+SLACK = {"User-Agent": "Slackbot-LinkExpanding 1.0"}
+
+
+def with_options(options):
+    return {"previewer.toml": f"{NOTES_TOML}[preview]\n{options}\n"}
+
+
+def test_an_idle_preview_sleeps_and_only_people_wake_it(world, host):
+    pull = world.open(with_options('sleep_after = "3s"'))
+    name, url = world.deployed(pull)["name"], world.link(pull)
+    world.write(url, "kept")
+    assert world.cli.shell(name, "sleep 5; echo undisturbed") == "undisturbed\n"
+
+    def crawl():
+        return world.server.request("GET", url, headers=SLACK).status_code
+
+    assert crawl() == 200
+    world.wait_for("sleep, although it is crawled", lambda: crawl() == 503, 60)
+    world.until(pull, state="asleep")
+    time.sleep(3)
+    assert crawl() == 503 and not host.footprint().processes
+
+    asked = time.time()
+    with ThreadPoolExecutor(8) as pool:
+        pages = list(pool.map(world.get, [url] * 8))
+    assert all(page["counter"] == 1 and page["time"] > asked - 1 for page in pages)
+    assert len(host.footprint().namespaces) == 1
+
+    assert world.cli.json("sleep", name)["state"] == "asleep"
+    assert world.cli.json("wake", name)["state"] == "running"
+
+
+def test_an_unused_preview_expires_and_only_a_push_or_a_command_brings_it_back(world, host):
+    pull = world.open(with_options('expire_after = "7d"'))
+    name, url = world.deployed(pull)["name"], world.link(pull)
+    world.comment(pull, f"expires on {(datetime.now(UTC) + timedelta(days=7)).date()}")
+    world.write(url, "kept")
+    world.cli("checkpoint", "save", name, "mine")
+    assert world.cli.json("keep", name)["expires_at"] is None
+    pull.push(with_options('expire_after = "3s"'))
+    world.deployed(pull)
+    time.sleep(4)
+    assert world.preview(pull)["state"] == "running"
+
+    world.cli("keep", name, "--off")
+    world.comment(pull, "expired", "/preview deploy", "/preview restore mine")
+    world.wait_for("the machine to go", lambda: not host.node.machines(), 60)
+    pull.label("anything")
+    world.server.stop()
+    world.server.start()
+    assert world.server.request("GET", url).status_code == 410
+    world.wait_for("the node", lambda: world.server.api("/node").is_success)
+    assert "has expired" in world.cli("checkpoint", "save", name, "late", status=1).stderr
+
+    pull.push({"version.txt": "two"})
+    world.deployed(pull)
+    assert world.notes(url) == ["seeded"]
+    world.until(pull, state="expired")
+    world.cli("checkpoint", "restore", name, "mine", "--yes")
+    assert world.notes(url) == ["seeded", "kept"]
+
+
+def test_the_least_recently_used_preview_makes_room(world, host):
+    pull = world.open({"previewer.toml": NOTES_TOML.replace("512MiB", "1GiB")})
+    first = world.deployed(pull)
+    second = world.cli.json("clone", first["name"], "second")
+    world.get(first["url"])
+
+    def awake():
+        return {each["name"] for each in world.cli.json("ls") if each["state"] == "running"}
+
+    world.cli("clone", first["name"], "third")
+    assert awake() == {first["name"], "third"}
+    assert world.notes(second["url"]) == ["seeded"]
+    assert awake() == {"second", "third"} and len(host.footprint().namespaces) == 2
+
+
+def test_guests_are_paused_before_the_disk_fills_and_then_carry_on(world, host):
+    pull = world.open({"version.txt": "two"})
+    preview = world.deployed(pull)
+    world.write(preview["url"], "kept")
+    with host.pool_nearly_full(left=300 * MIB):
+        world.wait_for("the pause", lambda: "machines are paused" in world.server.log.read_text())
+        assert "nearly full" in world.cli("clone", preview["name"], "copy", status=1).stderr
+    world.wait_for("the app", lambda: world.server.request("GET", preview["url"]).is_success, 60)
+    assert world.get(preview["url"])["counter"] == 1
+    assert world.notes(preview["url"]) == ["seeded", "kept"]

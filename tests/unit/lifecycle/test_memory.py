@@ -1,0 +1,42 @@
+import pytest
+
+from previewer.deploy.deadline import Cancelled, Deadline
+from previewer.errors import NoRoom
+from previewer.lifecycle.memory import Memory
+from previewer.lifecycle.traffic import Traffic
+
+
+@pytest.fixture
+def full():
+    """Three machines fill the budget. Whichever is asked to sleep does so at once."""
+    traffic, slept = Traffic(print), []
+
+    def sleep(id):
+        slept.append(id)
+        memory.note(id, 0)
+
+    memory = Memory(lambda: 3, traffic, sleep)
+    for id in "bac":
+        memory.note(id, 1)
+        traffic.reopen(id)
+    return memory, slept
+
+
+def test_as_few_as_needed_sleep_and_the_least_recently_used_first(full):
+    memory, slept = full
+    memory.reserve("new", 2, Deadline())
+    assert slept == ["b", "a"]
+
+
+def test_a_build_is_never_put_to_sleep(full):
+    memory, slept = full
+    with memory.pinned("b"), pytest.raises(Cancelled):
+        memory.reserve("new", 3, Deadline(lambda: True))
+    assert slept == ["a", "c"]
+
+
+def test_a_machine_that_could_never_fit_is_refused_and_disturbs_nobody(full):
+    memory, slept = full
+    with pytest.raises(NoRoom, match="awake_memory"):
+        memory.reserve("new", 4, Deadline())
+    assert not slept
