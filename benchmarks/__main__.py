@@ -2,11 +2,14 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import pause
+from benchmarks import density, fleet, gateway, pause, speed, webhooks
 from benchmarks.bench import running_bench
 from benchmarks.results import HEADER
 
-PARTS = {"pause": pause}
+PARTS = {
+    part.__name__.removeprefix("benchmarks."): part
+    for part in (speed, pause, gateway, density, webhooks, fleet)
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")

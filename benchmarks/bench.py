@@ -3,14 +3,18 @@
 import itertools
 import os
 import subprocess
+import sys
 import tempfile
+import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
-from previewer.demo.github import StandIn
 from previewer.demo.installation import PREVIEWER, Installation
 from previewer.fleet.client import NodeClient
+from previewer.node.cgroups import Cgroup
 from previewer.store import Store
+from tests.support.github import FullGitHub
 
 SHOP = Path(__file__).with_name("shop")
 
@@ -20,13 +24,14 @@ def running_bench(repeats):
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="previewer-bench-", dir="/var/tmp")
         folder = Path(stack.enter_context(scratch))
-        github = stack.enter_context(StandIn(folder / "github"))
+        github = stack.enter_context(FullGitHub(folder / "github"))
         settings = {
             "github.api_url": github.api_url,
             "github.token": github.token,
             "github.webhook_secret": github.webhook_secret,
             "github.repositories": ["acme/*"],
             "limits.previews": 300,
+            "sweep_interval": "1d",
         }
         server = stack.enter_context(Installation(folder, settings))
         github.webhook_url = server.webhook_url
@@ -34,6 +39,13 @@ def running_bench(repeats):
         node = stack.enter_context(closing(NodeClient(server.state_dir / "node.sock")))
         store = stack.enter_context(closing(Store(server.state_dir / "previewer.db")))
         yield Bench(folder, github, server, node, store, repeats)
+
+
+@contextmanager
+def timed(samples, scale=1):
+    started = time.monotonic()
+    yield
+    samples.append((time.monotonic() - started) * scale)
 
 
 class Bench:
@@ -45,12 +57,46 @@ class Bench:
         self.store = store
         self.repeats = repeats
         self.repo = github.create_repository("acme/shop", SHOP)
-        self._branches = itertools.count(1)
+        self._versions = itertools.count(1)
+
+    @cached_property
+    def base(self):
+        self.repo.push("main", {})
+        return self.server.wait_for("the base", lambda: self.store.bases.last(origin=self.origin))
+
+    @property
+    def origin(self):
+        return f"github-{self.repo.id}"
+
+    def change(self):
+        """A new version, and the files that make the app show it."""
+        version = f"change-{next(self._versions)}."
+        return version, {"shop/version.py": f'VERSION = "{version}"\n'}
+
+    def first_page(self, name, version=""):
+        """It waits at the gate, like a script. Until the webhook is read, there is no gate."""
+        while True:
+            response = self.server.request("GET", self.url(name))
+            if response.is_success and version in response.text:
+                return
+            assert "failed" not in response.text, response.text
+            time.sleep(0.02)
+
+    def note(self, *details):
+        """For whoever is profiling. The table goes to standard output."""
+        print(*details, file=sys.stderr)
+
+    def close(self, *pulls):
+        for pull in pulls:
+            pull.close()
+        self.server.wait_for("the machines to go", lambda: not self.node.machines())
 
     def open(self, files=None):
         """A pull request with a change to the source alone, and its preview once it serves."""
-        branch = f"change-{next(self._branches)}"
-        self.repo.push(branch, {"shop/version.py": f'VERSION = "{branch}"\n', **(files or {})})
+        assert self.base
+        version, change = self.change()
+        branch = version.rstrip(".")
+        self.repo.push(branch, change | (files or {}))
         pull = self.repo.open_pull_request(branch)
         return pull, self.deployed(pull)
 
@@ -63,8 +109,18 @@ class Bench:
         assert not preview.error, preview.error
         return preview
 
-    def url(self, preview):
-        return f"http://{preview.name}.localhost:{self.server.port}"
+    def url(self, name):
+        return f"http://{name}.localhost:{self.server.port}"
+
+    def command(self, preview, kind, name=None):
+        path = f"/previews/{preview.name}/commands"
+        id = self.server.api(path, "POST", {"kind": kind, "name": name}).json()["id"]
+        while (command := self.store.commands.get(id)).status != "succeeded":
+            assert not command.error, command.error
+            time.sleep(0.005)
+
+    def processes(self, preview):
+        return Cgroup.of_node(self.server.state_dir / "node").child(preview.id).members()
 
     def cli(self, *arguments):
         environment = os.environ | self.server.environment | {"XDG_CACHE_HOME": str(self.folder)}

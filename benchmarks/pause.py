@@ -8,7 +8,6 @@ from qemu.qmp import QMPClient
 
 from benchmarks.bench import SHOP
 from benchmarks.results import Result
-from previewer.node.cgroups import Cgroup
 from previewer.node.network import Network
 
 LOAD = """
@@ -26,7 +25,7 @@ def measure(bench):
     bench.shell(preview, LOAD)
     busy, full = pauses(bench, preview)
     yield Result("The same, under write load", "ms", busy, "QEMU's full save", full)
-    pull.close()
+    bench.close(pull)
 
     toml = (SHOP / "previewer.toml").read_text().replace("[machine]", '[machine]\ndisk = "50GiB"')
     pull, preview = bench.open({"previewer.toml": toml})
@@ -35,7 +34,7 @@ def measure(bench):
     bench.shell(preview, FILL)
     filled, _ = pauses(bench, preview)
     yield Result("The same, with 4 GiB more data", "ms", filled, "a 10 GiB disk", idle)
-    pull.close()
+    bench.close(pull)
 
 
 def pauses(bench, preview):
@@ -53,14 +52,13 @@ def pauses(bench, preview):
 
 def live(bench, preview):
     for _ in range(4):
-        bench.server.request("GET", bench.url(preview)).raise_for_status()
+        bench.server.request("GET", bench.url(preview.name)).raise_for_status()
         time.sleep(0.5)
 
 
 async def full_save(bench, preview):
     """To the page cache, with no bandwidth limit and no sync: the best case of the baseline."""
-    cgroup = Cgroup.of_node(bench.server.state_dir / "node").child(preview.id)
-    network = Network.of_process(cgroup.members()[0])
+    network = Network.of_process(bench.processes(preview)[0])
     connection = network.open_socket(socket.AF_UNIX)
     connection.connect("\0monitor")
     qmp = QMPClient()

@@ -1,0 +1,71 @@
+"""Two hundred sleeping previews, beside twenty."""
+
+import time
+from types import SimpleNamespace
+
+from benchmarks.bench import timed
+from benchmarks.results import Result
+from previewer.github.client import GitHub
+from previewer.lifecycle import sweep
+
+FEW, MANY = 20, 200
+SMALL = {
+    "previewer.toml": """
+[machine]
+memory = "192MiB"
+[processes.web]
+run = "perl serve.pl"
+port = 8000
+[preview]
+sleep_after = "1s"
+""",
+    "serve.pl": r"""
+socket S, 2, 1, 0; bind S, pack("S n x12", 2, 8000); listen S, 9;
+while (accept C, S) { sysread C, $_, 9999; print C "HTTP/1.0 200 OK\r\n\r\n"; close C }
+""",
+}
+
+
+def measure(bench):
+    repo = bench.github.create_repository("acme/small", SMALL)
+    repo.push("main", {})
+    bench.server.wait_for("the base", lambda: bench.store.bases.last(origin=f"github-{repo.id}"))
+    few, many = (observe(bench, repo, count) for count in (FEW, MANY))
+    bench.close(*repo.pulls.values())
+    baseline, linear = f"with {FEW}", MANY / FEW
+    yield Result(f"Hypervisor processes of {MANY} sleeping previews", "", many.processes, at_most=0)
+    yield Result("Request to one of them", "s", many.wake, baseline, few.wake, at_most=1.1)
+    yield Result(
+        "Sweep of machines and GitHub", "ms", many.sweep, baseline, few.sweep, at_most=linear
+    )
+    yield Result("Its calls to GitHub", "", many.calls, baseline, few.calls, at_most=linear)
+
+
+def observe(bench, repo, count):
+    while (number := len(repo.pulls) + 1) <= count:
+        repo.push(f"change-{number}", {"number": str(number)})
+        repo.open_pull_request(f"change-{number}")
+
+    def asleep():
+        time.sleep(0.5)
+        return (
+            bench.store.previews.count(state="asleep", source="pull_request", removed_at=None)
+            == count
+        )
+
+    bench.server.wait_for("all to sleep", asleep, 3600)
+    previews = bench.store.previews.all(source="pull_request", removed_at=None)
+    seen = SimpleNamespace(wake=[], sweep=[], calls=[])
+    seen.processes = [sum(len(bench.processes(each)) for each in previews)]
+    github, marked = GitHub(bench.github.settings()), []
+    for preview in previews[-bench.repeats :]:
+        before = len(bench.github.requests)
+        with timed(seen.sweep, 1000):
+            sweep.sweep_machines(bench, marked.append)
+            sweep.sweep_repository(bench.store, github, str(repo.id), marked.append)
+        seen.calls.append(len(bench.github.requests) - before + len(marked))
+        with timed(seen.wake):
+            bench.first_page(preview.name)
+        bench.server.wait_for("it to sleep again", asleep)
+        time.sleep(1)
+    return seen
