@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -55,11 +56,11 @@ class Table(Generic[R]):
     def put(self, record: R) -> R:
         """Add the record, or change the fields that it sets explicitly in the stored one."""
         with self._database.transaction():
-            if not self.count(id=record.id):
+            if (stored := self.last(id=record.id)) is None:
                 return self.add(record)
-            return self.update(
-                record.id, **{f: getattr(record, f) for f in record.model_fields_set}
-            )
+            given = {field: getattr(record, field) for field in record.model_fields_set}
+            changes = {f: value for f, value in given.items() if getattr(stored, f) != value}
+            return self.update(record.id, **changes) if changes else stored
 
     def update(self, id: str, /, **changes: object) -> R:
         """Change only these columns, so that writers of different columns never collide."""
@@ -69,6 +70,11 @@ class Table(Generic[R]):
                 f"UPDATE {self._name} SET {assignments} WHERE id = ?", [*self._encode(changes), id]
             )
             return self.get(id)
+
+    def update_each(self, ids: Sequence[str], /, **changes: object) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        sql = f"UPDATE {self._name} SET {assignments} WHERE id IN (SELECT value FROM json_each(?))"
+        self._database.write(sql, [*self._encode(changes), json.dumps(ids)])
 
     def delete(self, **equal: object) -> None:
         sql = f"DELETE FROM {self._name} WHERE {_all_match(equal)}"

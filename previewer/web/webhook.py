@@ -15,11 +15,13 @@ from previewer.github import events
 from previewer.model import Delivery, Summons
 from previewer.protocol import MIB
 from previewer.store import Store
+from previewer.web.group_commit import GroupCommit
 
 log = logging.getLogger(__name__)
 
 # GitHub sends nothing larger, and Enterprise Server waits no longer.
 MAX_BODY = 25 * MIB
+USUAL_BODY = 128 * 1024
 READ_SECONDS = 30.0
 # For all requests together. A body must be held before its signature can be checked.
 MAX_HELD = 4 * MAX_BODY
@@ -43,6 +45,7 @@ class Webhook:
         self._store = store
         self._on_delivery = on_delivery
         self._held = 0
+        self._writes = GroupCommit[str | None](store)
 
     async def handle(self, request: web.Request) -> web.Response:
         id = request.headers.get("X-GitHub-Delivery", "")
@@ -52,9 +55,11 @@ class Webhook:
             if not (signature := request.headers.get("X-Hub-Signature-256")):
                 raise Unauthorized("The webhook is not signed.", events.SECRET_HINT)
             async with self._body(request) as body:
-                ignored = await asyncio.to_thread(
-                    self._receive, id, name, signature, request.content_type, body
-                )
+                read = partial(self._read, id, name, signature, request.content_type, body)
+                # A thread costs more than reading a usual payload, but Markdown is slow to parse.
+                quick = len(body) < USUAL_BODY and name != "issue_comment"
+                event = read() if quick else await asyncio.to_thread(read)
+            ignored = await self._writes.run(partial(self._receive, id, name, event))
         except PreviewerError as error:
             log.warning("a webhook was refused", extra={**fields, "reason": error.message})
             return web.json_response(error.to_json(), status=error.status)
@@ -83,17 +88,19 @@ class Webhook:
         finally:
             self._held -= len(body)
 
-    def _receive(
+    def _read(
         self, id: str, name: str, signature: str, content_type: str, body: bytes
-    ) -> str | None:
-        """Store the delivery, or say why it is of no use."""
+    ) -> events.Event | None:
         events.check_signature(self._settings.webhook_secret.get_secret_value(), body, signature)
         if not (_IDENTIFIER.fullmatch(id) and _IDENTIFIER.fullmatch(name)):
             raise Invalid(
                 "The webhook lacks a valid X-GitHub-Delivery or X-GitHub-Event header.",
                 "Have any proxy in front of previewer pass them on.",
             )
-        event = events.parse_event(name, content_type, body)
+        return events.parse_event(name, content_type, body)
+
+    def _receive(self, id: str, name: str, event: events.Event | None) -> str | None:
+        """Store the delivery, or say why it is of no use."""
         if event is None:
             return f"this {name} event affects no preview"
         if isinstance(event, events.InstallationEvent):
