@@ -29,6 +29,10 @@ class Unauthorized(PreviewerError):
     status = 401
 
 
+class Forbidden(PreviewerError):
+    status = 403
+
+
 class NotFound(PreviewerError):
     status = 404
 
@@ -62,6 +66,6 @@ class NoRoom(PreviewerError):
 
 
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
-    kinds = (Invalid, Unauthorized, NotFound, Conflict, TooLarge, Unavailable, NoRoom)
+    kinds = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable, NoRoom)
     kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
     return kind(body["error"], body.get("hint"))

@@ -66,6 +66,14 @@ class PullRequest(Record):
     refusal_is_fault: bool = False
     # The head at which a person removed its preview. Only a push or a command brings it back.
     dismissed_sha: str | None = None
+    fork: bool = False
+    isolated: bool = False
+    # The newest commit of a fork that may be built.
+    approved_sha: str | None = None
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.fork and self.approved_sha != self.head_sha
 
 
 def pull_request_id(repository_id: str, number: int) -> str:
@@ -73,7 +81,10 @@ def pull_request_id(repository_id: str, number: int) -> str:
 
 
 class Summons(Record):
-    """A comment with `/preview` commands. Its id is GitHub's, so a redelivery is recognised."""
+    """A comment with `/preview` commands. Its id is GitHub's, so a redelivery is recognised.
+
+    A press of the check's button is one too, with no comment to react to.
+    """
 
     repository_id: str
     number: int
@@ -88,6 +99,25 @@ class Summons(Record):
     # What GitHub shows: the first reaction, and then all that there is to say.
     acknowledged: bool = False
     answered: bool = False
+
+    @property
+    def comment_id(self) -> int | None:
+        return int(self.id) if self.id.isdecimal() else None
+
+
+class Secret(Record):
+    origin: str
+    name: str
+    # A Fernet token, which carries its own version.
+    sealed: str = Field(repr=False)
+    # A value that was replaced or removed is kept only to be redacted.
+    current: bool = True
+
+
+class Allowlist(Record):
+    """The hosts that an origin's default branch needs to build. Its id is the origin."""
+
+    hosts: tuple[str, ...]
 
 
 class Posted(Value):
@@ -163,7 +193,9 @@ class Keys(Value):
 
 
 # A `base` preview is a builder: it turns each commit that it deploys into a Base, and never serves.
-Source = Literal["pull_request", "upload", "copy", "base"]
+Source = Literal["pull_request", "upload", "copy", "empty", "base"]
+# Of machines that have no repository.
+EMPTY_ORIGIN = "empty"
 
 
 class Preview(Record):
@@ -177,16 +209,20 @@ class Preview(Record):
     keys: Keys
     # Its trust class, for life. No snapshot crosses from one class to the other.
     isolated: bool = False
+    fork: bool = False
     # For a copy, until it first serves: the snapshot that it begins from.
     copy_of: Start | None = None
 
     # What is wanted. Intake and the API write these.
-    wanted_sha: str
+    # None for a fork that has had no approval yet.
+    wanted_sha: str | None
     # Its pull request no longer passes the filters, so it keeps its data but gets no deploys.
     parked: bool = False
     # Exempt from expiry.
     kept: bool = False
     removed_at: datetime | None = None
+    # The hosts that a person has put in the place of its project's rules.
+    egress: tuple[str, ...] | None = None
     # Its last push, visit or command.
     active_at: datetime = Field(default_factory=now)
 
@@ -200,6 +236,8 @@ class Preview(Record):
     # The checkpoint that it was restored to, and stays on until the next deploy.
     restored: str | None = None
     runtime: str | None = None
+    # Hosts that it was refused since its last deploy began. A guest's text.
+    blocked: tuple[str, ...] = ()
     torn_down: bool = False
 
     @property
@@ -247,6 +285,8 @@ class Deploy(Record):
     # Whether it brings migrations that the database has not had.
     migrates: bool = False
     risks: tuple[Risk, ...] = ()
+    # Keys of an isolated commit's previewer.toml that the default branch overruled.
+    ignored: tuple[str, ...] = ()
     steps: tuple[StepResult, ...] = ()
     error: str | None = None
     finished_at: datetime | None = None

@@ -15,6 +15,9 @@ DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it
 ).encode()
 
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+# A name or an IPv4 address, or `*.name`, or `*`, each with an optional port.
+HOST_PATTERN = r"(\*|(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*)(:[0-9]{1,5})?"
+MAX_HOSTS = 200
 RuntimeName = Literal["kvm", "emulation"]
 
 
@@ -51,6 +54,24 @@ class Machine(Message):
     state: Literal["running", "asleep", "stopped"]
     shape: Shape
     runtime: RuntimeName
+    # Hosts that the guest asked for, since they were last forgotten or the node started.
+    reached: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+
+
+class EgressRules(Message):
+    """The hosts that a guest may reach. A machine that was given no rules reaches nothing."""
+
+    allow: tuple[Annotated[str, Field(pattern=f"^{HOST_PATTERN}$", max_length=260)], ...] = Field(
+        default=(), max_length=3 * MAX_HOSTS
+    )
+
+
+class NewEgress(Message):
+    rules: EgressRules
+    # End every connection, and not only those that the rules forbid.
+    cut: bool = False
+    forget: bool = False
 
 
 class Started(Message):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from previewer.cli import checkpoints, operating, previews, shells, trying
+from previewer.cli import checkpoints, containment, operating, previews, secrets, shells, trying
 from previewer.errors import PreviewerError
 
 app = typer.Typer(
@@ -18,9 +18,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (trying, previews, shells, operating):
+for group in (trying, previews, shells, containment, operating):
     app.add_typer(group.app)
 app.add_typer(checkpoints.app, name="checkpoint")
+app.add_typer(secrets.app, name="secret")
 
 
 def main() -> None:

@@ -81,11 +81,13 @@ class Client:
         path = f"{preview_path(reference)}/commands"
         return self.finish(self.send("POST", path, json={"kind": kind, "name": name}).json())
 
-    def await_first_deploy(self, reference: str) -> Json:
+    def await_deploy(self, reference: str) -> Json:
+        """Wait until the wanted commit has been tried, showing the log."""
         shown = None
-        while (preview := self.preview(reference))["state"] in ("waiting", "deploying"):
-            if preview["deploy"] and preview["deploy"]["id"] != shown:
-                shown = preview["deploy"]["id"]
+        while not (preview := self.preview(reference))["settled"]:
+            deploy = preview["deploy"]
+            if deploy and deploy["id"] != shown and deploy["sha"] == preview["wanted_sha"]:
+                shown = deploy["id"]
                 self.copy_log(shown, sys.stderr.buffer, follow=True)
             time.sleep(POLL_SECONDS)
         if preview["error"]:
@@ -119,6 +121,21 @@ class Client:
             if last:
                 return
             time.sleep(2 * POLL_SECONDS)
+
+    def copy_output(
+        self, reference: str, process: str | None, output: Any, *, follow: bool
+    ) -> None:
+        query = {"follow": str(follow)} | ({"process": process} if process else {})
+        path = f"{preview_path(reference)}/output"
+        with (
+            suppress(httpx.TransportError),
+            self._http.stream("GET", path, params=query, timeout=None) as response,
+        ):
+            if not response.is_success:
+                raise refusal(response.status_code, response.read())
+            for data in response.iter_bytes():
+                output.write(data)
+                output.flush()
 
 
 def refusal(status: int, body: bytes) -> PreviewerError:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -14,7 +13,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from previewer.cli.client import Client, preview_path, refusal
 from previewer.errors import Invalid, Unavailable
-from previewer.guest import GUEST_HELPER, GUEST_USER, plain
+from previewer.guest import GUEST_USER
 
 CHUNK = 256 * 1024
 # The server holds a tunnel's opening for as long as a deploy may keep it waiting.
@@ -57,19 +56,6 @@ def command_line(program: str, *arguments: str) -> list[str]:
 
 def host(client: Client, reference: str, user: str) -> str:
     return f"{user}@{client.preview(reference)['name']}{SUFFIX}"
-
-
-def print_process_logs(client: Client, reference: str, *, follow: bool) -> None:
-    remote = f"{GUEST_HELPER} logs {'--follow' if follow else ''}"
-    line = command_line("ssh", "-n", host(client, reference, "root"), remote)
-    with subprocess.Popen(
-        line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
-    ) as ssh:
-        try:
-            while ssh.stdout and (text := ssh.stdout.readline(CHUNK)):
-                print(plain(text), end="", flush=True)
-        finally:
-            ssh.terminate()
 
 
 def tunnel(client: Client, reference: str) -> None:

@@ -15,6 +15,9 @@ P_HELP = "A preview's name, or owner/repo#12."
 P = Annotated[str, typer.Argument(metavar="P", help=P_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Isolated = Annotated[
+    bool, typer.Option("--isolated", help="Treat it as a stranger's code: give it little network.")
+]
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The server's configuration.")
 ]

@@ -38,18 +38,21 @@ def show(preview: P, as_json: AsJson = False) -> None:
 def logs(
     preview: P,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
+    process: Annotated[
+        str | None,
+        typer.Option("--process", "-p", metavar="NAME", help="Print only this one's output."),
+    ] = None,
 ) -> None:
     """Print the last deploy's log, then what the processes have printed."""
-    from previewer.cli.openssh import print_process_logs
-
     client, printed = connect(), None
     while True:
         deploy = client.preview(preview)["deploy"]
-        if deploy and deploy["id"] != printed:
+        if deploy and deploy["id"] != printed and not process:
             printed = deploy["id"]
             client.copy_log(printed, sys.stdout.buffer, follow=follow)
-        if client.preview(preview)["state"] == "running":
-            print_process_logs(client, preview, follow=follow)
+        state = client.preview(preview)["state"]
+        if state == "running" or (process and state == "asleep"):
+            client.copy_output(preview, process, sys.stdout.buffer, follow=follow)
         if not follow:
             return
         time.sleep(1)
@@ -128,7 +131,7 @@ def clone(
     """Copy a preview, with its data, to a URL of its own."""
     client = connect()
     name = client.command(preview, "clone", name)["name"]
-    print_preview(client.await_first_deploy(name), as_json)
+    print_preview(client.await_deploy(name), as_json)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from previewer.cli.options import AsJson, connect
+from previewer.cli.options import AsJson, Isolated, connect
 from previewer.cli.output import print_json, print_preview
 from previewer.errors import Invalid
 
@@ -53,6 +53,7 @@ def check(
 def up(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A git checkout.")] = Path(),
     name: Annotated[str | None, typer.Option(help="Defaults to the folder's name.")] = None,
+    isolated: Isolated = False,
     as_json: AsJson = False,
 ) -> None:
     """Preview a checkout's HEAD, without GitHub. Again with the same name, it redeploys."""
@@ -65,7 +66,12 @@ def up(
         typer.echo(f"Previewing {checkout.sha[:7]}; uncommitted changes are left out.", err=True)
     with tempfile.TemporaryFile() as pack:
         checkout.pack(pack)
-        query = {"name": name, "sha": checkout.sha, "project": checkout.project}
+        query = {
+            "name": name,
+            "sha": checkout.sha,
+            "project": checkout.project,
+            "isolated": str(isolated),
+        }
         query |= {"default_sha": checkout.default_sha} if checkout.default_sha else {}
         command = client.send("POST", "/uploads", params=query, content=pack).json()
     client.finish(command)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from ipaddress import IPv4Address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -36,13 +37,19 @@ def host_mirrors() -> Mirrors:
     return Mirrors(debian=main, debian_security=security, pip=pip_index(), npm=npm_registry())
 
 
-def private_mirror_ranges() -> list[str]:
-    """The `allow_private` entries without which guests could not reach the host's mirrors."""
+@cache
+def mirror_urls() -> list[str]:
+    """Where this host's own apt, pip and npm would go."""
     urls = [url for url in _apt_mirrors() if url]
     urls += [index] if (index := pip_index()) else _default_pip_urls()
     urls += [registry] if (registry := npm_registry()) else _ask("npm", "config", "get", "registry")
+    return urls
+
+
+def private_mirror_ranges() -> list[str]:
+    """The `allow_private` entries without which guests could not reach the host's mirrors."""
     ranges = set()
-    for url in map(urlsplit, urls):
+    for url in map(urlsplit, mirror_urls()):
         port = "" if url.port in (None, 80, 443) else f":{url.port}"
         with suppress(socket.gaierror):
             for *_, (address, *_) in socket.getaddrinfo(url.hostname, None, socket.AF_INET):

@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterable
 from typing import Annotated
 
+import re2
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field
 
 MAX_PATTERNS = 100
 MAX_LENGTH = 256
-# Matching backtracks, so every wildcard multiplies the worst case by the length of the path.
 MAX_WILDCARDS = 4
 
 
 def select(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
     """The paths that the patterns match, in their given order."""
-    spec = GitIgnoreSpec.from_lines(patterns)
+    # RE2 takes linear time. With backtracking, a stranger's pattern could stall the server.
+    spec = GitIgnoreSpec.from_lines(patterns, backend="re2")
     return [path for path in paths if spec.match_file(path)]
 
 
@@ -39,9 +40,10 @@ def _check(pattern: str) -> str:
         raise ValueError(f"must have at most {MAX_WILDCARDS} wildcards")
     try:
         usable = any(
-            each.include is not None for each in GitIgnoreSpec.from_lines([pattern]).patterns
+            each.include is not None
+            for each in GitIgnoreSpec.from_lines([pattern], backend="re2").patterns
         )
-    except (ValueError, re.error):
+    except (ValueError, re.error, re2.error):
         usable = False
     if not usable:
         raise ValueError('must be a pattern in gitignore syntax, such as "app/" or "*.txt"')

@@ -17,11 +17,8 @@ MAX_BYTES = document.MAX_BYTES
 
 # Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
 UNSUPPORTED: dict[str, object] = {
-    "preview.forks": "never",
-    "preview.bots": None,
     "preview.access": "public",
     "preview.public_paths": None,
-    "egress": None,
 }
 
 
@@ -109,6 +106,13 @@ class PreviewOptions(Table):
     paths: Annotated[Patterns, Field(min_length=1)] | None = Field(
         default=None, description="Only pull requests that touch these patterns get a preview."
     )
+    forks: Annotated[Literal["approve", "auto", "never"], values.FOLDED] = Field(
+        default="approve",
+        description="Forks' commits: `approve` each, build at once (`auto`), or `never`.",
+    )
+    bots: Annotated[Literal["isolated", "trusted", "never"], values.FOLDED] = Field(
+        default="isolated", description="Bots' pull requests: `isolated`, `trusted` or `never`."
+    )
     note: Annotated[values.Trimmed, Field(max_length=1000)] | None = Field(
         default=None, description="Text for the comment, such as a demo login."
     )
@@ -130,6 +134,12 @@ class PreviewOptions(Table):
     )
 
 
+class Egress(Table):
+    allow: values.Hosts | None = Field(
+        default=None, description="The hosts that the preview may reach."
+    )
+
+
 class Project(Table):
     machine: Machine = Field(default=Machine(), description="The hardware and its system packages.")
     env: values.Environment = Field(default={}, description="Variables for every step and process.")
@@ -145,6 +155,7 @@ class Project(Table):
     preview: PreviewOptions = Field(
         default=PreviewOptions(), description="Which pull requests get a preview, and its comment."
     )
+    egress: Egress = Field(default=Egress(), description="Where the machine may connect.")
 
     @property
     def main_process(self) -> str:

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    StrictBool,
     StrictInt,
     ValidationInfo,
     field_validator,
@@ -32,7 +33,7 @@ MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
 MAX_SECRET = 4096
 
 # Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
-UNSUPPORTED: dict[str, object] = {"isolated_domain": None, "node.allow_emulated_forks": False}
+UNSUPPORTED: dict[str, object] = {"isolated_domain": None}
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,25 @@ class GitHubSettings(Table):
         min_length=1,
         description="The repositories to serve, such as `acme/*`, in any letter case.",
     )
+    oidc_issuer: Url | None = Field(
+        default=None,
+        description="Who signs Actions' tokens. By default, it follows from `api_url`.",
+    )
+    workflows: tuple[Trimmed, ...] = Field(
+        default=("*",), description="Names of the workflow files that may use the action."
+    )
+
+    @property
+    def web_url(self) -> str:
+        return self.api_url.removesuffix("/api/v3").replace("://api.", "://", 1)
+
+    @property
+    def issuer(self) -> str:
+        if self.oidc_issuer:
+            return self.oidc_issuer
+        if self.web_url == "https://github.com":
+            return "https://token.actions.githubusercontent.com"
+        return f"{self.web_url}/_services/token"
 
     def allows(self, full_name: str) -> bool:
         return any(fnmatchcase(full_name.lower(), each.lower()) for each in self.repositories)
@@ -150,6 +170,9 @@ class NodeSettings(Table):
         default="auto",
         description="`kvm`, `emulation`, or `auto`: KVM where a real boot proves it.",
     )
+    allow_emulated_forks: StrictBool = Field(
+        default=False, description="Run forks' code under emulation, which is no security boundary."
+    )
     socket: LocalPath | None = Field(
         default=None,
         description="The socket of a node that already runs. Without it, `serve` starts one.",
@@ -168,6 +191,9 @@ class EgressSettings(Table):
 class Limits(Table):
     previews: StrictInt = Field(
         default=200, ge=1, description="Previews that may exist, not counting expired ones."
+    )
+    fork_previews: StrictInt = Field(
+        default=20, ge=0, description="Previews of forks that may exist, besides those."
     )
     builds: StrictInt = Field(default=2, ge=1, description="Deploys that run at once.")
     cpus: StrictInt = Field(default=4, ge=1, description="Virtual CPUs of one machine.")

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StringCo
 
 from previewer.config.document import matching
 from previewer.guest import SSH_PORT
+from previewer.protocol import HOST_PATTERN, MAX_HOSTS
 
 
 def _not_reserved(name: str) -> str:
@@ -48,9 +49,19 @@ VariableName = Annotated[
         "a variable's name is up to 128 letters, digits and underscores, with no digit first",
     ),
 ]
-Environment = Annotated[
-    dict[Annotated[VariableName, AfterValidator(_not_reserved)], Text], Field(max_length=200)
+OwnVariable = Annotated[VariableName, AfterValidator(_not_reserved)]
+Environment = Annotated[dict[OwnVariable, Text], Field(max_length=200)]
+Host = Annotated[
+    str,
+    FOLDED,
+    Field(max_length=260),
+    matching(
+        HOST_PATTERN,
+        'must be a host name with no scheme or path, such as "api.example.com", '
+        '"*.example.com" or "db.example.com:5432"',
+    ),
 ]
+Hosts = Annotated[tuple[Host, ...], Field(max_length=MAX_HOSTS)]
 
 ImageName = Annotated[
     Trimmed,

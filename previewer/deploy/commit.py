@@ -7,6 +7,7 @@ from previewer.config.project import FILE_NAME, Project
 from previewer.config.settings import Limits
 from previewer.config.units import format_size
 from previewer.deploy import risks
+from previewer.deploy.isolation import confine
 from previewer.deploy.migrations import Migrations, find_migrations
 from previewer.deploy.source import Files, Mirror
 from previewer.errors import Invalid, PreviewerError
@@ -22,10 +23,13 @@ class Commit:
     project: Project
     files: Files
     migrations: Migrations
+    ignored: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, sha: str, project: Project, files: Files) -> "Commit":
-        return cls(sha, project, files, find_migrations(files, project.preview.migrations))
+    def of(
+        cls, sha: str, project: Project, files: Files, ignored: tuple[str, ...] = ()
+    ) -> "Commit":
+        return cls(sha, project, files, find_migrations(files, project.preview.migrations), ignored)
 
     def lacks(self, release: Release) -> tuple[str, ...]:
         """The release's migrations that this commit edits, renames or removes.
@@ -35,19 +39,20 @@ class Commit:
         return tuple(path for path, id in release.migrations.items() if self.files.get(path) != id)
 
 
-def read_commit(mirror: Mirror, sha: str, limits: Limits) -> Commit:
+def read_commit(mirror: Mirror, sha: str, limits: Limits, *, isolated: bool) -> Commit:
     if (project := mirror.project(sha)) is None:
         raise Invalid(
             f"The commit {sha[:7]} has no {FILE_NAME} at its root.",
             "Write one and commit it: only what is committed is previewed.",
         )
+    project, ignored = confine(project, mirror.default_project()) if isolated else (project, ())
     for key, show in (("cpus", str), ("memory", format_size), ("disk", format_size)):
         if (asked := getattr(project.machine, key)) > (allowed := getattr(limits, key)):
             raise Invalid(
                 f"machine.{key} is {show(asked)}, and this server allows {show(allowed)}.",
                 f"Lower it, or ask the operator to raise limits.{key}.",
             )
-    return Commit.of(sha, project, mirror.files(sha, limits.source))
+    return Commit.of(sha, project, mirror.files(sha, limits.source), ignored)
 
 
 def read_risks(

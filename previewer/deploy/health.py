@@ -14,7 +14,7 @@ from previewer.config.settings import Settings
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.errors import Unavailable
 from previewer.fleet.client import NodeClient
-from previewer.model import Preview
+from previewer.model import EMPTY_ORIGIN, Preview
 from previewer.names import process_label
 
 ANSWER_SECONDS = 60
@@ -54,7 +54,7 @@ def await_health(
 ) -> None:
     """`pause` passes the time between attempts, and may raise to end the wait."""
     for name, process in project.processes.items():
-        if not process.port:
+        if not process.port or preview.origin == EMPTY_ORIGIN:
             continue
         host = settings.preview_host(process_label(preview.name, project, name))
         headers = {

@@ -1,42 +1,50 @@
 """Deploy logs: one bounded text file for each deploy."""
 
-import codecs
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from previewer.guest import plain
+from previewer.deploy.redaction import Redactor, Stream
 from previewer.model import Deploy
 
 # What is kept of the end of a log that outgrew its limit. Errors are at the end.
 KEPT_TAIL = 16 * 1024
+OVERFLOW_BYTES_PER_SECOND = 4 * 1024**2
 
 
 class Log:
-    def __init__(self, file: BinaryIO, limit: int) -> None:
+    def __init__(self, file: BinaryIO, limit: int, redact: Redactor) -> None:
+        self.redact = redact
         self._file = file
         self._room = limit
         self._overflow = b""
         self._at_line_start = True
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._stream = Stream(redact)
 
     def output(self, data: bytes) -> None:
         """Record what a guest printed."""
-        self._write(self._decoder.decode(data))
+        self._write(self._stream.feed(data))
+        if self._room < 0:
+            # Reading slowly holds the guest back, so that endless output costs the server little.
+            time.sleep(len(data) / OVERFLOW_BYTES_PER_SECOND)
 
     def say(self, message: str) -> None:
         """Record what previewer is doing."""
-        self._write(f"==> {message}\n" if self._at_line_start else f"\n==> {message}\n")
+        self._write(self._stream.flush())
+        line = f"==> {self.redact(message)}\n"
+        self._write(line if self._at_line_start else f"\n{line}")
 
     def finish(self) -> None:
+        self._write(self._stream.flush())
         if self._overflow:
             self._file.write(b"\n==> The log reached its limit. Only its end follows.\n")
             self._file.write(self._overflow)
 
     def _write(self, text: str) -> None:
-        if not (data := plain(text).encode()):
+        if not (data := text.encode()):
             return
         self._at_line_start = data.endswith(b"\n")
         self._room -= len(data)
@@ -51,11 +59,11 @@ class DeployLogs:
         self._folder = folder
 
     @contextmanager
-    def writing(self, deploy: Deploy, limit: int) -> Iterator[Log]:
+    def writing(self, deploy: Deploy, limit: int, redact: Redactor) -> Iterator[Log]:
         path = self._path(deploy)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab", buffering=0) as file:
-            log = Log(file, limit)
+            log = Log(file, limit, redact)
             try:
                 yield log
             finally:

@@ -117,7 +117,7 @@ def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
 
 
 def preview_variables(
-    settings: Settings, preview: Preview, sha: str, project: Project
+    settings: Settings, preview: Preview, sha: str, project: Project, secrets: Mapping[str, str]
 ) -> dict[str, str]:
     """What every step, process and shell of the preview is given."""
     own = {
@@ -133,7 +133,7 @@ def preview_variables(
         own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
     for service in project.machine.services:
         own |= SERVICE_VARIABLES[service]
-    return own | substitute(project.env, own)
+    return own | substitute(project.env, own) | dict(secrets)
 
 
 def process_urls(settings: Settings, name: str, project: Project) -> dict[str, str]:

@@ -4,7 +4,7 @@ import shlex
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -66,6 +66,8 @@ class Rollout:
     plan: Plan
     progress: Progress
     deadline: Deadline
+    # Opens the network that steps get, for the length of one.
+    step_network: Callable[[], AbstractContextManager[None]]
 
     def run(self) -> Release:
         step_keys = dict(self.plan.release.step_keys)
@@ -79,7 +81,7 @@ class Rollout:
                 if each.skip:
                     self.progress.skip(each.name)
                     continue
-                with self.progress.step(each.name):
+                with self.progress.step(each.name), self.step_network():
                     self._run_step(guest, each)
                     if self._baked_in_placeholders(guest, each):
                         del step_keys[each.name]

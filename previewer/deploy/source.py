@@ -8,11 +8,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
+from previewer.config.units import format_size
 from previewer.errors import Invalid, NoRoom, PreviewerError, TooLarge, Unavailable
 from previewer.protocol import DISK_RESERVE, MIB
 
@@ -20,7 +23,10 @@ GIT_SECONDS = 600
 # A small repository can describe billions of files, by nesting one tree in another many times.
 MAX_LISTING = 64 * MIB
 DEFAULT_REF = "refs/previewer/default"
+FETCHED_REF = "refs/previewer/fetched"
 UNUSED_SECONDS = 24 * 3600
+FORK_GIT_MEMORY = 2048 * MIB
+_UNFINISHED_PACKS = "objects/pack/tmp_*"
 
 # Path to the id of its content.
 Files = Mapping[str, str]
@@ -30,25 +36,39 @@ class GitFailed(PreviewerError):
     pass
 
 
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    token: str = field(repr=False)
+    default_branch: str
+
+
 class Mirror:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._changing = threading.Lock()
+        self.project = lru_cache(16)(self._read_project)
 
-    def fetch(self, url: str, token: str, default_branch: str, pull: int | None = None) -> None:
+    def fetch(self, remote: Remote, pull: int | None = None) -> None:
         """Bring the default branch and a pull request up to date, even after a force-push."""
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        refs = [f"+refs/heads/{default_branch}:{DEFAULT_REF}"]
-        refs += [f"+refs/pull/{pull}/head:refs/pull/{pull}/head"] if pull else []
+        refs = [f"+refs/heads/{remote.default_branch}:{FETCHED_REF}"]
+        self._fetch(remote, [*refs, _pull_ref(pull)] if pull else refs)
+        self.set_default(self._resolve(FETCHED_REF))
+
+    def fetch_fork(self, remote: Remote, pull: int, max_bytes: int) -> None:
+        """What a stranger adds to the default branch is bounded before it reaches the disk."""
+        self._fetch(remote, [_pull_ref(pull)], max_bytes)
+
+    def add_empty(self, project: str) -> str:
+        """A commit with nothing but this previewer.toml, and always the same id."""
+        stream = (
+            "commit refs/previewer/empty\ncommitter previewer <> 0 +0000\ndata 0\n"
+            f"M 644 inline {FILE_NAME}\ndata {len(project.encode())}\n{project}\n"
+        )
         with self._changing:
             self._create()
-            try:
-                self._git(
-                    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, *refs),
-                    config={f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"},
-                )
-            except GitFailed as error:
-                raise Unavailable(error.message, "It will be tried again.") from error
+            self._git("fast-import", "--quiet", "--force", stdin=stream.encode())
+        return self._resolve("refs/previewer/empty")
 
     def receive(self, pack: IO[bytes]) -> None:
         with self._changing:
@@ -59,16 +79,16 @@ class Mirror:
                 raise Invalid(error.message, "Upload it again with `previewer up`.") from error
 
     def default_sha(self) -> str | None:
-        """The default branch's commit, as last fetched or uploaded."""
-        if not self._exists():
-            return None
-        return (
-            self._git("for-each-ref", "--format=%(objectname)", DEFAULT_REF).decode().strip()
-            or None
-        )
+        """The default branch's last commit whose previewer.toml is sound or absent."""
+        return (self._resolve(DEFAULT_REF) or None) if self._exists() else None
+
+    def default_project(self) -> Project | None:
+        return self.project(sha) if (sha := self.default_sha()) else None
 
     def set_default(self, sha: str) -> None:
-        with self._changing:
+        """A broken file is passed over, so that a typo never loosens the repository's policy."""
+        with self._changing, suppress(Invalid):
+            self.project(sha)
             self._git("update-ref", DEFAULT_REF, sha)
 
     def has(self, sha: str) -> bool:
@@ -88,11 +108,6 @@ class Mirror:
             path = name.rpartition(":")[2]
             raise Invalid(f"{path} is larger than {max_bytes} bytes.", "Shorten it.")
         return self._git("cat-file", "blob", name) if kind == "blob" else None
-
-    def project(self, sha: str) -> Project | None:
-        """The commit's previewer.toml, or None if it has none."""
-        content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
-        return None if content is None else parse_project(content)
 
     def files(self, sha: str, max_bytes: int) -> Files:
         listing = self._git("ls-tree", "-r", "-l", "-z", sha).decode(errors="backslashreplace")
@@ -116,6 +131,34 @@ class Mirror:
         # Deltas cost more to resolve in a guest than they save on the way there.
         self._git("pack-objects", "--quiet", "--stdout", "--window=0", stdin=wanted, stdout=output)
 
+    def _read_project(self, sha: str) -> Project | None:
+        """The commit's previewer.toml, or None if it has none."""
+        content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
+        return None if content is None else parse_project(content)
+
+    def _fetch(self, remote: Remote, refs: list[str], max_bytes: int | None = None) -> None:
+        credentials = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
+        config = {f"http.{remote.url}.extraHeader": f"Authorization: Basic {credentials}"}
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--keep")
+        with self._changing:
+            self._create()
+            try:
+                self._git(
+                    "fetch", *options, "--", remote.url, *refs, config=config, max_file=max_bytes
+                )
+            except GitFailed as error:
+                sizes = [each.stat().st_size for each in self._path.glob(_UNFINISHED_PACKS)]
+                self._tidy()
+                if max_bytes in sizes:
+                    raise TooLarge(
+                        f"The fork's commits are over the limit of {format_size(max_bytes or 0)}.",
+                        "Remove large files from its history.",
+                    ) from error
+                raise Unavailable(error.message, "It will be tried again.") from error
+
+    def _resolve(self, ref: str) -> str:
+        return self._git("for-each-ref", "--format=%(objectname)", ref).decode().strip()
+
     def _objects(self, sha: str) -> list[bytes]:
         return self._git("rev-list", "--objects", "--no-object-names", "--no-walk", sha).split()
 
@@ -136,9 +179,12 @@ class Mirror:
         os.utime(self._path)
         if not self._exists():
             self._git("init", "--quiet", "--bare", "--template=")
-        # Only a git that was killed leaves a lock, since changes here take turns.
-        for lock in self._path.glob("refs/**/*.lock"):
-            lock.unlink()
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """Only a git that was killed leaves these, since changes here take turns."""
+        for path in (*self._path.glob("refs/**/*.lock"), *self._path.glob(_UNFINISHED_PACKS)):
+            path.unlink()
 
     def _git(
         self,
@@ -146,7 +192,13 @@ class Mirror:
         stdin: bytes | IO[bytes] = b"",
         stdout: IO[bytes] | None = None,
         config: Mapping[str, str] | None = None,
+        max_file: int | None = None,
     ) -> bytes:
+        limits = (
+            ["prlimit", f"--fsize={max_file}", f"--data={FORK_GIT_MEMORY}", "--core=0"]
+            if max_file
+            else []
+        )
         with ExitStack() as stack:
             errors = stack.enter_context(tempfile.TemporaryFile())
             if isinstance(stdin, bytes):
@@ -156,7 +208,7 @@ class Mirror:
             git = stack.enter_context(
                 subprocess.Popen(
                     # `timeout` ends git's helper processes too, which hold the pipe.
-                    ["timeout", "--signal=KILL", str(GIT_SECONDS), "git", *arguments],
+                    [*limits, "timeout", "--signal=KILL", str(GIT_SECONDS), "git", *arguments],
                     stdin=stdin,
                     stdout=stdout or subprocess.PIPE,
                     stderr=errors,
@@ -174,6 +226,10 @@ class Mirror:
                 reason = errors.read(1000).decode(errors="replace").strip() or "it timed out"
                 raise GitFailed(f"git {arguments[0]} failed: {reason}")
             return output
+
+
+def _pull_ref(number: int) -> str:
+    return f"+refs/pull/{number}/head:refs/pull/{number}/head"
 
 
 def _environment(repository: Path, config: Mapping[str, str]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from previewer.protocol import (
     Id,
     Machine,
     Message,
+    NewEgress,
     NewMachine,
     NodeInfo,
     Restore,
@@ -100,6 +101,10 @@ class NodeClient:
         body = Restore(snapshot=_checked(snapshot_id))
         response = self._call("POST", f"{_machine(machine_id)}/restore", body)
         return Started.model_validate(response.json())
+
+    def set_egress(self, id: str, new: NewEgress) -> None:
+        """In force when it returns, and until it is set again."""
+        self._call("PUT", f"{_machine(id)}/egress", new)
 
     def remove(self, id: str) -> None:
         self._call("DELETE", _machine(id))

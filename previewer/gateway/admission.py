@@ -129,6 +129,8 @@ class Gateway:
 def _page_for(preview: Preview) -> Page | None:
     if preview.removed_at:
         return pages.GONE
+    if preview.wanted_sha is None:
+        return pages.UNAPPROVED
     if preview.state is State.FAILED:
         return pages.FAILED
     if preview.state is State.EXPIRED:

@@ -68,6 +68,12 @@ EXPIRED = Page(
     "This preview has expired",
     "A push brings it back. So does the comment /preview deploy, or the command previewer wake.",
 )
+UNAPPROVED = Page(
+    503,
+    "quiet",
+    "This preview waits for approval",
+    "The comment on its pull request says how to give it.",
+)
 ASLEEP = Page(503, "quiet", "This preview is asleep", "It wakes when a person opens it.")
 UNKNOWN = Page(
     404,

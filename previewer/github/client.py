@@ -67,22 +67,28 @@ class GitHub:
         for name in self._settings.repositories:
             if not set(name).isdisjoint("*?["):
                 continue
-            request = Request("GET", f"/repos/{name}", "metadata: read")
             try:
-                repo, _ = self._send(request, self._credentials.token(name, None), shapes.Repo)
+                found.append(self.repository(name))
             except NotFound:
                 log.warning("a configured repository was not found", extra={"repository": name})
-            else:
-                found.append(repo.record(self._credentials.installation(name)))
         return found
+
+    def repository(self, full_name: str) -> Repository:
+        request = Request("GET", f"/repos/{full_name}", "metadata: read")
+        repo, _ = self._send(request, self._credentials.token(full_name, None), shapes.Repo)
+        return repo.record(self._credentials.installation(full_name))
 
     def pull_request(self, repository: Repository, number: int) -> LivePullRequest:
         request = Request("GET", f"/pulls/{number}", _READ_PULLS)
         return self._live(repository, self.call(repository, request, shapes.Pull))
 
-    def open_pull_requests(self, repository: Repository) -> list[LivePullRequest]:
+    def open_pull_requests(
+        self, repository: Repository, head: str | None = None
+    ) -> list[LivePullRequest]:
+        """`head` is `owner:branch`."""
         # Oldest first, so that one opened meanwhile does not shift the pages.
         query = {"state": "open", "sort": "created", "direction": "asc"}
+        query |= {"head": head} if head else {}
         request = Request("GET", "/pulls", _READ_PULLS, query)
         pulls = self.all_pages(repository, request, list[shapes.Pull])
         return [self._live(repository, pull) for pull in pulls]

@@ -1,6 +1,7 @@
 """Webhook deliveries: their signature, and what each one asks previewer to look at."""
 
 import hmac
+import re
 from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import parse_qs
@@ -9,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from previewer.errors import Invalid, Unauthorized
 from previewer.github import slash
-from previewer.github.shapes import Comment, Identified, Repo
+from previewer.github.posts import APPROVE
+from previewer.github.shapes import Comment, Identified, Repo, User
 from previewer.model import Repository, Summons, pull_request_id
 
 P = TypeVar("P", bound=BaseModel)
@@ -79,6 +81,22 @@ class _IssueComment(_Payload):
     comment: Comment
 
 
+class _CheckRun(Identified):
+    head_sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+    external_id: str | None = None
+
+
+class _Button(BaseModel):
+    identifier: str
+
+
+class _ButtonPress(_Payload):
+    repository: Repo
+    check_run: _CheckRun
+    requested_action: _Button
+    sender: User
+
+
 class _Push(_Payload):
     repository: Repo
     ref: str
@@ -109,6 +127,8 @@ def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
             return _about(pull, pull.number)
         case "issue_comment" if _read(_Action, body).action == "created":
             return _commands_in(_read(_IssueComment, body))
+        case "check_run" if _read(_Action, body).action == "requested_action":
+            return _approval_in(_read(_ButtonPress, body))
         case "push":
             push = _read(_Push, body)
             on_default_branch = push.ref == f"refs/heads/{push.repository.default_branch}"
@@ -142,6 +162,27 @@ def _commands_in(payload: _IssueComment) -> CommentEvent | None:
         pull_request_id=pull_request_id(event.repository.id, issue.number),
         author=user.login,
         lines=lines,
+    )
+    return CommentEvent(event.repository, summons)
+
+
+def _approval_in(payload: _ButtonPress) -> CommentEvent | None:
+    """It means what the comment that names the check's commit would."""
+    event, run, sender = _about(payload), payload.check_run, payload.sender
+    key = re.fullmatch(r"([0-9]{1,9})-[0-9a-f]+", run.external_id or "")
+    if (
+        not (event and key)
+        or payload.requested_action.identifier != APPROVE
+        or sender.type == "Bot"
+    ):
+        return None
+    summons = Summons(
+        id=f"button-{run.id}-{sender.login}",
+        repository_id=event.repository.id,
+        number=int(key[1]),
+        pull_request_id=pull_request_id(event.repository.id, int(key[1])),
+        author=sender.login,
+        lines=(f"{slash.PREFIX} deploy {run.head_sha}",),
     )
     return CommentEvent(event.repository, summons)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from previewer.github import shapes
 from previewer.github.client import GitHub
 from previewer.github.transport import Request
-from previewer.model import Posted, Repository
+from previewer.model import Posted, Repository, new_id
 
 CHECK_NAME = "previewer"
 MAX_DESCRIPTION = 140
@@ -15,7 +15,20 @@ _COMMENTS = "pull_requests: write"
 _CHECKS = "checks: write"
 _DEPLOYMENTS = "deployments: write"
 # A commit status has no neutral state. Like a skipped check run, a success blocks no merge.
-_STATUS_STATES = {None: "pending", "success": "success", "failure": "failure", "skipped": "success"}
+_STATUS_STATES = {
+    None: "pending",
+    "action_required": "pending",
+    "success": "success",
+    "failure": "failure",
+    "skipped": "success",
+}
+
+APPROVE = "approve"
+_APPROVE_BUTTON = {
+    "identifier": APPROVE,
+    "label": "Approve preview",
+    "description": "Build this commit in an isolated machine",
+}
 
 Reaction = Literal["eyes", "rocket", "confused", "-1"]
 
@@ -23,10 +36,15 @@ Reaction = Literal["eyes", "rocket", "confused", "-1"]
 @dataclass(frozen=True)
 class Check:
     # None while it is in progress.
-    conclusion: Literal["success", "failure", "skipped"] | None
+    conclusion: Literal["success", "failure", "skipped", "action_required"] | None
     title: str
     summary: str = ""
     url: str | None = None
+
+
+def check_key(number: int) -> str:
+    """For a fork, a check run's webhook does not say which pull request it is on."""
+    return f"{number}-{new_id()}"
 
 
 class Posts:
@@ -75,6 +93,7 @@ class Posts:
             "conclusion": check.conclusion,
             "details_url": check.url,
             "output": {"title": check.title, "summary": check.summary or check.title},
+            "actions": [_APPROVE_BUTTON] if check.conclusion == "action_required" else [],
         }
         if posted.id:
             return self._write("PATCH", f"/check-runs/{posted.id}", _CHECKS, body)

@@ -59,4 +59,5 @@ class Answerer:
 def _react(posts: Posts, summons: Summons, reaction: Reaction) -> None:
     # Its writer may have deleted it.
     with suppress(NotFound):
-        posts.react(int(summons.id), reaction)
+        if summons.comment_id:
+            posts.react(summons.comment_id, reaction)

@@ -7,32 +7,53 @@ from previewer.errors import Conflict, Invalid
 from previewer.lifecycle import bases, commands
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import DEPLOYING_COMMANDS
-from previewer.model import Command, CommandKind, Preview, State, now
+from previewer.model import EMPTY_ORIGIN, Command, CommandKind, Preview, State, now
+
+EMPTY_PROJECT = "# The URL leads to whatever listens on this port.\nprocesses.web.port = 8000\n"
 
 
 def deploy_upload(
-    context: Context, name: str, origin: str, sha: str, default_sha: str | None, pack: IO[bytes]
+    context: Context,
+    name: str,
+    origin: str,
+    sha: str,
+    default_sha: str | None,
+    pack: IO[bytes],
+    *,
+    isolated: bool,
 ) -> Command:
     mirror, previews = context.mirrors[origin], context.previews
     mirror.receive(pack)
     for commit in filter(None, (sha, default_sha)):
         if not mirror.has(commit):
             raise Invalid(f"The upload does not hold the commit {commit}.", "Use `previewer up`.")
-    read_commit(mirror, sha, context.settings.limits)
     if default_sha:
         mirror.set_default(default_sha)
+    read_commit(mirror, sha, context.settings.limits, isolated=isolated)
     with context.store.transaction():
         preview = context.store.previews.last(name=name, removed_at=None)
         if preview is None:
-            preview = previews.create(name, "upload", origin, sha)
+            preview = previews.create(name, "upload", origin, sha, isolated=isolated)
         elif preview.source == "pull_request":
             raise Conflict(f"{name} is a pull request's preview.", "Choose another --name.")
+        elif preview.isolated != isolated:
+            raise Conflict(
+                f"{name} is {'isolated' if preview.isolated else 'trusted'}, and stays so.",
+                "Choose another --name, or remove it first.",
+            )
         commands.check(context, preview, "deploy", "")
         command = previews.command(
             previews.want(preview.id, origin=origin, wanted_sha=sha), "deploy"
         )
     bases.follow_default(context, origin, preview.isolated)
     return command
+
+
+def create_empty(context: Context, name: str, *, isolated: bool) -> Command:
+    sha = context.mirrors[EMPTY_ORIGIN].add_empty(EMPTY_PROJECT)
+    with context.store.transaction():
+        preview = context.previews.create(name, "empty", EMPTY_ORIGIN, sha, isolated=isolated)
+        return context.previews.command(preview, "deploy")
 
 
 def submit(context: Context, reference: str, kind: CommandKind, name: str | None = None) -> Command:

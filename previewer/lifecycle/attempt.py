@@ -10,7 +10,8 @@ from previewer.deploy.logs import Log
 from previewer.deploy.plan import Plan, plan_deploy, preview_variables
 from previewer.deploy.rollout import Progress, Rollout
 from previewer.errors import NoRoom, NotFound, Unavailable
-from previewer.lifecycle import bases, checkpoints, power
+from previewer.lifecycle import bases, checkpoints, egress, power
+from previewer.lifecycle.approval import fork_obstacle
 from previewer.lifecycle.beginning import Beginning, choose_beginning
 from previewer.lifecycle.context import Context
 from previewer.model import Base, Checkpoint, Command, Deploy, Preview, Release, Start, State, now
@@ -38,10 +39,13 @@ class Attempt:
 
     def run(self) -> Release:
         context, preview, settings = self._context, self._preview, self._context.settings
+        if preview.fork and (refusal := fork_obstacle(settings, self._node)):
+            raise DeployFailed(refusal)
         mirror = context.mirrors[preview.origin]
-        commit = read_commit(mirror, self._record.sha, settings.limits)
+        commit = read_commit(mirror, self._record.sha, settings.limits, isolated=preview.isolated)
         saved = context.store.checkpoints.all(preview_id=preview.id)
-        variables = preview_variables(settings, preview, commit.sha, commit.project)
+        secrets = context.secrets(preview)
+        variables = preview_variables(settings, preview, commit.sha, commit.project, secrets)
         find_base = partial(bases.find, context, preview, commit, variables)
         beginning = choose_beginning(preview, commit, saved, find_base, reset=self._kind == "reset")
         building = preview.source == "base"
@@ -53,7 +57,9 @@ class Attempt:
             placeholders=(preview.name, preview.keys.random) if building else (),
         )
         risks = read_risks(mirror, commit, preview.release, settings.limits)
-        self._note(rewind=beginning.rewind, migrates=plan.migrates, risks=risks)
+        self._note(
+            rewind=beginning.rewind, migrates=plan.migrates, risks=risks, ignored=commit.ignored
+        )
 
         releases = filter(None, (preview.release, plan.previous, plan.release))
         memory = max(each.project.machine.memory for each in releases)
@@ -63,10 +69,12 @@ class Attempt:
             with self._progress.step("checkpoint"):
                 self._secure(preview.release, beginning, plan)
         self._resize(self._begin(beginning, plan), plan.project.machine.shape)
-        rollout = Rollout(
-            settings, self._node, mirror, preview, plan, self._progress, self._deadline
-        )
-        release = rollout.run()
+        egress.apply(context, preview.id, plan.project, forget=True)
+        context.previews.record(preview.id, blocked=())
+        network = partial(egress.during_step, context, preview, plan.project)
+        release = Rollout(
+            settings, self._node, mirror, preview, plan, self._progress, self._deadline, network
+        ).run()
         self._deadline.check()
         if building:
             with self._progress.step("freeze the machine"):
@@ -150,7 +158,9 @@ class Attempt:
         preview = self._context.store.previews.get(self._preview.id)
         if preview.source == "base":
             # Giving way to every push would leave a busy default branch without a base.
-            overtaken = self._context.slots.contended
+            overtaken = self._context.slots.contended and bases.is_background(
+                self._context, preview
+            )
         else:
             overtaken = preview.wanted_sha != self._record.sha
         if overtaken or preview.removed_at or preview.parked or self._context.stopping.is_set():

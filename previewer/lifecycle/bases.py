@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from itertools import groupby
 
 from previewer.deploy.commit import Commit
 from previewer.deploy.plan import seed_key
-from previewer.errors import Invalid
 from previewer.lifecycle.beginning import choose_base
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.retention import expendable_bases
@@ -25,18 +23,34 @@ UNUSED_KEPT = timedelta(days=14)
 def follow_default(context: Context, origin: str, isolated: bool) -> None:
     """Have the default branch built, as the mirror last saw it."""
     mirror, name = context.mirrors[origin], builder_name(origin, isolated)
-    if not context.settings.limits.bases or not (sha := mirror.default_sha()):
+    # The isolated build is needed even with bases off, as it writes the allowlist.
+    if not (isolated or context.settings.limits.bases):
         return
-    if context.store.previews.count(name=name, removed_at=None, wanted_sha=sha):
+    if not (sha := mirror.default_sha()) or mirror.project(sha) is None:
         return
-    with suppress(Invalid):
-        if mirror.project(sha) is None:
-            return
-        with context.store.transaction():
-            if builder := context.store.previews.last(name=name, removed_at=None):
-                context.previews.push(builder, sha)
-            else:
-                context.previews.create(name, "base", origin, sha, isolated=isolated)
+    with context.store.transaction():
+        if builder := context.store.previews.last(name=name, removed_at=None):
+            context.previews.push(builder, sha)
+        else:
+            context.previews.create(name, "base", origin, sha, isolated=isolated)
+
+
+def is_background(context: Context, preview: Preview) -> bool:
+    """Every builder's work is, unless isolated previews are waiting for it."""
+    return preview.source == "base" and not _lacks_allowlist(context, preview)
+
+
+def must_wait(context: Context, preview: Preview) -> bool:
+    """Whether the default branch has first to show which hosts a build needs."""
+    if preview.source == "base" or not _lacks_allowlist(context, preview):
+        return False
+    follow_default(context, preview.origin, isolated=True)
+    name = builder_name(preview.origin, isolated=True)
+    return bool(context.store.previews.count(name=name, removed_at=None))
+
+
+def _lacks_allowlist(context: Context, preview: Preview) -> bool:
+    return preview.isolated and not context.store.allowlists.count(id=preview.origin)
 
 
 def find(

@@ -1,7 +1,7 @@
 """Commands other than deploys. A snapshot takes its command's id, so each can be repeated."""
 
 from previewer.errors import Conflict, Invalid
-from previewer.lifecycle import checkpoints, power
+from previewer.lifecycle import checkpoints, egress, power
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import DEPLOYING_COMMANDS
 from previewer.lifecycle.retention import MAX_NAMED
@@ -17,12 +17,16 @@ def check(context: Context, preview: Preview, kind: CommandKind, name: str) -> N
             "Its pull request no longer passes the filters, so it gets no deploys.",
             "The comment on the pull request says why.",
         )
+    if preview.wanted_sha is None:
+        raise Conflict(
+            "No commit of this fork has been approved.", "The comment on its pull request says how."
+        )
     if preview.source == "base" and kind != "reset":
         raise Conflict(
             f"{preview.name} only builds bases.", "`previewer reset` has it start afresh."
         )
     if preview.state is State.EXPIRED and kind in (*DEPLOYING_COMMANDS, "restore"):
-        context.previews.check_room()
+        context.previews.check_room(fork=preview.fork)
     if kind == "clone":
         context.previews.check_room_for(check_name(name))
     elif kind in ("restore", "remove_checkpoint"):
@@ -82,7 +86,8 @@ def _clone(context: Context, preview: Preview, command: Command, name: str) -> N
         copy = context.previews.create(
             name, "copy", preview.origin, release.sha, isolated=preview.isolated
         )
-        context.previews.want(copy.id, copy_of=Start(snapshot_id=command.id, release=release))
+        start = Start(snapshot_id=command.id, release=release)
+        context.previews.want(copy.id, copy_of=start, egress=preview.egress)
         context.previews.finish(command)
 
 
@@ -95,6 +100,7 @@ def _restore(context: Context, preview: Preview, command: Command, name: str) ->
         checkpoints.keep(store, preview.id, release, command.id, "restore", "before-restore")
     power.make_room(context, preview, target.release.project.machine.memory)
     started = context.node.restore(preview.id, target.id)
+    egress.apply(context, preview.id, target.release.project)
     preview = context.previews.record(
         preview.id,
         state=State.RUNNING,

@@ -1,5 +1,6 @@
 """The wording of a pull request's comment and check, and of replies to commands. Pure."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote
@@ -48,6 +49,7 @@ _templates.filters.update(
     block=lambda text, max_bytes=4000: markdown.block(_clip(text, max_bytes)),
     short=lambda sha: f"`{sha[:7]}`",
     duration=_duration,
+    allow_line=lambda hosts: f"allow = {json.dumps(list(hosts))}",
 )
 
 
@@ -94,6 +96,8 @@ def check_of(standing: Standing, comment: str, url: str | None) -> Check | None:
     """None where there is nothing to say of the head commit. Titles hold no one else's text."""
     summary = comment.removeprefix(MARKER).strip()
     match standing.phase:
+        case "unapproved":
+            return Check("action_required", "The preview waits for approval", summary)
         case "deploying":
             return Check(None, "Deploying the preview", url=url)
         case "ready":

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
+from previewer.deploy.redaction import Redactor
 from previewer.deploy.source import Mirrors
 from previewer.fleet.client import NodeClient
+from previewer.github.client import GitHub
 from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.slots import BuildSlots
 from previewer.lifecycle.traffic import Traffic
+from previewer.model import Preview
 from previewer.store import Store
+from previewer.store.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -25,4 +29,14 @@ class Context:
     logs: DeployLogs
     slots: BuildSlots
     memory: Memory
+    vault: Vault
+    # None without [github].
+    github: GitHub | None
     stopping: threading.Event = field(default_factory=threading.Event)
+
+    def secrets(self, preview: Preview) -> dict[str, str]:
+        return {} if preview.isolated else self.vault.current(preview.origin)
+
+    def redactor(self, preview: Preview) -> Redactor:
+        """An isolated guest has none to leak, and masking its guesses would confirm them."""
+        return Redactor(() if preview.isolated else self.vault.every_value(preview.origin))

@@ -35,6 +35,7 @@ from previewer.lifecycle.traffic import Traffic
 from previewer.lifecycle.worker import Worker
 from previewer.model import Delivery, Summons, now, pull_request_id
 from previewer.store import Store
+from previewer.store.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +68,17 @@ class Controllers:
         self.context = Context(
             settings=settings,
             store=store,
-            previews=Previews(store, settings.limits, self.workers.add, self._report),
+            previews=Previews(
+                store, settings.limits, self.workers.add, self._report, self.intake.add
+            ),
             node=node,
             traffic=traffic,
             mirrors=Mirrors(settings.state_dir / "git"),
             logs=DeployLogs(settings.state_dir / "logs"),
             slots=BuildSlots(settings.limits.builds, self.workers.add),
             memory=Memory(memory_budget, traffic, self.workers.add),
+            vault=Vault(store, settings.state_dir / "secrets-key"),
+            github=GitHub(settings.github) if settings.github else None,
         )
 
     def attend(self, delivery: Delivery | Summons) -> None:
@@ -101,17 +106,17 @@ class Controllers:
             self._every(MACHINE_SWEEP, lambda: sweep.sweep_machines(context, self.workers.add))
             self._every(MEMORY_WATCH, lambda: sweep.watch_memory(context))
             self._every(COLLECTION, lambda: sweep.collect_records(context))
-            if context.settings.github:
-                self._follow_github(context.settings.github)
+            if context.settings.github and context.github:
+                self._follow_github(context.settings.github, context.github)
             yield
 
     def _report(self, pull_request_id: str) -> None:
         self.reports.add(pull_request_id)
         self.answers.add(pull_request_id)
 
-    def _follow_github(self, settings: GitHubSettings) -> None:
-        context, store, github = self.context, self.context.store, GitHub(settings)
-        intake = Intake(settings, store, github, context.mirrors, context.previews)
+    def _follow_github(self, settings: GitHubSettings, github: GitHub) -> None:
+        context, store = self.context, self.context.store
+        intake = Intake(context, settings, github)
 
         def read(id: str) -> None:
             intake.sync(id)
@@ -120,7 +125,7 @@ class Controllers:
                 bases.follow_default(context, preview.origin, preview.isolated)
 
         def read_repository(id: str) -> None:
-            deliveries = store.deliveries.all(handled=False, repository_id=id, number=None)
+            deliveries = store.deliveries.ids(handled=False, repository_id=id, number=None)
             sweep.sweep_repository(store, github, id, self.intake.add)
             repository = store.repositories.get(id)
             # A repository that is quiet and has no previews is not worth a mirror.
@@ -128,11 +133,12 @@ class Controllers:
                 with suppress(NotFound):
                     intake.fetch_default(repository)
                 bases.follow_default(context, repository.origin, isolated=False)
-            for delivery in deliveries:
-                store.deliveries.update(delivery.id, handled=True)
+                if store.previews.count(origin=repository.origin, isolated=True, removed_at=None):
+                    bases.follow_default(context, repository.origin, isolated=True)
+            store.deliveries.update_each(deliveries, handled=True)
 
         self.intake.start(read)
-        self.summonses.start(Summonses(context, github, self.attend, self.answers.add).sync)
+        self.summonses.start(Summonses(context, github, self.answers.add).sync)
         self.answers.start(Answerer(store, github).sync)
         self.reports.start(Reporter(context.settings, store, github, context.logs).sync)
         self.repositories.start(read_repository)

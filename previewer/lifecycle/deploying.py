@@ -6,7 +6,7 @@ A kill at any point leaves a `running` row, which `conclude` rolls back.
 
 from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Unavailable
-from previewer.lifecycle import bases, checkpoints, power
+from previewer.lifecycle import bases, checkpoints, egress, power
 from previewer.lifecycle.attempt import Attempt
 from previewer.lifecycle.context import Context
 from previewer.model import Command, Deploy, Preview, Release, State, now
@@ -16,12 +16,15 @@ ATTEMPTS = 3
 
 
 def deploy(context: Context, preview: Preview, command: Command | None) -> None:
+    assert preview.wanted_sha
     with context.store.transaction():
         record = context.store.deploys.add(Deploy(preview_id=preview.id, sha=preview.wanted_sha))
         if command:
             context.store.commands.update(command.id, deploy_id=record.id)
         context.previews.record(preview.id, state=State.DEPLOYING)
-    with context.logs.writing(record, context.settings.limits.log) as log:
+    with context.logs.writing(
+        record, context.settings.limits.log, context.redactor(preview)
+    ) as log:
         attempt = Attempt(context, preview, record, command, log)
         try:
             release = attempt.run()
@@ -31,11 +34,15 @@ def deploy(context: Context, preview: Preview, command: Command | None) -> None:
             log.say(str(error))
             if isinstance(error, Unavailable) and _interruptions(context, record) < ATTEMPTS - 1:
                 raise
-            context.store.deploys.update(record.id, error=str(error))
+            if preview.source == "base" and preview.isolated:
+                egress.learn(context, preview, complete=False)
+            context.store.deploys.update(record.id, error=log.redact(str(error)))
         else:
             record = context.store.deploys.get(record.id)
             if preview.source == "base":
                 log.say(f"{release.sha[:7]} is a base.")
+                if preview.isolated:
+                    egress.learn(context, preview, complete=attempt.base is None)
                 with context.store.transaction():
                     _finish(context, record, "succeeded")
                     bases.publish(context, preview, record, release, attempt.base)
@@ -47,6 +54,7 @@ def deploy(context: Context, preview: Preview, command: Command | None) -> None:
 
 def conclude(context: Context, preview: Preview, record: Deploy) -> None:
     """End a deploy that did not commit. With an error it has failed; without, it may be retried."""
+    egress.apply(context, preview.id, preview.release.project if preview.release else None)
     if record.rollback_id:
         power.close_gate(context, preview)
         power.settle(context, preview, context.node.restore(preview.id, record.rollback_id))

@@ -8,7 +8,6 @@ from previewer.config.patterns import select
 from previewer.config.project import FILE_NAME, PreviewOptions
 from previewer.github.client import LivePullRequest
 
-FORK = "Pull requests from forks get no preview on this server."
 SWITCHED_OFF = "This server is no longer set up to preview this repository."
 NO_FILE = f"This commit has no {FILE_NAME}. Put it back to have new commits deployed."
 
@@ -21,12 +20,23 @@ def missing_label(options: PreviewOptions, pull: LivePullRequest) -> str | None:
     return None
 
 
+def is_isolated(policy: PreviewOptions, pull: LivePullRequest) -> bool:
+    """`policy` is the default branch's, here and below."""
+    return pull.fork or (pull.bot and policy.bots != "trusted")
+
+
+def unwelcome(policy: PreviewOptions, pull: LivePullRequest) -> str | None:
+    if pull.fork and policy.forks == "never":
+        return "This repository gives pull requests from forks no preview."
+    if pull.bot and policy.bots == "never":
+        return "This repository gives pull requests from bots no preview."
+    return None
+
+
 def filtered_out(
     options: PreviewOptions, pull: LivePullRequest, changed: Sequence[str] | None
 ) -> str | None:
     """`changed` is None when the list of changed files is unknown or incomplete."""
-    if pull.fork:
-        return FORK
     if pull.draft and not options.drafts:
         return "Drafts get no preview. Mark it ready for review, or set preview.drafts = true."
     if options.paths is not None and changed is not None and not select(options.paths, changed):

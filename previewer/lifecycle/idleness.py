@@ -13,7 +13,8 @@ def sleeps_at(preview: Preview, limits: Limits, last_used: datetime | None) -> d
 
 
 def expires_at(preview: Preview, limits: Limits) -> datetime | None:
-    if preview.kept or preview.state is State.EXPIRED or preview.source == "base":
+    holds_nothing = preview.state is State.EXPIRED or preview.wanted_sha is None
+    if preview.kept or holds_nothing or preview.source == "base":
         return None
     return preview.active_at + min(_options(preview).expire_after, limits.expire_after)
 

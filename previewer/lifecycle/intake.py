@@ -1,18 +1,17 @@
 """Turning a pull request's live state on GitHub into what is wanted of its preview."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 
-from previewer.config.project import PreviewOptions, Project
+from previewer.config.project import PreviewOptions
 from previewer.config.settings import GitHubSettings
-from previewer.deploy.source import Mirrors
-from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Unavailable
+from previewer.deploy.source import Remote
+from previewer.errors import Conflict, Invalid, NoRoom, NotFound, TooLarge, Unavailable
 from previewer.github.client import GitHub, LivePullRequest
 from previewer.lifecycle import eligibility
-from previewer.lifecycle.previews import Previews
+from previewer.lifecycle.approval import fork_obstacle
+from previewer.lifecycle.context import Context
 from previewer.model import Preview, PullRequest, Repository
-from previewer.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +25,23 @@ class Verdict:
     fault: bool = False
     # It may change although the pull request does not, so every sweep asks again.
     passing: bool = False
+    isolated: bool = False
+    # For a fork: the commit that may be built.
+    approved_sha: str | None = None
 
 
 class Intake:
-    def __init__(
-        self,
-        settings: GitHubSettings,
-        store: Store,
-        github: GitHub,
-        mirrors: Mirrors,
-        previews: Previews,
-    ) -> None:
+    def __init__(self, context: Context, settings: GitHubSettings, github: GitHub) -> None:
+        self._context = context
         self._settings = settings
-        self._store = store
         self._github = github
-        self._mirrors = mirrors
-        self._previews = previews
+        self._store = context.store
+        self._mirrors = context.mirrors
+        self._previews = context.previews
 
     def sync(self, id: str) -> None:
         repository_id, _, number = id.partition("#")
-        deliveries = self._store.deliveries.all(
+        deliveries = self._store.deliveries.ids(
             handled=False, repository_id=repository_id, number=int(number)
         )
         repository = self._store.repositories.get(repository_id)
@@ -56,15 +52,17 @@ class Intake:
             log.warning("GitHub does not show a pull request", extra={"pull_request": id})
         else:
             repository = self._store.repositories.put(pull.repository)
+            known = self._store.pull_requests.last(id=id)
+            approved_sha = known.approved_sha if known else None
             try:
-                verdict = self._judge(repository, pull)
-            except NoRoom as full:
-                known = bool(self._store.previews.count(origin=repository.origin))
-                verdict = Verdict(str(full), asked=known, fault=True, passing=True)
-            self._apply(id, repository, pull, verdict)
-        with self._store.transaction():
-            for delivery in deliveries:
-                self._store.deliveries.update(delivery.id, handled=True)
+                verdict = self._judge(repository, pull, approved_sha)
+            except TooLarge as error:
+                verdict = Verdict(str(error), fault=True)
+            except NoRoom as error:
+                asked = bool(self._store.previews.count(origin=repository.origin))
+                verdict = Verdict(str(error), asked=asked, fault=True, passing=True)
+            self._apply(id, repository, pull, verdict, approved_sha)
+        self._store.deliveries.update_each(deliveries, handled=True)
 
     def fetch_default(self, repository: Repository) -> None:
         if self._serves(repository):
@@ -73,48 +71,76 @@ class Intake:
     def _serves(self, repository: Repository) -> bool:
         return any(map(self._settings.allows, (repository.full_name, repository.first_name)))
 
-    def _judge(self, repository: Repository, pull: LivePullRequest) -> Verdict:
+    def _judge(
+        self, repository: Repository, pull: LivePullRequest, approved_sha: str | None
+    ) -> Verdict:
         if not pull.open:
             return Verdict()
         if not self._serves(repository):
             return Verdict(eligibility.SWITCHED_OFF, asked=False)
-        broken = None
-        try:
-            project = self._default_project(repository) if pull.fork else self._head_project(pull)
-        except Invalid as error:
-            broken, project = error, self._default_project(repository)
+        mirror = self._mirrors[repository.origin]
+        if pull.fork or not mirror.has(pull.head_sha):
+            self._fetch(repository, None if pull.fork else pull.number)
+        default = mirror.default_project()
+        policy = default.preview if default else PreviewOptions()
+        isolated = eligibility.is_isolated(policy, pull)
+
+        project, broken = default, None
+        # Where the default branch has asked on its behalf, a fork is not fetched until approved.
+        if not (pull.fork and default):
+            self._require(repository, pull, pull.head_sha)
+            try:
+                project = mirror.project(pull.head_sha)
+            except Invalid as error:
+                broken = error
         if project is None and broken is None:
             return Verdict(eligibility.NO_FILE, asked=False, fault=True)
-        options = project.preview if project else PreviewOptions()
+        options = project.preview if project and not isolated else policy
         if reason := eligibility.missing_label(options, pull):
             return Verdict(reason, asked=False)
+        if reason := eligibility.unwelcome(policy, pull):
+            return Verdict(reason)
+        if pull.fork and (reason := fork_obstacle(self._context.settings, self._context.node)):
+            return Verdict(reason, passing=True)
         if broken:
             return Verdict(str(broken), fault=True)
         changed = self._github.changed_files(repository, pull.number) if options.paths else None
-        return Verdict(eligibility.filtered_out(options, pull, changed))
+        if reason := eligibility.filtered_out(options, pull, changed):
+            return Verdict(reason)
 
-    def _head_project(self, pull: LivePullRequest) -> Project | None:
-        mirror = self._mirrors[pull.repository.origin]
-        if not mirror.has(pull.head_sha):
-            self._fetch(pull.repository, pull.number)
-        if not mirror.has(pull.head_sha):
-            raise Unavailable("The pull request's head moved while it was being fetched.")
-        return mirror.project(pull.head_sha)
+        if pull.fork and (policy.forks == "auto" or approved_sha == pull.head_sha):
+            self._require(repository, pull, approved_sha := pull.head_sha)
+        usable = approved_sha and mirror.has(approved_sha)
+        return Verdict(isolated=isolated, approved_sha=approved_sha if usable else None)
 
-    def _default_project(self, repository: Repository) -> Project | None:
+    def _require(self, repository: Repository, pull: LivePullRequest, sha: str) -> None:
         mirror = self._mirrors[repository.origin]
-        self._fetch(repository)
-        with suppress(Invalid):
-            return mirror.project(sha) if (sha := mirror.default_sha()) else None
-        return None
+        if pull.fork and not mirror.has(sha):
+            limit = self._context.settings.limits.source
+            mirror.fetch_fork(self._remote(repository), pull.number, limit)
+        if not mirror.has(sha):
+            raise Unavailable("The pull request's head moved while it was being fetched.")
 
     def _fetch(self, repository: Repository, pull: int | None = None) -> None:
-        token = self._github.git_token(repository)
         mirror = self._mirrors[repository.origin]
-        mirror.fetch(repository.clone_url, token, repository.default_branch, pull)
+        before = mirror.default_project()
+        mirror.fetch(self._remote(repository), pull)
+        after = mirror.default_project()
+        if (before and before.preview) != (after and after.preview):
+            for each in self._store.pull_requests.all(repository_id=repository.id, open=True):
+                self._previews.reread(repository.id, each.number)
+
+    def _remote(self, repository: Repository) -> Remote:
+        token = self._github.git_token(repository)
+        return Remote(repository.clone_url, token, repository.default_branch)
 
     def _apply(
-        self, id: str, repository: Repository, pull: LivePullRequest, verdict: Verdict
+        self,
+        id: str,
+        repository: Repository,
+        pull: LivePullRequest,
+        verdict: Verdict,
+        approved_before: str | None,
     ) -> None:
         with self._store.transaction():
             preview = self._previews.of_pull_request(id)
@@ -129,6 +155,7 @@ class Intake:
                     fingerprint=None if verdict.passing else eligibility.fingerprint(pull),
                     refusal=told,
                     refusal_is_fault=verdict.fault,
+                    fork=pull.fork,
                 )
             )
             self._previews.report(id)
@@ -137,15 +164,25 @@ class Intake:
                 if preview:
                     self._previews.remove(preview)
             elif verdict.refusal is None:
-                self._provide(record, preview)
+                # An approval that came during this pass stands, and has asked for another pass.
+                if record.approved_sha == approved_before:
+                    changes = {"isolated": verdict.isolated, "approved_sha": verdict.approved_sha}
+                    self._provide(self._store.pull_requests.update(id, **changes), preview)
             elif preview and not verdict.fault and not preview.parked:
                 self._previews.want(preview.id, parked=True)
-                self._previews.command(preview, "sleep")
+                if preview.wanted_sha:
+                    self._previews.command(preview, "sleep")
 
     def _provide(self, pull: PullRequest, preview: Preview | None) -> None:
+        if preview and preview.isolated != pull.isolated:
+            # The policy for bots has changed, and no data crosses between trust classes.
+            self._previews.remove(preview)
+            preview = None
         try:
             if preview:
-                self._previews.push(self._previews.want(preview.id, parked=False), pull.head_sha)
+                preview = self._previews.want(preview.id, parked=False)
+                if sha := pull.approved_sha if pull.fork else pull.head_sha:
+                    self._previews.push(preview, sha)
             elif pull.dismissed_sha != pull.head_sha:
                 self._previews.create_for(pull)
         except Conflict as full:

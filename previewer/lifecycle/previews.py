@@ -9,11 +9,13 @@ from previewer.errors import Conflict, NotFound
 from previewer.model import (
     Command,
     CommandKind,
+    Delivery,
     Preview,
     PullRequest,
     Report,
     Source,
     State,
+    new_id,
     now,
     pull_request_id,
 )
@@ -30,11 +32,13 @@ class Previews:
         limits: Limits,
         call_worker: Callable[[str], None],
         call_reporter: Callable[[str], None],
+        call_intake: Callable[[str], None],
     ) -> None:
         self._store = store
         self._limits = limits
         self._call_worker = call_worker
         self._call_reporter = call_reporter
+        self._call_intake = call_intake
 
     def find(self, reference: str) -> Preview:
         """By name, or as `owner/repo#12`."""
@@ -53,18 +57,28 @@ class Previews:
             raise NotFound(f"There is no preview {reference}.", "`previewer ls` lists them.")
         return pull_request_id(repository.id, int(number))
 
+    def origin_of(self, reference: str) -> str:
+        """A pull request has one even while it has no preview."""
+        if "#" not in reference:
+            return self.find(reference).origin
+        return self._store.repositories.get(
+            self.find_pull_request(reference).partition("#")[0]
+        ).origin
+
     def of_pull_request(self, id: str) -> Preview | None:
         return self._store.previews.last(pull_request_id=id, removed_at=None)
 
     def listed(self) -> list[Preview]:
         return [each for each in self._store.previews.all(removed_at=None) if each.source != "base"]
 
-    def check_room(self) -> None:
-        count = partial(self._store.previews.count, removed_at=None)
-        if count() - count(source="base") - count(state=State.EXPIRED) >= self._limits.previews:
+    def check_room(self, *, fork: bool = False) -> None:
+        count = partial(self._store.previews.count, removed_at=None, fork=fork)
+        exempt = count(source="base") + count(state=State.EXPIRED) + count(wanted_sha=None)
+        key, what = ("fork_previews", "previews of forks") if fork else ("previews", "previews")
+        if count() - exempt >= (limit := getattr(self._limits, key)):
             raise Conflict(
-                f"This server has reached its limit of {self._limits.previews} previews.",
-                "Remove one, or ask the operator to raise limits.previews.",
+                f"This server has reached its limit of {limit} {what}.",
+                f"Remove one, or ask the operator to raise limits.{key}.",
             )
 
     def check_room_for(self, name: str) -> None:
@@ -73,39 +87,50 @@ class Previews:
             raise Conflict(f"The name {name} is taken.", "Choose another.")
 
     def create(
-        self,
-        name: str,
-        source: Source,
-        origin: str,
-        sha: str,
-        pull_request_id: str | None = None,
-        *,
-        isolated: bool = False,
+        self, name: str, source: Source, origin: str, sha: str, *, isolated: bool = False
     ) -> Preview:
         with self._store.transaction():
             if source != "base":
                 self.check_room_for(name)
-            preview = Preview(
-                name=name,
-                source=source,
-                origin=origin,
-                wanted_sha=sha,
-                pull_request_id=pull_request_id,
-                keys=new_keys(),
-                isolated=isolated,
+            return self._add(
+                name=name, source=source, origin=origin, wanted_sha=sha, isolated=isolated
             )
-            self._store.previews.add(preview)
-            return self.want(preview.id, wanted_sha=sha)
 
     def create_for(self, pull: PullRequest) -> Preview:
         repository = self._store.repositories.get(pull.repository_id)
         with self._store.transaction():
+            if sha := pull.approved_sha if pull.fork else pull.head_sha:
+                self.check_room(fork=pull.fork)
             name = pull_request_name(repository.full_name, pull.number)
             if self._store.previews.count(name=name, removed_at=None):
                 name = pull_request_name(repository.full_name, pull.number, distinct=True)
-            preview = self.create(name, "pull_request", repository.origin, pull.head_sha, pull.id)
+            if self._store.previews.count(name=name, removed_at=None):
+                raise Conflict(f"The name {name} is taken.", "Remove the preview that has it.")
             self._store.pull_requests.update(pull.id, dismissed_sha=None)
-            return preview
+            return self._add(
+                name=name,
+                source="pull_request",
+                origin=repository.origin,
+                wanted_sha=sha,
+                pull_request_id=pull.id,
+                isolated=pull.isolated,
+                fork=pull.fork,
+            )
+
+    def reread(self, repository_id: str, number: int, id: str | None = None) -> Delivery:
+        """Have intake read a pull request from GitHub. The delivery is handled once it has."""
+        delivery = Delivery(
+            id=id or new_id(),
+            event="reread",
+            repository_id=repository_id,
+            number=number,
+            handled=False,
+        )
+        with self._store.transaction():
+            self._store.after_commit(
+                lambda: self._call_intake(pull_request_id(repository_id, number))
+            )
+            return self._store.deliveries.put(delivery)
 
     def want(self, id: str, **changes: object) -> Preview:
         """Change what is wanted. A deploy of anything else notices, and cancels itself."""
@@ -117,8 +142,8 @@ class Previews:
         """A new commit counts as use, and brings an expired preview back."""
         if sha == preview.wanted_sha:
             return preview
-        if preview.state is State.EXPIRED:
-            self.check_room()
+        if preview.state is State.EXPIRED or preview.wanted_sha is None:
+            self.check_room(fork=preview.fork)
         return self.want(preview.id, wanted_sha=sha, active_at=now())
 
     def record(self, id: str, **changes: object) -> Preview:
@@ -161,3 +186,7 @@ class Previews:
             status = "failed" if error else "succeeded"
             self._store.commands.update(command.id, status=status, error=error)
             self.report(self._store.previews.get(command.preview_id).pull_request_id)
+
+    def _add(self, **fields: object) -> Preview:
+        preview = self._store.previews.add(Preview.model_validate({"keys": new_keys(), **fields}))
+        return self.want(preview.id, active_at=now())

@@ -13,7 +13,7 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.errors import Invalid, NotFound, PreviewerError, Unavailable
 from previewer.github.client import GitHub
-from previewer.github.posts import Check, Posts
+from previewer.github.posts import Check, Posts, check_key
 from previewer.lifecycle.comment import LOG_BYTES, MARKER, check_of, link, render_comment
 from previewer.lifecycle.standing import Standing
 from previewer.model import Posted
@@ -121,7 +121,7 @@ class _Writer:
             return
         # GitHub does not take a completed check run back to running.
         if posted is None or posted.sha != head or (posted.finished and not wanted.conclusion):
-            posted = Posted(sha=head)
+            posted = Posted(sha=head, key=check_key(self._standing.pull.number))
         if posted.digest != _digest(wanted):
             self._save(check_run=posted.model_copy(update={"digest": None, "finished": False}))
             try:

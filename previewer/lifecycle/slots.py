@@ -9,12 +9,14 @@ from typing import NamedTuple
 class _Build(NamedTuple):
     origin: str
     background: bool
+    fork: bool
 
 
 class BuildSlots:
     """Nobody blocks here. A preview that must wait is passed to `on_granted` in its turn.
 
     Background builds run one at a time, behind all others, and give way when a slot is needed.
+    Forks never take the last of several slots.
     """
 
     def __init__(self, count: int, on_granted: Callable[[str], None]) -> None:
@@ -26,10 +28,12 @@ class BuildSlots:
         self._last_turn: dict[_Build, int] = {}
         self._turns = itertools.count(1)
 
-    def request(self, preview_id: str, origin: str, *, background: bool = False) -> bool:
+    def request(
+        self, preview_id: str, origin: str, *, background: bool = False, fork: bool = False
+    ) -> bool:
         with self._lock:
             if preview_id not in self._holders:
-                self._waiting.setdefault(preview_id, _Build(origin, background))
+                self._waiting.setdefault(preview_id, _Build(origin, background, fork))
                 self._grant()
             return preview_id in self._holders
 
@@ -44,7 +48,7 @@ class BuildSlots:
     def contended(self) -> bool:
         """Whether a background build is in somebody's way."""
         with self._lock:
-            return any(not build.background for build in self._waiting.values())
+            return bool(self._foreground())
 
     def _grant(self) -> None:
         while len(self._holders) < self._count and (ready := self._ready()):
@@ -55,8 +59,20 @@ class BuildSlots:
             self._on_granted(chosen)
 
     def _ready(self) -> list[str]:
-        foreground = [id for id, build in self._waiting.items() if not build.background]
+        foreground = self._foreground()
         if foreground or any(build.background for build in self._holders.values()):
             return foreground
         busy = {build.origin for build in self._holders.values()}
-        return [id for id, build in self._waiting.items() if build.origin not in busy]
+        return [
+            id
+            for id, build in self._waiting.items()
+            if build.background and build.origin not in busy
+        ]
+
+    def _foreground(self) -> list[str]:
+        forks_may = sum(each.fork for each in self._holders.values()) < max(1, self._count - 1)
+        return [
+            id
+            for id, build in self._waiting.items()
+            if not build.background and (forks_may or not build.fork)
+        ]

@@ -7,7 +7,15 @@ from previewer.model import Checkpoint, Deploy, Preview, PullRequest, Release, S
 
 # Waiting counts as deploying, and asleep as ready. Each change of phase costs writes to GitHub.
 Phase = Literal[
-    "deploying", "ready", "restored", "failed", "refused", "expired", "removed", "absent"
+    "unapproved",
+    "deploying",
+    "ready",
+    "restored",
+    "failed",
+    "refused",
+    "expired",
+    "removed",
+    "absent",
 ]
 
 
@@ -30,6 +38,8 @@ class Standing:
             return "absent"
         if preview.removed_at or not self.pull.open:
             return "removed"
+        if self.pull.awaits_approval or preview.wanted_sha is None:
+            return "unapproved"
         if preview.wanted_sha != preview.settled_sha or (deploy and deploy.status == "running"):
             return "deploying"
         if preview.state is State.EXPIRED:

@@ -1,5 +1,6 @@
 """Acting on `/preview` comments: ask who wrote one, have its pull request read, and obey."""
 
+import math
 from collections.abc import Callable
 from datetime import timedelta
 from typing import cast
@@ -8,8 +9,9 @@ from previewer.errors import Conflict, Invalid, NotFound, PreviewerError, Unavai
 from previewer.github import slash
 from previewer.github.client import GitHub
 from previewer.lifecycle import asks
+from previewer.lifecycle.approval import approve
 from previewer.lifecycle.context import Context
-from previewer.model import Command, CommandKind, Delivery, Summons, now
+from previewer.model import Command, CommandKind, Summons, now
 from previewer.store import Store
 
 # Longer than GitHub redelivers for, as a comment's record is what keeps it from running twice.
@@ -25,13 +27,11 @@ class Summonses:
         self,
         context: Context,
         github: GitHub,
-        call_intake: Callable[[Delivery], None],
         call_answerer: Callable[[str], None],
     ) -> None:
         self._context = context
         self._store = context.store
         self._github = github
-        self._call_intake = call_intake
         self._call_answerer = call_answerer
 
     def sync(self, pull_request_id: str) -> None:
@@ -39,7 +39,7 @@ class Summonses:
         store = self._store
         unanswered = store.summonses.all(pull_request_id=pull_request_id, answered=False)
         held_up = False
-        for summons in sorted(unanswered, key=lambda each: int(each.id)):
+        for summons in sorted(unanswered, key=lambda each: each.comment_id or math.inf):
             if summons.stage == "new":
                 held_up |= self._admit(summons)
             elif summons.stage == "allowed":
@@ -56,15 +56,9 @@ class Summonses:
             if allowed:
                 self._advance(summons, stage="allowed")
                 # A comment does not say what the head is, and can arrive before `opened` does.
-                reading = Delivery(
-                    id=_reading(summons),
-                    event="issue_comment",
-                    repository_id=summons.repository_id,
-                    number=summons.number,
-                    handled=False,
+                self._context.previews.reread(
+                    summons.repository_id, summons.number, _reading(summons)
                 )
-                store.deliveries.put(reading)
-                store.after_commit(lambda: self._call_intake(reading))
             else:
                 self._deny(summons)
         return allowed
@@ -109,6 +103,9 @@ class Summonses:
             raise Conflict("This pull request is not open.", "Reopen it to get a preview.")
         reference = f"{self._store.repositories.get(pull.repository_id).full_name}#{pull.number}"
         if order.verb == "deploy":
+            if pull.awaits_approval and order.argument and not pull.refusal:
+                approve(context, pull, order.argument)
+                return None
             _check_head(order.argument, pull.head_sha)
             return asks.submit(context, reference, "redeploy")
         if (preview := context.previews.of_pull_request(pull.id)) is None:

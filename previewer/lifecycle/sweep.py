@@ -9,6 +9,7 @@ from previewer.github.client import GitHub
 from previewer.lifecycle import bases
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
+from previewer.lifecycle.egress import newly_blocked
 from previewer.lifecycle.eligibility import fingerprint
 from previewer.model import State, now, pull_request_id
 from previewer.store import Store
@@ -64,7 +65,8 @@ def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None
     for preview in previews.values():
         machine = machines.get(preview.id)
         awake = machine is not None and machine.state == "running"
-        if preview.release and (machine is None or awake != (preview.state is State.RUNNING)):
+        differs = preview.release and (machine is None or awake != (preview.state is State.RUNNING))
+        if differs or newly_blocked(preview, machine):
             call_worker(preview.id)
 
 

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Unavailable
-from previewer.lifecycle import commands, deploying, power
+from previewer.lifecycle import bases, commands, deploying, egress, power
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import Action, Situation, decide, wants_deploy
@@ -16,6 +16,8 @@ from previewer.lifecycle.retention import expendable_at_expiry
 from previewer.model import Command, Preview, State, now
 
 log = logging.getLogger(__name__)
+
+BASE_RECHECK = timedelta(seconds=1)
 
 
 class Worker:
@@ -39,12 +41,16 @@ class Worker:
             context.memory.note(preview_id, 0)
             return False
         situation, due = self._observe(preview)
-        if wants_deploy(situation) and not situation.unfinished:
-            background = preview.source == "base"
-            has_slot = context.slots.request(preview_id, preview.origin, background=background)
-        else:
-            has_slot = False
+        has_slot = False
+        if situation.unfinished or not wants_deploy(situation):
             context.slots.release(preview_id)
+        elif bases.must_wait(context, preview):
+            due = now() + BASE_RECHECK
+        else:
+            background = bases.is_background(context, preview)
+            has_slot = context.slots.request(
+                preview_id, preview.origin, background=background, fork=preview.fork
+            )
         action = decide(situation, has_slot=has_slot)
         if action is Action.REST:
             if due:
@@ -64,6 +70,8 @@ class Worker:
         context.memory.note(id, awake.shape.memory if awake else 0)
         if (visited_at := traffic.last_activity(id)) and visited_at > preview.active_at:
             preview = context.previews.record(id, active_at=visited_at)
+        if machine and egress.newly_blocked(preview, machine):
+            preview = egress.note_blocked(context, preview, machine)
         sleep = sleeps_at(preview, limits, traffic.last_used(id)) if awake else None
         expiry, time = expires_at(preview, limits), now()
         situation = Situation(
@@ -161,6 +169,8 @@ class Worker:
             context.store.checkpoints.delete(preview_id=preview.id)
             if preview.source == "base":
                 context.store.bases.delete(origin=preview.origin, isolated=preview.isolated)
+                if preview.isolated:
+                    context.store.allowlists.delete(id=preview.origin)
             if situation.unfinished:
                 context.store.deploys.update(situation.unfinished.id, status="cancelled")
             for command in situation.commands:

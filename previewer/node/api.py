@@ -27,6 +27,7 @@ from previewer.protocol import (
     Capture,
     Id,
     Message,
+    NewEgress,
     NewMachine,
     NodeInfo,
     Restore,
@@ -36,7 +37,7 @@ from previewer.protocol import (
 
 log = logging.getLogger(__name__)
 
-MAX_REQUEST = 64 * 1024
+MAX_REQUEST = 256 * 1024
 _ID = TypeAdapter[str](Id)
 
 M = TypeVar("M", bound=Message)
@@ -67,6 +68,7 @@ class Api:
                 web.post("/v1/machines/{id}/sleep", self.sleep),
                 web.post("/v1/machines/{id}/reshape", self.reshape),
                 web.post("/v1/machines/{id}/restore", self.restore),
+                web.put("/v1/machines/{id}/egress", self.set_egress),
                 web.get("/v1/machines/{id}/console", self.console),
                 web.get("/v1/machines/{id}/ports/{port:[0-9]{1,9}}", self.dial),
                 web.get("/v1/snapshots", self.list_snapshots),
@@ -135,6 +137,10 @@ class Api:
     async def restore(self, request: web.Request) -> web.Response:
         wanted = await _body(request, Restore)
         return _json(await self.machines.restore(_id(request), wanted.snapshot))
+
+    async def set_egress(self, request: web.Request) -> web.Response:
+        await self.machines.set_egress(_id(request), await _body(request, NewEgress))
+        return web.Response(status=204)
 
     async def console(self, request: web.Request) -> web.Response:
         return web.Response(text=self.machines.console(_id(request)))

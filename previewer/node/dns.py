@@ -3,6 +3,7 @@
 import asyncio
 import re
 import socket
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -16,7 +17,7 @@ MAX_NAMES = 1024
 RESOLVE_SECONDS = 10
 
 _TTL = 60
-_HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # Their own threads, so that slow names cannot hold up the node's disk work.
 _resolvers = ThreadPoolExecutor(32, "resolver")
 
@@ -73,8 +74,8 @@ async def resolve(name: str) -> list[IPv4Address]:
     return [IPv4Address(address[0]) for *_, address in found]
 
 
-async def answer(packet: bytes, stand_ins: StandIns) -> bytes | None:
-    """The reply to a query, or None if the packet is not one."""
+async def answer(packet: bytes, stand_ins: StandIns, admit: Callable[[str], bool]) -> bytes | None:
+    """The reply to a query, or None if the packet is not one. Only admitted names are looked up."""
     try:
         query = DNSRecord.parse(packet)
         if query.header.qr or len(query.questions) != 1:
@@ -82,7 +83,7 @@ async def answer(packet: bytes, stand_ins: StandIns) -> bytes | None:
         reply = query.reply()
         if query.q.qtype == QTYPE.A:
             name = b".".join(query.q.qname.label).decode("latin-1").lower()
-            reply.header.rcode = await _outcome(name)
+            reply.header.rcode = await _outcome(name, admit)
             if reply.header.rcode == RCODE.NOERROR:
                 address = str(stand_ins.address_of(name))
                 reply.add_answer(RR(query.q.qname, ttl=_TTL, rdata=A(address)))
@@ -91,8 +92,8 @@ async def answer(packet: bytes, stand_ins: StandIns) -> bytes | None:
         return None
 
 
-async def _outcome(name: str) -> int:
-    if not _HOST_NAME.fullmatch(name):
+async def _outcome(name: str, admit: Callable[[str], bool]) -> int:
+    if not (HOST_NAME.fullmatch(name) and admit(name)):
         return int(RCODE.NXDOMAIN)
     try:
         await resolve(name)

@@ -4,14 +4,14 @@ import asyncio
 import logging
 import socket
 import struct
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from ipaddress import IPv4Address
+from typing import Any
 
-from previewer.config.settings import PrivateRange
 from previewer.node import dns, host
+from previewer.node.greeting import read_greeting
 from previewer.node.network import DNS_PORT, PROXY_PORT, Network
-from previewer.node.policy import permits
+from previewer.node.policy import Policy, permits
 from previewer.node.relay import relay
 from previewer.node.tasks import Tasks
 
@@ -23,6 +23,7 @@ CONNECT_SECONDS = 10
 LOG_SECONDS = 1  # at most one refusal of a machine is logged in this time
 
 _SO_ORIGINAL_DST = 80
+_SHARED_PORTS = (80, 443)
 
 
 class Egress:
@@ -31,11 +32,12 @@ class Egress:
         machine: str,
         network: Network,
         stand_ins: dns.StandIns,
-        allow_private: Sequence[PrivateRange],
+        policy: Policy,
     ) -> None:
         self._machine = machine
         self._stand_ins = stand_ins
-        self._allow_private = allow_private
+        self._policy = policy
+        self._targets: dict[asyncio.Task[Any], tuple[str, int]] = {}
         self._lookups = asyncio.Semaphore(MAX_LOOKUPS)
         self._quiet_until = 0.0
         self._name_server = network.open_socket(type=socket.SOCK_DGRAM)
@@ -56,6 +58,17 @@ class Egress:
         self._name_server.close()
         self._listener.close()
 
+    async def enforce(self, *, cut: bool) -> None:
+        """End the connections that the policy no longer allows, or with `cut` all of them."""
+        doomed = [
+            task
+            for task, target in self._targets.items()
+            if cut or not self._policy.allows(*target)
+        ]
+        for task in doomed:
+            task.cancel()
+        await asyncio.gather(*doomed, return_exceptions=True)
+
     async def _serve_names(self) -> None:
         while True:
             packet, sender = await asyncio.get_running_loop().sock_recvfrom(self._name_server, 512)
@@ -65,7 +78,7 @@ class Egress:
 
     async def _answer(self, packet: bytes, sender: tuple[str, int]) -> None:
         async with self._lookups:
-            reply = await dns.answer(packet, self._stand_ins)
+            reply = await dns.answer(packet, self._stand_ins, self._policy.admit)
         if reply:
             with suppress(OSError):
                 self._name_server.sendto(reply, sender)
@@ -85,29 +98,50 @@ class Egress:
             await asyncio.sleep(0)
 
     async def _proxy(self, guest: socket.socket) -> None:
+        task = asyncio.current_task()
+        assert task
         with guest:
             try:
-                original = guest.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
-                port, packed = struct.unpack_from("!2xH4s", original)
-                upstream = await self._connect(IPv4Address(packed), port)
+                name, port = self._targets[task] = self._target_of(guest)
+                greeting = await self._check(guest, name, port)
+                with await self._connect(name, port) as upstream:
+                    self._policy.note_reached(name)
+                    await asyncio.get_running_loop().sock_sendall(upstream, greeting)
+                    await relay(guest, upstream)
             except OSError as error:
                 self._refuse(guest, str(error))
-                return
-            with upstream:
-                await relay(guest, upstream)
+            finally:
+                self._targets.pop(task, None)
 
-    async def _connect(self, dialled: IPv4Address, port: int) -> socket.socket:
-        """Connects to the very address that was judged, so a name cannot change in between."""
+    def _target_of(self, guest: socket.socket) -> tuple[str, int]:
+        original = guest.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
+        port, packed = struct.unpack_from("!2xH4s", original)
+        dialled = IPv4Address(packed)
         name = self._stand_ins.name_of(dialled) if dialled in dns.STAND_INS else str(dialled)
         if name is None:
             raise OSError(f"{dialled} stands for no name. Look the name up again.")
-        addresses = [dialled]
-        if dialled in dns.STAND_INS:
-            async with self._lookups:
-                addresses = await dns.resolve(name)
+        return name, port
+
+    async def _check(self, guest: socket.socket, name: str, port: int) -> bytes:
+        """Returns what had to be read from the guest to judge it."""
+        if not self._policy.admit(name, port):
+            raise OSError(f"{name}:{port} is not on the machine's list.")
+        if self._policy.unrestricted or port not in _SHARED_PORTS:
+            return b""
+        greeting, names = await read_greeting(guest)
+        for other in (each.lower().removesuffix(".") for each in names):
+            if not (dns.HOST_NAME.fullmatch(other) and self._policy.admit(other, port)):
+                raise OSError(f"It dialled {name}, but asked it for {other[:100]!r}.")
+        return greeting
+
+    async def _connect(self, name: str, port: int) -> socket.socket:
+        """Connects to the very address that was judged, so a name cannot change in between."""
+        async with self._lookups:
+            addresses = await dns.resolve(name)
+        allow_private = self._policy.allow_private
         problem = "is not public. To allow it, add it to egress.allow_private."
         for address in addresses:
-            if permits(address, port, own=host.owns(address), allow_private=self._allow_private):
+            if permits(address, port, own=host.owns(address), allow_private=allow_private):
                 try:
                     return await _open(address, port)
                 except OSError as error:

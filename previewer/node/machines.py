@@ -15,13 +15,23 @@ from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
 from previewer.node.files import exchange, sync, sync_folder
 from previewer.node.locks import Locks
+from previewer.node.policy import Policy
 from previewer.node.pool import Pool
 from previewer.node.records import CONSOLE, GUEST, RECORD, MachineRecord
 from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
 from previewer.node.snapshots import Snapshots
 from previewer.node.tasks import Tasks
-from previewer.protocol import GIB, Machine, NewMachine, Shape, Snapshot, Started
+from previewer.protocol import (
+    GIB,
+    EgressRules,
+    Machine,
+    NewEgress,
+    NewMachine,
+    Shape,
+    Snapshot,
+    Started,
+)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +55,7 @@ class Machines:
         self._allow_private = allow_private
         self._locks = Locks()
         self._runs: dict[str, Run] = {}
+        self._policies: dict[str, Policy] = {}
         self._background = Tasks()
         self.held = False
 
@@ -124,7 +135,7 @@ class Machines:
                     await self._start(id, record.shape)
                     await self._runs[id].guest.flush()
                 await self._stop(id)
-                record = MachineRecord(shape=shape, parent=record.parent)
+                record = record.model_copy(update={"shape": shape})
                 await asyncio.to_thread(record.write, self._folder(id))
             return await self._start(id, shape)
 
@@ -134,7 +145,7 @@ class Machines:
                 return existing
             record = self._record(id)
             snapshot = await self._capture(id, snapshot_id, record)
-            record = MachineRecord(shape=record.shape, parent=snapshot_id)
+            record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
             return snapshot
 
@@ -143,7 +154,8 @@ class Machines:
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged)
-                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id)
+                rules = self._policy(id).rules
+                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id, egress=rules)
                 await asyncio.to_thread(record.write, staged)
                 # The old hypervisor keeps its old files, so it can die after the swap. A crash in
                 # between leaves saved memory beside a live process, which `_adopt` stops.
@@ -157,6 +169,18 @@ class Machines:
                 started = await self._start(id, snapshot.shape)
                 await self._runs[id].guest.reseed()
             return started
+
+    async def set_egress(self, id: str, new: NewEgress) -> None:
+        async with self._locks[id]:
+            record, policy = self._record(id), self._policy(id)
+            policy.rules = new.rules
+            if new.forget:
+                policy.reached, policy.blocked = [], []
+            if run := self._runs.get(id):
+                await run.egress.enforce(cut=new.cut)
+            if record.egress != new.rules:
+                record = record.model_copy(update={"egress": new.rules})
+                await asyncio.to_thread(record.write, self._folder(id))
 
     async def remove(self, id: str) -> None:
         async with self._locks[id]:
@@ -211,6 +235,12 @@ class Machines:
             return record
         raise NotFound(f"There is no machine {id}.", "Create it, or restore it from a snapshot.")
 
+    def _policy(self, id: str) -> Policy:
+        if id not in self._policies:
+            rules = record.egress if (record := self._find(id)) else EgressRules()
+            self._policies[id] = Policy(rules, self._allow_private)
+        return self._policies[id]
+
     def _run(self, id: str) -> Run:
         if run := self._runs.get(id):
             return run
@@ -220,7 +250,15 @@ class Machines:
         asleep = self._runtime.has_memory(self._folder(id) / GUEST)
         alive = self._cgroup.child(id).members()
         state = "asleep" if asleep else "running" if alive else "stopped"
-        return Machine(id=id, state=state, shape=shape, runtime=self._runtime.name)
+        policy = self._policy(id)
+        return Machine(
+            id=id,
+            state=state,
+            shape=shape,
+            runtime=self._runtime.name,
+            reached=tuple(policy.reached),
+            blocked=tuple(policy.blocked),
+        )
 
     async def _start(self, id: str, shape: Shape) -> Started:
         self._refuse_while_held()
@@ -242,7 +280,7 @@ class Machines:
     async def _begin(self, id: str, shape: Shape, entry: Entry) -> None:
         folder = self._folder(id)
         try:
-            run = await Run.begin(entry, folder, shape, self._cgroup.child(id), self._allow_private)
+            run = await Run.begin(entry, folder, shape, self._cgroup.child(id), self._policy(id))
         except Exception as error:
             await self._stop(id)
             if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):
@@ -274,6 +312,7 @@ class Machines:
     async def _remove(self, id: str) -> None:
         await self._stop(id)
         await asyncio.to_thread(self._pool.discard, self._folder(id))
+        self._policies.pop(id, None)
 
     async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
         guest = self._run(id).guest

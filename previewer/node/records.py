@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from previewer.errors import PreviewerError
 from previewer.node.files import publish, reflink, reflink_folder, sync, sync_folder
-from previewer.protocol import Id, Message, Shape, Snapshot
+from previewer.protocol import EgressRules, Id, Message, Shape, Snapshot
 
 RECORD = "record.json"
 NAMES = "names.json"
@@ -25,6 +25,7 @@ class Record(Message):
 class MachineRecord(Record):
     shape: Shape
     parent: Id | None  # the snapshot that it was last cloned from, restored to or captured as
+    egress: EgressRules = EgressRules()
 
 
 class SnapshotRecord(Record):

@@ -1,16 +1,16 @@
 """What the node holds for a machine while it runs."""
 
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from previewer.config.settings import PrivateRange
 from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
 from previewer.node.dns import StandIns
 from previewer.node.egress import Egress
 from previewer.node.network import Network
+from previewer.node.policy import Policy
 from previewer.node.records import CONSOLE, GUEST, NAMES
 from previewer.node.relay import relay
 from previewer.node.runtimes import Guest
@@ -22,8 +22,9 @@ Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or ad
 
 
 class Run:
-    def __init__(self, guest: Guest, resources: AsyncExitStack) -> None:
+    def __init__(self, guest: Guest, egress: Egress, resources: AsyncExitStack) -> None:
         self.guest = guest
+        self.egress = egress
         self.paused = False
         self._resources = resources
         self._relays = Tasks()
@@ -35,18 +36,18 @@ class Run:
         folder: Path,
         shape: Shape,
         cgroup: Cgroup,
-        allow_private: Sequence[PrivateRange],
+        policy: Policy,
     ) -> "Run":
         async with AsyncExitStack() as resources:
             members = cgroup.members()
             network = Network.of_process(members[0]) if members else Network.create()
             resources.callback(network.close)
-            egress = Egress(folder.name, network, StandIns(folder / NAMES), allow_private)
+            egress = Egress(folder.name, network, StandIns(folder / NAMES), policy)
             resources.push_async_callback(egress.close)
             console = Console(folder / CONSOLE)
             guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, console))
             resources.push_async_callback(guest.close)
-            return cls(guest, resources.pop_all())
+            return cls(guest, egress, resources.pop_all())
 
     def relay(self, client: socket.socket, guest: socket.socket) -> None:
         """Join two sockets until they finish or the run ends, and then close them."""

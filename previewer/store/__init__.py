@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from previewer.model import (
+    Allowlist,
     Base,
     Checkpoint,
     Command,
@@ -12,6 +13,7 @@ from previewer.model import (
     PullRequest,
     Report,
     Repository,
+    Secret,
     Summons,
 )
 from previewer.store.database import Database
@@ -33,4 +35,6 @@ class Store:
         self.deploys = Table(database, "deploys", Deploy)
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
         self.bases = Table(database, "bases", Base)
+        self.allowlists = Table(database, "allowlists", Allowlist)
+        self.secrets = Table(database, "secrets", Secret)
         self.commands = Table(database, "commands", Command)

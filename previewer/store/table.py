@@ -34,7 +34,7 @@ class Table(Generic[R]):
         return self._select(equal, "ORDER BY rowid")
 
     def ids(self, **equal: object) -> list[str]:
-        sql = f"SELECT id FROM {self._name} WHERE {_all_match(equal)}"
+        sql = f"SELECT id FROM {self._name} WHERE {_all_match(equal)} ORDER BY rowid"
         return [row["id"] for row in self._database.read(sql, self._encode(equal))]
 
     def last(self, **equal: object) -> R | None:

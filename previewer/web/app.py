@@ -5,18 +5,22 @@ from aiohttp.typedefs import Handler
 
 from previewer.errors import NotFound, PreviewerError
 from previewer.lifecycle.controllers import Controllers
-from previewer.web import api, shell
-from previewer.web.auth import admin_token, require_token
+from previewer.web import api, containment, output, shell, triggers
+from previewer.web.auth import CONTEXT, Authenticator
 from previewer.web.webhook import Webhook
+
+API_ROUTES = [
+    route for part in (api, containment, output, shell, triggers) for route in part.routes
+]
 
 
 def create_app(controllers: Controllers) -> web.Application:
     context = controllers.context
     settings = context.settings
 
-    v1 = web.Application(middlewares=[require_token(admin_token(settings.admin_token_file))])
-    v1[api.CONTEXT] = context
-    v1.add_routes([*api.routes, *shell.routes])
+    v1 = web.Application(middlewares=[Authenticator(context).bearer])
+    v1[CONTEXT] = context
+    v1.add_routes(API_ROUTES)
 
     app = web.Application(middlewares=[_errors_as_json])
     app.add_subapp("/api/v1", v1)

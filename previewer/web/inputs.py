@@ -1,15 +1,17 @@
 """Reading what a request carries, with a limit on its size and on the wait for it."""
 
 import asyncio
-from typing import IO, TypeVar
+from typing import IO, Annotated, TypeVar
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from previewer.errors import Invalid, TooLarge
 
 MAX_JSON = 256 * 1024
 SILENCE_SECONDS = 30
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 
 class Input(BaseModel):

@@ -8,7 +8,7 @@ from aiohttp import WSMsgType, web
 from previewer.deploy.keys import public_key
 from previewer.guest import SSH_PORT
 from previewer.lifecycle.traffic import Cut
-from previewer.web.api import CONTEXT, preview_in
+from previewer.web.auth import CONTEXT, preview_in
 
 ADMIT_SECONDS = 600
 HEARTBEAT_SECONDS = 30
@@ -20,7 +20,7 @@ routes = web.RouteTableDef()
 @routes.get("/previews/{preview}/ssh/keys")
 async def get_keys(request: web.Request) -> web.Response:
     """The keys open nothing by themselves: the tunnel below is the only way to the port."""
-    preview = preview_in(request)
+    preview = await preview_in(request, "write")
     keys = {
         "name": preview.name,
         "host_key": public_key(preview.keys.host_key),
@@ -31,7 +31,7 @@ async def get_keys(request: web.Request) -> web.Response:
 
 @routes.get("/previews/{preview}/ssh")
 async def tunnel(request: web.Request) -> web.WebSocketResponse:
-    context, preview = request.app[CONTEXT], preview_in(request)
+    context, preview = request.app[CONTEXT], await preview_in(request, "write")
     socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
     with suppress(Cut, ConnectionError):
         async with AsyncExitStack() as stack:

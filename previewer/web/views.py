@@ -7,6 +7,8 @@ from previewer.model import Checkpoint, Command, Deploy, Preview
 
 Json = dict[str, object]
 
+PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+
 
 def show_preview(context: Context, preview: Preview) -> Json:
     settings, store, release = context.settings, context.store, preview.release
@@ -22,6 +24,7 @@ def show_preview(context: Context, preview: Preview) -> Json:
         "state": preview.state,
         "sha": release.sha if release else None,
         "wanted_sha": preview.wanted_sha,
+        "settled": preview.wanted_sha == preview.settled_sha,
         "isolated": preview.isolated,
         "runtime": preview.runtime,
         "error": (pull and pull.refusal_is_fault and pull.refusal) or preview.error,
@@ -31,6 +34,8 @@ def show_preview(context: Context, preview: Preview) -> Json:
         "repository": store.repositories.get(pull.repository_id).full_name if pull else None,
         "pull_request": preview.number,
         "created_at": preview.created_at.isoformat(),
+        "unapproved_sha": pull.head_sha if pull and pull.awaits_approval else None,
+        "blocked": preview.blocked,
         "kept": preview.kept,
         "expires_at": expiry.isoformat() if expiry else None,
         "deploy": show_deploy(deploy) if deploy else None,
@@ -53,7 +58,7 @@ def show_bases(context: Context, builder: Preview) -> Json:
 
 def show_deploy(deploy: Deploy) -> Json:
     fields = {"id", "sha", "status", "steps", "error", "created_at", "finished_at"}
-    fields |= {"checkpoint", "rewind", "risks", "base"}
+    fields |= {"checkpoint", "rewind", "risks", "base", "ignored"}
     return deploy.model_dump(mode="json", include=fields)
 
 

@@ -17,12 +17,13 @@ import paramiko
 import pytest
 
 from previewer.errors import Conflict, Invalid, NotFound, Unavailable
-from previewer.protocol import GIB, MIB, Shape
+from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape
 from tests.support.node import Guest, needs_root, running_node, wait_for
 
 pytestmark = needs_root
 
 SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+OPEN = NewEgress(rules=EgressRules(allow=("localhost",)))
 
 # Asks the node's name server, since the guest's /etc/hosts would answer for localhost.
 LOOK_UP = r"""
@@ -229,6 +230,7 @@ def test_a_port_on_the_guests_loopback_is_reached_with_half_close(node, guest):
 
 def test_egress_reaches_only_the_private_ports_that_are_allowed(node, guest, servers):
     allowed, forbidden = servers
+    node.client.set_egress(guest.id, OPEN)
     localhost = guest.run(f"python3 -c {shlex.quote(LOOK_UP)}")
 
     assert localhost.startswith("198.18.")
@@ -239,11 +241,14 @@ def test_egress_reaches_only_the_private_ports_that_are_allowed(node, guest, ser
 
     clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
     clone.create()
+    assert greeting(clone, localhost, allowed) == "refused"
+    node.client.set_egress(clone.id, OPEN)
     assert greeting(clone, localhost, allowed) == "hello"
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
 def test_a_new_node_adopts_running_machines(node, guest, servers, number):
+    node.client.set_egress(guest.id, OPEN)
     localhost = guest.run(f"python3 -c {shlex.quote(LOOK_UP)}")
     hypervisor = node.hypervisor(guest.id)
 

@@ -168,3 +168,13 @@ def test_a_machine_that_no_preview_claims_is_removed(world, host):
     host.create_stray_machine()
     world.wait_for("the sweep", lambda: host.footprint() == before, 60)
     assert host.node.machines() == []
+
+
+def test_under_emulation_a_fork_gets_nothing_unless_the_operator_allows_it(world, host):
+    if host.node.info().runtime != "emulation":
+        pytest.skip("This host has a security boundary.")
+    pull = world.repository().open_fork_pull_request({"a": "1"})
+    pull.say(f"/preview deploy {pull.head_sha}")
+    world.comment(pull, "allow_emulated_forks")
+    world.settle()
+    assert not world.preview(pull)

@@ -28,7 +28,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from previewer.config.settings import GitHubSettings
 from previewer.demo.github import NOT_FOUND, StandIn
 from previewer.demo.github_http import Response
-from previewer.demo.github_state import Pull, Repo
+from previewer.demo.github_state import MAINTAINER, Pull, Repo
 from tests.support import openapi
 
 APP_ID = 4242
@@ -75,9 +75,24 @@ class FullPull(Pull):
         self.announce("synchronize")
         return self.head_sha
 
+    def press_button(self, user=MAINTAINER):
+        """The button of the newest check run that has one."""
+        run = next(run for run in reversed(self.repo.check_runs) if run.get("actions"))
+        payload = {
+            "action": "requested_action",
+            "check_run": run,
+            "requested_action": {"identifier": run["actions"][0]["identifier"]},
+            "sender": {"login": user, "type": "User"},
+        }
+        self.repo.announce("check_run", payload | {"repository": self.repo.json()})
+
     def follow_branch(self):
         if not self.fork:
             super().follow_branch()
+
+    @property
+    def head(self):
+        return f"{'stranger' if self.fork else self.repo.full_name.partition('/')[0]}:{self.branch}"
 
     @property
     def ref(self):
@@ -328,6 +343,11 @@ class FullGitHub(StandIn):
         if len(request.json.get("body", "")) > 65536:
             return Response(422, {"message": "Body is too long (maximum is 65536 characters)"})
         return super()._create(collection, request, **fields)
+
+    def _list_pulls(self, request, repo):
+        head = request.query.get("head")
+        pulls = [pull for pull in list(repo.pulls.values()) if pull.open]
+        return Response(200, [pull.json() for pull in pulls if head in (None, pull.head)])
 
     def _list_files(self, request, repo, number):
         pull = repo.pulls.get(int(number))

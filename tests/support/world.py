@@ -4,12 +4,14 @@ import itertools
 import os
 import re
 import signal
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
 from previewer.demo.github_git import files_in
 from previewer.demo.installation import Installation
+from tests.support.actions import Actions
 from tests.support.cli import NOTES, NOTES_TOML, Cli
 from tests.support.github import FullGitHub
 
@@ -18,17 +20,19 @@ _numbers = itertools.count(1)
 
 @contextmanager
 def running_world(folder, settings, **github_options):
-    with FullGitHub(folder / "github", **github_options) as github:
-        connection = {f"github.{key}": value for key, value in github.config().items()}
+    with FullGitHub(folder / "github", **github_options) as github, Actions() as actions:
+        table = github.config() | {"oidc_issuer": actions.url}
+        connection = {f"github.{key}": value for key, value in table.items()}
         with Installation(folder, connection | settings) as server:
             github.webhook_url = server.webhook_url
-            yield World(github, server, folder)
+            yield World(github, actions, server, folder)
         assert "Traceback" not in server.log.read_text(), server.log.read_text()
 
 
 class World:
-    def __init__(self, github, server, folder):
+    def __init__(self, github, actions, server, folder):
         self.github = github
+        self.actions = actions
         self.server = server
         self.cli = Cli(server.environment, folder / "home")
         self.wait_for = server.wait_for
@@ -87,6 +91,19 @@ class World:
             return None
 
         return self.wait_for("the base", look)
+
+    def settle(self):
+        """Wait until every stored webhook has had its effect."""
+        pending = (
+            "SELECT 1 FROM deliveries WHERE NOT handled "
+            "UNION SELECT 1 FROM summonses WHERE stage IN ('new', 'allowed')"
+        )
+
+        def handled():
+            with closing(sqlite3.connect(self.server.state_dir / "previewer.db")) as database:
+                return not database.execute(pending).fetchone()
+
+        self.wait_for("the deliveries to be handled", handled, 60)
 
     def in_step(self, pull, name):
         def look():

@@ -29,7 +29,10 @@ CREATE TABLE pull_requests (
     fingerprint TEXT,
     refusal TEXT,
     refusal_is_fault INTEGER NOT NULL,
-    dismissed_sha TEXT
+    dismissed_sha TEXT,
+    fork INTEGER NOT NULL,
+    isolated INTEGER NOT NULL,
+    approved_sha TEXT
 );
 
 CREATE TABLE summonses (
@@ -69,11 +72,13 @@ CREATE TABLE previews (
     pull_request_id TEXT REFERENCES pull_requests,
     keys JSON TEXT NOT NULL,
     isolated INTEGER NOT NULL,
+    fork INTEGER NOT NULL,
     copy_of JSON TEXT,
-    wanted_sha TEXT NOT NULL,
+    wanted_sha TEXT,
     parked INTEGER NOT NULL,
     kept INTEGER NOT NULL,
     removed_at TEXT,
+    egress JSON TEXT,
     active_at TEXT NOT NULL,
     state TEXT NOT NULL,
     release JSON TEXT,
@@ -82,6 +87,7 @@ CREATE TABLE previews (
     notice TEXT,
     restored TEXT,
     runtime TEXT,
+    blocked JSON TEXT NOT NULL,
     torn_down INTEGER NOT NULL
 );
 CREATE INDEX previews_by_name ON previews (name);
@@ -103,6 +109,7 @@ CREATE TABLE deploys (
     base TEXT,
     migrates INTEGER NOT NULL,
     risks JSON TEXT NOT NULL,
+    ignored JSON TEXT NOT NULL,
     steps JSON TEXT NOT NULL,
     error TEXT,
     finished_at TEXT
@@ -128,6 +135,22 @@ CREATE TABLE bases (
     used_at TEXT NOT NULL,
     cold_at TEXT NOT NULL
 );
+
+CREATE TABLE allowlists (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    hosts JSON TEXT NOT NULL
+);
+
+CREATE TABLE secrets (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    name TEXT NOT NULL,
+    sealed TEXT NOT NULL,
+    current INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX one_value_per_secret ON secrets (origin, name) WHERE current;
 
 CREATE TABLE commands (
     id TEXT PRIMARY KEY,

@@ -6,6 +6,7 @@ import pytest
 from previewer.config.project import parse_project
 from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
+from previewer.deploy.redaction import Redactor
 from previewer.errors import Unavailable
 from previewer.lifecycle.comment import MARKER
 from previewer.lifecycle.report import Reporter
@@ -57,7 +58,7 @@ class Story:
         self.preview(state="running", release=release, settled_sha=release.sha, error=None)
 
     def fail(self, output):
-        with self.logs.writing(self.deploy, 10**7) as log:
+        with self.logs.writing(self.deploy, 10**7, Redactor()) as log:
             log.output(output)
         self.store.deploys.update(self.deploy.id, status="failed", error="migrate failed")
         self.preview(settled_sha=self.deploy.sha, error="migrate failed")

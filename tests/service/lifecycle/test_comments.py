@@ -123,12 +123,6 @@ def test_deploy_names_the_head_even_if_the_push_was_not_announced(world, store, 
     assert not commands(store, pull)
 
 
-def test_deploy_does_not_get_a_fork_a_preview(world):
-    pull = world.repository().open_fork_pull_request({"a": "1"})
-    assert "forks" in reply_to(world, pull, f"/preview deploy {pull.head_sha}")
-    assert not world.preview(pull)
-
-
 def test_a_refused_ask_is_answered_with_its_reason(world, pull):
     assert "**Not done.**" in reply_to(world, pull, "/preview restore missing")
     pull.close()

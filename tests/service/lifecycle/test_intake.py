@@ -1,9 +1,7 @@
 """What the server wants of each pull request. No node runs, so previews never get past waiting."""
 
 import random
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
@@ -36,16 +34,6 @@ def configured(options):
     return {"previewer.toml": f"{NOTES_TOML}[preview]\n{options}\n"}
 
 
-def settle(world):
-    """Wait until every stored webhook has had its effect."""
-
-    def handled():
-        with closing(sqlite3.connect(world.server.state_dir / "previewer.db")) as database:
-            return not database.execute("SELECT 1 FROM deliveries WHERE NOT handled").fetchone()
-
-    world.wait_for("the deliveries to be handled", handled, 60)
-
-
 def previews_of(world, repo):
     return [p for p in world.server.api("/previews").json() if p["repository"] == repo.full_name]
 
@@ -58,7 +46,7 @@ def test_simultaneous_and_repeated_events_give_one_preview_and_one_comment(world
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(world.github.deliver, webhooks * 2))
     world.link(pull)
-    settle(world)
+    world.settle()
     assert (len(previews_of(world, pull.repo)), len(pull.comments)) == (1, 1)
 
 
@@ -72,7 +60,7 @@ def test_events_in_any_order_converge_on_the_live_head(world, seed):
         pull.push({"a": "3"}, force=True)
     world.github.deliver(*random.Random(seed).choices(webhooks, k=10))
     world.until(pull, wanted_sha=pull.head_sha)
-    settle(world)
+    world.settle()
     assert [p["wanted_sha"] for p in previews_of(world, pull.repo)] == [pull.head_sha]
 
 
@@ -122,13 +110,6 @@ def test_a_branch_name_is_never_used(world):
     assert world.until(pull, wanted_sha=pull.head_sha)["error"] is None
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_a_fork_gets_no_preview_and_is_told_so(world, deleted):
-    pull = world.repository().open_fork_pull_request({"a": "1"}, fork_deleted=deleted)
-    world.comment(pull, "forks")
-    assert not world.preview(pull)
-
-
 def test_a_draft_is_told_why_and_gets_its_preview_when_ready(world):
     pull = world.open({"a": "1"}, draft=True)
     world.comment(pull, "Drafts")
@@ -140,7 +121,7 @@ def test_a_draft_is_told_why_and_gets_its_preview_when_ready(world):
 def test_a_pull_request_that_did_not_ask_hears_nothing(world):
     unlabelled = world.open(configured('label = "preview"'))
     without_file = world.open({"previewer.toml": None})
-    settle(world)
+    world.settle()
     for pull in (unlabelled, without_file):
         assert not world.preview(pull) and not pull.comments and not pull.repo.check_runs
 
@@ -171,7 +152,7 @@ def test_a_full_server_says_so_and_makes_the_preview_when_there_is_room(world):
     repo = world.repository()
     room = LIMIT - len(world.server.api("/previews").json())
     pulls = [world.open({"a": "1"}, repo, f"b{n}") for n in range(room)]
-    settle(world)
+    world.settle()
     late = world.open({"a": "1"}, repo, "late")
     world.comment(late, f"limit of {LIMIT} previews")
     for pull in pulls:

@@ -6,7 +6,7 @@ import sys
 import httpx
 import pytest
 
-from previewer.web import api, shell
+from previewer.web.app import API_ROUTES
 from tests.support.cli import NOTES, NOTES_TOML, Checkout, Cli
 from tests.support.world import running_world
 
@@ -28,13 +28,13 @@ def client(world):
 
 @pytest.mark.parametrize("token", [b"", b"Bearer", b"Bearer wrong", b"Basic x", b"Bearer \xff"])
 def test_every_route_needs_the_token(client, token):
-    for route in [*api.routes, *shell.routes]:
+    for route in API_ROUTES:
         response = client.request(route.method, route.path, headers={"Authorization": token})
         assert response.status_code == 401, route
 
 
 def test_the_token_and_the_database_are_for_their_owner_alone(world):
-    for name in ("admin-token", "previewer.db", "previewer.db-wal"):
+    for name in ("admin-token", "secrets-key", "previewer.db", "previewer.db-wal"):
         assert (world.server.state_dir / name).stat().st_mode & 0o077 == 0
 
 
@@ -45,9 +45,9 @@ def test_the_token_and_the_database_are_for_their_owner_alone(world):
         (("GET", "/previews/acme%2Fnothing%23" + "9" * 5000, None), 404),
         (("GET", "/nothing", None), 404),
         (("GET", "/deploys/x/log?offset=-1", None), 400),
-        (("POST", "/previews/x/commands", b"{"), 400),
-        (("POST", "/previews/x/commands", b"[" * 100_000), 400),
-        (("POST", "/previews/x/commands", b" " * 300_000), 413),
+        (("POST", "/previews", b"{"), 400),
+        (("POST", "/previews", b"[" * 100_000), 400),
+        (("POST", "/previews", b" " * 300_000), 413),
         (("POST", f"/uploads?name=x&sha={'a' * 40}&project=../x", b""), 400),
         (("POST", "/uploads?name=x&sha=--help&project=x", b""), 400),
         (("POST", f"/uploads?name=x&sha={'a' * 40}&project=x", b"no pack"), 400),

@@ -203,8 +203,8 @@ def test_an_unknown_key_gets_a_suggestion(line, expected):
 
 def test_several_faults_are_listed_together_up_to_a_limit():
     lines = "".join(f"env.V{number} = 1\n" for number in range(11))
-    message = refusal(f'preview.bots = "never"\n{lines}{WEB}')
-    assert "has 12 faults:\n- preview.bots: " in message
+    message = refusal(f"machine.cpus = 0\n{lines}{WEB}")
+    assert "has 12 faults:\n- machine.cpus: " in message
     assert "\n- env.V8: " in message
     assert "\n- and 2 more." in message
 
@@ -217,7 +217,7 @@ def test_a_key_that_nothing_honours_is_never_ignored(key):
 
 
 def test_values_that_describe_what_happens_anyway_are_accepted():
-    text = f'{WEB}[preview]\nforks = "never"\naccess = "public"'
+    text = f'{WEB}[preview]\naccess = "public"'
     assert parse_project(text.encode()) == parse_project(WEB.encode())
 
 

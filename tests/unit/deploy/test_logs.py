@@ -1,4 +1,5 @@
 from previewer.deploy.logs import KEPT_TAIL, DeployLogs
+from previewer.deploy.redaction import Redactor
 from previewer.model import Deploy
 
 DEPLOY = Deploy(preview_id="p", sha="a")
@@ -6,7 +7,7 @@ DEPLOY = Deploy(preview_id="p", sha="a")
 
 def written(tmp_path, *chunks, limit=10_000):
     logs = DeployLogs(tmp_path)
-    with logs.writing(DEPLOY, limit) as log:
+    with logs.writing(DEPLOY, limit, Redactor()) as log:
         for chunk in chunks:
             log.output(chunk)
     return logs.tail(DEPLOY, 10**9)

@@ -79,7 +79,7 @@ def test_every_process_has_its_url_before_anything_runs():
         '[processes.api]\nrun = "a"\nport = 2\npath = "/api"\n'
         '[processes.mail-ui]\nrun = "a"\nport = 3\n'
     )
-    variables = preview_variables(Settings(), preview(pull_request_id="7#12"), A, several)
+    variables = preview_variables(Settings(), preview(pull_request_id="7#12"), A, several, {})
     assert variables["PREVIEW_URL_SITE"] == "http://shop.localhost:8080"
     assert variables["PREVIEW_URL_API"] == "http://shop.localhost:8080/api"
     assert variables["PREVIEW_URL_MAIL_UI"] == "http://shop--mail-ui.localhost:8080"
@@ -89,7 +89,7 @@ def test_every_process_has_its_url_before_anything_runs():
 def test_values_reach_a_shell_byte_for_byte_but_for_preview_variables():
     value = "$(touch x) `id` \"q\" 'q' \\n $HOME ${HOME} {{ 1 }} é\n${PREVIEW_NAME}"
     awkward = project(f"[env]\nVALUE = '''{value}'''")
-    variables = preview_variables(Settings(), preview(), A, awkward)
+    variables = preview_variables(Settings(), preview(), A, awkward, {})
     script = release_scripts(plan_deploy(Commit.of(A, awkward, {}), variables, None))["env"]
     seen = subprocess.run(["bash", "-c", f'{script}\nprintf %s "$VALUE"'], capture_output=True)
     assert seen.stdout.decode() == value.replace("${PREVIEW_NAME}", "shop")

@@ -20,7 +20,7 @@ def stand_ins(tmp_path, monkeypatch):
 
 
 async def ask(stand_ins, name, type="A"):
-    return DNSRecord.parse(await dns.answer(DNSRecord.question(name, type).pack(), stand_ins))
+    return DNSRecord.parse(await dns.answer(DNSRecord.question(name, type).pack(), stand_ins, bool))
 
 
 async def test_a_name_in_any_case_gets_one_stand_in_that_outlasts_the_node(stand_ins, tmp_path):
@@ -51,7 +51,7 @@ async def test_a_mangled_query_is_dropped_or_answered(stand_ins):
         packet = bytearray(DNSRecord.question("known.test").pack())
         for _ in range(3):
             packet[chance.randrange(len(packet))] = chance.choice([0, 1, 12, 192, 255])
-        reply = await dns.answer(bytes(packet[: chance.randrange(20, 40)]), stand_ins)
+        reply = await dns.answer(bytes(packet[: chance.randrange(20, 40)]), stand_ins, bool)
         assert reply is None or reply[:2] == packet[:2]
 
 

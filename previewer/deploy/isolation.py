@@ -1,0 +1,23 @@
+"""What an isolated commit may decide for itself. Pure."""
+
+from previewer.config.project import Egress, Machine, PreviewOptions, Project
+
+_HARDWARE = ("image", "cpus", "memory", "disk")
+
+
+def confine(own: Project, default: Project | None) -> tuple[Project, tuple[str, ...]]:
+    """The project under the default branch's policy, and the keys in which it had differed."""
+    machine = default.machine if default else Machine()
+    hardware = {key: getattr(machine, key) for key in _HARDWARE}
+    tables = {
+        "machine": own.machine.model_copy(update=hardware),
+        "preview": default.preview if default else PreviewOptions(),
+        "egress": default.egress if default else Egress(),
+    }
+    ignored = tuple(
+        f"{name}.{key}"
+        for name, table in tables.items()
+        for key, value in table
+        if getattr(getattr(own, name), key) != value
+    )
+    return own.model_copy(update=tables), ignored

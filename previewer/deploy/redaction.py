@@ -1,0 +1,65 @@
+"""Making a guest's output fit to show: no terminal escapes, and no secrets. Pure."""
+
+import base64
+import codecs
+import json
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+from previewer.guest import plain
+
+MASK = "***"
+# Masking every "1" or "on" would hide nothing and ruin the log.
+SHORTEST = 4
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        forms = {form for secret in secrets if len(secret) >= SHORTEST for form in _forms(secret)}
+        self._forms = sorted((f for f in forms if len(f) >= SHORTEST), key=len, reverse=True)
+        self.longest = len(self._forms[0]) if self._forms else 0
+
+    def __call__(self, text: str) -> str:
+        text = plain(text)
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
+
+    def reveals(self, host: str) -> bool:
+        return any(form.lower() in host for form in self._forms)
+
+
+class Stream:
+    """For output that comes in pieces, any of which may end inside a secret."""
+
+    def __init__(self, redact: Redactor) -> None:
+        self._redact = redact
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def feed(self, data: bytes) -> str:
+        text = self._redact(self._held + self._decoder.decode(data))
+        safe = max(text.rfind("\n") + 1, len(text) - self._redact.longest)
+        self._held = text[safe:]
+        return text[:safe]
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held
+
+
+def _forms(secret: str) -> Iterator[str]:
+    """Each is on one line."""
+    data = secret.encode()
+    yield from (line.strip() for line in plain(secret).splitlines())
+    yield from (json.dumps(secret)[1:-1], quote(secret), quote(secret, ""), quote_plus(secret))
+    yield data.hex()
+    yield from (line for line in base64.encodebytes(data).decode().split() if len(line) > 8)
+    # Inside longer text, such as `user:secret`, only whole groups of three bytes encode the same.
+    for start in range(3):
+        middle = data[start : len(data) - (len(data) - start) % 3]
+        if len(middle) >= 6:
+            yield from (
+                base64.b64encode(middle).decode(),
+                base64.urlsafe_b64encode(middle).decode(),
+            )

@@ -1,0 +1,104 @@
+"""The tokens with which GitHub Actions jobs prove who they are."""
+
+import re
+import threading
+import time
+from fnmatch import fnmatchcase
+
+import httpx
+import jwt
+from pydantic import BaseModel, Field, ValidationError
+
+from previewer.config.settings import GitHubSettings
+from previewer.errors import Forbidden, Unauthorized, Unavailable
+from previewer.model import Repository
+
+KEYS_KEPT_SECONDS = 3600
+# Anyone can send a token with an unknown key, so that cannot cause a request each time.
+REFETCH_SECONDS = 10
+LEEWAY_SECONDS = 60
+# Their workflow file is the default branch's, whatever the pull request holds.
+DEFAULT_BRANCH_EVENTS = ("workflow_run", "pull_request_target", "workflow_dispatch")
+
+
+class Claims(BaseModel):
+    repository: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
+    repository_id: str
+    event_name: str
+    workflow_ref: str
+    actor: str
+    run_attempt: int = 1
+
+    def check_workflow(self, settings: GitHubSettings, repository: Repository) -> int | None:
+        """Returns the pull request that the workflow's file came from, if it came from one."""
+        path, _, ref = self.workflow_ref.partition("@")
+        folder, _, file = path.rpartition("/")
+        listed = any(fnmatchcase(file, pattern) for pattern in settings.workflows)
+        if folder != f"{self.repository}/.github/workflows" or not listed:
+            raise Forbidden(
+                f"The workflow {path} may not use this server.",
+                "The operator sets github.workflows.",
+            )
+        if (
+            self.event_name in DEFAULT_BRANCH_EVENTS
+            and ref == f"refs/heads/{repository.default_branch}"
+        ):
+            return None
+        if self.event_name == "pull_request" and (
+            pull := re.fullmatch(r"refs/pull/(\d{1,9})/merge", ref)
+        ):
+            return int(pull[1])
+        raise Forbidden(
+            f"A {self.event_name} run of a workflow at {ref} may not use this server.",
+            f"Use pull_request, or from the default branch {', '.join(DEFAULT_BRANCH_EVENTS)}.",
+        )
+
+
+class Verifier:
+    def __init__(self, issuer: str, audience: str) -> None:
+        self._issuer = issuer
+        self._audience = audience
+        self._lock = threading.Lock()
+        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._fetched_at = self._tried_at = -float("inf")
+
+    def verify(self, token: str) -> Claims:
+        try:
+            claims = jwt.decode(
+                token,
+                self._key(jwt.get_unverified_header(token).get("kid")),
+                algorithms=["RS256"],
+                issuer=self._issuer,
+                audience=self._audience,
+                leeway=LEEWAY_SECONDS,
+                options={"require": ["exp", "iss", "aud"]},
+            )
+            return Claims.model_validate(claims)
+        except (jwt.PyJWTError, ValidationError) as error:
+            reason = "it lacks a claim" if isinstance(error, ValidationError) else error
+            raise Unauthorized(
+                f"The job's token was refused: {reason}.",
+                f"It must be from {self._issuer}, with the audience {self._audience}.",
+            ) from None
+
+    def _key(self, id: str | None) -> jwt.PyJWK:
+        with self._lock:
+            now = time.monotonic()
+            stale = id not in self._keys or now > self._fetched_at + KEYS_KEPT_SECONDS
+            if stale and now > self._tried_at + REFETCH_SECONDS:
+                self._tried_at = now
+                self._keys, self._fetched_at = self._fetch_keys(), now
+            if id not in self._keys:
+                raise jwt.InvalidTokenError("its key is unknown")
+            return self._keys[id]
+
+    def _fetch_keys(self) -> dict[str | None, jwt.PyJWK]:
+        try:
+            discovery = httpx.get(f"{self._issuer}/.well-known/openid-configuration")
+            keys = httpx.get(discovery.raise_for_status().json()["jwks_uri"]).raise_for_status()
+            return {key.key_id: key for key in jwt.PyJWKSet.from_json(keys.text).keys}
+        except (httpx.HTTPError, jwt.PyJWTError, ValueError, KeyError) as error:
+            raise Unavailable(
+                f"The keys of {self._issuer} cannot be read.",
+                "Try again, or check github.oidc_issuer.",
+            ) from error

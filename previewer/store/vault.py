@@ -1,0 +1,69 @@
+"""Repositories' secrets, encrypted in the database."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from previewer.errors import Conflict, NotFound, TooLarge
+from previewer.model import Secret
+from previewer.store import Store
+from previewer.store.keyfile import read_key
+
+MAX_SECRETS = 100
+MAX_BYTES = 16 * 1024
+EARLIER_KEPT = 500
+
+
+class Vault:
+    def __init__(self, store: Store, key_file: Path) -> None:
+        self._store = store
+        self._key_file = key_file
+        self._fernet = Fernet(read_key(key_file, lambda: Fernet.generate_key().decode()))
+
+    def current(self, origin: str) -> dict[str, str]:
+        try:
+            secrets = self._store.secrets.all(origin=origin, current=True)
+            return {each.name: self._open(each) for each in secrets}
+        except InvalidToken:
+            raise Conflict(
+                f"The secrets were not encrypted with the server's {self._key_file.name}.",
+                "Put the earlier file back, or set each secret again.",
+            ) from None
+
+    def every_value(self, origin: str) -> set[str]:
+        values = set()
+        for secret in self._store.secrets.all(origin=origin):
+            with suppress(InvalidToken):
+                values.add(self._open(secret))
+        return values
+
+    def put(self, origin: str, values: Mapping[str, str]) -> None:
+        """All of them, or none."""
+        secrets = self._store.secrets
+        with self._store.transaction():
+            for name, value in values.items():
+                if len(value.encode()) > MAX_BYTES:
+                    raise TooLarge(f"{name} is over {MAX_BYTES // 1024} KiB.", "Split it up.")
+                self._retire(origin, name)
+                sealed = self._fernet.encrypt(value.encode()).decode()
+                secrets.add(Secret(origin=origin, name=name, sealed=sealed))
+            if secrets.count(origin=origin, current=True) > MAX_SECRETS:
+                raise Conflict(
+                    f"A repository can have {MAX_SECRETS} secrets.", "Remove some first."
+                )
+            for id in secrets.ids(origin=origin, current=False)[:-EARLIER_KEPT]:
+                secrets.delete(id=id)
+
+    def remove(self, origin: str, name: str) -> None:
+        if not self._retire(origin, name):
+            raise NotFound(f"There is no secret {name}.", "`previewer secret ls` lists them.")
+
+    def _retire(self, origin: str, name: str) -> bool:
+        if secret := self._store.secrets.last(origin=origin, name=name, current=True):
+            self._store.secrets.update(secret.id, current=False)
+        return secret is not None
+
+    def _open(self, secret: Secret) -> str:
+        return self._fernet.decrypt(secret.sealed).decode()

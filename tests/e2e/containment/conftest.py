@@ -1,0 +1,28 @@
+"""These tests have a server of their own, on a network with no uplink."""
+
+import pytest
+
+from tests.support.host import Host
+from tests.support.internet import small_internet
+from tests.support.world import running_world
+
+
+@pytest.fixture(scope="module")
+def internet(tmp_path_factory):
+    with small_internet(tmp_path_factory.mktemp("internet")) as internet:
+        yield internet
+
+
+@pytest.fixture(scope="module")
+def shared_world(internet, tmp_path_factory):
+    settings = {"node.allow_emulated_forks": True, "limits.log": "256KiB"}
+    with running_world(tmp_path_factory.mktemp("sealed"), settings, app=True) as world:
+        world.wait_for("the node", lambda: world.server.api("/node").is_success)
+        yield world
+
+
+@pytest.fixture(scope="module")
+def host(shared_world):
+    host = Host(shared_world.server)
+    yield host
+    host.node.close()

@@ -1,0 +1,94 @@
+"""A stranger's pull request, beside a trusted one, in a repository that has a secret."""
+
+import secrets
+import subprocess
+
+from tests.support.cli import NOTES_TOML
+from tests.support.internet import OTHER
+
+CANARY, EARLIER = f"canary{secrets.token_hex(12)}", f"earlier{secrets.token_hex(12)}"
+PROJECT = (
+    NOTES_TOML.replace("echo ran >> installs.log", "curl -sf registry.test").replace(
+        "[steps]", '[steps]\nleak = "bash leak.sh"'
+    )
+    + '[egress]\nallow = ["allowed.test"]\n'
+)
+TRUSTED = PROJECT.partition("[egress]")[0]
+GREEDY = PROJECT.replace("512MiB", "2GiB").replace("allowed.test", "*")
+GREEDY += '[preview]\nforks = "auto"\nnote = "@everyone"\n'
+PRY = f"""
+curl -sf denied.test || echo no way out
+exec 3<>/dev/tcp/allowed.test/{OTHER}
+setsid sleep 999 &>/dev/null &
+printf '::error::forged \\033]0;title\\007 @maintainer\\n'
+"""
+
+
+def holds(folder, text):
+    """Whether a machine's or a snapshot's memory or disk has the text. tar skips the holes."""
+    tar = subprocess.Popen(["tar", "-cSf", "-", "-C", folder, "guest"], stdout=subprocess.PIPE)
+    with tar:
+        grep = subprocess.run(["grep", "-zcF", text], stdin=tar.stdout, capture_output=True)
+    return int(grep.stdout) > 0
+
+
+def reaches(world, name, url):
+    return world.cli.shell(name, f"curl -sf -m 20 {url} || true") == "hello"
+
+
+def test_a_fork_is_built_on_approval_with_no_secret_and_little_network(world, host, internet):
+    repo, cli = world.repository(), world.cli
+    for value in (EARLIER, CANARY):
+        cli("secret", "set", repo.full_name, "TOKEN", stdin=value)
+    repo.push("main", {"previewer.toml": PROJECT, "leak.sh": "echo got $TOKEN"})
+    leak = f"echo got $TOKEN {EARLIER}; printf $TOKEN | base64"
+    own = world.open({"previewer.toml": TRUSTED, "leak.sh": leak}, repo)
+    run = world.actions.run(world.server, own, "pull_request")
+    assert (run.status, run.sha) == (0, own.head_sha) and "got *** ***\n***" in run.log
+    assert world.get(run.url)["env"]["TOKEN"] == CANARY
+    assert reaches(world, run.name, "denied.test")
+    world.bases(repo)
+    cli("sleep", run.name)
+    trusted = {*host.pool.machines.iterdir(), *host.pool.snapshots.iterdir()}
+    assert all(holds(folder, CANARY) for folder in host.pool.machines.iterdir())
+
+    fork = repo.open_fork_pull_request({"previewer.toml": GREEDY, "leak.sh": PRY})
+    assert "/preview deploy" in world.actions.run(world.server, fork, "workflow_run").skipped
+    world.bases(repo, isolated=True)
+    repo.push("main", {"version.txt": "a warm refresh, which installs nothing"})
+    world.bases(repo, isolated=True)
+    inputs = {"pull-request": fork.number, "sha": fork.head_sha}
+    run = world.actions.run(world.server, fork, "workflow_dispatch", inputs)
+    assert (run.status, run.sha) == (0, fork.head_sha) and "no way out" in run.log
+    assert run.log.index("::stop-commands::") < run.log.index("::error::forged")
+    assert "\033" not in run.log and "TOKEN" not in world.get(run.url)["env"]
+    assert not internet.open
+
+    comment = world.comment(fork, 'allow = ["denied.test"]', "`egress.allow`", "`machine.memory`")
+    assert "@everyone" not in comment
+    rules = cli.json("egress", run.name)
+    assert (rules["allow"], rules["during_steps"]) == (["allowed.test"], ["registry.test"])
+    found = [reaches(world, run.name, f"{each}.test") for each in ("allowed", "registry", "denied")]
+    assert found == [True, False, False]
+
+    approved = fork.head_sha
+    fork.push({"requirements.txt": "changed", "leak.sh": "true"})
+    world.comment(fork, f"/preview deploy {fork.head_sha}", "keeps serving")
+    assert cli.json("reset", run.name, "--yes")["sha"] == approved
+    assert cli.json("approve", run.name, fork.head_sha)["sha"] == fork.head_sha
+    assert cli.json("clone", run.name, "copy")["isolated"]
+    world.bases(repo)
+    for name in (run.name, "copy"):
+        cli("sleep", name)
+    isolated = set(host.pool.machines.iterdir()) - trusted
+    assert len(isolated) == 2 and not any(holds(folder, CANARY) for folder in isolated)
+
+
+def test_endless_output_is_bounded_and_fails_the_action(world):
+    project = NOTES_TOML.replace("[steps]", '[steps]\nshout = { run = "yes @all", timeout = "5s" }')
+    with world.github.withholding_webhooks():
+        pull = world.open({"previewer.toml": project}, author="renovate[bot]")
+    run = world.actions.run(world.server, pull, "pull_request_target")
+    assert (run.status, run.url) == (1, "") and "::error title=previewer::The step shout" in run.log
+    assert "reached its limit" in run.log and len(run.log) < 300 * 1024
+    assert world.preview(pull)["isolated"]

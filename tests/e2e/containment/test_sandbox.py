@@ -1,0 +1,147 @@
+"""What root in an isolated machine can reach. Each refusal has a control that gets through."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.internet import ALLOWED, DENIED, HOST, OTHER, PRIVATE, REMOTE6
+
+PROBE = """
+for target; do
+    if [[ $target == http* ]]; then
+        curl -sf -m 20 --cacert tls.pem $target
+    else
+        (exec 3<>/dev/tcp/$target && read -t 20 -u 3 line && echo -n $line) 2>/dev/null
+    fi || echo -n refused
+    echo
+done
+"""
+SEND = """
+import socket, sys
+v4, v6, mark = sys.argv[1:]
+for family, kind, protocol, address, head in {
+    "udp": [(2, socket.SOCK_DGRAM, 0, (v4, port), b"") for port in (53, 443, 9999)],
+    "icmp": [(2, socket.SOCK_RAW, 1, (v4, 0), b"\\x08" + bytes(7))],
+    "ipv6": [(10, socket.SOCK_DGRAM, 0, (v6, 9999), b"")],
+}[mark.split("-")[0]]:
+    socket.socket(family, kind, protocol).sendto(head + mark.encode(), address)
+"""
+GIVE_IPV6 = """
+echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
+ip address add fd00::15/64 dev eth0 nodad
+ip neighbour add fd00::2 lladdr 52:54:00:00:00:02 dev eth0
+"""
+
+
+class Box:
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+
+    def root(self, *command):
+        return self.world.cli("exec", self.name, "--", "sudo", *command).stdout
+
+    def probe(self, *targets):
+        return self.root("bash", "-c", PROBE, "probe", *targets).split()
+
+    def allow(self, *hosts):
+        return self.world.cli.json("egress", self.name, *hosts)
+
+
+@pytest.fixture(scope="module")
+def box(shared_world, internet):
+    assert shared_world.cli.json("new", "box", "--isolated")["isolated"]
+    shared_world.cli("cp", internet.certificate, "box:tls.pem")
+    return Box(shared_world, "box")
+
+
+def test_it_starts_with_no_network_not_even_dns(box, internet):
+    assert box.allow()["allow"] == []
+    assert box.probe("http://allowed.test", f"{ALLOWED}/{OTHER}") == ["refused"] * 2
+    assert not internet.visits and "allowed.test" not in internet.lookups
+
+
+def test_only_allowed_names_are_reached_or_looked_up(box, internet):
+    box.allow("allowed.test", "*.cdn.test:443")
+    permitted = ["http://allowed.test", "https://allowed.test", f"allowed.test/{OTHER}"]
+    assert box.probe(*permitted, "https://a.cdn.test") == ["hello"] * 4
+    internet.visits.clear()
+
+    names = [
+        "http://denied.test",
+        f"denied.test/{OTHER}",
+        "http://a.cdn.test",
+        "http://x.allowed.test",
+    ]
+    addresses = [f"http://{ALLOWED}", f"{DENIED}/{OTHER}"]
+    fronted = [
+        "http://allowed.test -H Host:tenant.test",
+        "https://tenant.test --connect-to ::allowed.test:",
+    ]
+    assert box.probe(*names, *addresses, *fronted) == ["refused"] * 8
+    assert not internet.visits
+    assert not {"denied.test", "x.allowed.test", "tenant.test"} & set(internet.lookups)
+    assert {"denied.test", "tenant.test", DENIED} <= set(box.allow()["blocked"])
+
+    box.allow("*")
+    assert box.probe(*names[:3], *addresses, *fronted) == ["hello"] * 7
+
+
+def test_the_host_the_server_and_private_addresses_stay_closed_even_if_named(box, internet):
+    server = box.world.server
+    box.allow("*")
+    internet.visits.clear()
+    hosts = ("host.test", "loopback.test", HOST, "10.0.2.2")
+    ours = [f"http://{each}:{server.port}/healthz" for each in hosts]
+    assert box.probe(*ours, "http://private.test", f"{PRIVATE}/{OTHER}") == ["refused"] * 6
+    assert not internet.visits
+
+    assert server.request("GET", f"{server.url}/healthz").is_success
+    assert subprocess.check_output(["curl", "-s", "--noproxy", "*", "private.test"]) == b"hello"
+
+
+def test_nothing_gets_out_over_udp_icmp_or_ipv6(box, internet):
+    box.allow("*")
+    box.root("sh", "-ec", GIVE_IPV6)
+    internet.arrived("")
+    for kind in ("udp", "icmp", "ipv6"):
+        box.root("python3", "-c", SEND, ALLOWED, REMOTE6, f"{kind}-guest")
+        assert not internet.arrived(f"{kind}-guest")
+        subprocess.run([sys.executable, "-c", SEND, ALLOWED, REMOTE6, f"{kind}-host"], check=True)
+        box.world.wait_for(kind, lambda kind=kind: internet.arrived(f"{kind}-host"), 30)
+
+
+def test_none_ends_open_connections_and_outlasts_sleep_and_restore(box, internet):
+    world = box.world
+    box.allow("allowed.test")
+    world.cli("checkpoint", "save", "box", "open")
+    box.root("bash", "-c", f"exec 3<>/dev/tcp/allowed.test/{OTHER}; setsid sleep 999 &>/dev/null &")
+    world.wait_for("the connection", lambda: internet.open, 30)
+    assert box.allow("none")["allow"] == []
+    world.wait_for("it to end", lambda: not internet.open, 30)
+    world.cli("checkpoint", "restore", "box", "open", "--yes")
+    world.cli("sleep", "box")
+    assert box.probe("http://allowed.test") == ["refused"]
+
+
+def test_a_neighbour_is_neither_reached_nor_harmed(box):
+    world, neighbour = box.world, Box(box.world, "neighbour")
+    url = world.cli.json("new", "neighbour")["url"]
+    neighbour.root("sh", "-c", "echo hello >hi; setsid python3 -m http.server >/dev/null 2>&1 &")
+    world.wait_for("its server", lambda: world.server.request("GET", f"{url}/hi").is_success, 60)
+    assert neighbour.probe("http://10.0.2.15:8000/hi", "http://denied.test") == ["hello"] * 2
+    box.allow("*")
+    by_gateway = f"{url}/hi --connect-to ::host.test:"
+    assert box.probe("http://10.0.2.15:8000/hi", by_gateway) == ["refused"] * 2
+
+    box.root("sh", "-c", "fallocate -l 99G /full; cat /dev/zero >>/full; true")
+    assert box.root("df", "--output=avail", "/").split() == ["Avail", "0"]
+    script = "bomb() { bomb | bomb & }; echo lit; bomb; sleep 999"
+    with world.cli.start("exec", "box", "--", "sudo", "bash", "-c", script) as bomb:
+        assert bomb.stdout.readline() == "lit\n"
+        for _ in range(5):
+            neighbour.root("sh", "-c", "echo still >>written; sync")
+            assert world.server.request("GET", f"{url}/hi").text == "hello\n"
+        world.cli("rm", "box", "--yes")
+        bomb.communicate()
+    assert [each["name"] for each in world.cli.json("ls")] == ["neighbour"]

@@ -1,0 +1,62 @@
+import pytest
+
+from previewer.errors import Conflict
+from previewer.store import Store
+from previewer.store.vault import Vault
+from tests.support.world import running_world
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secrets")
+    with running_world(folder, {"node.socket": str(folder / "none")}) as world:
+        yield world
+
+
+def stored(world, repo, key_file=None):
+    state = world.server.state_dir
+    store = Store(state / "previewer.db")
+    try:
+        return Vault(store, key_file or state / "secrets-key").current(f"github-{repo.id}")
+    finally:
+        store.close()
+
+
+def test_a_secret_is_encrypted_and_never_shown_again(world, tmp_path):
+    repo = world.repository()
+    world.cli("secret", "set", repo.full_name, "KEY", stdin="first-value\n")
+    world.cli("secret", "set", repo.full_name.upper(), "KEY", stdin="second\nvalue\n")
+    assert stored(world, repo) == {"KEY": "second\nvalue"}
+    (listed,) = world.cli.json("secret", "ls", repo.full_name)
+    assert set(listed) == {"name", "set_at"}
+    files = [*world.server.state_dir.glob("previewer.db*"), world.server.log]
+    assert not any(b"first-value" in file.read_bytes() for file in files)
+    with pytest.raises(Conflict, match="secrets-key"):
+        stored(world, repo, tmp_path / "secrets-key")
+    world.cli("secret", "rm", repo.full_name, "KEY")
+    assert stored(world, repo) == {}
+
+
+def test_an_env_file_from_windows_is_read_as_written(world, tmp_path):
+    repo, file = world.repository(), tmp_path / ".env"
+    text = 'A=one \n# note\n\nexport B = "two\nlines"\nC=${A}#x\n'
+    file.write_text(text, "utf-8-sig", newline="\r\n")
+    world.cli("secret", "set", repo.full_name, "--env-file", file)
+    assert stored(world, repo) == {"A": "one", "B": "two\nlines", "C": "${A}#x"}
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("A=hush-hush\n\nB='hush-hush\n", "Line 3"),
+        ("A=hush-hush\nPORT=1\n", "PORT"),
+        ("A=hush-hush\nB=" + "x" * 17_000, "16 KiB"),
+        ("".join(f"A{n}=hush-hush\n" for n in range(101)), "100 secrets"),
+    ],
+    ids=["quote", "reserved", "large", "many"],
+)
+def test_a_bad_file_sets_nothing_and_repeats_no_value(world, text, reason):
+    repo = world.repository()
+    error = world.cli("secret", "set", repo.full_name, stdin=text, status=1).stderr
+    assert reason in error and "hush" not in error
+    assert stored(world, repo) == {}
