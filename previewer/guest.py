@@ -5,6 +5,7 @@ import re
 SSH_PORT = 22
 GUEST_USER = "preview"
 GUEST_CHECKOUT = "/app"
+GUEST_LANGUAGES = "/opt/languages"
 GUEST_HELPER = "/opt/previewer/previewer-guest"
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")

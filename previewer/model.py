@@ -164,6 +164,8 @@ class Release(Value):
     migrations: dict[str, str] = {}
     # Those that are meant to be edited and run again, which therefore never call for a rewind.
     repeatable: dict[str, str] = {}
+    # The commit at each submodule's path.
+    submodules: dict[str, str] = {}
 
 
 class Start(Value):

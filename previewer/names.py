@@ -56,3 +56,9 @@ def builder_name(origin: str, isolated: bool) -> str:
     """No preview can have it, and no request is routed to it."""
     digest = hashlib.sha256(origin.encode()).hexdigest()[:10]
     return f"{'isolated-' if isolated else ''}base{SEPARATOR}{digest}"
+
+
+def scheme_for(host_header: str | None, public_scheme: str) -> str:
+    """An app that is told it is on localhost expects plain HTTP, whatever headers it believes."""
+    local = re.fullmatch(r"(localhost|127\.0\.0\.1)(:\d+)?", host_header or "", re.IGNORECASE)
+    return "http" if local else public_scheme

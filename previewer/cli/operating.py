@@ -53,14 +53,15 @@ def node(
 
 @image.command()
 def build(config: Config = None) -> None:
-    """Build the guest image, unless it is cached. Needs root."""
+    """Build each guest image that is not cached. Needs root."""
     from previewer.config.settings import load_settings
-    from previewer.node.image import build
+    from previewer.node.image import build, find_recipes
 
     settings = load_settings(config)
     _need_root("Building an image")
-    build(settings.cache_dir, lambda line: typer.echo(line, err=True))
-    typer.echo(f"The guest image is ready in {settings.cache_dir}.", err=True)
+    for name, recipe in find_recipes(settings.images).items():
+        build(settings.cache_dir, lambda line: typer.echo(line, err=True), recipe)
+        typer.echo(f"The image {name} is ready in {settings.cache_dir}.", err=True)
 
 
 @app.command()

@@ -26,6 +26,33 @@ def demo(
 
 
 @app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", exists=True, file_okay=False)] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Replace one that exists.")] = False,
+) -> None:
+    """Look at a repository, and write a previewer.toml for it."""
+    from previewer.config.project import FILE_NAME
+    from previewer.scaffold import draft_for
+
+    if (path := folder / FILE_NAME).exists() and not force:
+        raise Invalid(f"{path} exists already.", "Pass --force to replace it.")
+    draft = draft_for(folder)
+    path.write_text(draft.render(), "utf-8")
+    typer.echo(f"Wrote {path} for {' and '.join(draft.found) or 'a project of an unknown kind'}.")
+    for gap in draft.gaps:
+        typer.echo(f"To fill in: {gap}")
+    typer.echo("Commit it, then run `previewer up` or open a pull request.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of previewer.toml, for editors."""
+    from previewer.config.schema import project_schema
+
+    print_json(project_schema())
+
+
+@app.command()
 def check(
     file: Annotated[Path, typer.Argument(help="The file, or its folder.")] = Path("previewer.toml"),
     as_json: AsJson = False,

@@ -1,6 +1,7 @@
 """Where this host gets its packages, so that guests can get theirs from the same places."""
 
 import configparser
+import json
 import os
 import platform
 import socket
@@ -15,6 +16,7 @@ from urllib.parse import urlsplit
 
 _PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 _NPM_FILES = ("/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/npmrc", "~/.npmrc")
+_DOCKER_FILE = Path("/etc/docker/daemon.json")
 _ASK_PIP = (
     "from pip._internal.models.index import PyPI as index;"
     "print(index.simple_url, 'https://' + index.file_storage_domain)"
@@ -29,21 +31,22 @@ class Mirrors:
     debian_security: str | None
     pip: str | None
     npm: str | None
+    docker: str | None
 
 
 def host_mirrors() -> Mirrors:
     on_debian = platform.freedesktop_os_release()["ID"] == "debian"
     main, security = _apt_mirrors() if on_debian else (None, None)
-    return Mirrors(debian=main, debian_security=security, pip=pip_index(), npm=npm_registry())
+    return Mirrors(main, security, pip_index(), npm_registry(), docker_mirror())
 
 
 @cache
 def mirror_urls() -> list[str]:
-    """Where this host's own apt, pip and npm would go."""
+    """Where this host's own apt, pip, npm and Docker would go."""
     urls = [url for url in _apt_mirrors() if url]
     urls += [index] if (index := pip_index()) else _default_pip_urls()
     urls += [registry] if (registry := npm_registry()) else _ask("npm", "config", "get", "registry")
-    return urls
+    return [*urls, *filter(None, [docker_mirror()])]
 
 
 def private_mirror_ranges() -> list[str]:
@@ -80,6 +83,12 @@ def npm_registry() -> str | None:
                     registry = value.strip().strip("\"'")
     variable = os.environ.get("npm_config_registry") or os.environ.get("NPM_CONFIG_REGISTRY")  # noqa: SIM112
     return shareable(variable or registry)
+
+
+def docker_mirror() -> str | None:
+    with suppress(OSError, ValueError, LookupError):
+        return shareable(json.loads(_DOCKER_FILE.read_bytes())["registry-mirrors"][0])
+    return None
 
 
 def shareable(url: str) -> str | None:

@@ -21,6 +21,8 @@ UNSUPPORTED: dict[str, object] = {
     "preview.public_paths": None,
 }
 
+Service = Literal["postgres", "mariadb", "redis", "docker"]
+
 
 class Machine(Table):
     image: values.ImageName = Field(default="default", description="The guest image.")
@@ -34,9 +36,23 @@ class Machine(Table):
     packages: tuple[values.PackageName, ...] = Field(
         default=(), max_length=200, description="Debian packages to install inside the guest."
     )
-    services: tuple[Annotated[Literal["postgres"], values.FOLDED], ...] = Field(
-        default=(), max_length=10, description="Servers to run inside the guest: `postgres`."
+    services: tuple[Annotated[Service, values.FOLDED], ...] = Field(
+        default=(),
+        max_length=10,
+        description="Servers to run inside the guest: `postgres`, `mariadb`, `redis`, `docker`.",
     )
+    python: values.Version | None = Field(
+        default=None, description='A Python version in place of the image\'s, such as `"3.12"`.'
+    )
+    node: values.Version | None = Field(
+        default=None, description='A Node.js version in place of the image\'s, such as `"22"`.'
+    )
+
+    @property
+    def languages(self) -> dict[str, str]:
+        """The version of each conda-forge package that goes first on PATH."""
+        versions = {"python": self.python, "nodejs": self.node}
+        return {package: version for package, version in versions.items() if version}
 
     @property
     def shape(self) -> Shape:
@@ -134,6 +150,11 @@ class PreviewOptions(Table):
     )
 
 
+class Source(Table):
+    submodules: StrictBool = Field(default=True, description="Whether to check out submodules.")
+    lfs: StrictBool = Field(default=True, description="Whether to fetch files from Git LFS.")
+
+
 class Egress(Table):
     allow: values.Hosts | None = Field(
         default=None, description="The hosts that the preview may reach."
@@ -142,6 +163,7 @@ class Egress(Table):
 
 class Project(Table):
     machine: Machine = Field(default=Machine(), description="The hardware and its system packages.")
+    source: Source = Field(default=Source(), description="What the checkout holds.")
     env: values.Environment = Field(default={}, description="Variables for every step and process.")
     steps: dict[values.StepName, Step] = Field(
         default={}, max_length=50, description="What a deploy runs, in file order."

@@ -24,7 +24,7 @@ from previewer.config.addresses import Domain, Listen, Origin, Url
 from previewer.config.addresses import PrivateRange as PrivateRange
 from previewer.config.document import MAX_BYTES, Table, matching, parse_document
 from previewer.config.units import Duration, Size, size_between
-from previewer.config.values import Trimmed
+from previewer.config.values import ImageName, Trimmed
 from previewer.errors import Invalid
 from previewer.protocol import GIB, MIB
 
@@ -80,6 +80,10 @@ RepositoryPattern = Annotated[
 ]
 
 
+def names(pattern: str, full_name: str) -> bool:
+    return fnmatchcase(full_name.lower(), pattern.lower())
+
+
 class GitHubSettings(Table):
     api_url: Url = Field(
         default="https://api.github.com",
@@ -104,6 +108,10 @@ class GitHubSettings(Table):
         min_length=1,
         description="The repositories to serve, such as `acme/*`, in any letter case.",
     )
+    submodules: tuple[RepositoryPattern, ...] | None = Field(
+        default=None,
+        description="Those that may be private submodules. By default, `repositories`.",
+    )
     oidc_issuer: Url | None = Field(
         default=None,
         description="Who signs Actions' tokens. By default, it follows from `api_url`.",
@@ -125,7 +133,11 @@ class GitHubSettings(Table):
         return f"{self.web_url}/_services/token"
 
     def allows(self, full_name: str) -> bool:
-        return any(fnmatchcase(full_name.lower(), each.lower()) for each in self.repositories)
+        return any(names(each, full_name) for each in self.repositories)
+
+    def allows_submodule(self, full_name: str) -> bool:
+        patterns = self.repositories if self.submodules is None else self.submodules
+        return any(names(each, full_name) for each in patterns)
 
     @field_validator("token", "webhook_secret", mode="before")
     @classmethod
@@ -180,6 +192,10 @@ class NodeSettings(Table):
     socket_group: Annotated[Trimmed, Field(min_length=1)] | None = Field(
         default=None, description="A group that may use the node's socket."
     )
+
+
+class ImageSettings(Table):
+    playbook: LocalPath = Field(description="An Ansible playbook to apply to the default image.")
 
 
 class EgressSettings(Table):
@@ -248,6 +264,12 @@ class Settings(Table):
     github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
     node: NodeSettings = Field(default=NodeSettings(), description="Where and how machines run.")
     egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
+    images: dict[ImageName, ImageSettings] = Field(
+        default={}, max_length=20, description="Guest images besides the default."
+    )
+    dumps: dict[RepositoryPattern, LocalPath] = Field(
+        default={}, description="For each repository, a file that its step `seed` is given."
+    )
     limits: Limits = Field(default=Limits(), description="Caps on what repositories may ask for.")
 
     @property

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
 _BYTES = {"t": 1024**4, "g": 1024**3, "m": 1024**2, "k": 1024}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -61,7 +61,10 @@ def size_between(least: int, most: int, step: int = 1) -> AfterValidator:
     return AfterValidator(check)
 
 
-Size = Annotated[int, BeforeValidator(parse_size)]
+Size = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]
 Duration = Annotated[
-    timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
+    timedelta,
+    BeforeValidator(parse_duration),
+    PlainSerializer(format_duration, when_used="json"),
+    WithJsonSchema({"type": "string"}),
 ]

@@ -67,6 +67,9 @@ ImageName = Annotated[
     Trimmed,
     matching(r"[a-z0-9][a-z0-9-]{0,62}", "must be up to 63 lower-case letters, digits and hyphens"),
 ]
+Version = Annotated[
+    Trimmed, matching(r"[0-9]{1,3}(\.[0-9]{1,3}){0,2}", 'must be a version, such as "3.12" or "22"')
+]
 PackageName = Annotated[
     Trimmed,
     # apt reads a final hyphen as "remove this package".

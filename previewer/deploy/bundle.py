@@ -3,6 +3,7 @@
 import io
 import shlex
 import tarfile
+import tempfile
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import IO
@@ -10,8 +11,10 @@ from typing import IO
 import jinja2
 
 from previewer.config.project import Process, Step
+from previewer.deploy.commit import Part
 from previewer.deploy.plan import Plan, substitute
-from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER
+from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_LANGUAGES
+from previewer.model import Release
 
 HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
 UNPACK = f"mkdir -p {HOME} && rm -rf {HOME}/release && tar -xmf - -C {HOME}"
@@ -25,18 +28,29 @@ _templates = jinja2.Environment(
 _templates.filters["quote"] = shlex.quote
 
 
-def write_bundle(plan: Plan, pack: IO[bytes], output: IO[bytes]) -> None:
+def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
+    """Objects that the `known` release has put in the guest are left out."""
+    held = {"": known.sha, **known.submodules} if known else {}
+    dropped = (
+        plan.previous.submodules.keys() if plan.previous else set()
+    ) - plan.release.submodules.keys()
     with tarfile.open(fileobj=output, mode="w") as archive:
         helper = files("previewer.deploy").joinpath(_HELPER_NAME).read_bytes()
         _add(archive, _HELPER_NAME, io.BytesIO(helper), mode=0o755)
         for name, script in release_scripts(plan).items():
             _add(archive, f"release/{name}", io.BytesIO(script.encode()))
-        _add(archive, "release/source.pack", pack)
+        _add(archive, "release/dropped", _fields(*dropped))
+        for number, part in enumerate(plan.parts):
+            _add_part(archive, f"release/parts/{number:03}", part, held.get(part.path))
 
 
 def release_scripts(plan: Plan) -> dict[str, str]:
     env = _templates.get_template("env.sh.j2")
-    scripts = {"env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT)}
+    languages = plan.project.machine.languages.items()
+    folders = [f"{GUEST_LANGUAGES}/{package}-{version}/bin" for package, version in languages]
+    scripts = {
+        "env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT, folders=folders)
+    }
     scripts |= {f"services/{name}": "" for name in plan.project.machine.services}
     for each in plan.steps:
         scripts[f"steps/{each.name}"] = _script(plan, each.step, {})
@@ -54,6 +68,25 @@ def _script(plan: Plan, command: Step | Process, extra: Mapping[str, str]) -> st
         dir=f"./{command.dir}",
         run=command.run,
     )
+
+
+def _add_part(archive: tarfile.TarFile, folder: str, part: Part, known: str | None) -> None:
+    if (mirror := part.mirror) is None:
+        return
+    _add(
+        archive, f"{folder}/place", _fields(part.path, part.sha, "lfs" if part.large_files else "")
+    )
+    with tempfile.TemporaryFile() as pack:
+        mirror.pack(part.sha, known, pack)
+        _add(archive, f"{folder}/pack", pack)
+    sent = mirror.large_files(known) if part.large_files and known and mirror.has(known) else {}
+    for oid in part.large_files - sent.keys():
+        with mirror.large_file(oid).open("rb") as file:
+            _add(archive, f"{folder}/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}", file)
+
+
+def _fields(*values: str) -> IO[bytes]:
+    return io.BytesIO("".join(f"{value}\0" for value in values).encode())
 
 
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], mode: int = 0o644) -> None:

@@ -18,12 +18,25 @@ MAX_RISKS = 100
 
 
 @dataclass(frozen=True)
+class Part:
+    """A commit at a path of the checkout: the project's own at "", or a submodule's."""
+
+    path: str
+    sha: str
+    url: str | None
+    # None if the guest has to fetch it.
+    mirror: Mirror | None
+    large_files: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Commit:
     sha: str
     project: Project
     files: Files
     migrations: Migrations
     ignored: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
 
     @classmethod
     def of(

@@ -15,7 +15,7 @@ from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.errors import Unavailable
 from previewer.fleet.client import NodeClient
 from previewer.model import EMPTY_ORIGIN, Preview
-from previewer.names import process_label
+from previewer.names import process_label, scheme_for
 
 ANSWER_SECONDS = 60
 # A closed port costs the guest one packet; a failing request costs it a whole page.
@@ -39,7 +39,7 @@ class Probe:
         if status in HOST_REFUSALS:
             fault += (
                 f" The app may be refusing the host name {self.headers['Host']}: allow"
-                " $PREVIEW_HOST in its settings, or set host_header."
+                ' $PREVIEW_HOST in its settings, or give its process host_header = "localhost".'
             )
         return fault
 
@@ -60,7 +60,7 @@ def await_health(
         headers = {
             "Host": process.host_header or host,
             "X-Forwarded-Host": process.host_header or host,
-            "X-Forwarded-Proto": urlsplit(settings.url).scheme,
+            "X-Forwarded-Proto": scheme_for(process.host_header, urlsplit(settings.url).scheme),
             "User-Agent": "previewer-health",
             "Connection": "close",
         }

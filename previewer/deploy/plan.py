@@ -10,25 +10,17 @@ from dataclasses import dataclass
 from previewer.config.patterns import select
 from previewer.config.project import Project, Step
 from previewer.config.settings import Settings
-from previewer.deploy.commit import Commit
+from previewer.deploy.commit import Commit, Part
+from previewer.deploy.dump import DUMP_VARIABLE
+from previewer.deploy.services import DATABASES, service_variables
 from previewer.deploy.source import Files
+from previewer.guest import GUEST_HELPER, GUEST_LANGUAGES
 from previewer.model import Preview, Release
 from previewer.names import process_label
 
 MIGRATE, SEED = "migrate", "seed"
-# The space keeps it apart from every name that a project can give a step.
-PACKAGES = "Debian packages"
-# Only the machine itself can reach a service, so its password guards nothing.
-SERVICE_VARIABLES = {
-    "postgres": {
-        "DATABASE_URL": "postgresql://preview:preview@127.0.0.1:5432/preview",
-        "PREVIEW_DB_HOST": "127.0.0.1",
-        "PREVIEW_DB_PORT": "5432",
-        "PREVIEW_DB_NAME": "preview",
-        "PREVIEW_DB_USER": "preview",
-        "PREVIEW_DB_PASSWORD": "preview",
-    },
-}
+# A space keeps these apart from every name that a project can give a step.
+PACKAGES, SUBMODULES = "Debian packages", "other submodules"
 _MENTION = re.compile(r"\$\{?(\w+)")
 _REFERENCE = re.compile(r"\$\{(PREVIEW_\w+)\}")
 
@@ -48,6 +40,7 @@ class Plan:
     # What the machine holds before and after.
     previous: Release | None
     release: Release
+    parts: tuple[Part, ...]
     # For a base: its builder's name and secret, in whose place each clone needs its own.
     placeholders: tuple[str, ...] = ()
 
@@ -86,13 +79,14 @@ def plan_deploy(
 ) -> Plan:
     """`rerun` runs steps whose inputs are unchanged, but never seeds a database twice."""
     done = dict(previous.step_keys) if previous else {}
-    if previous and set(commit.project.machine.services) - set(previous.project.machine.services):
+    wanted = DATABASES.keys() & commit.project.machine.services
+    if previous and wanted - set(previous.project.machine.services):
         # A database that has just been asked for is empty.
         done = {name: key for name, key in done.items() if name not in (MIGRATE, SEED)}
     steps = []
-    for name, step in _all_steps(commit.project).items():
+    for name, step in (_preparations(commit) | commit.project.steps).items():
         watched = _watched(name, step, commit)
-        inputs = _inputs(step, watched or {}, variables)
+        inputs = _inputs(name, step, commit, watched or {}, variables)
         if name == SEED and any(each in inputs for each in placeholders):
             continue
         key = _digest(inputs)
@@ -107,13 +101,18 @@ def plan_deploy(
         step_keys=keys,
         migrations=commit.migrations.versioned,
         repeatable=commit.migrations.repeatable,
+        submodules={part.path: part.sha for part in commit.parts if part.path},
     )
-    return Plan(variables, tuple(steps), previous, release, placeholders)
+    return Plan(variables, tuple(steps), previous, release, commit.parts, placeholders)
 
 
 def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
     step = commit.project.steps.get(SEED)
-    return _digest(_inputs(step, _watched(SEED, step, commit) or {}, variables)) if step else None
+    return (
+        _digest(_inputs(SEED, step, commit, _watched(SEED, step, commit) or {}, variables))
+        if step
+        else None
+    )
 
 
 def preview_variables(
@@ -131,8 +130,7 @@ def preview_variables(
     }
     for name, url in process_urls(settings, preview.name, project).items():
         own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
-    for service in project.machine.services:
-        own |= SERVICE_VARIABLES[service]
+    own |= service_variables(project.machine.services)
     return own | substitute(project.env, own) | dict(secrets)
 
 
@@ -151,13 +149,21 @@ def substitute(env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str
     }
 
 
-def _all_steps(project: Project) -> dict[str, Step]:
-    if not project.machine.packages:
-        return project.steps
-    apt = "sudo DEBIAN_FRONTEND=noninteractive apt-get -q"
-    packages = shlex.join(sorted(project.machine.packages))
-    install = f"{apt} update && {apt} install -y --no-install-recommends {packages}"
-    return {PACKAGES: Step(run=install, watch=()), **project.steps}
+def _preparations(commit: Commit) -> dict[str, Step]:
+    """The steps that previewer itself puts first."""
+    machine, commands = commit.project.machine, {}
+    if machine.packages:
+        apt = "sudo DEBIAN_FRONTEND=noninteractive apt-get -q"
+        packages = shlex.join(sorted(machine.packages))
+        commands[PACKAGES] = f"{apt} update && {apt} install -y --no-install-recommends {packages}"
+    for package, version in machine.languages.items():
+        commands[f"{package} {version}"] = f"{GUEST_LANGUAGES}/install {package} {version}"
+    if elsewhere := [part for part in commit.parts if part.mirror is None]:
+        commands[SUBMODULES] = "\n".join(
+            shlex.join([GUEST_HELPER, "fetch_submodule", part.path, str(part.url), part.sha])
+            for part in elsewhere
+        )
+    return {name: Step(run=command, watch=()) for name, command in commands.items()}
 
 
 def _watched(name: str, step: Step, commit: Commit) -> Files | None:
@@ -170,7 +176,9 @@ def _watched(name: str, step: Step, commit: Commit) -> Files | None:
     return None
 
 
-def _inputs(step: Step, watched: Files, variables: Mapping[str, str]) -> str:
+def _inputs(
+    name: str, step: Step, commit: Commit, watched: Files, variables: Mapping[str, str]
+) -> str:
     named = (*step.watch_env, *_MENTION.findall(step.run))
     inputs = [
         step.run,
@@ -178,6 +186,7 @@ def _inputs(step: Step, watched: Files, variables: Mapping[str, str]) -> str:
         substitute(step.env, variables),
         {name: variables.get(name) for name in named},
         watched,
+        variables.get(DUMP_VARIABLE) if name == SEED else commit.project.machine.languages,
     ]
     return json.dumps(inputs, sort_keys=True)
 

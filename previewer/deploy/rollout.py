@@ -11,10 +11,10 @@ from datetime import timedelta
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import UNPACK, write_bundle
 from previewer.deploy.deadline import Deadline, DeployFailed
+from previewer.deploy.dump import Dump
 from previewer.deploy.health import await_health
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
-from previewer.deploy.source import Mirror
 from previewer.deploy.ssh import Guest, connect
 from previewer.errors import PreviewerError
 from previewer.fleet.client import NodeClient
@@ -61,13 +61,13 @@ class Progress:
 class Rollout:
     settings: Settings
     node: NodeClient
-    mirror: Mirror
     preview: Preview
     plan: Plan
     progress: Progress
     deadline: Deadline
     # Opens the network that steps get, for the length of one.
     step_network: Callable[[], AbstractContextManager[None]]
+    dump: Dump | None
 
     def run(self) -> Release:
         step_keys = dict(self.plan.release.step_keys)
@@ -81,7 +81,8 @@ class Rollout:
                 if each.skip:
                     self.progress.skip(each.name)
                     continue
-                with self.progress.step(each.name), self.step_network():
+                dump = self.dump if each.name == SEED else None
+                with self._lent(guest, dump), self.progress.step(each.name), self.step_network():
                     self._run_step(guest, each)
                     if self._baked_in_placeholders(guest, each):
                         del step_keys[each.name]
@@ -108,7 +109,9 @@ class Rollout:
         return baked
 
     def _send(self, guest: Guest) -> None:
-        known = self.plan.previous.sha if self.plan.previous else None
+        known = self.plan.previous
+        if known and known.project.source != self.plan.project.source:
+            known = None
         # Someone with a shell may have removed the objects that a partial pack builds on.
         if not (self._send_pack(guest, known) or (known and self._send_pack(guest, None))):
             raise DeployFailed(
@@ -116,14 +119,32 @@ class Rollout:
                 "See the log. If the disk is full, raise machine.disk.",
             )
 
-    def _send_pack(self, guest: Guest, known: str | None) -> bool:
-        with tempfile.TemporaryFile() as pack, tempfile.TemporaryFile() as bundle:
-            self.mirror.pack(self.plan.sha, known, pack)
-            write_bundle(self.plan, pack, bundle)
+    def _send_pack(self, guest: Guest, known: Release | None) -> bool:
+        with tempfile.TemporaryFile() as bundle:
+            write_bundle(self.plan, known, bundle)
             bundle.seek(0)
-            command = f"{UNPACK} && exec {GUEST_HELPER} receive {self.plan.sha}"
+            command = f"{UNPACK} && exec {GUEST_HELPER} receive"
             deadline = self.deadline.within(HELPER_TIME, "Sending the commit", "Redeploy it.")
             return guest.run(command, self.progress.log.output, deadline, bundle) == 0
+
+    @contextmanager
+    def _lent(self, guest: Guest, dump: Dump | None) -> Iterator[None]:
+        if dump is None:
+            yield
+            return
+        path = shlex.quote(dump.guest_path)
+        try:
+            with self.progress.step("send the dump"), dump.file.open("rb") as file:
+                command = f"install -D -m 644 /dev/stdin {path}"
+                if guest.run(command, self.progress.log.output, self.deadline, file):
+                    raise DeployFailed(
+                        "The dump does not fit in the machine.", "Raise machine.disk."
+                    )
+        except OSError as error:
+            hint = "The operator names it in [dumps]."
+            raise DeployFailed(f"The dump cannot be read: {error.strerror}.", hint) from error
+        yield
+        guest.run(f"rm -f {path}", self.progress.log.output, self.deadline)
 
     def _await_services(self, guest: Guest) -> None:
         hint = "Its log is in /var/log in the machine. It may need more machine.memory."

@@ -1,63 +1,90 @@
 """Commits on the host, in bare repositories. Nothing is ever checked out or run here."""
 
-import base64
+import json
 import os
 import shutil
-import subprocess
-import tempfile
 import threading
 import time
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
 from previewer.config.units import format_size
-from previewer.errors import Invalid, NoRoom, PreviewerError, TooLarge, Unavailable
+from previewer.deploy.git import GitFailed, Remote, git
+from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.protocol import DISK_RESERVE, MIB
 
-GIT_SECONDS = 600
-# A small repository can describe billions of files, by nesting one tree in another many times.
-MAX_LISTING = 64 * MIB
 DEFAULT_REF = "refs/previewer/default"
 FETCHED_REF = "refs/previewer/fetched"
 UNUSED_SECONDS = 24 * 3600
-FORK_GIT_MEMORY = 2048 * MIB
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
 # Path to the id of its content.
 Files = Mapping[str, str]
 
 
-class GitFailed(PreviewerError):
-    pass
-
-
-@dataclass(frozen=True)
-class Remote:
-    url: str
-    token: str = field(repr=False)
-    default_branch: str
+class Entry(NamedTuple):
+    path: str
+    # A `blob`, or the `commit` of a submodule.
+    kind: str
+    id: str
+    size: int
 
 
 class Mirror:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._git = partial(git, path)
         self._changing = threading.Lock()
         self.project = lru_cache(16)(self._read_project)
 
-    def fetch(self, remote: Remote, pull: int | None = None) -> None:
+    def fetch(self, remote: Remote, default_branch: str, pull: int | None = None) -> None:
         """Bring the default branch and a pull request up to date, even after a force-push."""
-        refs = [f"+refs/heads/{remote.default_branch}:{FETCHED_REF}"]
+        refs = [f"+refs/heads/{default_branch}:{FETCHED_REF}"]
         self._fetch(remote, [*refs, _pull_ref(pull)] if pull else refs)
         self.set_default(self._resolve(FETCHED_REF))
 
     def fetch_fork(self, remote: Remote, pull: int, max_bytes: int) -> None:
         """What a stranger adds to the default branch is bounded before it reaches the disk."""
         self._fetch(remote, [_pull_ref(pull)], max_bytes)
+
+    def fetch_commit(self, remote: Remote, sha: str, max_bytes: int) -> None:
+        if not self.has(sha):
+            self._fetch(remote, [f"{sha}:refs/previewer/commits/{sha}"], max_bytes, "--depth=1")
+
+    def large_files(self, sha: str) -> dict[str, int]:
+        """The size of each Git LFS object that the commit points to."""
+        listed = json.loads(self._git("lfs", "ls-files", "--json", sha))["files"] or []
+        return {each["oid"]: each["size"] for each in listed}
+
+    def large_file(self, oid: str) -> Path:
+        return self._path / "lfs" / "objects" / oid[:2] / oid[2:4] / oid
+
+    def fetch_large_files(self, remote: Remote, sha: str, max_bytes: int) -> None:
+        # The address is ours to choose, whatever the repository's .lfsconfig says.
+        config = remote.config | {
+            "lfs.url": f"{remote.url}/info/lfs",
+            "lfs.transfer.maxretries": "2",
+        }
+        with self._changing:
+            self._create()
+            self._git("lfs", "fetch", remote.url, sha, config=config, max_file=max_bytes)
+
+    def submodule_urls(self, sha: str) -> dict[str, str]:
+        """By path, as .gitmodules has them."""
+        listing = self._git(
+            "config", "--no-includes", "--blob", f"{sha}:.gitmodules", "-z", "--list"
+        )
+        pairs = (each.partition("\n") for each in listing.decode(errors="replace").split("\0"))
+        values = {key: value for key, _, value in pairs}
+        return {
+            path.strip("/"): values.get(f"{key.removesuffix('.path')}.url", "")
+            for key, path in values.items()
+            if key.endswith(".path")
+        }
 
     def add_empty(self, project: str) -> str:
         """A commit with nothing but this previewer.toml, and always the same id."""
@@ -109,20 +136,17 @@ class Mirror:
             raise Invalid(f"{path} is larger than {max_bytes} bytes.", "Shorten it.")
         return self._git("cat-file", "blob", name) if kind == "blob" else None
 
-    def files(self, sha: str, max_bytes: int) -> Files:
+    def entries(self, sha: str) -> Iterator[Entry]:
         listing = self._git("ls-tree", "-r", "-l", "-z", sha).decode(errors="backslashreplace")
-        files, total = {}, 0
-        for entry in listing.split("\0")[:-1]:
-            details, _, path = entry.partition("\t")
-            _mode, kind, files[path], size = details.split()
-            total += int(size) if kind == "blob" else 0
-        if total > max_bytes:
-            raise TooLarge(
-                f"The commit's files take {total // MIB} MiB, over the limit of "
-                f"{max_bytes // MIB} MiB.",
-                "Remove large files, or ask the operator to raise limits.source.",
-            )
-        return files
+        for line in listing.split("\0")[:-1]:
+            details, _, path = line.partition("\t")
+            _mode, kind, id, size = details.split()
+            yield Entry(path, kind, id, int(size) if kind == "blob" else 0)
+
+    def files(self, sha: str, max_bytes: int) -> Files:
+        entries = list(self.entries(sha))
+        check_size(sum(each.size for each in entries), max_bytes)
+        return {each.path: each.id for each in entries}
 
     def pack(self, sha: str, known: str | None, output: IO[bytes]) -> None:
         """Write the commit, without history, less what a holder of `known` has already."""
@@ -136,10 +160,11 @@ class Mirror:
         content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
         return None if content is None else parse_project(content)
 
-    def _fetch(self, remote: Remote, refs: list[str], max_bytes: int | None = None) -> None:
-        credentials = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
-        config = {f"http.{remote.url}.extraHeader": f"Authorization: Basic {credentials}"}
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--keep")
+    def _fetch(
+        self, remote: Remote, refs: list[str], max_bytes: int | None = None, *extra: str
+    ) -> None:
+        config = remote.config
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--keep", *extra)
         with self._changing:
             self._create()
             try:
@@ -151,7 +176,7 @@ class Mirror:
                 self._tidy()
                 if max_bytes in sizes:
                     raise TooLarge(
-                        f"The fork's commits are over the limit of {format_size(max_bytes or 0)}.",
+                        f"The commits are over the limit of {format_size(max_bytes or 0)}.",
                         "Remove large files from its history.",
                     ) from error
                 raise Unavailable(error.message, "It will be tried again.") from error
@@ -186,76 +211,17 @@ class Mirror:
         for path in (*self._path.glob("refs/**/*.lock"), *self._path.glob(_UNFINISHED_PACKS)):
             path.unlink()
 
-    def _git(
-        self,
-        *arguments: str,
-        stdin: bytes | IO[bytes] = b"",
-        stdout: IO[bytes] | None = None,
-        config: Mapping[str, str] | None = None,
-        max_file: int | None = None,
-    ) -> bytes:
-        limits = (
-            ["prlimit", f"--fsize={max_file}", f"--data={FORK_GIT_MEMORY}", "--core=0"]
-            if max_file
-            else []
+
+def check_size(total: int, max_bytes: int) -> None:
+    if total > max_bytes:
+        raise TooLarge(
+            f"The commit's files take {total // MIB} MiB, and may take {format_size(max_bytes)}.",
+            "Remove large files, or ask the operator to raise limits.source.",
         )
-        with ExitStack() as stack:
-            errors = stack.enter_context(tempfile.TemporaryFile())
-            if isinstance(stdin, bytes):
-                data, stdin = stdin, stack.enter_context(tempfile.TemporaryFile())
-                stdin.write(data)
-            stdin.seek(0)
-            git = stack.enter_context(
-                subprocess.Popen(
-                    # `timeout` ends git's helper processes too, which hold the pipe.
-                    [*limits, "timeout", "--signal=KILL", str(GIT_SECONDS), "git", *arguments],
-                    stdin=stdin,
-                    stdout=stdout or subprocess.PIPE,
-                    stderr=errors,
-                    env=_environment(self._path, config or {}),
-                )
-            )
-            output = git.stdout.read(MAX_LISTING + 1) if git.stdout else b""
-            if len(output) > MAX_LISTING:
-                raise TooLarge(
-                    f"The list of the commit's files is over {MAX_LISTING // MIB} MiB.",
-                    "Remove generated files from the repository.",
-                )
-            if git.wait():
-                errors.seek(0)
-                reason = errors.read(1000).decode(errors="replace").strip() or "it timed out"
-                raise GitFailed(f"git {arguments[0]} failed: {reason}")
-            return output
 
 
 def _pull_ref(number: int) -> str:
     return f"+refs/pull/{number}/head:refs/pull/{number}/head"
-
-
-def _environment(repository: Path, config: Mapping[str, str]) -> dict[str, str]:
-    # Settings travel in the environment, so a token is in no command line and no file.
-    settings = {
-        "core.hooksPath": os.devnull,
-        "core.fsync": "committed",
-        "credential.helper": "",
-        "gc.autoDetach": "false",
-        # A checkpoint's commit may be on no branch any more.
-        "gc.pruneExpire": "never",
-        "http.lowSpeedLimit": "1",
-        "http.lowSpeedTime": "60",
-        **config,
-    }
-    environment = os.environ | {
-        "GIT_DIR": str(repository),
-        "GIT_ALLOW_PROTOCOL": "http:https",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        "GIT_NO_REPLACE_OBJECTS": "1",
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_CONFIG_COUNT": str(len(settings)),
-    }
-    for index, (key, value) in enumerate(settings.items()):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return environment
 
 
 class Mirrors:

@@ -35,13 +35,14 @@ _LINE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]*")
 
 def to_guest(headers: MultiMapping[str], address: Address, route: Route, peer: str) -> Headers:
     dropped = _HOP_BY_HOP | _named_by_connection(headers)
-    result = [("Host", route.host_header or address.host)]
+    seen = address.as_seen_with(route.host_header) if route.host_header else address
+    result = [("Host", seen.host)]
     for name, value in headers.items():
         key = name.lower()
         if key == "host" or key in dropped or _FORWARDING.match(key):
             continue
         if route.host_header and key in ("origin", "referer"):
-            value = _move(value, address.origin, f"{address.scheme}://{route.host_header}")
+            value = _move(value, address.origin, seen.origin)
         result.append((name, value))
     # A peer on loopback is the TLS terminator, which alone knows who the client is.
     earlier: list[str] = headers.getall("X-Forwarded-For", [])
@@ -49,9 +50,9 @@ def to_guest(headers: MultiMapping[str], address: Address, route: Route, peer: s
     return [
         *result,
         ("X-Forwarded-For", ", ".join(chain)),
-        ("X-Forwarded-Host", address.host),
-        ("X-Forwarded-Proto", address.scheme),
-        ("X-Forwarded-Port", address.port),
+        ("X-Forwarded-Host", seen.host),
+        ("X-Forwarded-Proto", seen.scheme),
+        ("X-Forwarded-Port", seen.port),
     ]
 
 

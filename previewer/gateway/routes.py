@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from previewer.config.project import Project
 from previewer.config.settings import Settings
-from previewer.names import process_label
+from previewer.names import process_label, scheme_for
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,13 @@ class Address:
     @property
     def origin(self) -> str:
         return f"{self.scheme}://{self.host}"
+
+    def as_seen_with(self, host_header: str) -> "Address":
+        scheme, url = scheme_for(host_header, self.scheme), urlsplit(f"//{host_header}")
+        port = url.netloc.rpartition("]")[2].partition(":")[2] or (
+            "443" if scheme == "https" else "80"
+        )
+        return Address(self.label, scheme, host_header, url.hostname or "", port)
 
 
 class Hosts:

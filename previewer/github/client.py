@@ -5,6 +5,7 @@ Unauthorized when the credentials are wrong or lack a permission, which the erro
 """
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypeVar
@@ -60,6 +61,12 @@ class GitHub:
     def git_token(self, repository: Repository) -> str:
         """The password for HTTPS git as `x-access-token`. Ask again for each operation."""
         return self._credentials.token(repository.full_name, repository.installation_id)
+
+    def submodule_token(self, full_name: str) -> str | None:
+        with suppress(NotFound):
+            if self._settings.allows_submodule(full_name):
+                return self._credentials.token(full_name, None)
+        return None
 
     def named_repositories(self) -> list[Repository]:
         """The repositories that the settings name without a wildcard, and that GitHub shows us."""

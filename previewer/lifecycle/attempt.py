@@ -5,8 +5,10 @@ from functools import partial
 
 from previewer.deploy.commit import read_commit, read_risks
 from previewer.deploy.deadline import Deadline, DeployFailed
+from previewer.deploy.dump import DUMP_VARIABLE
 from previewer.deploy.keys import identity_of
 from previewer.deploy.logs import Log
+from previewer.deploy.parts import Gatherer
 from previewer.deploy.plan import Plan, plan_deploy, preview_variables
 from previewer.deploy.rollout import Progress, Rollout
 from previewer.errors import NoRoom, NotFound, Unavailable
@@ -43,8 +45,13 @@ class Attempt:
             raise DeployFailed(refusal)
         mirror = context.mirrors[preview.origin]
         commit = read_commit(mirror, self._record.sha, settings.limits, isolated=preview.isolated)
+        gatherer = Gatherer(
+            context.mirrors, context.home(preview), settings.limits.source, self._log.say
+        )
+        commit = gatherer.complete(commit, mirror)
         saved = context.store.checkpoints.all(preview_id=preview.id)
-        secrets = context.secrets(preview)
+        dump = context.dump(preview)
+        secrets = context.secrets(preview) | ({DUMP_VARIABLE: dump.guest_path} if dump else {})
         variables = preview_variables(settings, preview, commit.sha, commit.project, secrets)
         find_base = partial(bases.find, context, preview, commit, variables)
         beginning = choose_beginning(preview, commit, saved, find_base, reset=self._kind == "reset")
@@ -73,7 +80,7 @@ class Attempt:
         context.previews.record(preview.id, blocked=())
         network = partial(egress.during_step, context, preview, plan.project)
         release = Rollout(
-            settings, self._node, mirror, preview, plan, self._progress, self._deadline, network
+            settings, self._node, preview, plan, self._progress, self._deadline, network, dump
         ).run()
         self._deadline.check()
         if building:

@@ -31,6 +31,9 @@ def follow_default(context: Context, origin: str, isolated: bool) -> None:
     with context.store.transaction():
         if builder := context.store.previews.last(name=name, removed_at=None):
             context.previews.push(builder, sha)
+            dump, tried = context.dump(builder), context.store.deploys.last(preview_id=builder.id)
+            if dump and tried and tried.created_at.timestamp() < dump.modified < now().timestamp():
+                context.previews.want(builder.id, settled_sha=None)
         else:
             context.previews.create(name, "base", origin, sha, isolated=isolated)
 

@@ -2,9 +2,12 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 
 from previewer.config.settings import Settings
+from previewer.deploy.dump import Dump, find_dump
 from previewer.deploy.logs import DeployLogs
+from previewer.deploy.parts import Home
 from previewer.deploy.redaction import Redactor
 from previewer.deploy.source import Mirrors
 from previewer.fleet.client import NodeClient
@@ -13,7 +16,7 @@ from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.slots import BuildSlots
 from previewer.lifecycle.traffic import Traffic
-from previewer.model import Preview
+from previewer.model import Preview, Repository
 from previewer.store import Store
 from previewer.store.vault import Vault
 
@@ -36,6 +39,19 @@ class Context:
 
     def secrets(self, preview: Preview) -> dict[str, str]:
         return {} if preview.isolated else self.vault.current(preview.origin)
+
+    def dump(self, preview: Preview) -> Dump | None:
+        repository = None if preview.isolated else self.repository(preview.origin)
+        return find_dump(self.settings, repository.full_name) if repository else None
+
+    def repository(self, origin: str) -> Repository | None:
+        return self.store.repositories.last(id=origin.removeprefix("github-"))
+
+    def home(self, preview: Preview) -> Home | None:
+        if not (self.github and (repository := self.repository(preview.origin))):
+            return None
+        token_for = (lambda _: None) if preview.isolated else self.github.submodule_token
+        return Home(repository.clone_url, partial(self.github.git_token, repository), token_for)
 
     def redactor(self, preview: Preview) -> Redactor:
         """An isolated guest has none to leak, and masking its guesses would confirm them."""

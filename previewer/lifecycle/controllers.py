@@ -24,6 +24,7 @@ from previewer.github.client import GitHub
 from previewer.lifecycle import bases, sweep
 from previewer.lifecycle.answers import Answerer
 from previewer.lifecycle.context import Context
+from previewer.lifecycle.crashes import watch_crashes
 from previewer.lifecycle.intake import Intake
 from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
@@ -104,6 +105,7 @@ class Controllers:
             for preview in context.store.previews.all(torn_down=False):
                 self.workers.add(preview.id)
             self._every(MACHINE_SWEEP, lambda: sweep.sweep_machines(context, self.workers.add))
+            self._every(MACHINE_SWEEP, lambda: watch_crashes(context))
             self._every(MEMORY_WATCH, lambda: sweep.watch_memory(context))
             self._every(COLLECTION, lambda: sweep.collect_records(context))
             if context.settings.github and context.github:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from previewer.config.project import PreviewOptions
 from previewer.config.settings import GitHubSettings
-from previewer.deploy.source import Remote
+from previewer.deploy.git import Remote
 from previewer.errors import Conflict, Invalid, NoRoom, NotFound, TooLarge, Unavailable
 from previewer.github.client import GitHub, LivePullRequest
 from previewer.lifecycle import eligibility
@@ -124,15 +124,14 @@ class Intake:
     def _fetch(self, repository: Repository, pull: int | None = None) -> None:
         mirror = self._mirrors[repository.origin]
         before = mirror.default_project()
-        mirror.fetch(self._remote(repository), pull)
+        mirror.fetch(self._remote(repository), repository.default_branch, pull)
         after = mirror.default_project()
         if (before and before.preview) != (after and after.preview):
             for each in self._store.pull_requests.all(repository_id=repository.id, open=True):
                 self._previews.reread(repository.id, each.number)
 
     def _remote(self, repository: Repository) -> Remote:
-        token = self._github.git_token(repository)
-        return Remote(repository.clone_url, token, repository.default_branch)
+        return Remote(repository.clone_url, self._github.git_token(repository))
 
     def _apply(
         self,

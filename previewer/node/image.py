@@ -6,13 +6,14 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
 from previewer.config.mirrors import Mirrors, host_mirrors
+from previewer.config.settings import ImageSettings
 from previewer.errors import Invalid
 from previewer.node import host
 from previewer.node.files import digest, sync, sync_folder, unused
@@ -24,6 +25,7 @@ PLAYBOOKS = Path(str(files("previewer.playbooks")))
 HOST_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_BESIDE_A_PLAYBOOK = ("files", "roles", "tasks", "templates", "vars")
 _UNWANTED = ("/usr/share/doc/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/man/*")
 
 Progress = Callable[[str], None]
@@ -37,7 +39,9 @@ class Recipe:
     mirrors: Mirrors
     authorities: list[str]
     packages: list[str]
+    # The hash of each file that Ansible reads.
     playbooks: dict[str, str]
+    own_playbook: str | None = None
 
     @property
     def id(self) -> str:
@@ -50,16 +54,26 @@ class Recipe:
         return f"bootstrap-{digest(FORMAT, SUITE, mirrors, self.packages)}"
 
 
-def require_known(name: str) -> None:
-    if name != "default":
-        raise Invalid(f"There is no image called {name!r}.", 'Use image = "default".')
+def find_recipes(images: Mapping[str, ImageSettings]) -> dict[str, Recipe]:
+    """The default image, and the operator's, each of which adds a playbook to it."""
+    default = find_recipe()
+    recipes = {default.name: default}
+    for name, image in images.items():
+        if not image.playbook.is_file():
+            raise Invalid(f"{image.playbook} is not a file.", f"Correct images.{name}.playbook.")
+        folder = image.playbook.parent
+        beside = (file for each in _BESIDE_A_PLAYBOOK for file in folder.glob(f"{each}/**/*"))
+        own = {f"own/{k}": v for k, v in _hashes(folder, [image.playbook, *beside]).items()}
+        recipes[name] = replace(
+            default, name=name, playbooks=default.playbooks | own, own_playbook=str(image.playbook)
+        )
+    return recipes
 
 
-def find_recipe(name: str = "default") -> Recipe:
-    require_known(name)
-    sources = [PLAYBOOKS / "image.yml", *PLAYBOOKS.glob("roles/guest_*/**/*")]
+def find_recipe() -> Recipe:
+    sources = [*PLAYBOOKS.glob("image*.yml"), *PLAYBOOKS.glob("roles/guest_*/**/*")]
     return Recipe(
-        name=name,
+        name="default",
         mirrors=host_mirrors(),
         authorities=[
             certificate
@@ -70,20 +84,12 @@ def find_recipe(name: str = "default") -> Recipe:
             )
         ],
         packages=re.sub(r"#.*", "", (PLAYBOOKS / "packages.txt").read_text()).split(),
-        playbooks={
-            str(file.relative_to(PLAYBOOKS)): hashlib.sha256(file.read_bytes()).hexdigest()
-            for file in sources
-            if file.is_file() and file.suffix != ".pyc"
-        },
+        playbooks=_hashes(PLAYBOOKS, sources),
     )
 
 
-def build(cache_dir: Path, on_progress: Progress, name: str = "default") -> Path:
+def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
     """The folder with the image's `kernel`, `initrd` and `disk`, built unless it is cached."""
-    return build_recipe(cache_dir, on_progress, find_recipe(name))
-
-
-def build_recipe(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
     images = cache_dir.absolute() / "images"
     image = images / recipe.id
     if image.exists():
@@ -112,12 +118,21 @@ def build_recipe(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path
     return image
 
 
-def collect(cache_dir: Path, current: Recipe) -> None:
+def collect(cache_dir: Path, current: Iterable[Recipe]) -> None:
     """Another version of previewer may share the cache, so only what lies unused goes."""
+    wanted = {name for each in current for name in (each.id, f"{each.bootstrap_id}.tar")}
     for path in cache_dir.glob("images/*-*"):
-        if path.name not in (current.id, f"{current.bootstrap_id}.tar") and unused(path):
+        if path.name not in wanted and unused(path):
             # Renamed first, so that half an image is never taken for a whole one.
             run("rm", "-rf", path.rename(f"{path}~"), timeout=600)
+
+
+def _hashes(folder: Path, sources: Iterable[Path]) -> dict[str, str]:
+    return {
+        str(file.relative_to(folder)): hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in sources
+        if file.is_file() and file.suffix != ".pyc"
+    }
 
 
 @contextmanager
@@ -173,8 +188,17 @@ def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) 
     }
     (folder / "env").mkdir(parents=True)
     (folder / "env/extravars").write_text(json.dumps(variables))
-    (folder / "inventory").write_text(
-        json.dumps({"all": {"hosts": {"image": {"tree": str(tree)}}}})
+    target = {
+        "tree": str(tree),
+        "ansible_connection": "tree",
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_remote_tmp": "/tmp/ansible",
+    }
+    (folder / "inventory").write_text(json.dumps({"all": {"hosts": {"image": target}}}))
+    playbooks = (PLAYBOOKS / "image.yml", recipe.own_playbook, PLAYBOOKS / "image_finish.yml")
+    (folder / "project").mkdir()
+    (folder / "project/all.yml").write_text(
+        json.dumps([{"import_playbook": str(each)} for each in playbooks if each])
     )
 
     def on_line(line: str) -> None:
@@ -182,8 +206,9 @@ def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) 
             on_progress(task[1])
 
     run_contained(
-        ["ansible-runner", "run", folder, "--project-dir", PLAYBOOKS, "--playbook", "image.yml"],
+        ["ansible-runner", "run", folder, "--playbook", "all.yml"],
         {
+            "ANSIBLE_CONNECTION_PLUGINS": str(PLAYBOOKS / "connection_plugins"),
             "ANSIBLE_HOME": str(folder),
             "ANSIBLE_NOCOLOR": "1",
             "ANSIBLE_PIPELINING": "1",
@@ -197,9 +222,11 @@ def _pack(tree: Path, image: Path) -> None:
     image.mkdir()
     for name in ("kernel", "initrd"):
         (tree / "boot" / name).rename(image / name)
-    # As large as the smallest disk that a machine can have. The guest grows it.
+    # The smallest disk that a machine can have, if that holds it. The guest grows it.
+    used = int(run("du", "--summarize", "--block-size=1M", tree).split()[0])
+    size = f"{max(2048, used * 5 // 4)}M"
     mke2fs = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "1", "-E", "lazy_journal_init"]
-    run_contained([*mke2fs, "-d", tree, image / "disk", "2G"], {}, lambda _: None)
+    run_contained([*mke2fs, "-d", tree, image / "disk", size], {}, lambda _: None)
     sync_folder(image)
 
 

@@ -68,8 +68,14 @@ async def _serve(settings: Settings, folder: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: main.cancelling() or main.cancel())
 
+    recipes = image.find_recipes(settings.images)
+
     def build_image() -> Path:
-        return image.build(settings.cache_dir, lambda step: log.info("image", extra={"step": step}))
+        return image.build(
+            settings.cache_dir,
+            lambda step: log.info("image", extra={"step": step}),
+            recipes["default"],
+        )
 
     runtime, reason = await in_daemon_thread(
         lambda: choose_runtime(settings.node.runtime, settings.cache_dir, build_image)
@@ -81,7 +87,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
     snapshots = Snapshots(pool)
     cgroup = Cgroup.of_node(folder)
     machines = Machines(pool, snapshots, runtime, cgroup, settings.egress.allow_private)
-    templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir)
+    templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir, recipes)
     api = Api(pool, runtime, reason, machines, snapshots, templates)
 
     async with AsyncExitStack() as stack:

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from previewer.errors import Invalid
 from previewer.node import image
 from previewer.node.files import digest, sync, sync_folder, unused
+from previewer.node.locks import Locks
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
 from previewer.node.programs import run
@@ -35,6 +37,7 @@ class Templates:
         machines: Machines,
         runtime: Runtime,
         cache_dir: Path,
+        recipes: Mapping[str, image.Recipe],
     ) -> None:
         self._pool = pool
         self._snapshots = snapshots
@@ -42,22 +45,23 @@ class Templates:
         self._runtime = runtime
         self._cache_dir = cache_dir
         # Read once, so that a template that this node hands out stays current while it runs.
-        self._recipe = image.find_recipe()
-        self._importing = asyncio.Lock()
+        self._recipes = recipes
+        self._importing = Locks()
         self._jobs: dict[str, _Job] = {}
 
     async def collect(self) -> None:
         """Remove outdated and unused templates and images. Clones have their own copies."""
         for snapshot in self._snapshots.all():
             if snapshot.template and (
-                snapshot.id != self._id(snapshot.shape)
+                snapshot.shape.image not in self._recipes
+                or snapshot.id != self._id(snapshot.shape)
                 or unused(self._pool.snapshots / snapshot.id)
             ):
                 await self._snapshots.remove(snapshot.id)
         for folder in self._pool.images.iterdir():
-            if folder.name != self._recipe.id:
+            if folder.name not in {each.id for each in self._recipes.values()}:
                 await asyncio.to_thread(self._pool.discard, folder)
-        await asyncio.to_thread(image.collect, self._cache_dir, self._recipe)
+        await asyncio.to_thread(image.collect, self._cache_dir, self._recipes.values())
 
     async def keep_collecting(self) -> None:
         while True:
@@ -66,7 +70,11 @@ class Templates:
 
     async def follow(self, shape: Shape) -> AsyncIterator[TemplateEvent]:
         """Progress, and then the template. The work goes on if the caller leaves."""
-        image.require_known(shape.image)
+        if shape.image not in self._recipes:
+            raise Invalid(
+                f"There is no image called {shape.image!r}.",
+                f"This server has {', '.join(self._recipes)}. Its operator can add to [images].",
+            )
         id = self._id(shape)
         if not (snapshot := self._snapshots.find(id)):
             job = self._jobs.get(id) or self._begin(id, shape)
@@ -82,7 +90,8 @@ class Templates:
         yield TemplateEvent(snapshot=snapshot)
 
     def _id(self, shape: Shape) -> str:
-        return PREFIX + digest(self._recipe.id, self._runtime.compatibility, shape.model_dump())
+        recipe = self._recipes[shape.image]
+        return PREFIX + digest(recipe.id, self._runtime.compatibility, shape.model_dump())
 
     def _begin(self, id: str, shape: Shape) -> _Job:
         job = self._jobs[id] = _Job()
@@ -92,11 +101,12 @@ class Templates:
 
     async def _make(self, id: str, shape: Shape, on_progress: image.Progress) -> Snapshot:
         self._pool.require_room()
-        imported = self._pool.images / self._recipe.id
-        async with self._importing:
+        recipe = self._recipes[shape.image]
+        imported = self._pool.images / recipe.id
+        async with self._importing[recipe.id]:
             if not imported.exists():
                 built = await in_daemon_thread(
-                    lambda: image.build_recipe(self._cache_dir, on_progress, self._recipe)
+                    lambda: image.build(self._cache_dir, on_progress, recipe)
                 )
                 await asyncio.to_thread(self._import, built, imported)
         on_progress(f"Booting the guest image with {self._runtime.name}, once for this size")

@@ -38,8 +38,7 @@ def examine(settings: Settings, missing_programs: Mapping[str, str]) -> list[Fin
 
 
 def _programs(missing: Mapping[str, str]) -> Finding:
-    if shutil.which("git") is None:
-        missing = {**missing, "git": "git"}
+    missing = {**missing, **{each: each for each in ("git", "git-lfs") if not shutil.which(each)}}
     if not missing:
         return Finding("programs", "ok", "all are installed")
     packages = " ".join(sorted(set(missing.values())))

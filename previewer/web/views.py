@@ -44,7 +44,7 @@ def show_preview(context: Context, preview: Preview) -> Json:
 
 def show_bases(context: Context, builder: Preview) -> Json:
     store = context.store
-    repository = store.repositories.last(id=builder.origin.removeprefix("github-"))
+    repository = context.repository(builder.origin)
     bases = store.bases.all(origin=builder.origin, isolated=builder.isolated)
     return {
         "builder": builder.name,

@@ -6,8 +6,13 @@ from tests.support.world import running_world
 
 @pytest.fixture(scope="session")
 def shared_world(tmp_path_factory):
-    settings = {"limits.awake_memory": "2GiB", "sweep_interval": "1d"}
-    with running_world(tmp_path_factory.mktemp("world"), settings, app=True) as world:
+    folder = tmp_path_factory.mktemp("world")
+    settings = {
+        "limits.awake_memory": "2GiB",
+        "sweep_interval": "1d",
+        'dumps."acme/dumped"': str(folder / "dump.sql"),
+    }
+    with running_world(folder, settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world
 

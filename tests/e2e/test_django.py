@@ -5,23 +5,15 @@ import sys
 
 from tests.support.cli import Checkout
 
-PROJECT = """
-[steps]
-install = { run = "uv venv --allow-existing && uv pip install -r requirements.txt", watch = ["requirements.txt"] }
-migrate = ".venv/bin/python manage.py migrate"
 
-[processes.web]
-run = ".venv/bin/python manage.py runserver --noreload $PORT"
-port = 8000
-"""  # noqa: E501
-
-
-def test_up_serves_a_project_fresh_from_startproject(world, tmp_path):
+def test_init_and_up_serve_a_project_fresh_from_startproject(world, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "django", "startproject", "shop"], cwd=tmp_path, check=True
     )
     checkout = Checkout(tmp_path / "shop")
-    checkout.commit({"requirements.txt": "Django>=5.2,<5.3\n", "previewer.toml": PROJECT})
+    checkout.commit({"requirements.txt": "Django>=5.2,<5.3\n"})
+    assert "for Django" in world.cli("init", checkout.path).stdout
+    checkout.commit({})
     url = world.cli.json("up", checkout.path)["url"]
     assert "The install worked successfully" in world.server.request("GET", url).text
     assert "Log in" in world.server.request("GET", f"{url}/admin/login/").text

@@ -9,12 +9,14 @@
 Leaving the block fails the test if a request departed from GitHub's OpenAPI description.
 """
 
+import hashlib
 import json
 import re
 import secrets
 import threading
 import time
 import uuid
+from base64 import b64encode
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -123,6 +125,29 @@ class FullPull(Pull):
 class FullRepo(Repo):
     check_runs: list[dict] = field(default_factory=list, repr=False)
     former_names: list[str] = field(default_factory=list)
+    private: bool = False
+    large_files: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def json(self):
+        return super().json() | {"private": self.private}
+
+    def pointer(self, content):
+        """Store a file in Git LFS, and return what git holds in its place."""
+        self.large_files[oid := hashlib.sha256(content).hexdigest()] = content
+        return (
+            f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+        )
+
+    def link(self, branch, **submodules):
+        """Give the branch exactly these submodules, each as a URL and a commit."""
+        text = "".join(
+            f'[submodule "{p}"]\npath = {p}\nurl = {u}\n' for p, (u, _) in submodules.items()
+        )
+        parent = self.bare.resolve(f"refs/heads/{branch}") or self.bare.resolve("refs/heads/main")
+        stream = f"commit refs/heads/{branch}\ncommitter a <> 0 +0000\ndata 0\nfrom {parent}\n"
+        stream += "".join(f"M 160000 {sha} {path}\n" for path, (_, sha) in submodules.items())
+        self.bare.git("fast-import", "--quiet", stdin=stream.encode())
+        return self.push(branch, {".gitmodules": text})
 
     def open_pull_request(self, branch, **fields):
         """Takes `labels`, `draft` and `author`."""
@@ -271,6 +296,27 @@ class FullGitHub(StandIn):
     def _find(self, full_name):
         named = (repo for repo in self.repos if full_name.lower() in repo.former_names)
         return super()._find(full_name) or next(named, None)
+
+    def _serve_git(self, request, full_name, path):
+        repo = self._find(full_name)
+        if repo and not repo.private and "Authorization" not in request.headers:
+            token = self.installation_tokens[0] if self.app else self.token
+            request.headers["Authorization"] = f"Basic {b64encode(f':{token}'.encode()).decode()}"
+        if not path.startswith("/info/lfs/"):
+            return super()._serve_git(request, full_name, path)
+        if (
+            refusal := super()._serve_git(replace(request, method="GET"), full_name, "/HEAD")
+        ).status != 200:
+            return refusal
+        if request.method == "GET":
+            return Response(200, repo.large_files[path.rpartition("/")[2]])
+        objects = [
+            each | {"actions": {"download": {"href": f"{repo.clone_url}/info/lfs/{each['oid']}"}}}
+            if each["oid"] in repo.large_files
+            else each | {"error": {"code": 404, "message": "Object does not exist"}}
+            for each in request.json["objects"]
+        ]
+        return Response(200, {"objects": objects}, {"Content-Type": "application/vnd.git-lfs+json"})
 
     def _serve_api(self, request):
         if not request.path.startswith(self._prefix):

@@ -100,6 +100,7 @@ def small_internet(folder):
             wire = stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0x0300))
         wire.setblocking(False)
         seen.arrived = lambda text: any(text.encode() in packet for packet in _packets(wire))
+        seen.remote = remote
         yield seen
 
 

@@ -15,8 +15,10 @@ def internet(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_world(internet, tmp_path_factory):
-    settings = {"node.allow_emulated_forks": True, "limits.log": "256KiB"}
-    with running_world(tmp_path_factory.mktemp("sealed"), settings, app=True) as world:
+    folder = tmp_path_factory.mktemp("sealed")
+    (folder / "dump").write_text("customers")
+    settings = {"node.allow_emulated_forks": True, "limits.log": "256KiB", 'dumps."*"': "dump"}
+    with running_world(folder, settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world
 

@@ -61,7 +61,8 @@ def test_a_fork_is_built_on_approval_with_no_secret_and_little_network(world, ho
     run = world.actions.run(world.server, fork, "workflow_dispatch", inputs)
     assert (run.status, run.sha) == (0, fork.head_sha) and "no way out" in run.log
     assert run.log.index("::stop-commands::") < run.log.index("::error::forged")
-    assert "\033" not in run.log and "TOKEN" not in world.get(run.url)["env"]
+    assert "\033" not in run.log
+    assert {"TOKEN", "PREVIEW_DUMP"}.isdisjoint(world.get(run.url)["env"])
     assert not internet.open
 
     comment = world.comment(fork, 'allow = ["denied.test"]', "`egress.allow`", "`machine.memory`")

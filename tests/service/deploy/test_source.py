@@ -4,7 +4,8 @@ import tempfile
 import pytest
 
 from previewer.demo.github import StandIn
-from previewer.deploy.source import Mirrors, Remote
+from previewer.deploy.git import Remote
+from previewer.deploy.source import Mirrors
 from previewer.errors import Invalid, TooLarge, Unavailable
 from tests.support.records import PROCESS
 
@@ -28,7 +29,7 @@ def mirror(tmp_path):
 
 
 def fetch_main(mirror, github, repo):
-    mirror.fetch(Remote(repo.clone_url, github.token, "main"))
+    mirror.fetch(Remote(repo.clone_url, github.token), "main")
     return mirror.default_sha()
 
 
@@ -48,21 +49,21 @@ def test_the_token_is_kept_nowhere(github, repo, mirror, tmp_path):
 
 def test_a_refused_token_is_a_passing_fault_that_does_not_repeat_it(repo, mirror):
     with pytest.raises(Unavailable) as error:
-        mirror.fetch(Remote(repo.clone_url, "ghp_expired", "main"))
+        mirror.fetch(Remote(repo.clone_url, "ghp_expired"), "main")
     assert "ghp_expired" not in str(error.value)
 
 
 def test_only_http_is_fetched(repo, mirror):
     with pytest.raises(Unavailable, match="not allowed"):
-        mirror.fetch(Remote(str(repo.bare.path), "", "main"))
+        mirror.fetch(Remote(str(repo.bare.path), ""), "main")
 
 
 def test_a_pack_holds_only_what_changed_even_after_a_force_push(github, repo, mirror):
     old = repo.push("topic", {"a": "1"})
     pull = repo.open_pull_request("topic")
-    mirror.fetch(Remote(repo.clone_url, github.token, "main"), pull.number)
+    mirror.fetch(Remote(repo.clone_url, github.token), "main", pull.number)
     new = pull.push({"b": "2"}, force=True)
-    mirror.fetch(Remote(repo.clone_url, github.token, "main"), pull.number)
+    mirror.fetch(Remote(repo.clone_url, github.token), "main", pull.number)
     assert objects_in_pack(mirror, new, old) == 3
     assert objects_in_pack(mirror, new, "f" * 40) == objects_in_pack(mirror, new, None) == 5
 
@@ -96,7 +97,7 @@ def test_a_huge_fork_is_refused_before_it_is_all_on_disk(github, repo, mirror, t
     fetch_main(mirror, github, repo)
     repo.bare.commit("refs/pull/1/head", repo.bare.resolve(MAIN), {"huge": os.urandom(2**21)}, "x")
     with pytest.raises(TooLarge, match="1MiB"):
-        mirror.fetch_fork(Remote(repo.clone_url, github.token, "main"), 1, 2**20)
+        mirror.fetch_fork(Remote(repo.clone_url, github.token), 1, 2**20)
     assert sum(path.stat().st_size for path in (tmp_path / "git").rglob("*")) < 2**19
 
 
@@ -116,7 +117,7 @@ def test_a_hostile_tree_touches_nothing_on_the_host(github, repo, mirror, tmp_pa
     sha = repo.bare.git(*who, "commit-tree", "-m", "hostile", tree)
     repo.bare.git("update-ref", "refs/pull/1/head", sha)
 
-    mirror.fetch_fork(Remote(repo.clone_url, github.token, "main"), 1, 2**20)
+    mirror.fetch_fork(Remote(repo.clone_url, github.token), 1, 2**20)
 
     assert "../escaped" in mirror.files(sha, 2**20) and objects_in_pack(mirror, sha, None)
     with pytest.raises(Invalid, match="not valid TOML"):

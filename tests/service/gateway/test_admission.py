@@ -99,7 +99,7 @@ async def test_a_dev_server_sees_its_own_host_on_requests_and_upgrades(rig):
     await rig.guest(vite)
     response, _ = await rig.get(Origin="https://shop.preview.test")
     await (await rig.client.ws_connect("/hmr", origin="https://shop.preview.test")).close()
-    assert seen == [("localhost", "https://localhost")] * 2
+    assert seen == [("localhost", "http://localhost")] * 2
     assert response.headers["Location"] == "https://shop.preview.test/in"
 
 

@@ -1,47 +1,30 @@
-"""docs/configuration.md against the models. A failure prints the table to paste in."""
+"""The reference and the JSON Schema against the models."""
 
-import json
 import re
-from datetime import timedelta
-from pathlib import Path
+import tomllib
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from previewer.config import project, settings
-from previewer.config.faults import keys_of
-from previewer.config.units import format_duration, format_size
-from previewer.protocol import MIB
-
-MANUAL = Path(__file__).parents[3] / "docs" / "configuration.md"
+from previewer.config.schema import project_schema
+from scripts.reference import MANUAL, generated
 
 
-def shown(field):
-    value = field.default
-    if field.is_required():
-        return "required"
-    if field.default_factory or value in (None, (), {}):
-        return ""
-    if isinstance(value, timedelta):
-        value = format_duration(value)
-    elif isinstance(value, int) and value >= MIB:
-        value = format_size(value)
-    return f"`{json.dumps(value, default=str)}`"
+def test_the_generated_files_are_current():
+    for path, content in generated().items():
+        assert path.read_text() == content, "Run: python scripts/reference.py"
 
 
-def tables(model):
-    rows = {}
-    for key, field in keys_of(model):
-        assert field.description, key
-        if not any(keys_of(field.annotation)) and key != ("env",):
-            row = f"| `{key[-1]}` | {shown(field)} | {field.description} |\n"
-            rows.setdefault(key[:-1], ["| Key | Default | Meaning |\n|---|---|---|\n"]).append(row)
-    return {key: "".join(lines) for key, lines in rows.items()}
-
-
-@pytest.mark.parametrize("model", [project.Project, settings.Settings])
-def test_the_manual_describes_every_key(model):
-    for table in tables(model).values():
-        assert f"\n{table}\n" in MANUAL.read_text(), table
+@pytest.mark.parametrize(
+    "path",
+    sorted(MANUAL.parents[1].glob("examples/*/previewer.toml")),
+    ids=lambda path: path.parent.name,
+)
+def test_the_schema_accepts_an_example_and_refuses_a_typo(path):
+    validator = Draft202012Validator(project_schema())
+    validator.validate(tomllib.loads(path.read_text()))
+    assert not validator.is_valid(tomllib.loads(path.read_text().replace("port =", "prot =")))
 
 
 def test_the_manual_names_every_unsupported_key():

@@ -40,7 +40,7 @@ def test_connection_can_remove_neither_the_length_nor_our_headers():
 @pytest.mark.parametrize(
     ("referer", "expected"),
     [
-        ("https://shop.preview.test/a?b", "https://localhost/a?b"),
+        ("https://shop.preview.test/a?b", "http://localhost/a?b"),
         ("https://shop.preview.test.other.test/", "https://shop.preview.test.other.test/"),
         ("https://shop.preview.test:81/", "https://shop.preview.test:81/"),
         ("null", "null"),

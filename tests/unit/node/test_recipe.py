@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from previewer.config import mirrors
+from previewer.config.settings import ImageSettings
 from previewer.errors import Invalid
 from previewer.node import image
 
@@ -19,9 +20,16 @@ def test_an_images_name_follows_its_roles_but_not_their_place(tmp_path, monkeypa
     assert image.find_recipe().bootstrap_id == original.bootstrap_id
 
 
-def test_an_unknown_image_is_refused(tmp_path):
-    with pytest.raises(Invalid, match="no image called 'alpine'"):
-        image.build(tmp_path, print, "alpine")
+def test_an_operators_image_follows_its_playbook_and_roles_alone(tmp_path):
+    images = {"own": ImageSettings(playbook=tmp_path / "own.yml")}
+    with pytest.raises(Invalid, match=r"images\.own\.playbook"):
+        image.find_recipes(images)
+    (tmp_path / "roles").mkdir()
+    ids = []
+    for name in ("own.yml", "config.toml", "roles/one.yml"):
+        (tmp_path / name).write_text("x")
+        ids.append(image.find_recipes(images)["own"].id)
+    assert ids[0] == ids[1] != ids[2]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
     set -e
     mkdir -p /etc/postgresql-common/createcluster.d
     echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/previewer.conf
-    apt-get -q update
     apt-get -q install --yes --no-install-recommends postgresql-17 postgresql-17-pgvector
 
 - name: Call its programs directly, since Debian's wrapper starts Perl each time

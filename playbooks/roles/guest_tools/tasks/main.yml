@@ -23,10 +23,17 @@
     dest: /etc/profile.d/previewer.sh
     state: link
 
-- name: Install uv
+- name: Install uv, and the installer of other Python and Node.js versions
   ansible.builtin.shell: |
     . /etc/previewer/image.env
-    pip install --break-system-packages --no-cache-dir --only-binary :all: uv==0.13.15
+    pip install --break-system-packages --no-cache-dir --only-binary :all: uv==0.13.15 py-rattler==0.30.0
+
+- name: Give those versions a folder
+  ansible.builtin.copy:
+    src: install
+    dest: /opt/languages/
+    owner: preview
+    mode: "0755"
 
 - name: Spare apt the translated package descriptions
   ansible.builtin.copy:
@@ -34,3 +41,10 @@
       Acquire::Languages "none";
     dest: /etc/apt/apt.conf.d/50previewer
     mode: "0644"
+
+- name: Install Git LFS, for objects that the server sends in
+  ansible.builtin.shell: |
+    set -e
+    apt-get -q update
+    apt-get -q install --yes --no-install-recommends git-lfs
+    git lfs install --system --force --skip-repo --skip-smudge
