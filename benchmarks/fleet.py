@@ -20,7 +20,7 @@ port = 8000
 sleep_after = "1s"
 """,
     "serve.pl": r"""
-socket S, 2, 1, 0; bind S, pack("S n x12", 2, 8000); listen S, 9;
+socket S, 2, 1, 0; setsockopt S, 1, 2, 1; bind S, pack("S n x12", 2, 8000); listen S, 9;
 while (accept C, S) { sysread C, $_, 9999; print C "HTTP/1.0 200 OK\r\n\r\n"; close C }
 """,
 }
@@ -48,6 +48,7 @@ def observe(bench, repo, count):
 
     def asleep():
         time.sleep(0.5)
+        assert not (failed := bench.store.previews.last(state="failed")), failed.error
         return (
             bench.store.previews.count(state="asleep", source="pull_request", removed_at=None)
             == count

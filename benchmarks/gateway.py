@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from aiohttp import web
 
 from benchmarks.results import Result
+from previewer.access.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
@@ -128,13 +129,14 @@ def serve_gateway(folder, address, upstream):
 
     async def serve():
         settings, traffic, store = (
-            Settings(listen=address),
+            Settings(listen=address, state_dir=folder),
             Traffic(print),
             Store(folder / "native.db"),
         )
         preview = store.previews.add(records.preview(state="running", release=records.release()))
         traffic.reopen(preview.id)
-        async with listen(settings, web.Application(), Gateway(settings, store, traffic, dial)):
+        gateway = Gateway(settings, store, traffic, dial, Identities(settings, store, None))
+        async with listen(settings, web.Application(), gateway):
             await asyncio.Future()
 
     asyncio.run(serve())

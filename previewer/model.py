@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from previewer.config.project import Project
+from previewer.names import process_label
 
 
 def now() -> datetime:
@@ -35,8 +36,15 @@ class Repository(Record):
     default_branch: str
     private: bool
     installation_id: int | None = None
+    # As its default branch sets them.
+    access: Literal["public", "collaborators"] | None = None
+    public_paths: tuple[str, ...] = ()
     # The name under which the settings admitted it, so that a rename does not lock it out.
     first_name: str = Field(default_factory=lambda fields: fields["full_name"])
+
+    @property
+    def is_for_collaborators(self) -> bool:
+        return self.access == "collaborators" if self.access else self.private
 
     @property
     def origin(self) -> str:
@@ -112,6 +120,25 @@ class Secret(Record):
     sealed: str = Field(repr=False)
     # A value that was replaced or removed is kept only to be redacted.
     current: bool = True
+
+
+class Token(Record):
+    """A login or a share link. Only its holder has the secret."""
+
+    kind: Literal["browser", "cli", "share"]
+    digest: str = Field(repr=False)
+    # Who made it: a GitHub login, or the admin, together with a mark of that admin token.
+    owner: str
+    # The preview that a share link opens.
+    preview_id: str | None = None
+    expires_at: datetime
+
+
+class AuditEntry(Record):
+    actor: str
+    action: str
+    subject: str
+    detail: str = ""
 
 
 class Allowlist(Record):
@@ -241,6 +268,15 @@ class Preview(Record):
     # Hosts that it was refused since its last deploy began. A guest's text.
     blocked: tuple[str, ...] = ()
     torn_down: bool = False
+
+    @property
+    def labels(self) -> list[str]:
+        """The first part of each host name that it answers on."""
+        if self.release is None:
+            return [self.name]
+        project = self.release.project
+        served = (key for key, each in project.processes.items() if each.port)
+        return list(dict.fromkeys(process_label(self.name, project, key) for key in served))
 
     @property
     def number(self) -> int | None:

@@ -3,11 +3,14 @@
 import asyncio
 import fcntl
 import logging
+import os
 import signal
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from previewer.access.identities import Identities
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.fleet.client import NodeClient
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 def run(settings: Settings, node_command: Sequence[str] | None) -> None:
     """`node_command` starts the local node, where the settings name no other."""
     with ExitStack() as stack:
-        stack.enter_context(_only_server(settings.state_dir))
+        stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
         node = stack.enter_context(closing(NodeClient(settings.node_socket)))
         asyncio.run(_serve(Controllers(settings, store, node), node_command, stack))
@@ -38,9 +41,10 @@ async def _serve(
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    gateway = Gateway(settings, context.store, context.traffic, context.node.dial_async)
+    identities = Identities(settings, context.store, context.github)
+    gateway = Gateway(settings, context.store, context.traffic, context.node.dial_async, identities)
     # The port comes first: if it is taken, nothing else should have begun.
-    async with listen(settings, create_app(controllers), gateway):
+    async with listen(settings, create_app(controllers, identities), gateway):
         if node_command:
             stack.enter_context(local_node(node_command))
         stack.enter_context(controllers.running())
@@ -49,16 +53,18 @@ async def _serve(
 
 
 @contextmanager
-def _only_server(state_dir: Path) -> Iterator[None]:
+def only_server(state_dir: Path) -> Iterator[None]:
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (state_dir / "server.lock").open("w")
+        tempfile.TemporaryFile(dir=state_dir).close()
+        # The folder itself, since a file made by root would shut the server's own user out.
+        lock = os.open(state_dir, os.O_RDONLY)
     except OSError as error:
         raise Invalid(
             f"The state folder {state_dir} cannot be written: {error.strerror}.",
             "Run as a user who may write there, or set state_dir.",
         ) from error
-    with lock:
+    try:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -66,3 +72,5 @@ def _only_server(state_dir: Path) -> Iterator[None]:
                 f"Another server is using {state_dir}.", "Stop it, or set another state_dir."
             ) from None
         yield
+    finally:
+        os.close(lock)

@@ -4,21 +4,30 @@ import sys
 
 import typer
 
-from previewer.cli import checkpoints, containment, operating, previews, secrets, shells, trying
+from previewer.cli import (
+    checkpoints,
+    containment,
+    operating,
+    previews,
+    secrets,
+    shells,
+    tokens,
+    trying,
+)
 from previewer.errors import PreviewerError
 
 app = typer.Typer(
     name="previewer",
     help="A persistent microVM and a URL for every pull request.",
     epilog="P is a preview's name, or owner/repo#12. "
-    "PREVIEWER_URL and PREVIEWER_TOKEN say which server to use.",
+    "`login`, or PREVIEWER_URL and PREVIEWER_TOKEN, say which server to use.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (trying, previews, shells, containment, operating):
+for group in (trying, previews, shells, containment, tokens, operating):
     app.add_typer(group.app)
 app.add_typer(checkpoints.app, name="checkpoint")
 app.add_typer(secrets.app, name="secret")

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
+from previewer.cli.saved_login import saved_login
 from previewer.errors import Invalid, PreviewerError, Unauthorized, Unavailable, error_from_json
 
 POLL_SECONDS = 0.1
@@ -39,8 +40,11 @@ class Client:
 
     @classmethod
     def from_environment(cls) -> "Client":
-        """Without PREVIEWER_URL, this host's own server is meant."""
+        """The environment, else the saved login, else this host's own server."""
         url, token = (os.environ.get(f"PREVIEWER_{key}", "").strip() for key in ("URL", "TOKEN"))
+        saved = saved_login()
+        if saved and (url.rstrip("/") == saved["url"] or not (url or token)):
+            url, token = saved["url"], token or saved["token"]
         if not url:
             from previewer.config.settings import load_settings
 
@@ -51,7 +55,7 @@ class Client:
         if not token:
             raise Unauthorized(
                 f"There is no token for the server at {url}.",
-                "Set PREVIEWER_TOKEN to what the file admin-token in its state_dir holds.",
+                "Run `previewer login URL`, or set PREVIEWER_TOKEN to its file admin-token.",
             )
         return cls(url, token)
 

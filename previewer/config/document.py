@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -45,23 +44,11 @@ def matching(pattern: str, fault: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def parse_document(
-    model: type[T],
-    data: bytes,
-    name: str,
-    unsupported: Mapping[str, object],
-    context: object = None,
-) -> T:
-    """`unsupported` maps reserved keys to the one value that each may have, or to None."""
-    document = _parse_toml(data, name)
-    faults = list(_take_unsupported(document, unsupported))
+def parse_document(model: type[T], data: bytes, name: str, context: object = None) -> T:
     try:
-        parsed = model.model_validate(document, context=context)
+        return model.model_validate(_parse_toml(data, name), context=context)
     except ValidationError as error:
-        raise summarise(name, faults + describe(model, error)) from None
-    if faults:
-        raise summarise(name, faults)
-    return parsed
+        raise summarise(name, describe(model, error)) from None
 
 
 def _parse_toml(data: bytes, name: str) -> dict[str, Any]:
@@ -101,12 +88,3 @@ def _syntax_error(name: str, text: str, error: tomllib.TOMLDecodeError) -> Inval
         last_line = text.rstrip().count("\n") + 1
         place = f"line {last_line}, the end of the file"
     return Invalid(f"{name} is not valid TOML: {reason[:200]} (at {place}).", hint)
-
-
-def _take_unsupported(document: dict[str, Any], unsupported: Mapping[str, object]) -> Iterator[str]:
-    for dotted, allowed in unsupported.items():
-        parent, _, key = dotted.rpartition(".")
-        table = document.get(parent) if parent else document
-        if isinstance(table, dict) and key in table and table.pop(key) != allowed:
-            subject = "is" if allowed is None else "this value is"
-            yield f"{dotted}: {subject} not supported by this version; remove the key"

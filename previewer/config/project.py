@@ -15,12 +15,6 @@ from previewer.protocol import GIB, MIB, Shape
 FILE_NAME = "previewer.toml"
 MAX_BYTES = document.MAX_BYTES
 
-# Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
-UNSUPPORTED: dict[str, object] = {
-    "preview.access": "public",
-    "preview.public_paths": None,
-}
-
 Service = Literal["postgres", "mariadb", "redis", "docker"]
 
 
@@ -129,6 +123,13 @@ class PreviewOptions(Table):
     bots: Annotated[Literal["isolated", "trusted", "never"], values.FOLDED] = Field(
         default="isolated", description="Bots' pull requests: `isolated`, `trusted` or `never`."
     )
+    access: Annotated[Literal["public", "collaborators"], values.FOLDED] | None = Field(
+        default=None,
+        description="`public` or `collaborators`. By default, as the repository is public or not.",
+    )
+    public_paths: tuple[values.PathPrefix, ...] = Field(
+        default=(), max_length=100, description="Paths that stay open, with all below them."
+    )
     note: Annotated[values.Trimmed, Field(max_length=1000)] | None = Field(
         default=None, description="Text for the comment, such as a demo login."
     )
@@ -148,6 +149,10 @@ class PreviewOptions(Table):
     expire_after: Duration = Field(
         default=timedelta(days=7), description="How long it lives after a push, visit or command."
     )
+
+    @property
+    def is_for_collaborators(self) -> bool:
+        return self.access == "collaborators"
 
 
 class Source(Table):
@@ -206,4 +211,4 @@ class Project(Table):
 
 
 def parse_project(data: bytes) -> Project:
-    return document.parse_document(Project, data, FILE_NAME, UNSUPPORTED)
+    return document.parse_document(Project, data, FILE_NAME)

@@ -32,9 +32,6 @@ DEFAULT_FILE = Path("/etc/previewer/config.toml")
 MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
 MAX_SECRET = 4096
 
-# Keys that nothing honours yet, each with the value that describes what happens anyway, if any.
-UNSUPPORTED: dict[str, object] = {"isolated_domain": None}
-
 
 @dataclass(frozen=True)
 class _Surroundings:
@@ -80,6 +77,10 @@ RepositoryPattern = Annotated[
 ]
 
 
+def web_url_of(api_url: str) -> str:
+    return api_url.removesuffix("/api/v3").replace("://api.", "://", 1)
+
+
 def names(pattern: str, full_name: str) -> bool:
     return fnmatchcase(full_name.lower(), pattern.lower())
 
@@ -104,6 +105,15 @@ class GitHubSettings(Table):
     webhook_secret: SecretStr = Field(
         None, validate_default=True, description="The secret that signs webhooks. Required."
     )
+    client_id: Trimmed | None = Field(
+        default=None, description="The App's client id, for logging in with GitHub."
+    )
+    client_secret_file: LocalPath | None = Field(
+        default=None, description="A file that holds `client_secret`."
+    )
+    client_secret: SecretStr | None = Field(
+        default=None, validate_default=True, description="The App's client secret."
+    )
     repositories: tuple[RepositoryPattern, ...] = Field(
         min_length=1,
         description="The repositories to serve, such as `acme/*`, in any letter case.",
@@ -122,7 +132,7 @@ class GitHubSettings(Table):
 
     @property
     def web_url(self) -> str:
-        return self.api_url.removesuffix("/api/v3").replace("://api.", "://", 1)
+        return web_url_of(self.api_url)
 
     @property
     def issuer(self) -> str:
@@ -139,7 +149,7 @@ class GitHubSettings(Table):
         patterns = self.repositories if self.submodules is None else self.submodules
         return any(names(each, full_name) for each in patterns)
 
-    @field_validator("token", "webhook_secret", mode="before")
+    @field_validator("token", "webhook_secret", "client_secret", mode="before")
     @classmethod
     def _find_secret(cls, value: object, info: ValidationInfo) -> object:
         key = str(info.field_name)
@@ -167,6 +177,8 @@ class GitHubSettings(Table):
     def _check_credentials(self) -> Self:
         if (self.app_id is None) != (self.private_key_file is None):
             raise ValueError("an App needs both app_id and private_key_file")
+        if (self.client_id is None) != (self.client_secret is None):
+            raise ValueError("logging in needs both client_id and client_secret")
         if self.app_id and self.token:
             raise ValueError("has both a token and an App; remove one")
         if not self.app_id and not self.token:
@@ -185,6 +197,9 @@ class NodeSettings(Table):
     allow_emulated_forks: StrictBool = Field(
         default=False, description="Run forks' code under emulation, which is no security boundary."
     )
+    state_dir: LocalPath | None = Field(
+        default=None, description="The machines and snapshots. By default, `node` in `state_dir`."
+    )
     socket: LocalPath | None = Field(
         default=None,
         description="The socket of a node that already runs. Without it, `serve` starts one.",
@@ -192,6 +207,25 @@ class NodeSettings(Table):
     socket_group: Annotated[Trimmed, Field(min_length=1)] | None = Field(
         default=None, description="A group that may use the node's socket."
     )
+
+
+class TlsSettings(Table):
+    email: Annotated[Trimmed, matching(r"[\w.+-]+@[\w.-]+", "must be an address")] | None = Field(
+        default=None, description="A contact for the certificate authority."
+    )
+    acme_directory: Url | None = Field(
+        default=None, description="An ACME server in place of Caddy's public ones."
+    )
+    certificate_file: LocalPath | None = Field(
+        default=None, description="A wildcard certificate for the previews, with its chain."
+    )
+    key_file: LocalPath | None = Field(default=None, description="Its private key.")
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("needs both certificate_file and key_file")
+        return self
 
 
 class ImageSettings(Table):
@@ -258,12 +292,19 @@ class Settings(Table):
         default="localhost",
         description="Previews are `NAME.DOMAIN`, with the scheme and port of `url`.",
     )
+    isolated_domain: Domain | None = Field(
+        default=None, description="A separate registrable domain for isolated previews."
+    )
+    log_format: Literal["text", "json"] = Field(
+        default="text", description="Log lines as `text` with key=value fields, or as `json`."
+    )
     sweep_interval: Duration = Field(
         default=timedelta(minutes=5), description="How often GitHub is compared with the database."
     )
     github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
     node: NodeSettings = Field(default=NodeSettings(), description="Where and how machines run.")
     egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
+    tls: TlsSettings = Field(default=TlsSettings(), description="How `host install` sets up HTTPS.")
     images: dict[ImageName, ImageSettings] = Field(
         default={}, max_length=20, description="Guest images besides the default."
     )
@@ -294,18 +335,29 @@ class Settings(Table):
             )
         return path
 
-    def preview_host(self, label: str) -> str:
-        host, port = f"{label}.{self.preview_domain}", urlsplit(self.url).port
+    @property
+    def node_dir(self) -> Path:
+        return self.node.state_dir or self.state_dir / "node"
+
+    def domain(self, isolated: bool) -> str:
+        return (self.isolated_domain if isolated else None) or self.preview_domain
+
+    def preview_host(self, label: str, isolated: bool) -> str:
+        host, port = f"{label}.{self.domain(isolated)}", urlsplit(self.url).port
         return f"{host}:{port}" if port else host
 
-    def preview_url(self, label: str) -> str:
-        return f"{urlsplit(self.url).scheme}://{self.preview_host(label)}"
+    def preview_url(self, label: str, isolated: bool) -> str:
+        return f"{urlsplit(self.url).scheme}://{self.preview_host(label, isolated)}"
+
+
+def config_path(path: Path | None) -> Path:
+    return Path(path or os.environ.get("PREVIEWER_CONFIG") or DEFAULT_FILE).absolute()
 
 
 def load_settings(path: Path | None) -> Settings:
     """Read `path`, else $PREVIEWER_CONFIG, else the default file, which alone may be absent."""
     named = path or os.environ.get("PREVIEWER_CONFIG")
-    path = Path(named or DEFAULT_FILE).absolute()
+    path = config_path(path)
     try:
         data = _read_start(path, MAX_BYTES)
     except OSError as error:
@@ -316,4 +368,4 @@ def load_settings(path: Path | None) -> Settings:
             "Check its permissions, or name another file with --config or PREVIEWER_CONFIG.",
         ) from None
     surroundings = _Surroundings(path.parent, os.environ)
-    return parse_document(Settings, data, str(path), UNSUPPORTED, surroundings)
+    return parse_document(Settings, data, str(path), surroundings)

@@ -78,10 +78,10 @@ class StandIn:
     def _announce(self, event: str, payload: Json) -> None:
         self._deliver(str(uuid.uuid4()), event, "application/json", json.dumps(payload).encode())
 
-    def _deliver(self, id: str, event: str, content_type: str, body: bytes) -> None:
-        """Like GitHub, try once."""
+    def _deliver(self, id: str, event: str, content_type: str, body: bytes) -> int:
+        """Like GitHub, try once. Returns the answer's status, or 0."""
         if self.webhook_url is None:
-            return
+            return 0
         digest = hmac.new(self.webhook_secret.encode(), body, "sha256").hexdigest()
         headers = {
             "Content-Type": content_type,
@@ -92,9 +92,11 @@ class StandIn:
         request = urllib.request.Request(self.webhook_url, body, headers)
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            without_proxy.open(request, timeout=WEBHOOK_SECONDS).close()
+            with without_proxy.open(request, timeout=WEBHOOK_SECONDS) as response:
+                return int(response.status)
         except (OSError, HTTPException) as error:
             log.info("a webhook was not delivered", extra={"event": event, "error": str(error)})
+            return int(getattr(error, "code", 0))
 
     def _respond(self, request: Request) -> Response:
         if git := re.fullmatch(r"/([^/]+/[^/]+)\.git(/.+)", request.path):

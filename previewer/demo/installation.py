@@ -55,6 +55,9 @@ class Installation:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self._http.close()
+        self.purge()
+
+    def purge(self) -> None:
         with self.log.open("ab") as log:
             purge = [*PREVIEWER, "node", "--purge", "--config", str(self.config)]
             subprocess.run(purge, stderr=log, check=True, start_new_session=True)

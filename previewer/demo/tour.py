@@ -58,6 +58,7 @@ def run(*, once: bool) -> None:
 
 
 def _converse(story: Story, server: Installation) -> None:
+    console.print(f"The dashboard is at {server.url}. Log in with the token below.", style="dim")
     console.print("To use the command line from another terminal:", style="dim")
     variables = " ".join(f"{name}={value}" for name, value in server.environment.items())
     console.print(f"  export {variables}", style="dim", soft_wrap=True)

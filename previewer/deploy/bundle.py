@@ -1,31 +1,23 @@
 """All that a deploy sends to a guest, as one archive: the helper, scripts and the commit."""
 
 import io
-import shlex
 import tarfile
 import tempfile
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import IO
 
-import jinja2
-
 from previewer.config.project import Process, Step
 from previewer.deploy.commit import Part
 from previewer.deploy.plan import Plan, substitute
 from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_LANGUAGES
 from previewer.model import Release
+from previewer.templating import templates_in
 
 HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
 UNPACK = f"mkdir -p {HOME} && rm -rf {HOME}/release && tar -xmf - -C {HOME}"
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("previewer.templates", "guest"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-_templates.filters["quote"] = shlex.quote
+_templates = templates_in("guest")
 
 
 def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:

@@ -56,7 +56,7 @@ def await_health(
     for name, process in project.processes.items():
         if not process.port or preview.origin == EMPTY_ORIGIN:
             continue
-        host = settings.preview_host(process_label(preview.name, project, name))
+        host = settings.preview_host(process_label(preview.name, project, name), preview.isolated)
         headers = {
             "Host": process.host_header or host,
             "X-Forwarded-Host": process.host_header or host,

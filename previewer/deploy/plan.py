@@ -121,22 +121,25 @@ def preview_variables(
     """What every step, process and shell of the preview is given."""
     own = {
         "PORT": str(project.processes[project.main_process].port),
-        "PREVIEW_URL": settings.preview_url(preview.name),
-        "PREVIEW_HOST": settings.preview_host(preview.name),
+        "PREVIEW_URL": settings.preview_url(preview.name, preview.isolated),
+        "PREVIEW_HOST": settings.preview_host(preview.name, preview.isolated),
         "PREVIEW_NAME": preview.name,
         "PREVIEW_SHA": sha,
         "PREVIEW_PR": str(preview.number or ""),
         "PREVIEW_RANDOM": preview.keys.random,
     }
-    for name, url in process_urls(settings, preview.name, project).items():
+    for name, url in process_urls(settings, preview, project).items():
         own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
     own |= service_variables(project.machine.services)
     return own | substitute(project.env, own) | dict(secrets)
 
 
-def process_urls(settings: Settings, name: str, project: Project) -> dict[str, str]:
+def process_urls(settings: Settings, preview: Preview, project: Project) -> dict[str, str]:
     return {
-        process: settings.preview_url(process_label(name, project, process)) + (each.path or "")
+        process: settings.preview_url(
+            process_label(preview.name, project, process), preview.isolated
+        )
+        + (each.path or "")
         for process, each in project.processes.items()
         if each.port
     }

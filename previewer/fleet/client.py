@@ -92,7 +92,7 @@ class NodeClient:
         return Started.model_validate(self._call("POST", f"{_machine(id)}/reshape", shape).json())
 
     def capture(self, machine_id: str, snapshot_id: str) -> Snapshot:
-        """Snapshot a running machine. A snapshot that exists is returned as it is."""
+        """Snapshot a machine, awake or not. A snapshot that exists is returned as it is."""
         body = Capture(machine=_checked(machine_id))
         return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
 

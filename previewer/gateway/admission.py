@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from previewer.access.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import limits, pages
 from previewer.gateway.crawlers import is_crawler
 from previewer.gateway.exchange import BadResponse, Exchange, target_of
+from previewer.gateway.guard import Guard
 from previewer.gateway.pages import Page
 from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
 from previewer.gateway.upstream import Dial, Pool, Unreachable
@@ -32,7 +34,11 @@ class _Site:
 
 
 class Gateway:
-    def __init__(self, settings: Settings, store: Store, traffic: Traffic, dial: Dial) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, traffic: Traffic, dial: Dial, identities: Identities
+    ) -> None:
+        self._settings = settings
+        self._guard = Guard(settings, store, identities)
         self.hosts = Hosts(settings)
         self._store = store
         self._traffic = traffic
@@ -44,11 +50,14 @@ class Gateway:
         if request.method == "CONNECT":
             return pages.respond(request, pages.NO_TUNNELS, None)
         name = address.label.partition(SEPARATOR)[0]
-        if (site := self._sites.get(name)) and self._is_current(site):
-            preview = site.preview
-        elif (found := self._store.previews.last(name=name)) is None:
+        site = self._sites.get(name)
+        site = site if site and self._is_current(site) else None
+        preview = site.preview if site else self._store.previews.last(name=name)
+        if preview is None or address.domain != self._settings.domain(preview.isolated):
             return pages.respond(request, pages.UNKNOWN, None)
-        elif page := self._page_without_waiting(request, address, preview := found):
+        if (refusal := await self._guard.intercept(request, address, preview)) is not None:
+            return refusal
+        if not site and (page := self._page_without_waiting(request, address, preview)):
             return pages.respond(request, page, preview)
 
         if self._requests[preview.id] >= limits.REQUESTS_PER_PREVIEW:

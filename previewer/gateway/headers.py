@@ -2,14 +2,17 @@
 
 import re
 from ipaddress import ip_address
+from itertools import filterfalse
 
 from multidict import MultiMapping
 
+from previewer.access.passes import COOKIE_PREFIX
 from previewer.gateway.routes import Address, Route
 
 Headers = list[tuple[str, str]]
 
 NO_INDEX = ("X-Robots-Tag", "noindex, nofollow")
+TOKEN_HEADER = "X-Previewer-Token"
 WEBSOCKET = [("Connection", "Upgrade"), ("Upgrade", "websocket")]
 
 _HOP_BY_HOP = frozenset(
@@ -29,6 +32,7 @@ _HOP_BY_HOP = frozenset(
 _NOT_FROM_GUESTS = _HOP_BY_HOP | {"alt-svc", "x-accel-redirect", "x-robots-tag"}
 # WSGI and CGI servers read an underscore as a hyphen.
 _FORWARDING = re.compile(r"forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$")
+_OUR_COOKIE = re.compile(rf"\s*(__Host-)?{COOKIE_PREFIX}")
 _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _LINE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]*")
 
@@ -39,8 +43,12 @@ def to_guest(headers: MultiMapping[str], address: Address, route: Route, peer: s
     result = [("Host", seen.host)]
     for name, value in headers.items():
         key = name.lower()
-        if key == "host" or key in dropped or _FORWARDING.match(key):
+        if key in ("host", TOKEN_HEADER.lower()) or key in dropped or _FORWARDING.match(key):
             continue
+        if key == "cookie" and COOKIE_PREFIX in value:
+            value = ";".join(filterfalse(_OUR_COOKIE.match, value.split(";"))).lstrip()
+            if not value:
+                continue
         if route.host_header and key in ("origin", "referer"):
             value = _move(value, address.origin, seen.origin)
         result.append((name, value))
@@ -61,7 +69,7 @@ def to_client(headers: MultiMapping[str], address: Address, route: Route) -> Hea
     result = []
     for name, value in headers.items():
         key = name.lower()
-        if key in dropped:
+        if key in dropped or (key == "set-cookie" and _OUR_COOKIE.match(value)):
             continue
         if key == "set-cookie":
             value = _confine_cookie(value, address.hostname)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from previewer import metrics
 from previewer.config.settings import Settings
 from previewer.errors import Unavailable
 from previewer.gateway import limits
@@ -24,6 +25,7 @@ async def listen(settings: Settings, app: web.Application, gateway: Gateway) -> 
             handler = asyncio.current_task()
             assert handler is not None
             in_flight.add(handler)
+            metrics.GATEWAY_REQUESTS.inc()
             try:
                 return await gateway.handle(request, address)
             finally:

@@ -3,20 +3,14 @@
 from dataclasses import dataclass
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from previewer.gateway.headers import NO_INDEX
 from previewer.model import Preview
+from previewer.templating import templates_in
 
 RETRY_SECONDS = 2
 
-_templates = Environment(
-    loader=PackageLoader("previewer.templates", "pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = templates_in("pages")
 
 
 @dataclass(frozen=True)
@@ -80,6 +74,19 @@ UNKNOWN = Page(
     "quiet",
     "There is no preview here",
     "Check the address against the link that you were given.",
+)
+PRIVATE = Page(
+    401,
+    "quiet",
+    "This preview is private",
+    "Open its link in a browser to log in, or send a token in X-Previewer-Token.",
+)
+FORBIDDEN = Page(403, "quiet", "That token does not open this preview", "Ask for a share link.")
+FOREIGN = Page(
+    403, "quiet", "Another site sent this request", "A private preview answers only its own pages."
+)
+UNVERIFIED = Page(
+    503, "busy", "GitHub cannot say who may see this", "Try again in a moment.", passing=True
 )
 NO_TUNNELS = Page(405, "quiet", "CONNECT is not served here", "Request the preview's URL directly.")
 

@@ -24,6 +24,10 @@ class Address:
     def origin(self) -> str:
         return f"{self.scheme}://{self.host}"
 
+    @property
+    def domain(self) -> str:
+        return self.hostname.partition(".")[2]
+
     def as_seen_with(self, host_header: str) -> "Address":
         scheme, url = scheme_for(host_header, self.scheme), urlsplit(f"//{host_header}")
         port = url.netloc.rpartition("]")[2].partition(":")[2] or (
@@ -40,8 +44,9 @@ class Hosts:
         self._scheme = url.scheme
         self._port = str(url.port or (443 if url.scheme == "https" else 80))
         self._server = (url.hostname or "").rstrip(".")
+        domains = "|".join(re.escape(settings.domain(isolated)) for isolated in (False, True))
         self._pattern = re.compile(
-            rf"(([\w-]+)\.{re.escape(settings.preview_domain)})\.?(?::(\d*))?",
+            rf"(([\w-]+)\.(?:{domains}))\.?(?::(\d*))?",
             re.ASCII | re.IGNORECASE,
         )
 

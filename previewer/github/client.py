@@ -8,7 +8,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import quote
 
 from previewer.config.settings import GitHubSettings
@@ -108,15 +108,20 @@ class GitHub:
             return None
         return [path for file in files for path in (file.previous_filename, file.filename) if path]
 
-    def can_write(self, repository: Repository, login: str) -> bool:
+    def permission(self, repository: Repository, login: str) -> Literal["none", "read", "write"]:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         try:
             found = self.call(repository, Request("GET", path, "metadata: read"), shapes.Permission)
         except NotFound:
             # The account is gone, unless it is we who can no longer see the repository.
             self.call(repository, Request("GET", "", "metadata: read"), shapes.Repo)
-            return False
-        return found.permission in ("write", "admin")
+            return "none"
+        if found.permission in ("write", "admin"):
+            return "write"
+        return "read" if found.permission == "read" else "none"
+
+    def can_write(self, repository: Repository, login: str) -> bool:
+        return self.permission(repository, login) == "write"
 
     def call(self, repository: Repository, request: Request, shape: type[T]) -> T:
         """Send a request whose path is relative to the repository."""

@@ -48,7 +48,7 @@ class AppCredentials:
     @cached_property
     def login(self) -> str:
         request = Request("GET", "/app", "a valid private key")
-        return f"{self._transport.send(request, self._jwt(), shapes.App)[0].slug}[bot]"
+        return f"{self._transport.send(request, self.jwt(), shapes.App)[0].slug}[bot]"
 
     def installation(self, full_name: str) -> int | None:
         return self._installations.get(full_name)
@@ -62,7 +62,7 @@ class AppCredentials:
                     # Installing the App again gives it another id.
                     self._removed.add(known)
         request = Request("GET", f"/repos/{full_name}/installation", "an installation")
-        found = self._transport.send(request, self._jwt(), shapes.Identified)[0].id
+        found = self._transport.send(request, self.jwt(), shapes.Identified)[0].id
         self._installations[full_name] = found
         self._removed.discard(found)
         return self._installation_token(found)
@@ -78,11 +78,11 @@ class AppCredentials:
             if held is None or held.expires_at - now() < MIN_TOKEN_LIFE:
                 path = f"/app/installations/{installation_id}/access_tokens"
                 request = Request("POST", path, "an installation that is not suspended")
-                held = self._transport.send(request, self._jwt(), shapes.AccessToken)[0]
+                held = self._transport.send(request, self.jwt(), shapes.AccessToken)[0]
                 self._tokens[installation_id] = held
             return held.token
 
-    def _jwt(self) -> str:
+    def jwt(self) -> str:
         try:
             return self._auth.token
         except (PyJWTError, ValueError, TypeError, AttributeError) as error:

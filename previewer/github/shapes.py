@@ -21,6 +21,27 @@ class User(BaseModel):
 
 class App(Identified):
     slug: str
+    html_url: str = ""
+    permissions: dict[str, str] = {}
+    events: list[str] = []
+
+
+class NewApp(App):
+    owner: User
+    client_id: str
+    client_secret: str = Field(repr=False)
+    webhook_secret: str = Field(repr=False)
+    pem: str = Field(repr=False)
+
+
+class HookDelivery(Identified):
+    event: str
+    status: str
+    status_code: int
+
+    @property
+    def arrived(self) -> bool:
+        return 200 <= self.status_code < 300
 
 
 class AccessToken(BaseModel):

@@ -52,7 +52,7 @@ class Transport:
         self._api_url = api_url.rstrip("/")
         self._thread = threading.local()
 
-    def send(self, request: Request, token: str, shape: type[T]) -> tuple[T, bool]:
+    def send(self, request: Request, token: str | None, shape: type[T]) -> tuple[T, bool]:
         """The answer, and whether another page follows it. Nothing is retried."""
         status, headers, text = self._exchange(request, request.path, token)
         if status == 307:
@@ -60,7 +60,7 @@ class Transport:
             moved = urlsplit(headers.get("location", "")).path
             path = moved.removeprefix(urlsplit(self._api_url).path)
             status, headers, text = self._exchange(request, "/" + path.lstrip("/"), token)
-        if status not in (200, 201):
+        if status not in (200, 201, 202):
             raise _failure(request, status, headers, text)
         try:
             answer: T = _adapter(shape).validate_json(text)  # type: ignore[arg-type]
@@ -69,8 +69,11 @@ class Transport:
             raise Unavailable(f"GitHub's answer to {request} is malformed.", _RETRY_HINT) from None
         return answer, 'rel="next"' in headers.get("link", "")
 
-    def _exchange(self, request: Request, path: str, token: str) -> tuple[int, dict[str, str], str]:
-        headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
+    def _exchange(
+        self, request: Request, path: str, token: str | None
+    ) -> tuple[int, dict[str, str], str]:
+        headers = {"Accept": "application/vnd.github+json"}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
         try:
             return self._requester().requestJson(
                 request.method, path, dict(request.query), headers, request.body

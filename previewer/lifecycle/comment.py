@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from previewer.config.settings import Settings
+from previewer.deploy.plan import process_urls
 from previewer.github import markdown
 from previewer.github.posts import Check
 from previewer.github.slash import OWN_MARK
@@ -15,7 +14,7 @@ from previewer.guest import plain
 from previewer.lifecycle.idleness import expires_at
 from previewer.lifecycle.standing import Standing
 from previewer.model import Repository, Risk, Summons
-from previewer.names import process_label
+from previewer.templating import templates_in
 
 MARKER = f"{OWN_MARK} -->"
 # With the templates' own cuts, these keep a comment well under GitHub's 65,536 bytes.
@@ -35,13 +34,7 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
 
 
-_templates = Environment(
-    loader=PackageLoader("previewer.templates", "comments"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
+_templates = templates_in("comments")
 _templates.filters.update(
     code=lambda text, max_bytes=80: markdown.code(_clip(text, max_bytes)),
     restore=lambda name: markdown.code(_clip(f"/preview restore {name}", 200)),
@@ -59,7 +52,9 @@ def link(settings: Settings, standing: Standing) -> str | None:
     if preview is None or not (serving or standing.phase == "deploying"):
         return None
     path = quote(serving.project.preview.open, safe="/?#&=%:+,") if serving else "/"
-    return settings.preview_url(preview.name) + (path if len(path) <= MAX_PATH else "/")
+    return settings.preview_url(preview.name, preview.isolated) + (
+        path if len(path) <= MAX_PATH else "/"
+    )
 
 
 def render_comment(
@@ -123,12 +118,6 @@ def _blob_url(repository: Repository, sha: str, risk: Risk) -> str | None:
 def _other_urls(settings: Settings, standing: Standing) -> list[tuple[str, str]]:
     if standing.preview is None or standing.serving is None:
         return []
-    name, project = standing.preview.name, standing.serving.project
-    return [
-        (
-            key,
-            settings.preview_url(process_label(name, project, key)) + quote(each.path or "/")[:200],
-        )
-        for key, each in project.processes.items()
-        if each.port and key != project.main_process
-    ]
+    project = standing.serving.project
+    urls = process_urls(settings, standing.preview, project).items()
+    return [(name, url[:600]) for name, url in urls if name != project.main_process]

@@ -16,7 +16,7 @@ from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.slots import BuildSlots
 from previewer.lifecycle.traffic import Traffic
-from previewer.model import Preview, Repository
+from previewer.model import Preview
 from previewer.store import Store
 from previewer.store.vault import Vault
 
@@ -41,14 +41,11 @@ class Context:
         return {} if preview.isolated else self.vault.current(preview.origin)
 
     def dump(self, preview: Preview) -> Dump | None:
-        repository = None if preview.isolated else self.repository(preview.origin)
+        repository = None if preview.isolated else self.store.repository_of(preview.origin)
         return find_dump(self.settings, repository.full_name) if repository else None
 
-    def repository(self, origin: str) -> Repository | None:
-        return self.store.repositories.last(id=origin.removeprefix("github-"))
-
     def home(self, preview: Preview) -> Home | None:
-        if not (self.github and (repository := self.repository(preview.origin))):
+        if not (self.github and (repository := self.store.repository_of(preview.origin))):
             return None
         token_for = (lambda _: None) if preview.isolated else self.github.submodule_token
         return Home(repository.clone_url, partial(self.github.git_token, repository), token_for)

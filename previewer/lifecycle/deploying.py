@@ -4,6 +4,7 @@ Hold traffic, drain, snapshot, record the intent, update, check health, record t
 A kill at any point leaves a `running` row, which `conclude` rolls back.
 """
 
+from previewer import metrics
 from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Unavailable
 from previewer.lifecycle import bases, checkpoints, egress, power
@@ -93,6 +94,7 @@ def _commit(context: Context, preview: Preview, record: Deploy, release: Release
 
 
 def _finish(context: Context, record: Deploy, status: str) -> None:
+    metrics.DEPLOYS.labels(status).observe((now() - record.created_at).total_seconds())
     context.store.deploys.update(record.id, status=status, finished_at=now())
     context.previews.record(record.preview_id, active_at=now())
     for command in context.store.commands.all(deploy_id=record.id):

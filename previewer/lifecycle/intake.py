@@ -126,6 +126,9 @@ class Intake:
         before = mirror.default_project()
         mirror.fetch(self._remote(repository), repository.default_branch, pull)
         after = mirror.default_project()
+        policy = after.preview if after else PreviewOptions()
+        access = {"access": policy.access, "public_paths": policy.public_paths}
+        self._store.repositories.update(repository.id, **access)
         if (before and before.preview) != (after and after.preview):
             for each in self._store.pull_requests.all(repository_id=repository.id, open=True):
                 self._previews.reread(repository.id, each.number)

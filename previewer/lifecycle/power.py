@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
+from previewer import metrics
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.health import await_health
 from previewer.errors import NotFound
@@ -33,6 +34,7 @@ def start(context: Context, preview: Preview) -> None:
     settle(context, preview, context.node.start(preview.id))
 
 
+@metrics.WAKES.time()
 def serve(context: Context, preview: Preview) -> None:
     context.traffic.hold(preview.id)
     start(context, preview)

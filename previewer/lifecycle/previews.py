@@ -25,6 +25,10 @@ from previewer.store import Store
 MAX_PENDING_COMMANDS = 20
 
 
+def no_preview(reference: str) -> NotFound:
+    return NotFound(f"There is no preview {reference[:200]}.", "`previewer ls` lists them.")
+
+
 class Previews:
     def __init__(
         self,
@@ -47,14 +51,14 @@ class Previews:
         else:
             found = self._store.previews.last(name=reference.strip().lower(), removed_at=None)
         if found is None:
-            raise NotFound(f"There is no preview {reference}.", "`previewer ls` lists them.")
+            raise no_preview(reference)
         return found
 
     def find_pull_request(self, reference: str) -> str:
         full_name, _, number = reference.strip().partition("#")
         repository = self._store.repositories.last(full_name=full_name)
         if repository is None or not number.isdecimal() or len(number) > 9:
-            raise NotFound(f"There is no preview {reference}.", "`previewer ls` lists them.")
+            raise no_preview(reference)
         return pull_request_id(repository.id, int(number))
 
     def origin_of(self, reference: str) -> str:

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from apscheduler.schedulers.base import BaseScheduler
 
+from previewer import metrics
 from previewer.errors import PreviewerError, Unavailable
 from previewer.model import now
 
@@ -99,6 +100,7 @@ class WorkQueue:
         asked = error.retry_after if isinstance(error, Unavailable) else None
         backoff = min(FIRST_RETRY_SECONDS * 2 ** min(entry.failures, 20), self._longest_retry)
         delay = max(asked or 0, backoff)
+        metrics.RETRIES.labels(self._name).inc()
         log.warning(
             "a pass failed and will be repeated",
             extra={"queue": self._name, "key": key, "error": str(error), "seconds": delay},

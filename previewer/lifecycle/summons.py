@@ -11,7 +11,7 @@ from previewer.github.client import GitHub
 from previewer.lifecycle import asks
 from previewer.lifecycle.approval import approve
 from previewer.lifecycle.context import Context
-from previewer.model import Command, CommandKind, Summons, now
+from previewer.model import AuditEntry, Command, CommandKind, Summons, now
 from previewer.store import Store
 
 # Longer than GitHub redelivers for, as a comment's record is what keeps it from running twice.
@@ -84,6 +84,7 @@ class Summonses:
                 for order in orders:
                     if order.verb != "help" and (command := self._ask(summons, order)):
                         command_ids.append(command.id)
+                    self._audit(summons, order)
             except Unavailable:
                 raise
             except PreviewerError as error:
@@ -121,6 +122,16 @@ class Summonses:
             case kind:
                 return asks.submit(context, reference, cast(CommandKind, kind), order.argument)
         return None
+
+    def _audit(self, summons: Summons, order: slash.Order) -> None:
+        full_name = self._store.repositories.get(summons.repository_id).full_name
+        entry = AuditEntry(
+            actor=summons.author,
+            action=f"{slash.PREFIX} {order.verb}",
+            subject=f"{full_name}#{summons.number}",
+            detail=order.argument or "",
+        )
+        self._store.audit.add(entry)
 
     def _advance(self, summons: Summons, **changes: object) -> None:
         with self._store.transaction():

@@ -19,7 +19,11 @@ log = logging.getLogger(__name__)
 # GitHub redelivers for up to a week. A removed preview's URL says "gone" for a month.
 DELIVERIES_KEPT = timedelta(days=7)
 REMOVED_KEPT = timedelta(days=30)
+AUDIT_KEPT = timedelta(days=400)
 DEPLOYS_KEPT = 20
+# A backup takes snapshots that no record claims, and removes them itself unless it is killed.
+BACKUP_PREFIX = "backup-"
+BORROWED = timedelta(minutes=10)
 MEMORY_FLOOR = 0.1
 # Without this, a new installation would comment on every pull request that was ever left open.
 UNSEEN_RECENT = timedelta(days=7)
@@ -60,7 +64,8 @@ def sweep_machines(context: Context, call_worker: Callable[[str], None]) -> None
         log.warning("removing a machine that no preview claims", extra={"machine": id})
         context.node.remove(id)
     for snapshot in snapshots:
-        if not snapshot.template and snapshot.id not in claimed:
+        borrowed = snapshot.id.startswith(BACKUP_PREFIX) and snapshot.created_at > now() - BORROWED
+        if not (snapshot.template or borrowed or snapshot.id in claimed):
             context.node.remove_snapshot(snapshot.id)
     for preview in previews.values():
         machine = machines.get(preview.id)
@@ -80,6 +85,10 @@ def watch_memory(context: Context) -> None:
 def collect_records(context: Context) -> None:
     store = context.store
     store.deliveries.delete_older(now() - DELIVERIES_KEPT, handled=True)
+    store.audit.delete_older(now() - AUDIT_KEPT)
+    for token in store.tokens.all():
+        if token.expires_at < now():
+            store.tokens.delete(id=token.id)
     for status in ("succeeded", "failed"):
         store.commands.delete_older(now() - DELIVERIES_KEPT, status=status)
     for preview in store.previews.all(torn_down=True):

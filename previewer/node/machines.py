@@ -13,7 +13,7 @@ from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Unavailable
 from previewer.node import records
 from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
-from previewer.node.files import exchange, sync, sync_folder
+from previewer.node.files import exchange, reflink_folder, sync, sync_folder
 from previewer.node.locks import Locks
 from previewer.node.policy import Policy
 from previewer.node.pool import Pool
@@ -315,10 +315,13 @@ class Machines:
         self._policies.pop(id, None)
 
     async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
-        guest = self._run(id).guest
-
         async def fill(folder: Path) -> Snapshot:
-            pause = await guest.capture(folder / GUEST)
+            if run := self._runs.get(id):
+                pause = await run.guest.capture(folder / GUEST)
+            else:
+                pause = 0.0
+                await asyncio.to_thread(reflink_folder, self._folder(id) / GUEST, folder / GUEST)
+                await asyncio.to_thread(sync_folder, folder / GUEST)
             records.copy_names(self._folder(id), folder)
             return Snapshot(
                 id=snapshot_id,

@@ -41,17 +41,17 @@ def run(settings: Settings) -> None:
     _check_socket(settings)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with _claimed(settings) as folder, suppress(asyncio.CancelledError):
+    with claimed(settings) as folder, suppress(asyncio.CancelledError):
         settings.node_socket.unlink(missing_ok=True)
         asyncio.run(_serve(settings, folder))
 
 
 def purge(settings: Settings) -> None:
     """Destroy every machine and snapshot in the state folder. No node may be running."""
-    if not (settings.state_dir / "node").exists():
+    if not settings.node_dir.exists():
         return
     host.require_root()
-    with _claimed(settings) as folder:
+    with claimed(settings) as folder:
         cgroup = Cgroup.of_node(folder)
         for each in [*map(cgroup.child, cgroup.children()), cgroup]:
             asyncio.run(each.destroy())
@@ -110,9 +110,9 @@ async def _serve(settings: Settings, folder: Path) -> None:
 
 
 @contextmanager
-def _claimed(settings: Settings) -> Iterator[Path]:
+def claimed(settings: Settings) -> Iterator[Path]:
     """The node's folder, for this process alone."""
-    folder = settings.state_dir.resolve() / "node"
+    folder = settings.node_dir.resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:

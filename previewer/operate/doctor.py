@@ -2,20 +2,28 @@
 
 import shutil
 import socket
-from collections.abc import Mapping
+import ssl
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 import httpx
 
-from previewer.config.settings import Settings
+from previewer.config.mirrors import private_mirror_ranges
+from previewer.config.settings import GitHubSettings, PrivateRange, Settings
 from previewer.errors import PreviewerError
 from previewer.fleet.client import NodeClient
+from previewer.github.app import App
 from previewer.github.client import GitHub
 from previewer.protocol import GIB
 
 LOW_DISK = 10 * GIB
+CERTIFICATE_DAYS = 14
+SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,26 @@ class Finding:
 def examine(settings: Settings, missing_programs: Mapping[str, str]) -> list[Finding]:
     return [
         _programs(missing_programs),
-        _disk(settings),
         _runtime(settings),
+        *(
+            _storage(folder)
+            for folder in dict.fromkeys(filter(None, (settings.state_dir, settings.node.state_dir)))
+        ),
+        _mirrors(settings),
         _server(settings),
-        _names(settings),
-        _github(settings),
+        *map(_names, dict.fromkeys(map(settings.domain, (False, True)))),
+        *_certificates(settings),
+        *_github(settings.github),
     ]
+
+
+def answers(url: str) -> bool:
+    try:
+        return httpx.get(
+            f"{url}/healthz", timeout=SECONDS, verify=ssl.create_default_context()
+        ).is_success
+    except httpx.HTTPError:
+        return False
 
 
 def _programs(missing: Mapping[str, str]) -> Finding:
@@ -47,54 +69,117 @@ def _programs(missing: Mapping[str, str]) -> Finding:
     )
 
 
-def _disk(settings: Settings) -> Finding:
-    state = settings.state_dir.absolute()
-    free = shutil.disk_usage(next(p for p in (state, *state.parents) if p.exists())).free
-    detail = f"{free / GIB:.0f} GiB free for {state}"
-    if free < LOW_DISK:
-        return Finding("disk", "warn", detail, "Free some space, or move state_dir.")
-    return Finding("disk", "ok", detail)
-
-
 def _runtime(settings: Settings) -> Finding:
     try:
         with closing(NodeClient(settings.node_socket)) as node:
             info = node.info()
     except PreviewerError as error:
-        return Finding("node", "warn", error.message, "`previewer serve` starts one.")
+        return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
     if info.runtime == "emulation":
         remedy = "Emulation is slow, and is no security boundary. Prefer a host with working KVM."
-        return Finding("node", "warn", detail, remedy)
-    return Finding("node", "ok", detail)
+        return Finding("virtualisation", "warn", detail, remedy)
+    return Finding("virtualisation", "ok", detail)
+
+
+def _storage(folder: Path) -> Finding:
+    free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+    detail = f"{free / GIB:.0f} GiB free for {folder}"
+    if free < LOW_DISK:
+        return Finding("storage", "warn", detail, "Free some space, or move that folder.")
+    return Finding("storage", "ok", detail)
+
+
+def _mirrors(settings: Settings) -> Finding:
+    closed = [
+        entry
+        for entry in private_mirror_ranges()
+        if not any(
+            PrivateRange.model_validate(entry).network.subnet_of(allowed.network)
+            for allowed in settings.egress.allow_private
+        )
+    ]
+    if closed:
+        remedy = f"Add to egress.allow_private: {', '.join(closed)}"
+        return Finding("mirrors", "warn", "guests cannot reach this host's package mirrors", remedy)
+    return Finding("mirrors", "ok", "guests may reach this host's package mirrors")
 
 
 def _server(settings: Settings) -> Finding:
-    try:
-        httpx.get(f"{settings.url}/healthz", timeout=5).raise_for_status()
-    except httpx.HTTPError as error:
-        remedy = "Start `previewer serve`, and check that `url` leads to its `listen` address."
-        return Finding("server", "warn", f"{settings.url} does not answer: {error}", remedy)
-    return Finding("server", "ok", f"{settings.url} answers")
+    if answers(settings.url):
+        return Finding("server", "ok", f"{settings.url} answers")
+    remedy = "Start `previewer serve`, and check that `url` leads to its `listen` address."
+    return Finding("server", "warn", f"{settings.url} does not answer", remedy)
 
 
-def _names(settings: Settings) -> Finding:
-    wildcard = f"*.{settings.preview_domain}"
-    if settings.preview_domain == "localhost":
-        return Finding("dns", "ok", f"browsers and curl resolve {wildcard} on this host only")
+def _names(domain: str) -> Finding:
+    if domain == "localhost":
+        return Finding("dns", "ok", "browsers and curl resolve *.localhost on this host only")
     try:
-        address = socket.getaddrinfo(f"doctor.{settings.preview_domain}", None)[0][4][0]
+        address = socket.getaddrinfo(f"doctor.{domain}", None)[0][4][0]
     except OSError:
-        remedy = f"Add a DNS record for {wildcard} that points to this host."
-        return Finding("dns", "fail", f"{wildcard} does not resolve", remedy)
-    return Finding("dns", "ok", f"{wildcard} resolves to {address}")
+        remedy = f"Add a DNS record for *.{domain} that points to this host."
+        return Finding("dns", "fail", f"*.{domain} does not resolve", remedy)
+    return Finding("dns", "ok", f"*.{domain} resolves to {address}")
 
 
-def _github(settings: Settings) -> Finding:
-    if settings.github is None:
-        remedy = "Only `previewer up` makes previews until the configuration has [github]."
-        return Finding("github", "warn", "not configured", remedy)
+def _certificates(settings: Settings) -> Iterator[Finding]:
+    url = urlsplit(settings.url)
+    if url.scheme == "https":
+        yield _certificate(url.hostname or "", url.port or 443)
+        if settings.tls.certificate_file:
+            yield _certificate(f"doctor.{settings.preview_domain}", url.port or 443)
+    elif url.hostname != "localhost":
+        remedy = "Give `url` the scheme https, and run `previewer host install`."
+        yield Finding("tls", "warn", "tokens and cookies travel unencrypted", remedy)
+
+
+def _certificate(host: str, port: int) -> Finding:
+    remedy = "Check the name's DNS, that ports 80 and 443 are open, and `journalctl -u caddy`."
     try:
-        return Finding("github", "ok", f"signed in as {GitHub(settings.github).identity()}")
+        with (
+            socket.create_connection((host, port), SECONDS) as connection,
+            ssl.create_default_context().wrap_socket(connection, server_hostname=host) as secured,
+        ):
+            ends = ssl.cert_time_to_seconds(str((secured.getpeercert() or {})["notAfter"]))
+    except OSError as error:
+        return Finding("tls", "fail", f"{host}: {error}", remedy)
+    days = int((ends - time.time()) // 86400)
+    detail = f"the certificate of {host} is good for {days} more days"
+    if days < CERTIFICATE_DAYS:
+        return Finding("tls", "warn", detail, f"Renew tls.certificate_file if it is that. {remedy}")
+    return Finding("tls", "ok", detail)
+
+
+def _github(settings: GitHubSettings | None) -> Iterator[Finding]:
+    if settings is None:
+        yield Finding("github", "warn", "not configured", "Run `previewer setup`.")
+        return
+    try:
+        yield Finding("github", "ok", f"signed in as {GitHub(settings).identity()}")
+        if settings.app_id:
+            yield from (check(App(settings)) for check in (_permissions, _deliveries))
     except PreviewerError as error:
-        return Finding("github", "fail", error.message, error.hint)
+        yield Finding("github", "fail", error.message, error.hint)
+
+
+def _permissions(app: App) -> Finding:
+    if lacking := app.lacking():
+        remedy = "Add that in the App's settings, then accept it for each installation."
+        return Finding("permissions", "fail", f"the App lacks {', '.join(lacking)}", remedy)
+    return Finding("permissions", "ok", "the App has every permission and event")
+
+
+def _deliveries(app: App) -> Finding:
+    if not (recent := app.deliveries()):
+        return Finding("webhooks", "warn", "GitHub has sent none lately", "Install the App.")
+    failed = sum(not each.arrived for each in recent)
+    detail = f"{failed} of GitHub's last {len(recent)} deliveries failed"
+    if recent[0].arrived:
+        return Finding("webhooks", "ok", f"the last one arrived; {detail}")
+    remedy = (
+        "Give the App the same secret as github.webhook_secret."
+        if recent[0].status_code == 401
+        else "Check that the App's webhook URL is `url` followed by /webhook, and is reachable."
+    )
+    return Finding("webhooks", "fail", f"{detail}, the last with: {recent[0].status}", remedy)

@@ -1,15 +1,13 @@
 """A previewer.toml in the making, and the folders that it is made from."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jinja2
-
 from previewer.names import slug
+from previewer.templating import templates_in
 
 MAX_READ = 1024**2
 _NOT_THE_APP = {"node_modules", "venv", "env", "test", "tests", "examples", "docs", "vendor"}
@@ -94,14 +92,7 @@ class Draft:
             self.gaps.append(f"Have the app find {service} at ${variable}, unless it does.")
 
     def render(self) -> str:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("previewer.templates", "init"),
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-        )
-        # For strings, numbers and lists of them, JSON is TOML.
-        templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
-        return templates.get_template("previewer.toml.j2").render(vars(self))
+        return templates_in("init").get_template("previewer.toml.j2").render(vars(self))
 
 
 def _in(folder: Folder, run: str | None) -> dict[str, object]:

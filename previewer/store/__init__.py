@@ -4,6 +4,7 @@ from pathlib import Path
 
 from previewer.model import (
     Allowlist,
+    AuditEntry,
     Base,
     Checkpoint,
     Command,
@@ -15,6 +16,7 @@ from previewer.model import (
     Repository,
     Secret,
     Summons,
+    Token,
 )
 from previewer.store.database import Database
 from previewer.store.table import Table
@@ -38,3 +40,8 @@ class Store:
         self.allowlists = Table(database, "allowlists", Allowlist)
         self.secrets = Table(database, "secrets", Secret)
         self.commands = Table(database, "commands", Command)
+        self.tokens = Table(database, "tokens", Token)
+        self.audit = Table(database, "audit", AuditEntry)
+
+    def repository_of(self, origin: str) -> Repository | None:
+        return self.repositories.last(id=origin.removeprefix("github-"))

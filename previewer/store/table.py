@@ -40,6 +40,9 @@ class Table(Generic[R]):
     def last(self, **equal: object) -> R | None:
         return next(iter(self._select(equal, "ORDER BY rowid DESC LIMIT 1")), None)
 
+    def newest(self, limit: int, **equal: object) -> list[R]:
+        return self._select(equal, f"ORDER BY rowid DESC LIMIT {limit:d}")
+
     def count(self, **equal: object) -> int:
         sql = f"SELECT count(*) FROM {self._name} WHERE {_all_match(equal)}"
         return int(self._database.read(sql, self._encode(equal))[0][0])

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field
 
+from previewer.access.callers import Caller
 from previewer.errors import Unavailable
 from previewer.lifecycle import asks
 from previewer.lifecycle.context import Context
 from previewer.model import Command, Deploy, Preview
 from previewer.names import check_name
 from previewer.web import inputs
-from previewer.web.auth import CALLER, CONTEXT, preview_in, require
-from previewer.web.callers import Caller
+from previewer.web.auth import CALLER, CONTEXT, audit, preview_in, require
 from previewer.web.views import (
     PLAIN_TEXT,
     show_bases,
@@ -85,6 +85,7 @@ async def change_preview(request: web.Request) -> web.Response:
     context, preview = request.app[CONTEXT], await preview_in(request)
     asked = await inputs.body(request, Change)
     await asyncio.to_thread(asks.keep, context, preview, asked.kept)
+    await audit(request, "keep" if asked.kept else "let expire", preview.name)
     return web.json_response(show_preview(context, await preview_in(request)))
 
 
@@ -100,6 +101,7 @@ async def list_bases(request: web.Request) -> web.Response:
 async def remove_preview(request: web.Request) -> web.Response:
     context, preview = request.app[CONTEXT], await preview_in(request)
     await asyncio.to_thread(context.previews.dismiss, preview)
+    await audit(request, "destroy", preview.name)
     for _ in range(REMOVAL_SECONDS * 20):
         if context.store.previews.get(preview.id).torn_down:
             return web.Response(status=204)
@@ -115,14 +117,13 @@ async def create_empty(request: web.Request) -> web.Response:
     await require(request, "admin")
     context, asked = request.app[CONTEXT], await inputs.body(request, NewMachine)
     name = check_name(asked.name)
-    return _accepted(
-        context, await asyncio.to_thread(asks.create_empty, context, name, isolated=asked.isolated)
-    )
+    command = await asyncio.to_thread(asks.create_empty, context, name, isolated=asked.isolated)
+    await audit(request, "new", name)
+    return _accepted(context, command)
 
 
 @routes.post("/uploads")
 async def upload(request: web.Request) -> web.Response:
-    """The body is a git pack that holds the commit and its files."""
     await require(request, "admin")
     context, asked = request.app[CONTEXT], inputs.query(request, Upload)
     check_name(asked.name)
@@ -139,6 +140,7 @@ async def upload(request: web.Request) -> web.Response:
             pack,
             isolated=asked.isolated,
         )
+    await audit(request, "up", asked.name, asked.sha)
     return _accepted(context, command)
 
 
@@ -148,6 +150,7 @@ async def add_command(request: web.Request) -> web.Response:
     await require(request, "write", context.previews.origin_of(reference))
     asked = await inputs.body(request, NewCommand)
     command = await asyncio.to_thread(asks.submit, context, reference, asked.kind, asked.name)
+    await audit(request, asked.kind, reference, asked.name)
     return _accepted(context, command)
 
 

@@ -3,28 +3,32 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from previewer.access.identities import Identities
 from previewer.errors import NotFound, PreviewerError
 from previewer.lifecycle.controllers import Controllers
-from previewer.web import api, containment, output, shell, triggers
-from previewer.web.auth import CONTEXT, Authenticator
+from previewer.web import api, containment, dashboard, openapi, output, shell, tokens, triggers
+from previewer.web.auth import CONTEXT, IDENTITIES, by_bearer_token
+from previewer.web.dashboard.rendering import error_page
+from previewer.web.operations import Operations
 from previewer.web.webhook import Webhook
 
 API_ROUTES = [
-    route for part in (api, containment, output, shell, triggers) for route in part.routes
+    route for part in (api, containment, output, shell, tokens, triggers) for route in part.routes
 ]
 
 
-def create_app(controllers: Controllers) -> web.Application:
+def create_app(controllers: Controllers, identities: Identities) -> web.Application:
     context = controllers.context
     settings = context.settings
+    app = web.Application(middlewares=[_explain_errors])
+    v1 = web.Application(middlewares=[by_bearer_token])
+    for each in (app, v1):
+        each[CONTEXT], each[IDENTITIES] = context, identities
 
-    v1 = web.Application(middlewares=[Authenticator(context).bearer])
-    v1[CONTEXT] = context
     v1.add_routes(API_ROUTES)
-
-    app = web.Application(middlewares=[_errors_as_json])
     app.add_subapp("/api/v1", v1)
-    app.router.add_get("/healthz", _healthz)
+    app.router.add_get("/api/openapi.json", _description)
+    app.add_routes([*dashboard.ROUTES, *Operations(context).routes()])
     if settings.github:
         webhook = Webhook(settings.github, context.store, controllers.attend)
         app.router.add_post("/webhook", webhook.handle)
@@ -34,18 +38,21 @@ def create_app(controllers: Controllers) -> web.Application:
 
 
 @web.middleware
-async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except PreviewerError as error:
-        return web.json_response(error.to_json(), status=error.status)
+        refusal, status = error, error.status
     except web.HTTPClientError as error:
         refusal = PreviewerError(f"{request.method} {request.path[:200]}: {error.reason}.")
-        return web.json_response(refusal.to_json(), status=error.status)
+        status = error.status
+    if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/"):
+        return error_page(request, refusal, status)
+    return web.json_response(refusal.to_json(), status=status)
 
 
-async def _healthz(_: web.Request) -> web.Response:
-    return web.Response(text="ok\n")
+async def _description(request: web.Request) -> web.Response:
+    return web.json_response(openapi.describe(request.app[CONTEXT].settings.url, API_ROUTES))
 
 
 async def _no_github(_: web.Request) -> web.Response:

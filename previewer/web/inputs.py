@@ -1,7 +1,10 @@
 """Reading what a request carries, with a limit on its size and on the wait for it."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Annotated, TypeVar
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -22,20 +25,20 @@ M = TypeVar("M", bound=Input)
 
 
 def query(request: web.Request, model: type[M]) -> M:
-    try:
+    with _validating():
         return model.model_validate(dict(request.query))
-    except ValidationError as error:
-        raise _invalid(error) from None
 
 
 async def body(request: web.Request, model: type[M]) -> M:
-    try:
-        async with asyncio.timeout(SILENCE_SECONDS):
-            return model.model_validate_json(await request.clone(client_max_size=MAX_JSON).read())
-    except ValidationError as error:
-        raise _invalid(error) from None
-    except TimeoutError:
-        raise _stalled() from None
+    with _validating():
+        return model.model_validate_json(await _read(request))
+
+
+async def form(request: web.Request, model: type[M]) -> M:
+    with _validating():
+        return model.model_validate(
+            dict(parse_qsl((await _read(request)).decode(errors="replace")))
+        )
 
 
 async def save_body(request: web.Request, file: IO[bytes], limit: int) -> None:
@@ -58,9 +61,22 @@ def _stalled() -> Invalid:
     return Invalid(f"The request's body stalled for {SILENCE_SECONDS} seconds.", "Send it again.")
 
 
-def _invalid(error: ValidationError) -> Invalid:
-    faults = (
-        f"{'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}"
-        for fault in error.errors()[:5]
-    )
-    return Invalid(f"The request is not valid: {'; '.join(faults)}.", "See docs/api.md.")
+async def _read(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await request.clone(client_max_size=MAX_JSON).read()
+    except TimeoutError:
+        raise _stalled() from None
+
+
+@contextmanager
+def _validating() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}"
+            for fault in error.errors()[:5]
+        )
+        message = f"The request is not valid: {'; '.join(faults)}."
+        raise Invalid(message, "See docs/api.md.") from None

@@ -8,7 +8,8 @@ from aiohttp import WSMsgType, web
 from previewer.deploy.keys import public_key
 from previewer.guest import SSH_PORT
 from previewer.lifecycle.traffic import Cut
-from previewer.web.auth import CONTEXT, preview_in
+from previewer.web.auth import CONTEXT, audit, preview_in
+from previewer.web.views import KeysView
 
 ADMIT_SECONDS = 600
 HEARTBEAT_SECONDS = 30
@@ -21,7 +22,7 @@ routes = web.RouteTableDef()
 async def get_keys(request: web.Request) -> web.Response:
     """The keys open nothing by themselves: the tunnel below is the only way to the port."""
     preview = await preview_in(request, "write")
-    keys = {
+    keys: KeysView = {
         "name": preview.name,
         "host_key": public_key(preview.keys.host_key),
         "private_key": preview.keys.client_key,
@@ -32,6 +33,7 @@ async def get_keys(request: web.Request) -> web.Response:
 @routes.get("/previews/{preview}/ssh")
 async def tunnel(request: web.Request) -> web.WebSocketResponse:
     context, preview = request.app[CONTEXT], await preview_in(request, "write")
+    await audit(request, "shell", preview.name)
     socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
     with suppress(Cut, ConnectionError):
         async with AsyncExitStack() as stack:

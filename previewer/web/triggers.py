@@ -6,15 +6,15 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
+from previewer.access.callers import Job
 from previewer.errors import Conflict, Forbidden, NotFound, Unavailable
 from previewer.lifecycle import asks
 from previewer.lifecycle.approval import approve
 from previewer.lifecycle.context import Context
 from previewer.model import Delivery, PullRequest, State, pull_request_id
 from previewer.web import inputs
-from previewer.web.auth import CALLER, CONTEXT, preview_in
-from previewer.web.callers import Job
-from previewer.web.views import show_preview
+from previewer.web.auth import CALLER, CONTEXT, audit, preview_in
+from previewer.web.views import TriggerView, show_preview
 
 READ_SECONDS = 120
 
@@ -42,6 +42,7 @@ async def add_approval(request: web.Request) -> web.Response:
     pull = await _approve(
         context, await _reread(context, pull.repository_id, pull.number), asked.sha
     )
+    await audit(request, "approve", preview.name, asked.sha)
     if pull.refusal:
         raise Conflict("It is approved, but gets no preview.", pull.refusal)
     return web.json_response(show_preview(context, await preview_in(request)), status=202)
@@ -64,6 +65,8 @@ async def trigger(request: web.Request) -> web.Response:
     pull = await _reread(context, repository.id, number)
     if not job.is_trusted():
         raise Forbidden("A fork wrote this workflow.", "For forks, use workflow_run.")
+    reference = f"{repository.full_name}#{number}"
+    await audit(request, "ask for a preview", reference, asked.sha)
 
     if job.claims.event_name == "workflow_dispatch" and pull.fork:
         # A workflow can dispatch another, and then a fork's push would have approved itself.
@@ -73,6 +76,7 @@ async def trigger(request: web.Request) -> web.Response:
         ):
             raise Forbidden(f"{actor} is not a person with write permission, so cannot approve.")
         pull = await _approve(context, pull, asked.sha)
+        await audit(request, "approve", reference, asked.sha)
     if not pull.open or pull.head_sha != asked.sha:
         return _skipped(f"{asked.sha[:7]} is no longer the head of an open pull request.")
     return await asyncio.to_thread(_build, context, job, pull)
@@ -101,11 +105,13 @@ def _build(context: Context, job: Job, pull: PullRequest) -> web.Response:
     ):
         command = asks.submit(context, reference, "deploy")
     name = context.previews.find(reference).name
-    return web.json_response({"preview": name, "command": command and command.id, "skipped": None})
+    return web.json_response(
+        TriggerView(preview=name, command=command.id if command else None, skipped=None)
+    )
 
 
 def _skipped(reason: str) -> web.Response:
-    return web.json_response({"preview": None, "command": None, "skipped": reason})
+    return web.json_response(TriggerView(preview=None, command=None, skipped=reason))
 
 
 async def _approve(context: Context, pull: PullRequest, sha: str) -> PullRequest:

@@ -9,6 +9,7 @@ from functools import partial
 
 from aiohttp import web
 
+from previewer import metrics
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Invalid, PreviewerError, TooLarge, Unauthorized, Unavailable
 from previewer.github import events
@@ -61,8 +62,10 @@ class Webhook:
                 event = read() if quick else await asyncio.to_thread(read)
             ignored = await self._writes.run(partial(self._receive, id, name, event))
         except PreviewerError as error:
+            metrics.WEBHOOKS.labels("refused").inc()
             log.warning("a webhook was refused", extra={**fields, "reason": error.message})
             return web.json_response(error.to_json(), status=error.status)
+        metrics.WEBHOOKS.labels("ignored" if ignored else "accepted").inc()
         if ignored:
             log.info("a webhook was ignored", extra={**fields, "reason": ignored})
             return web.Response(text=f"Ignored: {ignored}.\n")

@@ -9,6 +9,8 @@ def shared_world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("world")
     settings = {
         "limits.awake_memory": "2GiB",
+        # So that previews are same-site, as they are under a real domain.
+        "preview_domain": "test.localhost",
         "sweep_interval": "1d",
         'dumps."acme/dumped"': str(folder / "dump.sql"),
     }

@@ -31,7 +31,7 @@ def test_processes_have_their_own_urls_and_logs_and_a_crash_loop_is_reported(wor
 
     world.cli.shell(name, "touch broken")
     world.comment(pull, "worker keeps exiting")
-    assert world.get(urls["web"])["version"] == ""
+    assert world.get(urls["web"])["version"] == "one"
 
 
 def test_a_private_submodule_large_files_and_a_dump_arrive(world):

@@ -15,7 +15,11 @@ NOTES_TOML = (NOTES / "previewer.toml").read_text()
 
 class Cli:
     def __init__(self, environment, home):
-        self.environment = os.environ | environment | {"XDG_CACHE_HOME": str(home)}
+        self.environment = (
+            os.environ
+            | environment
+            | dict.fromkeys(["XDG_CACHE_HOME", "XDG_CONFIG_HOME"], str(home))
+        )
 
     def __call__(self, *arguments, status=0, stdin="", timeout=900):
         result = subprocess.run(

@@ -32,6 +32,7 @@ from previewer.demo.github import NOT_FOUND, StandIn
 from previewer.demo.github_http import Response
 from previewer.demo.github_state import MAINTAINER, Pull, Repo
 from tests.support import openapi
+from tests.support.github_site import CLIENT_ID, CLIENT_SECRET, Site
 
 APP_ID = 4242
 BAD_CREDENTIALS = Response(401, {"message": "Bad credentials"})
@@ -46,6 +47,18 @@ RATE_LIMITED = Response(
 @cache
 def _app_key():
     return rsa.generate_private_key(65537, 2048)
+
+
+def _app_pem():
+    return (
+        _app_key()
+        .private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        .decode()
+    )
 
 
 @dataclass(eq=False)
@@ -126,6 +139,7 @@ class FullRepo(Repo):
     check_runs: list[dict] = field(default_factory=list, repr=False)
     former_names: list[str] = field(default_factory=list)
     private: bool = False
+    readers: set[str] = field(default_factory=set)
     large_files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def json(self):
@@ -197,6 +211,8 @@ class FullGitHub(StandIn):
         self.app = app
         self.form_encoded = form_encoded
         self.page_size = 100
+        self.site = Site(self, APP_ID, _app_pem())
+        self.hook_log = []
         self.installation_id = 77
         self.token_life = timedelta(hours=1)
         self.installation_tokens = []
@@ -238,14 +254,9 @@ class FullGitHub(StandIn):
             return table | {"token": self.token}
         self._folder.mkdir(parents=True, exist_ok=True)
         key_file = self._folder / "app.pem"
-        key_file.write_bytes(
-            _app_key().private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            )
-        )
-        return table | {"app_id": APP_ID, "private_key_file": str(key_file)}
+        key_file.write_text(_app_pem())
+        login = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
+        return table | login | {"app_id": APP_ID, "private_key_file": str(key_file)}
 
     def settings(self, *repositories):
         return GitHubSettings(**self.config(*repositories))
@@ -296,6 +307,19 @@ class FullGitHub(StandIn):
     def _find(self, full_name):
         named = (repo for repo in self.repos if full_name.lower() in repo.former_names)
         return super()._find(full_name) or next(named, None)
+
+    def _deliver(self, *webhook):
+        status = super()._deliver(*webhook)
+        self.hook_log.append((webhook, status))
+        return status
+
+    def _respond(self, request):
+        return self.site.respond(request) or super()._respond(request)
+
+    def _get_permission(self, request, repo, login):
+        if repo.private and login not in (MAINTAINER, *repo.readers):
+            return Response(200, {"permission": "none"})
+        return super()._get_permission(request, repo, login)
 
     def _serve_git(self, request, full_name, path):
         repo = self._find(full_name)
@@ -368,7 +392,16 @@ class FullGitHub(StandIn):
         if claims["exp"] > time.time() + 600:
             return BAD_CREDENTIALS
         if request.path == "/app":
-            return Response(200, {"id": APP_ID, "slug": "previewer-test"})
+            return Response(200, self.site.app)
+        if request.path == "/app/hook/deliveries":
+            log = [
+                {"id": id, "event": webhook[1], "status": str(status), "status_code": status}
+                for id, (webhook, status) in enumerate(self.hook_log)
+            ]
+            return Response(200, log[::-1][:30])
+        if again := re.fullmatch(r"/app/hook/deliveries/(\d+)/attempts", request.path):
+            self.deliver(self.hook_log[int(again[1])][0])
+            return Response(202, {})
         if request.path == f"/app/installations/{self.installation_id}/access_tokens":
             token = f"ghs_{APP_ID}_{secrets.token_urlsafe(200)}.{secrets.token_urlsafe(100)}"
             self.installation_tokens.append(token)

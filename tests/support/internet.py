@@ -117,11 +117,25 @@ def _packets(wire):
     return packets
 
 
-def _tls_context(file):
-    names = ",".join(f"DNS:{name}" for name in NAMES)
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=stand-in"]
+def self_signed(file, names):
+    """The file gets the key, then the certificate."""
+    request = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        f"/CN={file.stem}",
+    ]
     output = ["-addext", f"subjectAltName={names}", "-keyout", file, "-out", file]
     subprocess.run([*request, *output], check=True, capture_output=True)
+    return file
+
+
+def _tls_context(file):
+    self_signed(file, ",".join(f"DNS:{name}" for name in NAMES))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(file)
     return context

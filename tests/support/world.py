@@ -18,12 +18,15 @@ from tests.support.github import FullGitHub
 _numbers = itertools.count(1)
 
 
+def installation_for(github, actions, folder, settings):
+    table = github.config() | {"oidc_issuer": actions.url}
+    return Installation(folder, {f"github.{key}": each for key, each in table.items()} | settings)
+
+
 @contextmanager
 def running_world(folder, settings, **github_options):
     with FullGitHub(folder / "github", **github_options) as github, Actions() as actions:
-        table = github.config() | {"oidc_issuer": actions.url}
-        connection = {f"github.{key}": value for key, value in table.items()}
-        with Installation(folder, connection | settings) as server:
+        with installation_for(github, actions, folder, settings) as server:
             github.webhook_url = server.webhook_url
             yield World(github, actions, server, folder)
         assert "Traceback" not in server.log.read_text(), server.log.read_text()
@@ -126,7 +129,7 @@ class World:
             print(pull.comment)
 
     def link(self, pull):
-        pattern = re.compile(r"http://[a-z0-9-]+\.localhost:\d+")
+        pattern = re.compile(r"http://[a-z0-9.-]+\.localhost:\d+")
         return self.wait_for("a link in the comment", lambda: pattern.search(pull.comment), 60)[0]
 
     def get(self, url, **options):

@@ -6,6 +6,8 @@ CREATE TABLE repositories (
     default_branch TEXT NOT NULL,
     private INTEGER NOT NULL,
     installation_id INTEGER,
+    access TEXT,
+    public_paths JSON TEXT NOT NULL,
     first_name TEXT NOT NULL
 );
 
@@ -163,3 +165,23 @@ CREATE TABLE commands (
     error TEXT
 );
 CREATE INDEX commands_by_preview ON commands (preview_id);
+
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    digest TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    preview_id TEXT REFERENCES previews ON DELETE CASCADE,
+    expires_at TEXT NOT NULL
+);
+CREATE INDEX tokens_by_owner ON tokens (owner);
+
+CREATE TABLE audit (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    detail TEXT NOT NULL
+);

@@ -8,6 +8,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from previewer.access.identities import Identities
 from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.errors import Unavailable
@@ -21,7 +22,8 @@ HOST = "shop.preview.test"
 
 
 class Rig:
-    def __init__(self, store, stack):
+    def __init__(self, folder, store, stack):
+        self.folder = folder
         self.store = store
         self.stack = stack
         self.demands = asyncio.Queue()
@@ -38,8 +40,11 @@ class Rig:
             listen=f"127.0.0.1:{self.port}",
             url="https://ci.preview.test",
             preview_domain="preview.test",
+            isolated_domain="isolated.test",
+            state_dir=self.folder,
         )
-        self.gateway = Gateway(self.settings, self.store, self.traffic, self.dial)
+        self.identities = Identities(self.settings, self.store, None)
+        self.gateway = Gateway(self.settings, self.store, self.traffic, self.dial, self.identities)
         await self.stack.enter_async_context(self.serving)
         await self.serving.enter_async_context(listen(self.settings, self.app, self.gateway))
         self.client = await self.stack.enter_async_context(
@@ -130,7 +135,7 @@ async def unstarted_rig(tmp_path, caplog):
     async with AsyncExitStack() as stack:
         store = Store(tmp_path / "state.db")
         stack.callback(store.close)
-        yield Rig(store, stack)
+        yield Rig(tmp_path, store, stack)
     crashes = [r for r in caplog.get_records("call") if r.exc_info and not is_bad_request(r)]
     assert not crashes, crashes[0].exc_info
 

@@ -221,3 +221,9 @@ async def test_a_name_stays_text_on_a_page(rig):
     rig.store.previews.update(preview.id, name="<b>", state=State.FAILED)
     rig.traffic.refuse(preview.id)
     assert "logs &lt;b&gt;" in (await request)[1]
+
+
+async def test_an_isolated_preview_is_only_on_the_isolated_domain(rig):
+    rig.add_preview(isolated=True, state=State.FAILED, open=False)
+    hosts = ("shop.isolated.test", "shop.preview.test")
+    assert [(await rig.client.get("/", headers={"Host": h})).status for h in hosts] == [503, 404]

@@ -95,7 +95,11 @@ def test_check_accepts_a_good_file_and_names_a_missing_one(world, tmp_path):
 
 def test_doctor_gives_a_remedy_for_each_finding_that_is_not_ok(world):
     findings = {f["check"]: f for f in world.cli.json("doctor", "--config", world.server.config)}
-    assert [findings[c]["status"] for c in ("server", "github", "node")] == ["ok", "ok", "warn"]
+    assert [findings[c]["status"] for c in ("server", "github", "virtualisation")] == [
+        "ok",
+        "ok",
+        "warn",
+    ]
     assert all(each["remedy"] for each in findings.values() if each["status"] != "ok")
 
 

@@ -101,6 +101,7 @@ def test_a_token_reads_its_own_repository_and_changes_nothing(world):
             response = call(world, own, "workflow_run", route.path.format(**fields), route.method)
             allowed |= {route.path} if response.status_code not in (403, 404) else set()
     assert allowed == {
+        "/me",
         "/previews",
         "/previews/{preview}",
         "/previews/{preview}/checkpoints",

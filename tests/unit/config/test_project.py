@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from previewer.config.project import MAX_BYTES, UNSUPPORTED, Project, parse_project
+from previewer.config.project import MAX_BYTES, Project, parse_project
 from previewer.errors import Invalid
 from previewer.protocol import GIB, MIB, Shape
 
@@ -207,18 +207,6 @@ def test_several_faults_are_listed_together_up_to_a_limit():
     assert "has 12 faults:\n- machine.cpus: " in message
     assert "\n- env.V8: " in message
     assert "\n- and 2 more." in message
-
-
-@pytest.mark.parametrize("key", UNSUPPORTED)
-def test_a_key_that_nothing_honours_is_never_ignored(key):
-    message = refusal(f'{key} = "other"\n{WEB}')
-    assert f"{key}: " in message
-    assert "not supported by this version" in message
-
-
-def test_values_that_describe_what_happens_anyway_are_accepted():
-    text = f'{WEB}[preview]\naccess = "public"'
-    assert parse_project(text.encode()) == parse_project(WEB.encode())
 
 
 @pytest.mark.parametrize(

@@ -27,11 +27,6 @@ def test_the_schema_accepts_an_example_and_refuses_a_typo(path):
     assert not validator.is_valid(tomllib.loads(path.read_text().replace("port =", "prot =")))
 
 
-def test_the_manual_names_every_unsupported_key():
-    for key in project.UNSUPPORTED | settings.UNSUPPORTED:
-        assert f"`{key}`" in MANUAL.read_text()
-
-
 def test_the_manuals_examples_are_valid(tmp_path):
     repository, server = re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     assert project.parse_project(repository.encode()).main_process == "web"

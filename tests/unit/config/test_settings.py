@@ -88,7 +88,7 @@ def test_settings_made_in_code_take_the_same_values_as_the_file():
 )
 def test_previews_follow_the_scheme_and_port_of_the_url(values, url, preview):
     settings = Settings(**values)
-    assert (settings.url, settings.preview_url("a")) == (url, preview)
+    assert (settings.url, settings.preview_url("a", False)) == (url, preview)
 
 
 def test_a_socket_path_that_cannot_be_bound_is_refused():
@@ -132,7 +132,7 @@ def test_an_app_takes_no_token_from_the_environment(load, tmp_path, monkeypatch)
         ('state_dir = ""', "state_dir: must be a path"),
         ('node.runtime = "KVM"', "node.runtime: must be 'auto', 'kvm' or 'emulation'"),
         ("node.allow_emulated_forks = 1", "true or false"),
-        ('isolated_domain = "p.test"', "isolated_domain: is not supported by this version"),
+        ('isolated_domain = "*.p.test"', "isolated_domain: must be a domain"),
         ('egress.allow_private = ["192.0.2.10/24"]', "allow_private (entry 1): must be an IPv4"),
         ('egress.allow_private = ["192.0.2.10:"]', "allow_private (entry 1): must have a port"),
         ("limits.builds = 0", "limits.builds: must be at least 1"),

@@ -126,7 +126,7 @@ def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
 
 <http://shop-pr-12.localhost:8080/admin/> is serving `aaaaaaa`.
 
-- `mail`: <http://shop-pr-12--mail.localhost:8080/>
+- `mail`: <http://shop-pr-12--mail.localhost:8080>
 - `api`: <http://shop-pr-12.localhost:8080/api>
 
 **Note:** Log in as demo / demo

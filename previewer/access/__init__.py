@@ -1,0 +1,1 @@
+"""Who is asking and what they may do, for the API, the dashboard and the gateway alike."""

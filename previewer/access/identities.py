@@ -1,0 +1,115 @@
+"""From a token to its caller, and the making of tokens."""
+
+import hashlib
+import hmac
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from previewer.access.callers import Admin, Caller, Invitee, Job, Person
+from previewer.access.passes import Passes
+from previewer.access.repositories import Repositories
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, Forbidden, Unauthorized
+from previewer.github.client import GitHub
+from previewer.github.oidc import Verifier
+from previewer.model import Token, now
+from previewer.store import Store
+from previewer.store.keyfile import read_key
+
+LIFETIMES = {"browser": timedelta(days=7), "cli": timedelta(days=30), "share": timedelta(days=7)}
+LONGEST_SHARE = timedelta(days=90)
+# Of one kind and owner. One more login ends the oldest; one more share link is refused.
+MAX_TOKENS = 200
+
+
+def digest_of(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Identities:
+    def __init__(self, settings: Settings, store: Store, github: GitHub | None) -> None:
+        self.repositories = Repositories(settings.github, store, github)
+        self.passes = Passes(settings)
+        self._settings = settings.github
+        self._store = store
+        self._admin = digest_of(read_key(settings.admin_token_file, secrets.token_urlsafe))
+        self._verifier = Verifier(settings.github.issuer, settings.url) if settings.github else None
+
+    def identify(self, secret: str) -> Caller:
+        """It may block."""
+        if self.is_admin_token(secret):
+            return Admin()
+        if secret.count(".") == 2 and secret.isascii():
+            return self._job(secret)
+        return self.holder(self.find(secret))
+
+    def is_admin_token(self, secret: str) -> bool:
+        return hmac.compare_digest(digest_of(secret), self._admin)
+
+    def find(self, secret: str) -> Token | None:
+        return self._store.tokens.last(digest=digest_of(secret))
+
+    def holder(self, token: Token | None) -> Caller:
+        if token is None or token.expires_at < now():
+            raise _unknown_token()
+        if token.preview_id:
+            return Invitee(token.preview_id)
+        if token.owner == self.owner(Admin()):
+            return Admin()
+        if token.owner.startswith(Admin.name):
+            raise _unknown_token()
+        return Person(token.owner, self.repositories)
+
+    def owner(self, caller: Caller) -> str:
+        """A new admin token ends the logins that the old one made."""
+        return f"{caller.name} {self._admin[:8]}" if isinstance(caller, Admin) else caller.name
+
+    def issue(
+        self,
+        caller: Caller,
+        kind: Literal["browser", "cli", "share"],
+        digest: str,
+        preview_id: str | None = None,
+        lifetime: timedelta | None = None,
+    ) -> Token:
+        tokens, owner = self._store.tokens, self.owner(caller)
+        with self._store.transaction():
+            if tokens.count(digest=digest):
+                raise Conflict("That login has been approved already.")
+            if len(held := tokens.ids(owner=owner, kind=kind)) >= MAX_TOKENS:
+                if kind == "share":
+                    raise Conflict(f"You have {MAX_TOKENS} share links.", "Revoke some first.")
+                tokens.delete(id=held[0])
+            expires_at = now() + (lifetime or LIFETIMES[kind])
+            return tokens.add(
+                Token(
+                    kind=kind,
+                    digest=digest,
+                    owner=owner,
+                    preview_id=preview_id,
+                    expires_at=expires_at,
+                )
+            )
+
+    def _job(self, secret: str) -> Job:
+        if not (self._verifier and self._settings):
+            raise _unknown_token()
+        claims = self._verifier.verify(secret)
+        repository = self._store.repositories.last(id=claims.repository_id)
+        repository = repository or self.repositories.named(claims.repository)
+        if repository.id != claims.repository_id:
+            raise Forbidden(
+                f"This server knows {claims.repository} as a different repository.",
+                "If it was deleted and made anew, let it send a webhook first.",
+            )
+        return Job(
+            self._store, claims, repository, claims.check_workflow(self._settings, repository)
+        )
+
+
+def _unknown_token() -> Unauthorized:
+    return Unauthorized(
+        "The token is missing, wrong, expired or revoked.",
+        "Run `previewer login`, or set PREVIEWER_TOKEN.",
+    )

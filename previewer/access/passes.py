@@ -1,0 +1,56 @@
+"""What carries a login from the dashboard's host to a preview's. It opens that preview alone.
+
+A ticket travels in a URL for a minute. The preview's host trades it for a pass, kept in a cookie.
+"""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Literal
+
+import jwt
+from pydantic import BaseModel
+
+from previewer.config.settings import Settings
+from previewer.model import Preview, now
+from previewer.store.keyfile import read_key
+
+ENTRANCE = "/.previewer/enter"
+TICKET_TIME = timedelta(minutes=1)
+# Every cookie of ours begins so, after any `__Host-`.
+COOKIE_PREFIX = "previewer-"
+
+
+class Pass(BaseModel):
+    token_id: str
+    # The preview's host labels that have been given the cookie.
+    labels: list[str] = []
+    # For a ticket: where the visitor is going.
+    destination: str = ""
+
+
+class Passes:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._key = read_key(settings.state_dir / "session-key", secrets.token_urlsafe)
+        self.secure = settings.url.startswith("https:")
+
+    def cookie_name(self, purpose: str) -> str:
+        """No sibling host can set a cookie with that prefix, but it needs HTTPS."""
+        return f"{'__Host-' if self.secure else ''}{COOKIE_PREFIX}{purpose}"
+
+    def entrance(self, preview: Preview, label: str, ticket: Pass) -> str:
+        sealed = self.seal("ticket", preview, ticket, now() + TICKET_TIME)
+        return f"{self._settings.preview_url(label, preview.isolated)}{ENTRANCE}?ticket={sealed}"
+
+    def seal(
+        self, use: Literal["ticket", "pass"], preview: Preview, content: Pass, until: datetime
+    ) -> str:
+        return jwt.encode(
+            content.model_dump() | {"aud": f"{use} {preview.id}", "exp": until}, self._key
+        )
+
+    def read(self, use: Literal["ticket", "pass"], preview: Preview, sealed: str) -> Pass | None:
+        try:
+            return Pass(**jwt.decode(sealed, self._key, ["HS256"], audience=f"{use} {preview.id}"))
+        except (jwt.PyJWTError, UnicodeError):
+            return None

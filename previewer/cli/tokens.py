@@ -1,0 +1,93 @@
+"""Commands for logins, share links and the audit trail."""
+
+import hashlib
+import secrets
+import time
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from previewer.cli.options import AsJson, P, connect
+from previewer.cli.output import local_time, print_json, print_table
+from previewer.cli.saved_login import save_login
+from previewer.errors import Unauthorized
+
+LOGIN_SECONDS = 600
+
+app = typer.Typer()
+token = typer.Typer(help="Your logins and share links.", no_args_is_help=True)
+app.add_typer(token, name="token")
+
+
+@app.command()
+def login(url: Annotated[str, typer.Argument(envvar="PREVIEWER_URL", metavar="URL")]) -> None:
+    """Log in through a browser, on any computer. The login lasts 30 days."""
+    from previewer.cli.client import Client
+
+    url, secret = url.strip().rstrip("/"), secrets.token_urlsafe()
+    client, digest = Client(url, secret), hashlib.sha256(secret.encode()).hexdigest()
+    typer.echo(f"Open {url}/terminal?digest={digest}", err=True)
+    typer.echo(f"It should show the code {digest[:4]}-{digest[4:8]}.", err=True)
+    for _ in range(LOGIN_SECONDS):
+        with suppress(Unauthorized):
+            name = client.get("/me")["name"]
+            save_login(url, secret)
+            return typer.echo(f"Logged in as {name}.", err=True)
+        time.sleep(1)
+    raise Unauthorized("The login was not approved in time.", "Run this again.")
+
+
+@app.command()
+def share(
+    preview: P,
+    expires: Annotated[str, typer.Option(metavar="TIME", help="Up to 90d.")] = "7d",
+    as_json: AsJson = False,
+) -> None:
+    """Print a link that opens a private preview without a login. `token rm` revokes it."""
+    from previewer.cli.client import preview_path
+
+    path = f"{preview_path(preview)}/shares"
+    link = connect().send("POST", path, json={"expires_in": expires}).json()
+    if as_json:
+        return print_json(link)
+    typer.echo(link["url"])
+    return typer.echo(
+        f"Its id is {link['id']}. It ends at {local_time(link['expires_at'])}.", err=True
+    )
+
+
+@token.command()
+def ls(as_json: AsJson = False) -> None:
+    """List them. The admin sees everyone's."""
+    tokens = connect().get("/tokens")
+    if as_json:
+        return print_json(tokens)
+    rows = [
+        (t["id"], t["kind"], t["owner"], t["preview"], local_time(t["expires_at"])) for t in tokens
+    ]
+    return print_table([("ID", "KIND", "OWNER", "PREVIEW", "EXPIRES"), *rows])
+
+
+@token.command()
+def rm(id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Revoke one, at once."""
+    connect().send("DELETE", f"/tokens/{quote(id, safe='')}")
+    typer.echo(f"Revoked {id}.", err=True)
+
+
+@app.command()
+def audit(
+    limit: Annotated[int, typer.Option(help="How many of the newest entries.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """Show who did what. For the admin."""
+    entries = connect().get(f"/audit?limit={limit}")
+    if as_json:
+        return print_json(entries)
+    rows = [
+        (local_time(e["created_at"]), e["actor"], e["action"], e["subject"], e["detail"])
+        for e in entries
+    ]
+    return print_table([("TIME", "WHO", "DID", "TO", ""), *rows])

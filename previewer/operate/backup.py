@@ -1,0 +1,193 @@
+"""Copying a running installation into a folder, and from there onto an empty host."""
+
+import fcntl
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Literal, Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, Invalid, NotFound
+from previewer.fleet.client import NodeClient
+from previewer.lifecycle.sweep import BACKUP_PREFIX
+from previewer.model import new_id, now
+from previewer.operate.chunks import Chunks, StoredFile
+from previewer.store import Store
+
+DATABASE = "previewer.db"
+KEPT = ("admin-token", "metrics-token", "secrets-key", "session-key", "git", "logs")
+ROUNDS = 20
+
+Say = Callable[[str], None]
+
+
+class Pool(Protocol):
+    """The node's storage. A machine's folder is a snapshot's, with another record."""
+
+    root: Path
+    machines: Path
+    snapshots: Path
+
+    def scratch(self) -> Path: ...
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    created_at: datetime
+    previews: int
+    # Paths begin with `state` or `pool`. A folder has None.
+    files: dict[str, StoredFile | None]
+
+
+def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
+    if not (settings.state_dir / DATABASE).exists():
+        raise NotFound(f"{settings.state_dir} has no database.", "Give the server's --config.")
+    chunks, held = Chunks(folder / "chunks"), pool.scratch()
+    with _locked(folder), closing(NodeClient(settings.node_socket)) as node:
+        node.info()
+        try:
+            say("Taking snapshots")
+            previews = _hold_still(settings, node, pool, held)
+            files: dict[str, StoredFile | None] = {}
+            roots = {f"pool/{each.relative_to(held)}": each for each in held.glob("*/*")}
+            roots |= {f"state/{name}": settings.state_dir / name for name in KEPT}
+            for name, root in (roots | {f"state/{DATABASE}": held / DATABASE}).items():
+                say(f"Storing {name}")
+                files |= _store_tree(chunks, name, root)
+        finally:
+            shutil.rmtree(held, ignore_errors=True)
+        manifest = Manifest(created_at=now(), previews=previews, files=files)
+        (folder / "manifest.partial").write_text(manifest.model_dump_json())
+        os.sync()
+        (folder / "manifest.partial").rename(folder / "manifest.json")
+        os.sync()
+        chunks.keep_only({id for each in files.values() if each for id in each.chunks.values()})
+    return manifest
+
+
+def recover(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
+    """Neither server nor node may run. The database comes last, so this can be run again."""
+    manifest, state = _read_manifest(folder), settings.state_dir
+    with closing(Store(state / DATABASE)) as store:
+        if store.previews.count(removed_at=None) or store.secrets.count():
+            raise Conflict(f"{state} has previews or secrets.", "Recover onto an empty host.")
+    chunks, owner = Chunks(folder / "chunks"), state.stat()
+    say(f"Recovering {manifest.previews} previews")
+    for name, stored in manifest.files.items():
+        root, *parts = PurePosixPath(name).parts
+        path = {"state": state, "pool": pool.root}[root].joinpath(*parts)
+        path = path.with_suffix(".partial") if path == state / DATABASE else path
+        if stored:
+            chunks.restore(stored, path)
+        else:
+            path.mkdir(exist_ok=True)
+        if root == "state":
+            os.chown(path, owner.st_uid, owner.st_gid)
+    os.sync()
+    (state / DATABASE).with_suffix(".partial").rename(state / DATABASE)
+    os.sync()
+    return manifest
+
+
+def _hold_still(settings: Settings, node: NodeClient, pool: Pool, held: Path) -> int:
+    """Link every snapshot, and one of each machine, into `held` beside a database that agrees.
+
+    Nothing is stopped for this. Whatever changed while it was being taken is taken again.
+    """
+    for name in ("machines", "snapshots"):
+        (held / name).mkdir(parents=True)
+    taken: dict[str, object] = {}
+    for _ in range(ROUNDS):
+        with closing(_copy_database(settings.state_dir / DATABASE, held / DATABASE)) as store:
+            previews, listed = (
+                store.previews.all(torn_down=False),
+                store.previews.all(removed_at=None),
+            )
+            versions: dict[str, object] = {
+                each.id: (
+                    each.release,
+                    each.restored,
+                    store.deploys.ids(preview_id=each.id, status="running"),
+                    store.checkpoints.ids(preview_id=each.id),
+                )
+                for each in previews
+            }
+        for snapshot in node.snapshots():
+            if not snapshot.template and not (held / "snapshots" / snapshot.id).exists():
+                _link(pool.snapshots / snapshot.id, held / "snapshots" / snapshot.id)
+        if not (changed := [id for id in versions if taken.get(id) != versions[id]]):
+            return sum(each.source != "base" for each in listed)
+        for id in changed:
+            _hold_machine(node, pool, id, held / "machines" / id)
+            taken[id] = versions[id]
+    raise Conflict("Previews kept changing during the backup.", "Try again at a quieter time.")
+
+
+def _hold_machine(node: NodeClient, pool: Pool, id: str, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    with suppress(NotFound, FileNotFoundError):
+        record = (pool.machines / id / "record.json").read_bytes()
+        snapshot = node.capture(id, BACKUP_PREFIX + new_id())
+        _link(pool.snapshots / snapshot.id, target)
+        node.remove_snapshot(snapshot.id)
+        (target / "record.json").unlink()
+        (target / "record.json").write_bytes(record)
+
+
+def _link(snapshot: Path, target: Path) -> None:
+    """A snapshot's files never change, so links to them keep it. It may just have been removed."""
+    try:
+        shutil.copytree(snapshot, target, copy_function=os.link)
+    except OSError:
+        if snapshot.exists():
+            raise
+        shutil.rmtree(target, ignore_errors=True)
+
+
+def _copy_database(source: Path, target: Path) -> Store:
+    target.touch(0o600)
+    with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(target)) as copy:
+        live.backup(copy)
+    return Store(target)
+
+
+def _store_tree(chunks: Chunks, name: str, root: Path) -> dict[str, StoredFile | None]:
+    files: dict[str, StoredFile | None] = {}
+    # In reverse, git's refs are read before the objects that they need.
+    for path in [root, *sorted(root.rglob("*"), reverse=True)]:
+        # The server's user can plant links, and root must not follow them.
+        with suppress(FileNotFoundError):
+            if not path.is_symlink():
+                key = str(PurePosixPath(name, path.relative_to(root)))
+                files[key] = None if path.is_dir() else chunks.store(path)
+    return dict(sorted(files.items()))
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json((folder / "manifest.json").read_bytes())
+    except OSError as error:
+        raise Invalid(f"{folder} holds no finished backup.", "Give `backup`'s folder.") from error
+    except ValidationError as error:
+        raise Invalid(f"{folder} is damaged, or from a newer previewer.", "Upgrade.") from error
+    if any(
+        not name.startswith(("state/", "pool/")) or "/../" in f"{name}/" for name in manifest.files
+    ):
+        raise Invalid(f"{folder} names files outside an installation.", "Use another copy.")
+    return manifest
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if any(folder.iterdir()) and not (folder / "backup.lock").exists():
+        raise Invalid(f"{folder} holds other files.", "Give a new folder, or an earlier backup's.")
+    with (folder / "backup.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,147 @@
+"""`previewer host install`: stage a host's files here, and have playbooks/host.yml put them there.
+
+No setting becomes an Ansible variable, since Ansible would treat its text as a template.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import ansible_runner
+import tomlkit
+
+from previewer.config.settings import Settings
+from previewer.errors import Invalid, PreviewerError
+from previewer.operate.setup import read_document
+from previewer.operate.wheel import pinned_versions, write_wheel
+from previewer.templating import templates_in
+
+TIMEOUT_SECONDS = 2 * 3600
+DEFAULTS = {
+    "socket": "/run/previewer/node.sock",
+    "socket_group": "previewer",
+    # Apart from the server's folder, so that its user cannot redirect what root writes.
+    "state_dir": "/var/lib/previewer-node",
+}
+_TARGET = re.compile(r"(?:(\w[\w.-]*)@)?(\w[\w.:-]*)", re.ASCII)
+
+
+def install(
+    settings: Settings,
+    config: Path,
+    target: str | None,
+    ssh_config: Path | None,
+    say: Callable[[str], None],
+) -> int:
+    """Returns how many tasks changed something."""
+    host = _inventory_entry(target, ssh_config)
+    outcomes: list[str] = []
+
+    def follow(event: dict[str, Any]) -> bool:
+        data = event.get("event_data", {})
+        if event["event"] in ("playbook_on_task_start", "playbook_on_handler_task_start"):
+            say(data["task"])
+        elif event["event"] in ("runner_on_failed", "runner_on_unreachable"):
+            outcomes.extend(str(data["res"].get(key) or "")[-2000:] for key in ("msg", "stderr"))
+        return bool(event["event"] == "playbook_on_stats")
+
+    with tempfile.TemporaryDirectory() as folder:
+        stage(settings, config, Path(folder, "stage"))
+        run = ansible_runner.run(
+            private_data_dir=folder,
+            project_dir=str(files("previewer.playbooks")),
+            playbook="host.yml",
+            inventory={"all": {"hosts": {"host": host}}},
+            extravars={"stage": f"{folder}/stage", "port": settings.listen_port},
+            envvars={
+                "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}",
+                "ANSIBLE_PIPELINING": "1",
+            },
+            event_handler=follow,
+            cancel_callback=lambda: False,
+            timeout=TIMEOUT_SECONDS,
+            quiet=True,
+        )
+        if run.status != "successful":
+            raise PreviewerError(
+                f"The install stopped ({run.status}). {' '.join(outcomes).strip()}",
+                "It needs root, or sudo without a password. Mend it, and run this again.",
+            )
+        return int(sum(run.stats["changed"].values()))
+
+
+def stage(settings: Settings, config: Path, folder: Path) -> None:
+    url = urlsplit(settings.url)
+    if url.scheme != "https" or url.port or settings.preview_domain == "localhost":
+        raise Invalid(
+            "A host needs a `url` with https and no port, and a `preview_domain`.",
+            f"Set them in {config}, or run `previewer setup`.",
+        )
+    for name in ("etc", "release", "units"):
+        (folder / name).mkdir(parents=True)
+    _stage_configuration(settings, config, folder / "etc")
+    write_wheel(folder / "release")
+    (folder / "release/constraints.txt").write_text(pinned_versions())
+    (folder / "release/version").write_text(_digest(folder / "release"))
+    # The units carry it, so they change, and are restarted, whenever what they run does.
+    values = {"settings": settings, "host": url.hostname, "version": _digest(folder)}
+    for name in ("units/previewer.service", "units/previewer-node.service", "Caddyfile"):
+        template = templates_in("host").get_template(f"{Path(name).name}.j2")
+        (folder / name).write_text(template.render(values))
+
+
+def _stage_configuration(settings: Settings, config: Path, folder: Path) -> None:
+    """Every secret becomes a file beside it, wherever it came from."""
+    document: Any = read_document(config)
+    github, tls = settings.github, settings.tls
+    carried = [
+        ("tls", "certificate", "tls.crt", tls.certificate_file),
+        ("tls", "key", "tls.key", tls.key_file),
+    ]
+    if github:
+        carried.append(("github", "private_key", "app.pem", github.private_key_file))
+        for key in ("token", "webhook_secret", "client_secret"):
+            if secret := getattr(github, key):
+                (folder / (name := key.replace("_", "-"))).write_text(secret.get_secret_value())
+                document["github"].pop(key, None)
+                document["github"][f"{key}_file"] = name
+    for table, key, name, source in carried:
+        if source:
+            try:
+                (folder / name).write_bytes(source.read_bytes())
+            except OSError as error:
+                hint = f"Correct {table}.{key}_file."
+                raise Invalid(f"{source} cannot be read: {error.strerror}.", hint) from error
+            document[table][f"{key}_file"] = name
+    for key, value in DEFAULTS.items():
+        document.setdefault("node", {}).setdefault(key, value)
+    (folder / "config.toml").write_text(tomlkit.dumps(document))
+
+
+def _inventory_entry(target: str | None, ssh_config: Path | None) -> dict[str, object]:
+    entry: dict[str, object] = {"ansible_python_interpreter": "/usr/bin/python3"}
+    if target is None:
+        return entry | {"ansible_connection": "local", "ansible_become": os.geteuid() != 0}
+    if not (match := _TARGET.fullmatch(target)):
+        raise Invalid(f"{target!r} is not a host.", "Write it as HOST or USER@HOST.")
+    options = ["-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
+    options += ["-F", str(ssh_config.absolute())] if ssh_config else []
+    return entry | {
+        "ansible_host": match[2],
+        "ansible_become": match[1] != "root",
+        "ansible_ssh_common_args": shlex.join(options),
+        **({"ansible_user": match[1]} if match[1] else {}),
+    }
+
+
+def _digest(folder: Path) -> str:
+    contents = (each.read_bytes() for each in sorted(folder.rglob("*")) if each.is_file())
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]

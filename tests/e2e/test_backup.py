@@ -1,0 +1,33 @@
+from tests.support.cli import Cli
+from tests.support.world import World, installation_for
+
+
+def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, tmp_path):
+    pull = world.open({"version.txt": "one"})
+    world.cli("secret", "set", pull.repo.full_name, "KEY", stdin="carried")
+    preview = world.deployed(pull)
+    name, url = preview["name"], preview["url"]
+    world.cli("checkpoint", "save", name, "early")
+    world.write(url, "late")
+    backup = tmp_path / "backup"
+    assert "holds 1 previews" in world.cli("backup", backup, "--config", world.server.config).stdout
+    world.write(url, "later")
+    assert (
+        "Another server"
+        in world.cli("recover", backup, "--config", world.server.config, status=1).stderr
+    )
+
+    server = installation_for(world.github, world.actions, tmp_path, {})
+    try:
+        Cli({}, tmp_path)("recover", backup, "--config", server.config)
+    except BaseException:
+        server.purge()
+        raise
+    with server:
+        other = World(world.github, world.actions, server, tmp_path)
+        assert server.environment["PREVIEWER_TOKEN"] == world.server.environment["PREVIEWER_TOKEN"]
+        url = other.preview(name)["url"]
+        assert (other.get(url)["counter"], other.notes(url)) == (1, ["seeded", "late"])
+        other.cli("checkpoint", "restore", name, "early", "--yes")
+        other.cli("redeploy", name)
+        assert (other.get(url)["env"]["KEY"], other.notes(url)) == ("carried", ["seeded"])
