@@ -20,7 +20,7 @@ SHOP = Path(__file__).with_name("shop")
 
 
 @contextmanager
-def running_bench(repeats):
+def running_bench(repeats, runtime="microvm"):
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="previewer-bench-", dir="/var/tmp")
         folder = Path(stack.enter_context(scratch))
@@ -30,6 +30,7 @@ def running_bench(repeats):
             "github.token": github.token,
             "github.webhook_secret": github.webhook_secret,
             "github.repositories": ["acme/*"],
+            "node.runtime": runtime,
             "limits.previews": 300,
             "sweep_interval": "1d",
         }

@@ -11,3 +11,4 @@
     - guest_mariadb
     - guest_redis
     - guest_docker
+    - guest_gvisor

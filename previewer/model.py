@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from previewer.config.project import Project
 from previewer.names import process_label
+from previewer.protocol import RuntimeName
 
 
 def now() -> datetime:
@@ -207,6 +208,7 @@ class Base(Record):
 
     origin: str
     isolated: bool
+    runtime: RuntimeName
     release: Release
     used_at: datetime = Field(default_factory=now)
     # When it, or the first base that it descends from, was built from a new image.
@@ -264,7 +266,7 @@ class Preview(Record):
     notice: str | None = None
     # The checkpoint that it was restored to, and stays on until the next deploy.
     restored: str | None = None
-    runtime: str | None = None
+    runtime: RuntimeName | None = None
     # Hosts that it was refused since its last deploy began. A guest's text.
     blocked: tuple[str, ...] = ()
     torn_down: bool = False

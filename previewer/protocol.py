@@ -18,7 +18,14 @@ Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
 # A name or an IPv4 address, or `*.name`, or `*`, each with an optional port.
 HOST_PATTERN = r"(\*|(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*)(:[0-9]{1,5})?"
 MAX_HOSTS = 200
-RuntimeName = Literal["kvm", "emulation"]
+RuntimeName = Literal["kvm", "gvisor", "emulation"]
+Capability = Literal["security boundary", "docker"]
+# What each runtime cannot do, and why.
+LACKS: dict[RuntimeName, dict[Capability, str]] = {
+    "kvm": {},
+    "gvisor": {"docker": "gVisor has neither the bridges nor the cgroups that Docker needs"},
+    "emulation": {"security boundary": "QEMU does not treat its emulator as a security boundary"},
+}
 
 
 class Message(BaseModel):

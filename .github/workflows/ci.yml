@@ -20,4 +20,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - name: Let machines use KVM, if this runner has it
+        run: '[ ! -e /dev/kvm ] || { sudo chgrp kvm /dev/kvm && sudo chmod g+rw /dev/kvm; }'
       - run: scripts/test

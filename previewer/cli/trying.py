@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,11 +18,14 @@ def demo(
     once: Annotated[
         bool, typer.Option("--once", help="Play it all without prompts, check it, and exit.")
     ] = False,
+    runtime: Annotated[
+        Literal["microvm", "kvm", "gvisor", "emulation", "auto"], typer.Option(help="What runs it.")
+    ] = "microvm",
 ) -> None:
     """See a pull request get a microVM, with a local stand-in for GitHub. Needs root."""
     from previewer.demo.tour import run
 
-    run(once=once)
+    run(once=once, runtime=runtime)
 
 
 @app.command()

@@ -190,9 +190,9 @@ class GitHubSettings(Table):
 
 
 class NodeSettings(Table):
-    runtime: Literal["auto", "kvm", "emulation"] = Field(
+    runtime: Literal["auto", "microvm", "kvm", "gvisor", "emulation"] = Field(
         default="auto",
-        description="`kvm`, `emulation`, or `auto`: KVM where a real boot proves it.",
+        description="For new machines: `kvm`, `gvisor`, `emulation`, `auto` or `microvm`.",
     )
     allow_emulated_forks: StrictBool = Field(
         default=False, description="Run forks' code under emulation, which is no security boundary."

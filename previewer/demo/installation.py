@@ -36,6 +36,7 @@ class Installation:
         values = {
             "state_dir": str(self.state_dir),
             "listen": f"127.0.0.1:{self.port}",
+            "node.runtime": "microvm",
             "egress.allow_private": private_mirror_ranges(),
             **settings,
         }

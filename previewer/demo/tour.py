@@ -22,7 +22,7 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 console = Console(highlight=False)
 
 
-def run(*, once: bool) -> None:
+def run(*, once: bool, runtime: str) -> None:
     if os.geteuid() != 0:
         raise Invalid(
             "The demo needs root, for its microVMs' namespaces, mounts and cgroups.",
@@ -37,6 +37,7 @@ def run(*, once: bool) -> None:
         github = stack.enter_context(StandIn(folder / "github"))
         _heading("Starting the server, a node and a stand-in for GitHub")
         settings = {
+            "node.runtime": runtime,
             "github.api_url": github.api_url,
             "github.token": github.token,
             "github.webhook_secret": github.webhook_secret,

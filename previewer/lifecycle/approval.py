@@ -1,16 +1,17 @@
 """When a fork's code may run: once a person with write permission has named its full SHA."""
 
 import re
+from collections.abc import Callable
 
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
-from previewer.fleet.client import NodeClient
 from previewer.lifecycle.context import Context
 from previewer.model import Delivery, PullRequest
+from previewer.protocol import LACKS, RuntimeName
 
 
-def fork_obstacle(settings: Settings, node: NodeClient) -> str | None:
-    if settings.node.allow_emulated_forks or node.info().runtime != "emulation":
+def fork_obstacle(settings: Settings, runtime: Callable[[], RuntimeName]) -> str | None:
+    if settings.node.allow_emulated_forks or "security boundary" not in LACKS[runtime()]:
         return None
     return (
         "This server runs machines under emulation, which is no security boundary, so forks get "

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from previewer.config.project import Project
 from previewer.deploy.commit import read_commit, read_risks
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.dump import DUMP_VARIABLE
@@ -17,7 +18,7 @@ from previewer.lifecycle.approval import fork_obstacle
 from previewer.lifecycle.beginning import Beginning, choose_beginning
 from previewer.lifecycle.context import Context
 from previewer.model import Base, Checkpoint, Command, Deploy, Preview, Release, Start, State, now
-from previewer.protocol import NewMachine, Shape, Started
+from previewer.protocol import LACKS, NewMachine, Shape, Started
 
 RECHECK_SECONDS = 0.1
 
@@ -41,8 +42,6 @@ class Attempt:
 
     def run(self) -> Release:
         context, preview, settings = self._context, self._preview, self._context.settings
-        if preview.fork and (refusal := fork_obstacle(settings, self._node)):
-            raise DeployFailed(refusal)
         mirror = context.mirrors[preview.origin]
         commit = read_commit(mirror, self._record.sha, settings.limits, isolated=preview.isolated)
         gatherer = Gatherer(
@@ -55,6 +54,7 @@ class Attempt:
         variables = preview_variables(settings, preview, commit.sha, commit.project, secrets)
         find_base = partial(bases.find, context, preview, commit, variables)
         beginning = choose_beginning(preview, commit, saved, find_base, reset=self._kind == "reset")
+        self._check_runtime(beginning, commit.project)
         building = preview.source == "base"
         plan = plan_deploy(
             commit,
@@ -87,6 +87,20 @@ class Attempt:
             with self._progress.step("freeze the machine"):
                 self._node.capture(preview.id, self._record.id)
         return release
+
+    def _check_runtime(self, beginning: Beginning, project: Project) -> None:
+        """Data stays with the runtime that it has. Only a new machine gets the node's default."""
+        is_new = isinstance(beginning.source, Base | None)
+        runtime = (None if is_new else self._preview.runtime) or self._node.info().runtime
+        if self._preview.fork and (
+            refusal := fork_obstacle(self._context.settings, lambda: runtime)
+        ):
+            raise DeployFailed(refusal)
+        if "docker" in project.machine.services and (reason := LACKS[runtime].get("docker")):
+            raise DeployFailed(
+                f"The service docker cannot run on {runtime}: {reason}.",
+                "Run the app without it, or have the operator set node.runtime, and then reset.",
+            )
 
     def _secure(self, serving: Release, beginning: Beginning, plan: Plan) -> None:
         """Nothing touches the machine until the way back is recorded."""

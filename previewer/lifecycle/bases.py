@@ -59,7 +59,10 @@ def _lacks_allowlist(context: Context, preview: Preview) -> bool:
 def find(
     context: Context, preview: Preview, commit: Commit, variables: Mapping[str, str]
 ) -> Base | None:
-    bases = context.store.bases.all(origin=preview.origin, isolated=preview.isolated)
+    runtime = context.node.info().runtime
+    bases = context.store.bases.all(
+        origin=preview.origin, isolated=preview.isolated, runtime=runtime
+    )
     if preview.source == "base":
         bases = [each for each in bases if each.cold_at > now() - COLD_EVERY]
     mirror = context.mirrors[preview.origin]
@@ -77,6 +80,7 @@ def publish(
             id=record.id,
             origin=builder.origin,
             isolated=builder.isolated,
+            runtime=context.store.previews.get(builder.id).runtime,
             release=release,
             cold_at=parent.cold_at if parent else now(),
         )

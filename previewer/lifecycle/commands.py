@@ -87,7 +87,9 @@ def _clone(context: Context, preview: Preview, command: Command, name: str) -> N
             name, "copy", preview.origin, release.sha, isolated=preview.isolated
         )
         start = Start(snapshot_id=command.id, release=release)
-        context.previews.want(copy.id, copy_of=start, egress=preview.egress)
+        context.previews.want(
+            copy.id, copy_of=start, egress=preview.egress, runtime=preview.runtime
+        )
         context.previews.finish(command)
 
 

@@ -12,6 +12,7 @@ from previewer.lifecycle import eligibility
 from previewer.lifecycle.approval import fork_obstacle
 from previewer.lifecycle.context import Context
 from previewer.model import Preview, PullRequest, Repository
+from previewer.protocol import RuntimeName
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +101,7 @@ class Intake:
             return Verdict(reason, asked=False)
         if reason := eligibility.unwelcome(policy, pull):
             return Verdict(reason)
-        if pull.fork and (reason := fork_obstacle(self._context.settings, self._context.node)):
+        if pull.fork and (reason := fork_obstacle(self._context.settings, self._runtime)):
             return Verdict(reason, passing=True)
         if broken:
             return Verdict(str(broken), fault=True)
@@ -112,6 +113,9 @@ class Intake:
             self._require(repository, pull, approved_sha := pull.head_sha)
         usable = approved_sha and mirror.has(approved_sha)
         return Verdict(isolated=isolated, approved_sha=approved_sha if usable else None)
+
+    def _runtime(self) -> RuntimeName:
+        return self._context.node.info().runtime
 
     def _require(self, repository: Repository, pull: LivePullRequest, sha: str) -> None:
         mirror = self._mirrors[repository.origin]

@@ -54,6 +54,8 @@ def sleep(context: Context, preview: Preview) -> None:
 
 def settle(context: Context, preview: Preview, started: Started) -> None:
     """If the machine came up without its memory, say why, and give its app time to start."""
+    if started.machine.runtime != preview.runtime:
+        context.previews.record(preview.id, runtime=started.machine.runtime)
     if started.memory_lost:
         notice = (
             "The machine's saved memory could not be used, so it started from its disk. "

@@ -12,7 +12,6 @@ from previewer.protocol import MIB, Shape
 
 ROOT = Path("/sys/fs/cgroup")
 HYPERVISOR_MEMORY = 512 * MIB  # beyond the guest's own
-HYPERVISOR_THREADS = 256
 KILL_SECONDS = 60
 
 _CONTROLLERS = ("pids", "memory", "cpu")
@@ -40,12 +39,12 @@ class Cgroup:
     def children(self) -> set[str]:
         return {path.name for folder in self._folders for path in folder.glob("*/")}
 
-    def create(self, shape: Shape) -> None:
+    def create(self, shape: Shape, threads: int) -> None:
         for folder in self._folders:
             folder.mkdir(parents=True, exist_ok=True)
         memory = shape.memory + HYPERVISOR_MEMORY
         quota = (shape.cpus + 1) * _PERIOD  # one more for the hypervisor's own threads
-        limits: dict[Path, object] = {self._folders[0] / "pids.max": HYPERVISOR_THREADS}
+        limits: dict[Path, object] = {self._folders[0] / "pids.max": threads}
         if self._unified:
             (folder,) = self._folders
             for parent in (self._root, folder.parent):

@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 TAIL = 64 * 1024
 
@@ -28,11 +29,15 @@ class Console:
         if size > 2 * TAIL:
             self._file.write_bytes(self._file.read_bytes()[-TAIL:])
 
-    async def record(self, source: socket.socket) -> None:
+    async def record(self, source: socket.socket | BinaryIO) -> None:
         """Keep what arrives until the other end closes, and then close this one."""
-        with source, suppress(ConnectionError):
-            source.setblocking(False)
-            while data := await asyncio.get_running_loop().sock_recv(source, TAIL):
-                with suppress(OSError):  # a full disk must not look like the guest's end
-                    self.write(data)
-                await asyncio.sleep(0)
+        reader, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+        with source:
+            pipe, _ = await loop.connect_read_pipe(
+                lambda: asyncio.StreamReaderProtocol(reader), source
+            )
+            with closing(pipe), suppress(ConnectionError):
+                while data := await reader.read(TAIL):
+                    with suppress(OSError):  # a full disk must not look like the guest's end
+                        self.write(data)
+                    await asyncio.sleep(0)

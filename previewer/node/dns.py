@@ -12,7 +12,6 @@ from typing import Literal
 from dnslib import QTYPE, RCODE, RR, A, DNSError, DNSLabelError, DNSRecord
 from pydantic import BaseModel, ValidationError
 
-STAND_INS = IPv4Network("198.18.0.0/15")
 MAX_NAMES = 1024
 RESOLVE_SECONDS = 10
 
@@ -25,13 +24,14 @@ _resolvers = ThreadPoolExecutor(32, "resolver")
 class _Table(BaseModel):
     format: Literal[1] = 1
     issued: int = 0
-    names: dict[str, int] = {}  # offsets into STAND_INS, least recently asked for first
+    names: dict[str, int] = {}  # offsets into the network, least recently asked for first
 
 
 class StandIns:
     """A machine's names. A guest remembers their addresses, so snapshots keep this file."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, network: IPv4Network) -> None:
+        self.network = network
         self._file = file
         try:
             self._table = _Table.model_validate_json(file.read_bytes())
@@ -49,17 +49,17 @@ class StandIns:
             partial = self._file.with_suffix(".partial")
             partial.write_text(self._table.model_dump_json())
             partial.rename(self._file)
-        return STAND_INS[names[name]]
+        return self.network[names[name]]
 
     def name_of(self, address: IPv4Address) -> str | None:
-        wanted = int(address) - int(STAND_INS[0])
+        wanted = int(address) - int(self.network[0])
         return next((name for name, offset in self._table.names.items() if offset == wanted), None)
 
     def _unused_offset(self) -> int:
         """Counts upwards, so that a forgotten address does not soon mean another name."""
         taken = set(self._table.names.values())
         while True:
-            offset = 1 + self._table.issued % (STAND_INS.num_addresses - 2)
+            offset = 1 + self._table.issued % (self.network.num_addresses - 2)
             self._table.issued += 1
             if offset not in taken:
                 return offset

@@ -1,16 +1,15 @@
-"""A guest's only way out. The firewall sends its DNS and TCP here, and the node connects for it."""
+"""A guest's only way out. Its runtime brings its DNS and TCP here, and the node connects for it."""
 
 import asyncio
 import logging
 import socket
-import struct
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from ipaddress import IPv4Address
 from typing import Any
 
 from previewer.node import dns, host
 from previewer.node.greeting import read_greeting
-from previewer.node.network import DNS_PORT, PROXY_PORT, Network
 from previewer.node.policy import Policy, permits
 from previewer.node.relay import relay
 from previewer.node.tasks import Tasks
@@ -22,41 +21,37 @@ MAX_LOOKUPS = 8  # at once; more wait their turn
 CONNECT_SECONDS = 10
 LOG_SECONDS = 1  # at most one refusal of a machine is logged in this time
 
-_SO_ORIGINAL_DST = 80
 _SHARED_PORTS = (80, 443)
 
 
 class Egress:
-    def __init__(
-        self,
-        machine: str,
-        network: Network,
-        stand_ins: dns.StandIns,
-        policy: Policy,
-    ) -> None:
+    def __init__(self, machine: str, stand_ins: dns.StandIns, policy: Policy) -> None:
         self._machine = machine
         self._stand_ins = stand_ins
         self._policy = policy
         self._targets: dict[asyncio.Task[Any], tuple[str, int]] = {}
         self._lookups = asyncio.Semaphore(MAX_LOOKUPS)
         self._quiet_until = 0.0
-        self._name_server = network.open_socket(type=socket.SOCK_DGRAM)
-        self._name_server.bind(("", DNS_PORT))
-        self._listener = network.open_socket()
-        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
-        self._listener.bind(("", PROXY_PORT))
-        self._listener.listen(MAX_CONNECTIONS)
-        self._servers = Tasks()
         self._queries = Tasks()
         self._connections = Tasks()
-        self._servers.spawn(self._serve_names())
-        self._servers.spawn(self._accept())
+
+    def look_up(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
+        if len(self._queries) < MAX_CONNECTIONS:
+            self._queries.spawn(self._answer(packet, reply))
+
+    def take(
+        self, guest: socket.socket, dialled: IPv4Address, port: int, reset: Callable[[], object]
+    ) -> None:
+        """The guest's handshake is already over, so `reset` is the only way to say no."""
+        if len(self._connections) < MAX_CONNECTIONS:
+            self._connections.spawn(self._proxy(guest, dialled, port, reset))
+        else:
+            with guest:
+                self._refuse(reset, f"It already has {MAX_CONNECTIONS} connections.")
 
     async def close(self) -> None:
-        for tasks in (self._servers, self._queries, self._connections):
-            await tasks.cancel()
-        self._name_server.close()
-        self._listener.close()
+        await self._queries.cancel()
+        await self._connections.cancel()
 
     async def enforce(self, *, cut: bool) -> None:
         """End the connections that the policy no longer allows, or with `cut` all of them."""
@@ -69,58 +64,38 @@ class Egress:
             task.cancel()
         await asyncio.gather(*doomed, return_exceptions=True)
 
-    async def _serve_names(self) -> None:
-        while True:
-            packet, sender = await asyncio.get_running_loop().sock_recvfrom(self._name_server, 512)
-            if len(self._queries) < MAX_CONNECTIONS:
-                self._queries.spawn(self._answer(packet, sender))
-            await asyncio.sleep(0)  # a flood must not hold the loop
-
-    async def _answer(self, packet: bytes, sender: tuple[str, int]) -> None:
+    async def _answer(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
         async with self._lookups:
-            reply = await dns.answer(packet, self._stand_ins, self._policy.admit)
-        if reply:
+            answer = await dns.answer(packet, self._stand_ins, self._policy.admit)
+        if answer:
             with suppress(OSError):
-                self._name_server.sendto(reply, sender)
+                reply(answer)
 
-    async def _accept(self) -> None:
-        while True:
-            try:
-                guest, _ = await asyncio.get_running_loop().sock_accept(self._listener)
-            except OSError:
-                log.exception("cannot accept from a guest", extra={"machine": self._machine})
-                await asyncio.sleep(1)  # until descriptors are free again
-                continue
-            if len(self._connections) < MAX_CONNECTIONS:
-                self._connections.spawn(self._proxy(guest))
-            else:
-                self._refuse(guest, f"It already has {MAX_CONNECTIONS} connections.")
-            await asyncio.sleep(0)
-
-    async def _proxy(self, guest: socket.socket) -> None:
+    async def _proxy(
+        self, guest: socket.socket, dialled: IPv4Address, port: int, reset: Callable[[], object]
+    ) -> None:
         task = asyncio.current_task()
         assert task
         with guest:
             try:
-                name, port = self._targets[task] = self._target_of(guest)
+                name = self._name_of(dialled)
+                self._targets[task] = name, port
                 greeting = await self._check(guest, name, port)
                 with await self._connect(name, port) as upstream:
                     self._policy.note_reached(name)
                     await asyncio.get_running_loop().sock_sendall(upstream, greeting)
                     await relay(guest, upstream)
             except OSError as error:
-                self._refuse(guest, str(error))
+                self._refuse(reset, str(error))
             finally:
                 self._targets.pop(task, None)
 
-    def _target_of(self, guest: socket.socket) -> tuple[str, int]:
-        original = guest.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16)
-        port, packed = struct.unpack_from("!2xH4s", original)
-        dialled = IPv4Address(packed)
-        name = self._stand_ins.name_of(dialled) if dialled in dns.STAND_INS else str(dialled)
+    def _name_of(self, dialled: IPv4Address) -> str:
+        stand_ins = self._stand_ins
+        name = stand_ins.name_of(dialled) if dialled in stand_ins.network else str(dialled)
         if name is None:
             raise OSError(f"{dialled} stands for no name. Look the name up again.")
-        return name, port
+        return name
 
     async def _check(self, guest: socket.socket, name: str, port: int) -> bytes:
         """Returns what had to be read from the guest to judge it."""
@@ -148,10 +123,8 @@ class Egress:
                     problem = f"does not answer: {str(error) or 'timed out'}"
         raise OSError(f"{name}:{port} ({addresses[0]}) {problem}")
 
-    def _refuse(self, guest: socket.socket, reason: str) -> None:
-        # The handshake is already over, so a reset is the only way to say no.
-        guest.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", True, 0))
-        guest.close()
+    def _refuse(self, reset: Callable[[], object], reason: str) -> None:
+        reset()
         if (now := asyncio.get_running_loop().time()) >= self._quiet_until:
             self._quiet_until = now + LOG_SECONDS
             log.warning("egress refused", extra={"machine": self._machine, "reason": reason})

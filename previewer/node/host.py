@@ -21,6 +21,7 @@ _PROGRAMS = {
     "mke2fs": "e2fsprogs",
     "mkfs.xfs": "xfsprogs",
     "mmdebstrap": "mmdebstrap",
+    "nsenter": "util-linux",
     "nft": "nftables",
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",

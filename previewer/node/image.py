@@ -89,7 +89,7 @@ def find_recipe() -> Recipe:
 
 
 def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
-    """The folder with the image's `kernel`, `initrd` and `disk`, built unless it is cached."""
+    """The image's folder, with `kernel`, `initrd`, `runsc` and `disk`. Built unless cached."""
     images = cache_dir.absolute() / "images"
     image = images / recipe.id
     if image.exists():
@@ -220,7 +220,7 @@ def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) 
 
 def _pack(tree: Path, image: Path) -> None:
     image.mkdir()
-    for name in ("kernel", "initrd"):
+    for name in ("kernel", "initrd", "runsc"):
         (tree / "boot" / name).rename(image / name)
     # The smallest disk that a machine can have, if that holds it. The guest grows it.
     used = int(run("du", "--summarize", "--block-size=1M", tree).split()[0])

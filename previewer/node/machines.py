@@ -20,6 +20,7 @@ from previewer.node.pool import Pool
 from previewer.node.records import CONSOLE, GUEST, RECORD, MachineRecord
 from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
+from previewer.node.runtimes.choice import Runtimes
 from previewer.node.snapshots import Snapshots
 from previewer.node.tasks import Tasks
 from previewer.protocol import (
@@ -44,13 +45,13 @@ class Machines:
         self,
         pool: Pool,
         snapshots: Snapshots,
-        runtime: Runtime,
+        runtimes: Runtimes,
         cgroup: Cgroup,
         allow_private: Sequence[PrivateRange],
     ) -> None:
         self._pool = pool
         self._snapshots = snapshots
-        self._runtime = runtime
+        self._runtimes = runtimes
         self._cgroup = cgroup
         self._allow_private = allow_private
         self._locks = Locks()
@@ -89,11 +90,11 @@ class Machines:
 
     def all(self) -> list[Machine]:
         found = ((folder.name, self._find(folder.name)) for folder in self._pool.machines.iterdir())
-        machines = [self._observe(id, record.shape) for id, record in found if record]
+        machines = [self._observe(id, record) for id, record in found if record]
         return sorted(machines, key=lambda machine: machine.id)
 
     def get(self, id: str) -> Machine:
-        return self._observe(id, self._record(id).shape)
+        return self._observe(id, self._record(id))
 
     def console(self, id: str) -> str:
         self._record(id)
@@ -102,13 +103,13 @@ class Machines:
     async def create(self, id: str, new: NewMachine) -> Started:
         async with self._locks[id]:
             if record := self._find(id):
-                return await self._start(id, record.shape)
+                return await self._start(id, record)
             self._pool.require_room()
             try:
                 snapshot = await self._snapshots.copy(new.snapshot, self._folder(id))
-                started = await self._start(id, snapshot.shape)
+                record = MachineRecord.from_snapshot(snapshot, EgressRules())
+                started = await self._start(id, record)
                 await self._runs[id].guest.identify(new.identity)
-                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id)
                 await asyncio.to_thread(record.write, self._folder(id))
             except Exception:
                 await self._remove(id)
@@ -117,7 +118,7 @@ class Machines:
 
     async def start(self, id: str) -> Started:
         async with self._locks[id]:
-            return await self._start(id, self._record(id).shape)
+            return await self._start(id, self._record(id))
 
     async def sleep(self, id: str) -> None:
         async with self._locks[id]:
@@ -132,12 +133,12 @@ class Machines:
             _check_reshape(record.shape, shape)
             if shape != record.shape:
                 if self.get(id).state != "stopped":
-                    await self._start(id, record.shape)
+                    await self._start(id, record)
                     await self._runs[id].guest.flush()
                 await self._stop(id)
                 record = record.model_copy(update={"shape": shape})
                 await asyncio.to_thread(record.write, self._folder(id))
-            return await self._start(id, shape)
+            return await self._start(id, record)
 
     async def capture(self, id: str, snapshot_id: str) -> Snapshot:
         async with self._locks[id]:
@@ -154,8 +155,7 @@ class Machines:
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged)
-                rules = self._policy(id).rules
-                record = MachineRecord(shape=snapshot.shape, parent=snapshot.id, egress=rules)
+                record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules)
                 await asyncio.to_thread(record.write, staged)
                 # The old hypervisor keeps its old files, so it can die after the swap. A crash in
                 # between leaves saved memory beside a live process, which `_adopt` stops.
@@ -166,7 +166,7 @@ class Machines:
                     await asyncio.to_thread(sync, folder.parent)
                 finally:
                     await self._stop(id)
-                started = await self._start(id, snapshot.shape)
+                started = await self._start(id, record)
                 await self._runs[id].guest.reseed()
             return started
 
@@ -191,10 +191,12 @@ class Machines:
         async with self._locks[id]:
             try:
                 self._folder(id).mkdir()
-                await asyncio.to_thread(self._runtime.install, image, self._folder(id) / GUEST)
-                await self._start(id, shape)
+                runtime = self._runtimes.default
+                record = MachineRecord(shape=shape, runtime=runtime.name, parent=None)
+                await asyncio.to_thread(runtime.install, image, self._folder(id) / GUEST)
+                await self._start(id, record)
                 await self._runs[id].guest.flush()
-                return await self._capture(id, id, MachineRecord(shape=shape, parent=None))
+                return await self._capture(id, id, record)
             finally:
                 await self._remove(id)
 
@@ -246,41 +248,45 @@ class Machines:
             return run
         raise Conflict(f"Machine {id} is not running.", "Start it first.")
 
-    def _observe(self, id: str, shape: Shape) -> Machine:
-        asleep = self._runtime.has_memory(self._folder(id) / GUEST)
+    def _runtime(self, record: MachineRecord) -> Runtime:
+        return self._runtimes.of_machine(record.runtime)
+
+    def _observe(self, id: str, record: MachineRecord) -> Machine:
+        asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
         alive = self._cgroup.child(id).members()
         state = "asleep" if asleep else "running" if alive else "stopped"
         policy = self._policy(id)
         return Machine(
             id=id,
             state=state,
-            shape=shape,
-            runtime=self._runtime.name,
+            shape=record.shape,
+            runtime=self._runtime(record).name,
             reached=tuple(policy.reached),
             blocked=tuple(policy.blocked),
         )
 
-    async def _start(self, id: str, shape: Shape) -> Started:
+    async def _start(self, id: str, record: MachineRecord) -> Started:
         self._refuse_while_held()
-        state = self._observe(id, shape).state
+        state, runtime = self._observe(id, record).state, self._runtime(record)
         if state == "running" and id in self._runs:
-            return Started(machine=self._observe(id, shape))
+            return Started(machine=self._observe(id, record))
         await self._stop(id)
         memory_lost = None
         if state == "asleep":
             try:
-                await self._begin(id, shape, self._runtime.resume)
-                return Started(machine=self._observe(id, shape))
+                await self._begin(id, record, runtime.resume)
+                return Started(machine=self._observe(id, record))
             except MemoryLost as error:
                 memory_lost = str(error)
                 log.warning("saved memory is lost", extra={"machine": id, "reason": memory_lost})
-        await self._begin(id, shape, self._runtime.start)
-        return Started(machine=self._observe(id, shape), booted=True, memory_lost=memory_lost)
+        await self._begin(id, record, runtime.start)
+        return Started(machine=self._observe(id, record), booted=True, memory_lost=memory_lost)
 
-    async def _begin(self, id: str, shape: Shape, entry: Entry) -> None:
-        folder = self._folder(id)
+    async def _begin(self, id: str, record: MachineRecord, entry: Entry) -> None:
+        folder, cgroup = self._folder(id), self._cgroup.child(id)
+        stand_ins = self._runtime(record).stand_ins
         try:
-            run = await Run.begin(entry, folder, shape, self._cgroup.child(id), self._policy(id))
+            run = await Run.begin(entry, folder, record.shape, cgroup, self._policy(id), stand_ins)
         except Exception as error:
             await self._stop(id)
             if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):
@@ -327,8 +333,8 @@ class Machines:
                 id=snapshot_id,
                 parent=record.parent,
                 shape=record.shape,
-                runtime=self._runtime.name,
-                runtime_version=self._runtime.version,
+                runtime=self._runtime(record).name,
+                runtime_version=self._runtime(record).version,
                 created_at=datetime.now(UTC),
                 pause_seconds=pause,
                 template=record.parent is None,
@@ -340,10 +346,10 @@ class Machines:
         if not (self._folder(id) / RECORD).exists():
             log.info("removing a half-made machine", extra={"machine": id})
             await self._remove(id)
-        elif (machine := self.get(id)).state == "running":
+        elif self._observe(id, record := self._record(id)).state == "running":
             log.info("adopting a machine", extra={"machine": id})
             try:
-                await self._begin(id, machine.shape, self._runtime.adopt)
+                await self._begin(id, record, self._runtime(record).adopt)
             except (Unavailable, FileNotFoundError) as error:  # the latter if it has just exited
                 log.warning(
                     "stopped a machine that cannot be adopted",

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from previewer.errors import PreviewerError
 from previewer.node.files import publish, reflink, reflink_folder, sync, sync_folder
-from previewer.protocol import EgressRules, Id, Message, Shape, Snapshot
+from previewer.protocol import EgressRules, Id, Message, RuntimeName, Shape, Snapshot
 
 RECORD = "record.json"
 NAMES = "names.json"
@@ -24,8 +24,15 @@ class Record(Message):
 
 class MachineRecord(Record):
     shape: Shape
+    runtime: RuntimeName
     parent: Id | None  # the snapshot that it was last cloned from, restored to or captured as
     egress: EgressRules = EgressRules()
+
+    @classmethod
+    def from_snapshot(cls, snapshot: Snapshot, egress: EgressRules) -> "MachineRecord":
+        return cls(
+            shape=snapshot.shape, runtime=snapshot.runtime, parent=snapshot.id, egress=egress
+        )
 
 
 class SnapshotRecord(Record):

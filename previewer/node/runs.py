@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from previewer.node.cgroups import Cgroup
@@ -37,15 +38,16 @@ class Run:
         shape: Shape,
         cgroup: Cgroup,
         policy: Policy,
+        stand_ins: IPv4Network,
     ) -> "Run":
         async with AsyncExitStack() as resources:
             members = cgroup.members()
             network = Network.of_process(members[0]) if members else Network.create()
             resources.callback(network.close)
-            egress = Egress(folder.name, network, StandIns(folder / NAMES), policy)
+            egress = Egress(folder.name, StandIns(folder / NAMES, stand_ins), policy)
             resources.push_async_callback(egress.close)
             console = Console(folder / CONSOLE)
-            guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, console))
+            guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, egress, console))
             resources.push_async_callback(guest.close)
             return cls(guest, egress, resources.pop_all())
 

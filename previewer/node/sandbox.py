@@ -11,12 +11,21 @@ from pathlib import Path
 from previewer.errors import Unavailable
 from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
+from previewer.node.egress import Egress
 from previewer.node.host import PATH
 from previewer.node.network import Network
 from previewer.protocol import Shape
 
 FIRST_UID = 0x7000_0000  # above the ranges of people, of subuids and of systemd's containers
 INSIDE = Path("/machine")
+HYPERVISOR_THREADS = 256
+BUBBLEWRAP = (
+    "bwrap",
+    *("--ro-bind", "/usr", "/usr"),
+    *("--ro-bind-try", "/lib", "/lib"),
+    *("--ro-bind-try", "/lib64", "/lib64"),
+    *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"),
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Sandbox:
     shape: Shape
     cgroup: Cgroup
     network: Network
+    egress: Egress
     console: Console
 
     @property
@@ -44,7 +54,7 @@ class Sandbox:
         descriptors: Sequence[int],
         output: socket.socket,
     ) -> None:
-        """Start a program that outlives the node. It sees the named files under INSIDE."""
+        """Start an unprivileged program, which sees the named files under INSIDE."""
         mounts = []
         for option, names in (("--ro-bind", readable), ("--bind", writable)):
             for name in names:
@@ -54,30 +64,32 @@ class Sandbox:
             mounts += ["--dev-bind", str(device), str(device)]
         groups = ",".join(str(device.stat().st_gid) for device in devices)
         confined = [
-            "bwrap",
-            *("--ro-bind", "/usr", "/usr"),
-            *("--ro-bind-try", "/lib", "/lib"),
-            *("--ro-bind-try", "/lib64", "/lib64"),
+            *BUBBLEWRAP,
             *("--dev", "/dev"),
             *("--dir", str(INSIDE)),
             *mounts,
             *("--remount-ro", "/"),
-            *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"),
             *("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"),
             *("setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--inh-caps=-all"),
             f"--groups={groups}" if groups else "--clear-groups",
             *command,
         ]
-        self.cgroup.create(self.shape)
+        self.detach(confined, descriptors, output.fileno(), HYPERVISOR_THREADS)
+
+    def detach(
+        self, command: Sequence[str], descriptors: Sequence[int], output: int, threads: int
+    ) -> None:
+        """Start a program in the machine's cgroup and network, where it outlives the node."""
+        self.cgroup.create(self.shape, threads)
         joins = "".join(f"echo 0 >{shlex.quote(str(file))}; " for file in self.cgroup.entrances())
         # The shell exits at once, so a machine is never the node's child: a new one and an adopted
         # one are alike.
         with self.network.entered():
             shell = subprocess.run(
-                ["sh", "-ec", f'{joins}"$@" &', "sh", *confined],
+                ["sh", "-ec", f'{joins}"$@" &', "sh", *command],
                 stdin=subprocess.DEVNULL,
-                stdout=output.fileno(),
-                stderr=output.fileno(),
+                stdout=output,
+                stderr=output,
                 pass_fds=descriptors,
                 env={"PATH": PATH},
                 cwd="/",

@@ -23,10 +23,11 @@ from previewer.node.brake import watch_disk
 from previewer.node.cgroups import Cgroup
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
-from previewer.node.runtimes.choice import choose_runtime
+from previewer.node.runtimes.choice import Runtimes
 from previewer.node.snapshots import Snapshots
 from previewer.node.tasks import Tasks, in_daemon_thread
 from previewer.node.templates import Templates
+from previewer.protocol import LACKS
 
 log = logging.getLogger(__name__)
 
@@ -77,18 +78,20 @@ async def _serve(settings: Settings, folder: Path) -> None:
             recipes["default"],
         )
 
-    runtime, reason = await in_daemon_thread(
-        lambda: choose_runtime(settings.node.runtime, settings.cache_dir, build_image)
+    runtimes = await in_daemon_thread(
+        lambda: Runtimes(settings.node.runtime, settings.cache_dir, build_image)
     )
-    if "security-boundary" not in runtime.capabilities:
-        log.warning("machines are emulated: slow, and no security boundary", extra={"why": reason})
+    runtime = runtimes.default
+    if "security boundary" in LACKS[runtime.name]:
+        message = "machines are emulated: slow, and no security boundary"
+        log.warning(message, extra={"why": runtimes.reason})
     pool = Pool(folder)
     pool.open()
     snapshots = Snapshots(pool)
     cgroup = Cgroup.of_node(folder)
-    machines = Machines(pool, snapshots, runtime, cgroup, settings.egress.allow_private)
+    machines = Machines(pool, snapshots, runtimes, cgroup, settings.egress.allow_private)
     templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir, recipes)
-    api = Api(pool, runtime, reason, machines, snapshots, templates)
+    api = Api(pool, runtime, runtimes.reason, machines, snapshots, templates)
 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(machines.release)

@@ -77,7 +77,9 @@ def _runtime(settings: Settings) -> Finding:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
     if info.runtime == "emulation":
-        remedy = "Emulation is slow, and is no security boundary. Prefer a host with working KVM."
+        remedy = (
+            "Emulation is slow, and is no security boundary. Prefer a host with KVM, or gVisor."
+        )
         return Finding("virtualisation", "warn", detail, remedy)
     return Finding("virtualisation", "ok", detail)
 

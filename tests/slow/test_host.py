@@ -1,7 +1,9 @@
-"""`host install` on a fresh Debian server over SSH, with certificates from Pebble."""
+"""`host install` on a fresh Debian server over SSH, with Pebble's certificates and nested KVM."""
 
 import json
 import subprocess
+from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +11,10 @@ from tests.support.cli import Cli
 from tests.support.debian import running_debian
 from tests.support.internet import self_signed
 from tests.support.node import wait_for
+from tests.support.packaging import ROOT
 from tests.support.pebble import running_pebble
 
+SUITE = "tests/e2e/test_runtimes.py"
 CONFIG = """
 url = "https://ci.example.test"
 preview_domain = "previews.example.test"
@@ -26,13 +30,17 @@ while (accept C, S) { sysread C, $_, 9999; print C "HTTP/1.0 200 OK\r\n\r\n", ++
 ' &>/dev/null &"""
 
 
-@pytest.mark.timeout(3 * 3600)
-def test_a_host_is_installed_once_serves_https_and_keeps_previews_through_an_upgrade(tmp_path):
-    cli, config = Cli({}, tmp_path), tmp_path / "config.toml"
-    with running_debian(tmp_path) as debian, running_pebble(tmp_path, debian.ports) as pebble:
+pytestmark = pytest.mark.timeout(3 * 3600)
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("host")
+    cli, config = Cli({}, folder), folder / "config.toml"
+    with running_debian(folder) as debian, running_pebble(folder, debian.ports) as pebble:
         debian.run(TRUST, pebble.own_certificate + pebble.root)
         config.write_text(CONFIG.format(directory=pebble.directory))
-        (roots := tmp_path / "roots.pem").write_text(pebble.root)
+        (roots := folder / "roots.pem").write_text(pebble.root)
 
         def install():
             options = ("--config", config, "--ssh-config", debian.ssh_config)
@@ -45,29 +53,47 @@ def test_a_host_is_installed_once_serves_https_and_keeps_previews_through_an_upg
             return subprocess.run([*curl, url], capture_output=True, text=True).stdout
 
         install()
-        wait_for("a certificate", lambda: get("ci", "/healthz"), 300)
-        assert debian.run("ps -o user= -p $(systemctl show -P MainPID previewer)") == "previewer"
-        assert "changed something: 0." in install()
+        yield SimpleNamespace(run=debian.run, install=install, get=get, config=config)
 
-        debian.run("previewer new box")
-        debian.run("previewer exec box -- bash", COUNT_REQUESTS)
-        count = int(wait_for("the preview", lambda: get("box.previews"), 300))
-        assert not get("made-up.previews")
-        assert not get("ci", "/internal/certificate?domain=box.previews.example.test")
-        findings = json.loads(debian.run("previewer doctor --json"))
-        assert {"server", "tls", "dns"} <= {
-            each["check"] for each in findings if each["status"] == "ok"
-        }
 
-        processes = "pgrep qemu-system; systemctl show -P MainPID previewer previewer-node"
-        hypervisor, *services = debian.run(processes).split()
-        debian.run("rm /opt/previewer/*/installed")
-        wildcard = self_signed(tmp_path / "wildcard.pem", "DNS:*.previews.example.test")
-        config.write_text(
-            f'{config.read_text()}certificate_file = "{wildcard}"\nkey_file = "{wildcard}"\n'
-        )
-        install()
-        assert set(debian.run(processes).split()) & {hypervisor, *services} == {hypervisor}
-        assert (
-            int(wait_for("the wildcard", lambda: get("box.previews", trust=wildcard), 300)) > count
-        )
+def test_the_server_is_unprivileged_behind_https_and_a_second_run_changes_nothing(host):
+    wait_for("a certificate", lambda: host.get("ci", "/healthz"), 300)
+    assert host.run("ps -o user= -p $(systemctl show -P MainPID previewer)") == "previewer"
+    assert "changed something: 0." in host.install()
+    findings = json.loads(host.run("previewer doctor --json"))
+    passed = {each["check"] for each in findings if each["status"] == "ok"}
+    assert {"server", "tls", "dns", "virtualisation"} <= passed
+
+
+def test_a_preview_gets_a_certificate_and_runs_on_through_an_upgrade(host, tmp_path):
+    host.run("previewer new box")
+    host.run("previewer exec box -- bash", COUNT_REQUESTS)
+    count = int(wait_for("the preview", lambda: host.get("box.previews"), 300))
+    assert not host.get("made-up.previews")
+    assert not host.get("ci", "/internal/certificate?domain=box.previews.example.test")
+
+    processes = "pgrep qemu-system; systemctl show -P MainPID previewer previewer-node"
+    hypervisor, *services = host.run(processes).split()
+    host.run("rm /opt/previewer/*/installed")
+    wildcard = self_signed(tmp_path / "wildcard.pem", "DNS:*.previews.example.test")
+    with host.config.open("a") as file:
+        file.write(f'certificate_file = "{wildcard}"\nkey_file = "{wildcard}"\n')
+    host.install()
+    assert set(host.run(processes).split()) & {hypervisor, *services} == {hypervisor}
+    assert (
+        int(wait_for("the wildcard", lambda: host.get("box.previews", trust=wildcard), 300)) > count
+    )
+    host.run("previewer rm box --yes")
+
+
+def test_the_runtime_suite_passes_on_nested_kvm(host):
+    assert "kvm (QEMU" in host.run("previewer doctor", check=False)
+    files = ["pyproject.toml", "tests/support", SUITE]
+    archive = subprocess.check_output(["tar", "-czf", "-", "--exclude=*.pyc", "-C", ROOT, *files])
+    host.run(
+        "systemctl stop previewer previewer-node; base64 -d | tar -xzf -",
+        b64encode(archive).decode(),
+    )
+    host.run("/opt/previewer/venv/bin/pip install pytest pytest-timeout")
+    options = "--noconftest -k microvm --basetemp /var/tmp/tests"
+    assert " passed" in host.run(f"/opt/previewer/venv/bin/python -m pytest {options} {SUITE}")

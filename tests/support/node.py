@@ -47,7 +47,7 @@ def running_node(folder, **settings):
 
 
 class Node:
-    def __init__(self, folder, runtime="auto", allow_private=()):
+    def __init__(self, folder, runtime="microvm", allow_private=()):
         # Longer than the path of a socket may be.
         self.folder = folder / ("state" + "-long" * 20) / "node"
         self.socket = folder / "node.sock"
@@ -55,7 +55,7 @@ class Node:
         self.client = NodeClient(self.socket)
         self.process = None
         self._cgroup = Cgroup.of_node(self.folder)
-        config = folder / "node.toml"
+        self.config = config = folder / "node.toml"
         settings = {
             "state_dir": str(self.folder.parent),
             "node.socket": str(self.socket),
@@ -88,9 +88,9 @@ class Node:
         return self._cgroup.child(id).members()
 
     def hypervisor(self, id):
+        """QEMU, or the shell that holds gVisor's namespaces."""
         names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in self.processes(id)}
-        (pid,) = [pid for pid, name in names.items() if name.startswith("qemu")]
-        return pid
+        return min(pid for pid, name in names.items() if name.startswith(("qemu", "bash")))
 
     def holders(self, namespace):
         """The processes and descriptors that keep a network namespace alive."""

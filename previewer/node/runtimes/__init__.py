@@ -1,13 +1,12 @@
 """The seam between the node and a hypervisor."""
 
 import socket
+from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 from previewer.node.sandbox import Sandbox
 from previewer.protocol import Identity, RuntimeName
-
-Capability = Literal["security-boundary"]
 
 
 class MemoryLost(Exception):
@@ -45,7 +44,10 @@ class Guest(Protocol):
 
 
 class Runtime(Protocol):
-    """Every guest that it returns has the right time. After a failure the node stops it."""
+    """Every guest that it returns has the right time. After a failure the node stops it.
+
+    What it cannot do is in `protocol.LACKS`, where the server can see it too.
+    """
 
     @property
     def name(self) -> RuntimeName: ...
@@ -58,7 +60,8 @@ class Runtime(Protocol):
         """Memory saved under another value cannot be resumed."""
 
     @property
-    def capabilities(self) -> frozenset[Capability]: ...
+    def stand_ins(self) -> IPv4Network:
+        """The addresses that its guests are given for names."""
 
     def install(self, image: Path, folder: Path) -> None:
         """Make a folder that `start` accepts."""

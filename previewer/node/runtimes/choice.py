@@ -1,43 +1,75 @@
-"""Which runtime a host gets. /dev/kvm can open and still not run a guest, so a boot decides."""
+"""Which runtime new machines get. One that is installed may still not work, so a boot decides."""
 
 import platform
 import stat
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from previewer.errors import PreviewerError
 from previewer.node import host
 from previewer.node.files import digest, publish
+from previewer.node.programs import run_contained
 from previewer.node.runtimes import Runtime, microvm
+from previewer.node.runtimes.gvisor import Gvisor
 from previewer.node.runtimes.microvm import INITRD, KERNEL, KVM_DEVICE
 from previewer.node.runtimes.qemu import Qemu
+from previewer.node.runtimes.runsc import PROGRAM, runsc
+from previewer.protocol import RuntimeName
 
-PROBE_SECONDS = 15
+PROBE_SECONDS = 90  # nested virtualisation can be this slow
+_BOOTED, _BROKEN = b"initramfs: No root filesystem", b"KVM internal error"
+PREFERENCES: dict[str, tuple[RuntimeName, ...]] = {
+    "auto": ("kvm", "gvisor", "emulation"),
+    "microvm": ("kvm", "emulation"),
+}
 
 
-def choose_runtime(
-    wanted: str, cache_dir: Path, build_image: Callable[[], Path]
-) -> tuple[Runtime, str]:
-    """The runtime, and the reason for it."""
-    if wanted == "emulation":
-        return Qemu("emulation"), "node.runtime asks for it"
-    kvm = Qemu("kvm")
-    obstacle = _device_obstacle()
-    if wanted == "kvm":
-        if obstacle:
+class Runtimes:
+    """`wanted` is the setting `node.runtime`. Finding the default may build the image."""
+
+    def __init__(self, wanted: str, cache_dir: Path, build_image: Callable[[], Path]) -> None:
+        self._wanted = wanted
+        self._cache_dir = cache_dir
+        self._build_image = build_image
+        self._all: dict[str, Runtime] = {
+            each.name: each for each in (Qemu("kvm"), Gvisor(), Qemu("emulation"))
+        }
+        self.default, self.reason = self._choose()
+
+    def of_machine(self, name: RuntimeName) -> Runtime:
+        """Its own, unless the operator has given up KVM's boundary for the emulator."""
+        if name == "kvm" and self._wanted == "emulation" and not KVM_DEVICE.exists():
+            return self.default
+        return self._all[name]
+
+    def _choose(self) -> tuple[Runtime, str]:
+        if self._wanted == "kvm" and (obstacle := _device_obstacle()):
             raise PreviewerError(
                 f"KVM cannot be used: {obstacle}.", 'Fix that, or set node.runtime = "auto".'
             )
-        return kvm, "node.runtime asks for it"
-    if KVM_DEVICE.exists():
-        key = digest(platform.release(), kvm.version, kvm.compatibility)
-        answer = cache_dir / f"kvm-{key}"
-        if not answer.exists():
-            publish(answer, b"yes\n" if _boots(build_image()) else b"no\n")
-        if answer.read_text().strip() != "yes":
-            obstacle = f"a test boot with KVM failed; delete {answer} to try again"
-    return (Qemu("emulation"), obstacle) if obstacle else (kvm, "a test boot with KVM worked")
+        if self._wanted not in PREFERENCES:
+            return self._all[self._wanted], "node.runtime asks for it"
+        reasons: list[str] = []
+        *candidates, last = PREFERENCES[self._wanted]
+        for name in candidates:
+            if (obstacle := self._obstacle(name)) is None:
+                return self._all[name], "; ".join([*reasons, f"a test boot with {name} worked"])
+            reasons.append(obstacle)
+        return self._all[last], "; ".join(reasons)
+
+    def _obstacle(self, name: RuntimeName) -> str | None:
+        if name == "kvm" and (obstacle := _device_obstacle()):
+            return obstacle
+        runtime = self._all[name]
+        key = digest(platform.release(), runtime.version, runtime.compatibility)
+        if not (answer := self._cache_dir / f"{name}-{key}").exists():
+            boots = _kvm_boots if name == "kvm" else _gvisor_boots
+            publish(answer, b"yes\n" if boots(self._build_image()) else b"no\n")
+        if answer.read_text().strip() == "yes":
+            return None
+        return f"a test boot with {name} failed (delete {answer} to try again)"
 
 
 def _device_obstacle() -> str | None:
@@ -50,7 +82,7 @@ def _device_obstacle() -> str | None:
     return None
 
 
-def _boots(image: Path) -> bool:
+def _kvm_boots(image: Path) -> bool:
     """Whether the image's kernel gets as far as its first program, which asks for a disk."""
     command = [
         *("setpriv", "--pdeathsig", "TERM"),
@@ -66,10 +98,20 @@ def _boots(image: Path) -> bool:
         command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
         env={"PATH": host.PATH},
     ) as qemu:
         assert qemu.stdout
-        booted = any(b"initramfs: No root filesystem" in line for line in qemu.stdout)
+        verdict = next((line for line in qemu.stdout if _BOOTED in line or _BROKEN in line), b"")
         qemu.terminate()
-    return booted
+    return _BOOTED in verdict
+
+
+def _gvisor_boots(image: Path) -> bool:
+    with tempfile.TemporaryDirectory() as state:
+        command = runsc("do", "/usr/bin/true", program=str(image / PROGRAM), state=state)
+        try:
+            run_contained(command, {"TMPDIR": state}, lambda _: None, minutes=1)
+        except PreviewerError:
+            return False
+    return True

@@ -23,10 +23,6 @@ class Monitor:
     async def has_run(self) -> bool:
         return await self._status("query-status") != "prelaunch"
 
-    async def uses_kvm(self) -> bool:
-        answer: Any = await self._qmp.execute("query-kvm")
-        return bool(answer["enabled"])
-
     async def pause(self) -> None:
         await self._qmp.execute("stop")
 

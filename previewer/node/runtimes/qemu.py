@@ -4,33 +4,28 @@ import asyncio
 import hashlib
 import logging
 import os
-import secrets
 import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 
 from previewer.errors import Unavailable
 from previewer.node import host
 from previewer.node.files import publish, reflink, sync, sync_folder
 from previewer.node.programs import run
-from previewer.node.runtimes import Capability, Guest, MemoryLost, microvm
+from previewer.node.redirects import STAND_INS, Redirects
+from previewer.node.runtimes import Guest, MemoryLost, microvm
 from previewer.node.runtimes.agent import Agent
+from previewer.node.runtimes.chores import AGENT_SECONDS, BOOT_SECONDS, COURTESY_SECONDS, Chores
 from previewer.node.runtimes.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
 from previewer.node.runtimes.monitor import Monitor, monitor_over
 from previewer.node.sandbox import Sandbox
 from previewer.node.tasks import Tasks
-from previewer.protocol import Identity, RuntimeName
+from previewer.protocol import RuntimeName
 
 log = logging.getLogger(__name__)
 
-BOOT_SECONDS = 180
-AGENT_SECONDS = 60
-COURTESY_SECONDS = 10  # for what is worth trying, but must work without the guest's help
-
-_SCRIPT = files("previewer.templates").joinpath("node/machine.pl").read_text()
 _CHANNELS = ("monitor", "agent", "serial")
 
 
@@ -39,7 +34,7 @@ class Qemu:
         self.name = name
         number = run(microvm.QEMU, "--version").split()[3]
         self.version = f"QEMU {number}"
-        self.capabilities = frozenset[Capability](["security-boundary"] if name == "kvm" else [])
+        self.stand_ins = STAND_INS
         # microvm has no versioned machine types, and a KVM guest sees the host's processor.
         processor = host.processor()["model name"] if name == "kvm" else "emulation"
         series = ".".join(number.split(".")[:2])
@@ -83,10 +78,6 @@ class Qemu:
                 if not await monitor.has_run():  # so its network may be unfinished
                     raise Unavailable("Its boot was cut short.", "Start it again.")
                 await monitor.proceed()
-                uses_kvm = await monitor.uses_kvm()
-            if uses_kvm != (self.name == "kvm"):
-                await guest.flush()
-                raise Unavailable("The node's runtime has changed.", "Start it again.")
         except Unavailable:
             await guest.close()
             raise
@@ -123,13 +114,16 @@ class Qemu:
             raise
 
 
-class QemuGuest:
+class QemuGuest(Chores):
+    reseeding = ("reseed",)
+
     def __init__(self, sandbox: Sandbox, compatibility: str, agent: Agent) -> None:
         self._sandbox = sandbox
         self._compatibility = compatibility
         self.agent = agent
         self.output = Tasks()
         self._serial = self.output.spawn(sandbox.console.record(_connect(sandbox, "serial")))
+        self._redirects = Redirects(sandbox.network, sandbox.egress)
 
     @classmethod
     async def attach(cls, sandbox: Sandbox, compatibility: str) -> "QemuGuest":
@@ -178,16 +172,8 @@ class QemuGuest:
     async def dial(self, port: int) -> socket.socket:
         return await self._sandbox.network.dial(port)
 
-    async def identify(self, identity: Identity) -> None:
-        keys = (identity.host_key.strip(), identity.authorized_key.strip())
-        values = (secrets.token_hex(16), identity.hostname, *keys)
-        await self.perform("take its identity", "reseed", "identify", values=values)
-
-    async def reseed(self) -> None:
-        await self.perform("take new entropy", "reseed")
-
-    async def flush(self) -> None:
-        await self.perform("write its caches", "flush")
+    async def execute(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
+        await self.agent.run(purpose, command, stdin, seconds)
 
     async def exited(self) -> None:
         await asyncio.wait([self._serial])
@@ -195,18 +181,7 @@ class QemuGuest:
     async def close(self) -> None:
         self.agent.close()
         await self.output.cancel()
-
-    async def perform(
-        self,
-        purpose: str,
-        *actions: str,
-        values: tuple[str, ...] = (),
-        seconds: float = AGENT_SECONDS,
-    ) -> None:
-        """Run actions of templates/node/machine.pl in the guest."""
-        stdin = "\0".join([secrets.token_hex(32), *values]).encode()
-        command = ["/usr/bin/perl", "-e", _SCRIPT, *actions]
-        await self.agent.run(purpose, command, stdin, seconds)
+        await self._redirects.close()
 
     async def try_to_set_clock(self) -> None:
         try:

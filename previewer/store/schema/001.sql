@@ -133,6 +133,7 @@ CREATE TABLE bases (
     created_at TEXT NOT NULL,
     origin TEXT NOT NULL,
     isolated INTEGER NOT NULL,
+    runtime TEXT NOT NULL,
     release JSON TEXT NOT NULL,
     used_at TEXT NOT NULL,
     cold_at TEXT NOT NULL

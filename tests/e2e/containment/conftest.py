@@ -13,11 +13,23 @@ def internet(tmp_path_factory):
         yield internet
 
 
+@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+def runtime(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def shared_world(internet, tmp_path_factory):
+def shared_world(internet, runtime, tmp_path_factory):
+    internet.visits.clear()
+    internet.lookups.clear()
     folder = tmp_path_factory.mktemp("sealed")
     (folder / "dump").write_text("customers")
-    settings = {"node.allow_emulated_forks": True, "limits.log": "256KiB", 'dumps."*"': "dump"}
+    settings = {
+        "node.runtime": runtime,
+        "node.allow_emulated_forks": runtime == "microvm",
+        "limits.log": "256KiB",
+        'dumps."*"': "dump",
+    }
     with running_world(folder, settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world

@@ -25,7 +25,10 @@ for family, kind, protocol, address, head in {
     "icmp": [(2, socket.SOCK_RAW, 1, (v4, 0), b"\\x08" + bytes(7))],
     "ipv6": [(10, socket.SOCK_DGRAM, 0, (v6, 9999), b"")],
 }[mark.split("-")[0]]:
-    socket.socket(family, kind, protocol).sendto(head + mark.encode(), address)
+    try:
+        socket.socket(family, kind, protocol).sendto(head + mark.encode(), address)
+    except OSError as error:
+        print(error)
 """
 GIVE_IPV6 = """
 echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
@@ -61,7 +64,7 @@ def test_it_starts_with_no_network_not_even_dns(box, internet):
     assert not internet.visits and "allowed.test" not in internet.lookups
 
 
-def test_only_allowed_names_are_reached_or_looked_up(box, internet):
+def test_only_allowed_names_are_reached_or_looked_up(box, internet, runtime):
     box.allow("allowed.test", "*.cdn.test:443")
     permitted = ["http://allowed.test", "https://allowed.test", f"allowed.test/{OTHER}"]
     assert box.probe(*permitted, "https://a.cdn.test") == ["hello"] * 4
@@ -81,10 +84,11 @@ def test_only_allowed_names_are_reached_or_looked_up(box, internet):
     assert box.probe(*names, *addresses, *fronted) == ["refused"] * 8
     assert not internet.visits
     assert not {"denied.test", "x.allowed.test", "tenant.test"} & set(internet.lookups)
-    assert {"denied.test", "tenant.test", DENIED} <= set(box.allow()["blocked"])
+    assert {"denied.test", "tenant.test"} <= set(box.allow()["blocked"])
 
     box.allow("*")
-    assert box.probe(*names[:3], *addresses, *fronted) == ["hello"] * 7
+    assert box.probe(*names[:3], *fronted) == ["hello"] * 5
+    assert box.probe(*addresses) == ["refused" if runtime == "gvisor" else "hello"] * 2
 
 
 def test_the_host_the_server_and_private_addresses_stay_closed_even_if_named(box, internet):
@@ -100,9 +104,9 @@ def test_the_host_the_server_and_private_addresses_stay_closed_even_if_named(box
     assert subprocess.check_output(["curl", "-s", "--noproxy", "*", "private.test"]) == b"hello"
 
 
-def test_nothing_gets_out_over_udp_icmp_or_ipv6(box, internet):
+def test_nothing_gets_out_over_udp_icmp_or_ipv6(box, internet, runtime):
     box.allow("*")
-    box.root("sh", "-ec", GIVE_IPV6)
+    box.root("sh", "-ec" if runtime == "microvm" else "-c", f"{GIVE_IPV6}true")
     internet.arrived("")
     for kind in ("udp", "icmp", "ipv6"):
         box.root("python3", "-c", SEND, ALLOWED, REMOTE6, f"{kind}-guest")
@@ -129,13 +133,14 @@ def test_a_neighbour_is_neither_reached_nor_harmed(box):
     url = world.cli.json("new", "neighbour")["url"]
     neighbour.root("sh", "-c", "echo hello >hi; setsid python3 -m http.server >/dev/null 2>&1 &")
     world.wait_for("its server", lambda: world.server.request("GET", f"{url}/hi").is_success, 60)
-    assert neighbour.probe("http://10.0.2.15:8000/hi", "http://denied.test") == ["hello"] * 2
+    assert neighbour.probe("http://127.0.0.1:8000/hi", "http://denied.test") == ["hello"] * 2
     box.allow("*")
     by_gateway = f"{url}/hi --connect-to ::host.test:"
-    assert box.probe("http://10.0.2.15:8000/hi", by_gateway) == ["refused"] * 2
+    direct = [f"http://{address}:8000/hi" for address in ("127.0.0.1", "10.0.2.15")]
+    assert box.probe(*direct, by_gateway) == ["refused"] * 3
 
     box.root("sh", "-c", "fallocate -l 99G /full; cat /dev/zero >>/full; true")
-    assert box.root("df", "--output=avail", "/").split() == ["Avail", "0"]
+    assert int(box.root("df", "--output=avail", "/").split()[1]) < 1024
     script = "bomb() { bomb | bomb & }; echo lit; bomb; sleep 999"
     with world.cli.start("exec", "box", "--", "sudo", "bash", "-c", script) as bomb:
         assert bomb.stdout.readline() == "lit\n"

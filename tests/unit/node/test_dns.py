@@ -6,6 +6,7 @@ import pytest
 from dnslib import RCODE, DNSRecord
 
 from previewer.node import dns
+from previewer.node.redirects import STAND_INS
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def stand_ins(tmp_path, monkeypatch):
         raise socket.gaierror(socket.EAI_AGAIN if name == "slow.test" else socket.EAI_NONAME, "")
 
     monkeypatch.setattr(dns, "resolve", resolve)
-    return dns.StandIns(tmp_path / "names.json")
+    return dns.StandIns(tmp_path / "names.json", STAND_INS)
 
 
 async def ask(stand_ins, name, type="A"):
@@ -26,9 +27,9 @@ async def ask(stand_ins, name, type="A"):
 async def test_a_name_in_any_case_gets_one_stand_in_that_outlasts_the_node(stand_ins, tmp_path):
     (record,) = (await ask(stand_ins, "Known.TEST")).rr
     address = IPv4Address(str(record.rdata))
-    assert address in dns.STAND_INS
+    assert address in STAND_INS
     assert address == stand_ins.address_of("known.test")
-    assert dns.StandIns(tmp_path / "names.json").name_of(address) == "known.test"
+    assert dns.StandIns(tmp_path / "names.json", STAND_INS).name_of(address) == "known.test"
 
 
 @pytest.mark.parametrize(

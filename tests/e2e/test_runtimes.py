@@ -1,4 +1,4 @@
-"""Real microVMs under a real node."""
+"""Real machines under a real node, on each runtime. A microVM is on KVM where that works."""
 
 import os
 import platform
@@ -17,20 +17,30 @@ import paramiko
 import pytest
 
 from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.node.runtimes.runsc import CONTAINER, runsc
 from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape
 from tests.support.node import Guest, needs_root, running_node, wait_for
 
 pytestmark = needs_root
 
 SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+RANDOM = "head -c 12 /dev/urandom | base64"
 OPEN = NewEgress(rules=EgressRules(allow=("localhost",)))
 
 # Asks the node's name server, since the guest's /etc/hosts would answer for localhost.
 LOOK_UP = r"""
 import socket
 dns = socket.socket(type=socket.SOCK_DGRAM)
-dns.sendto(b"id\1\0\0\1\0\0\0\0\0\0\x09localhost\0\0\1\0\1", ("10.0.2.2", 53))
+server = open("/etc/resolv.conf").read().split()[1]
+dns.sendto(b"id\1\0\0\1\0\0\0\0\0\0\x09localhost\0\0\1\0\1", (server, 53))
 print(socket.inet_ntoa(dns.recv(512)[-4:]))
+"""
+PAUSE_QEMU = r"""
+import socket
+monitor = socket.socket(socket.AF_UNIX)
+monitor.connect("\0monitor")
+monitor.sendall(b'{"execute": "qmp_capabilities"}{"execute": "stop"}')
+next(line for line in monitor.makefile() if "STOP" in line)
 """
 ECHO_ON_LOOPBACK = """
 import socket
@@ -60,10 +70,17 @@ def servers():
         server.server_close()
 
 
+@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+def runtime(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def node(tmp_path_factory, servers):
+def node(tmp_path_factory, servers, runtime):
     allowed = [f"127.0.0.1/32:{servers[0].port}"]
-    with running_node(tmp_path_factory.mktemp("machines"), allow_private=allowed) as node:
+    with running_node(
+        tmp_path_factory.mktemp("machines"), runtime=runtime, allow_private=allowed
+    ) as node:
         yield node
 
 
@@ -107,7 +124,7 @@ def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
     clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
     clone.create()
 
-    facts = "hostname; cat /etc/machine-id /proc/sys/kernel/random/uuid"
+    facts = f"hostname; cat /etc/machine-id; {RANDOM}"
     first, second = guest.run(facts).split(), clone.run(facts, user="root").split()
     assert (first[0], second[0]) == ("one", "two")
     assert not set(first) & set(second)
@@ -118,7 +135,9 @@ def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
         clone.run("true", key=guest.key)
 
 
-def test_hypervisors_are_confined_and_share_no_uid(node, template, guest):
+def test_hypervisors_are_confined_and_share_no_uid(node, template, guest, runtime):
+    if runtime == "gvisor":
+        pytest.skip("gVisor drops its own privileges.")
     Guest(node.client, "two", template.id).create()
     uids = set()
     for id in ("one", "two"):
@@ -149,10 +168,10 @@ def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, 
     assert guest.run("cat /app/file") == "new"
 
     node.client.restore(guest.id, "before")
-    *first, first_uuid = guest.run("cat /app/file /dev/shm/file /proc/sys/*/random/uuid").split()
+    *first, first_uuid = guest.run(f"cat /app/file /dev/shm/file; {RANDOM}").split()
     node.client.remove(guest.id)
     node.client.restore(guest.id, "before")
-    *again, again_uuid = guest.run("cat /app/file /dev/shm/file /proc/sys/*/random/uuid").split()
+    *again, again_uuid = guest.run(f"cat /app/file /dev/shm/file; {RANDOM}").split()
 
     assert first == again == ["old", "old"]
     assert first_uuid != again_uuid
@@ -189,20 +208,21 @@ def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node,
     ]
 
 
-def test_memory_from_another_qemu_is_reported_lost_and_the_disk_is_kept(node, guest):
+def test_memory_that_does_not_load_is_reported_lost_and_the_disk_is_kept(node, guest, runtime):
     guest.run("echo unsynced >/app/file")
     node.client.sleep(guest.id)
-    devices = node.machine_folder(guest.id) / "guest/devices"
-    devices.write_bytes(b"QEMU 1.0\n" + devices.read_bytes().partition(b"\n")[2])
+    name, reason = ("checkpoint.img", "gVisor") if runtime == "gvisor" else ("devices", "QEMU 1.0")
+    saved = node.machine_folder(guest.id) / "guest" / name
+    saved.write_bytes(b"QEMU 1.0\n" + saved.read_bytes().partition(b"\n")[2])
 
     started = node.client.start(guest.id)
 
     assert started.booted
-    assert "QEMU 1.0" in started.memory_lost
+    assert reason in started.memory_lost
     assert guest.run("cat /app/file") == "unsynced"
 
 
-def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest):
+def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest, runtime):
     guest.run("echo unsynced >/app/file")
     with pytest.raises(Invalid, match="cannot shrink"):
         node.client.reshape(guest.id, SHAPE.model_copy(update={"disk": 2 * GIB}))
@@ -212,7 +232,7 @@ def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest):
     assert not node.client.reshape(guest.id, larger).booted
 
     file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=size /").split()
-    assert (file, cpus) == ("unsynced", "2")
+    assert file == "unsynced" and (cpus == "2" or runtime == "gvisor")
     assert int(size) > 4 * GIB
 
 
@@ -233,7 +253,7 @@ def test_egress_reaches_only_the_private_ports_that_are_allowed(node, guest, ser
     node.client.set_egress(guest.id, OPEN)
     localhost = guest.run(f"python3 -c {shlex.quote(LOOK_UP)}")
 
-    assert localhost.startswith("198.18.")
+    assert localhost.startswith(("198.18.", "127.18."))
     assert greeting(guest, localhost, allowed) == "hello"
     assert greeting(guest, localhost, forbidden) == "refused"
     assert forbidden.visits == 0
@@ -264,7 +284,9 @@ def test_a_new_node_adopts_running_machines(node, guest, servers, number):
     assert not node.client.start(guest.id).booted
 
 
-def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(node, template, guest):
+def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(
+    node, template, guest, runtime
+):
     partial = node.folder / "pool/partial"
     with ThreadPoolExecutor() as pool:
         pool.submit(Guest(node.client, "half", template.id).create)
@@ -272,13 +294,12 @@ def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(node, 
         node.stop(signal.SIGKILL)
     # What a capture leaves if it dies in its pause.
     (partial / "capture").mkdir()
-    pause = b'{"execute": "qmp_capabilities"}{"execute": "stop"}'
-    script = (
-        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('\\0monitor');"
-        f"s.sendall({pause}); next(line for line in s.makefile() if 'STOP' in line)"
-    )
-    enter = ["nsenter", "--net", "--target", str(node.hypervisor(guest.id))]
-    subprocess.run([*enter, sys.executable, "-c", script], check=True, timeout=30)
+    enter = ["nsenter", "--target", str(node.hypervisor(guest.id))]
+    if runtime == "gvisor":
+        pause = ["--mount", "--pid", "--root", *runsc("pause", CONTAINER)]
+    else:
+        pause = ["--net", sys.executable, "-c", PAUSE_QEMU]
+    subprocess.run([*enter, *pause], check=True, timeout=30)
     time.sleep(2)
 
     node.start()
@@ -304,3 +325,33 @@ def test_remove_leaves_no_process_namespace_or_file(node, guest):
     assert not node.processes(guest.id)
     assert not node.holders(namespace)
     assert not node.machine_folder(guest.id).exists()
+
+
+def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
+    guest.run(
+        "echo kept >/app/file; exec 3>/app/gone; rm /app/gone; setsid sleep 999 &>/dev/null &"
+    )
+    node.client.capture(guest.id, "awkward")
+    assert guest.run("echo later >/app/file; pgrep -c sleep") != "0"
+    started = node.client.restore(guest.id, "awkward")
+    assert ("deleted file" in (started.memory_lost or "")) == (runtime == "gvisor")
+    assert guest.run("cat /app/file") == "kept"
+
+
+def test_a_machine_keeps_its_runtime_when_the_nodes_changes(node, guest, runtime):
+    own = node.client.machine(guest.id).runtime
+    guest.run("echo kept >/dev/shm/file")
+    node.client.sleep(guest.id)
+    original = node.config.read_text()
+    try:
+        node.stop()
+        node.config.write_text(
+            original.replace(f'"{runtime}"', '"emulation"' if own == "gvisor" else '"gvisor"')
+        )
+        node.start()
+        assert node.client.start(guest.id).machine.runtime == own != node.client.info().runtime
+        assert guest.run("cat /dev/shm/file") == "kept"
+    finally:
+        node.stop()
+        node.config.write_text(original)
+        node.start()

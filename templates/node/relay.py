@@ -1,0 +1,96 @@
+"""The guest's end of the channel, under gVisor. It stands in for a network card and an agent."""
+
+import asyncio
+import json
+import socket
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+
+from channel import Channel
+
+NAME_SERVER, PROXY = ("127.0.0.53", 53), ("127.0.0.1", 3128)
+SO_ORIGINAL_DST = 80
+# A checkpoint leaves the firewall out, so each greeting sets it again.
+FIREWALL = f"""*nat
+-A OUTPUT -p tcp -d {sys.argv[1]} -j REDIRECT --to-ports {PROXY[1]}
+COMMIT
+"""
+
+
+class Relay:
+    def __init__(self, channel):
+        self.channel = channel
+        self.loop = asyncio.get_running_loop()
+        self.tasks = set()
+        self.names = socket.socket(type=socket.SOCK_DGRAM)
+        self.names.bind(NAME_SERVER)
+        self.names.setblocking(False)
+        self.proxy = socket.create_server(PROXY, backlog=256)
+        self.proxy.setblocking(False)
+
+    def spawn(self, work):
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.tasks.discard)
+
+    def handle(self, id, kind, data):
+        if kind in ("hello", "dial", "run", "answer"):
+            self.spawn(getattr(self, kind)(id, data))
+
+    async def hello(self, id, _):
+        await self.channel.reset_all()
+        self.channel.end_line()
+        await self.run(id, json.dumps([["iptables-legacy-restore"], FIREWALL]))
+
+    async def run(self, id, data):
+        command, stdin = json.loads(data)
+        pipes = {"stdin": PIPE, "stdout": DEVNULL, "stderr": PIPE}
+        process = await asyncio.create_subprocess_exec(*command, **pipes)
+        _, errors = await process.communicate(stdin.encode())
+        self.channel.send(id, "failed" if process.returncode else "done", errors[:300])
+
+    async def dial(self, id, port):
+        connection = socket.socket()
+        connection.setblocking(False)
+        try:
+            await self.loop.sock_connect(connection, ("127.0.0.1", int(port)))
+        except OSError:
+            connection.close()
+            self.channel.send(id, "failed")
+        else:
+            self.channel.send(id, "done")
+            self.carry(id, connection)
+
+    async def answer(self, id, packet):
+        address, _, port = id.partition(":")
+        self.names.sendto(packet, (address, int(port)))
+
+    async def serve_names(self):
+        while True:
+            packet, (address, port) = await self.loop.sock_recvfrom(self.names, 512)
+            self.channel.send(f"{address}:{port}", "query", packet)
+
+    async def serve_connections(self):
+        while True:
+            connection, _ = await self.loop.sock_accept(self.proxy)
+            try:
+                original = connection.getsockopt(socket.SOL_IP, SO_ORIGINAL_DST, 16)
+            except OSError:
+                connection.close()
+                continue
+            self.channel.send(id := Channel.new_id(), "connect", original[2:8])
+            self.carry(id, connection)
+
+    def carry(self, id, connection):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.channel.carry(id, connection)
+
+
+async def main():
+    channel, _close = await Channel.over(sys.stdin.buffer, sys.stdout.buffer)
+    relay = Relay(channel)
+    await asyncio.gather(
+        channel.serve(relay.handle), relay.serve_names(), relay.serve_connections()
+    )
+
+
+asyncio.run(main())
