@@ -142,6 +142,24 @@ class AuditEntry(Record):
     detail: str = ""
 
 
+class Member(Record):
+    """A node of the fleet, by Nomad's id. It is stored so that previews serve without Nomad."""
+
+    name: str
+    address: str
+    draining: bool = False
+
+
+class Placement(Record):
+    """Where the machine of the preview with the same id is."""
+
+    # None while it has no machine. Empty for one from before the fleet, until a node shows it.
+    member_id: str | None = None
+    # Each copy of a machine has its own, in its id. So a stale copy is never dialled.
+    generation: int = 0
+    issued: int = 0
+
+
 class Allowlist(Record):
     """The hosts that an origin's default branch needs to build. Its id is the origin."""
 
@@ -269,6 +287,8 @@ class Preview(Record):
     runtime: RuntimeName | None = None
     # Hosts that it was refused since its last deploy began. A guest's text.
     blocked: tuple[str, ...] = ()
+    # Since when its node has not answered.
+    unavailable_since: datetime | None = None
     torn_down: bool = False
 
     @property

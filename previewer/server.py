@@ -14,6 +14,7 @@ from previewer.access.identities import Identities
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.fleet.client import NodeClient
+from previewer.fleet.fleet import Fleet
 from previewer.fleet.local import local_node
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
@@ -29,7 +30,8 @@ def run(settings: Settings, node_command: Sequence[str] | None) -> None:
     with ExitStack() as stack:
         stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
-        node = stack.enter_context(closing(NodeClient(settings.node_socket)))
+        node = Fleet(settings.fleet, store) if settings.fleet else NodeClient(settings.node_socket)
+        stack.callback(node.close)
         asyncio.run(_serve(Controllers(settings, store, node), node_command, stack))
 
 

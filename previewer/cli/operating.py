@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from previewer.cli.options import AsJson, Config
-from previewer.cli.output import print_json
+from previewer.cli.options import AsJson, Config, connect
+from previewer.cli.output import print_json, print_table
 from previewer.errors import Invalid
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def serve(config: Config = None) -> None:
 
     settings = load_settings(config)
     node_command = None
-    if settings.node.socket is None:
+    if settings.node.socket is None and settings.fleet is None:
         _need_root("Starting a node", "Use sudo, or set node.socket to a node that is running.")
         node_command = [sys.executable, "-m", "previewer", "node"]
         node_command += ["--config", str(config)] if config else []
@@ -105,14 +105,33 @@ def install(
     target: Annotated[str | None, typer.Argument(metavar="[USER@HOST]")] = None,
     config: Config = None,
     ssh_config: SshConfig = None,
+    join: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Make it a node of the fleet, at this private address."
+        ),
+    ] = None,
 ) -> None:
     """Install or upgrade previewer on a Debian or Ubuntu host, with HTTPS. By default, this one."""
     from previewer.config.settings import config_path, load_settings
     from previewer.operate.install import install
 
     settings = load_settings(config)
-    changed = install(settings, config_path(config), target, ssh_config, _say)
+    changed = install(settings, config_path(config), target, ssh_config, join, _say)
     typer.echo(f"previewer is at {settings.url}. Tasks that changed something: {changed}.")
+
+
+@app.command()
+def nodes(as_json: AsJson = False) -> None:
+    """List the fleet's nodes."""
+    listed = connect().get("/nodes")
+    if as_json:
+        print_json(listed)
+    else:
+        keys = ("name", "state", "runtime", "machines", "address")
+        print_table(
+            [[key.upper() for key in keys], *([each[key] for key in keys] for each in listed)]
+        )
 
 
 @app.command()

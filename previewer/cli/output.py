@@ -30,6 +30,10 @@ def local_time(timestamp: str) -> str:
     return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
+def state(preview: dict[str, Any]) -> str:
+    return str(preview["state"]) if preview["available"] else "unavailable"
+
+
 def source(preview: dict[str, Any]) -> str:
     if preview["repository"]:
         return f"{preview['repository']}#{preview['pull_request']}"
@@ -45,13 +49,14 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
         ("Name", preview["name"]),
         ("URL", preview["url"]),
         *((f"URL of {process}", url) for process, url in others),
-        ("State", preview["state"]),
+        ("State", state(preview)),
         ("Serving", short(preview["sha"])),
         ("Restored", preview["restored"] and f"{preview['restored']}, until the next deploy"),
         ("Source", source(preview)),
         ("Isolated", preview["isolated"] and "yes"),
         ("To approve", preview["unapproved_sha"]),
         ("Runtime", preview["runtime"]),
+        ("Node", preview["node"]),
         ("Expires", "never" if preview["kept"] else expiry and local_time(expiry)),
         ("Last deploy", deploy and f"{short(deploy['sha'])} {deploy['status']}"),
         *((f"  {step['name']}", _outcome(step)) for step in (deploy["steps"] if deploy else ())),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from previewer.cli.options import AsJson, P, Yes, confirm, connect
-from previewer.cli.output import print_json, print_preview, print_table, short, source
+from previewer.cli.output import print_json, print_preview, print_table, short, source, state
 
 app = typer.Typer()
 
@@ -22,7 +22,7 @@ def ls(as_json: AsJson = False) -> None:
         typer.echo("There are no previews. Open a pull request, or run `previewer up`.", err=True)
     else:
         rows = [
-            (p["name"], p["state"], short(p["sha"]), source(p), p["runtime"], p["url"])
+            (p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"])
             for p in previews
         ]
         print_table([("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL"), *rows])
@@ -50,8 +50,8 @@ def logs(
         if deploy and deploy["id"] != printed and not process:
             printed = deploy["id"]
             client.copy_log(printed, sys.stdout.buffer, follow=follow)
-        state = client.preview(preview)["state"]
-        if state == "running" or (process and state == "asleep"):
+        now = client.preview(preview)["state"]
+        if now == "running" or (process and now == "asleep"):
             client.copy_output(preview, process, sys.stdout.buffer, follow=follow)
         if not follow:
             return

@@ -204,8 +204,39 @@ class NodeSettings(Table):
         default=None,
         description="The socket of a node that already runs. Without it, `serve` starts one.",
     )
+    listen: Listen | None = Field(
+        default=None, description="In a fleet: where the server finds it."
+    )
+    certificate_file: LocalPath | None = Field(
+        default=None, description="In a fleet: its key and certificate, and their authority's."
+    )
     socket_group: Annotated[Trimmed, Field(min_length=1)] | None = Field(
         default=None, description="A group that may use the node's socket."
+    )
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        if (self.listen is None) != (self.certificate_file is None):
+            raise ValueError("needs both listen and certificate_file")
+        return self
+
+
+class FleetSettings(Table):
+    nomad_url: Origin = Field(description="Nomad's HTTP API.")
+    nomad_token_file: LocalPath | None = Field(
+        default=None, description="A file with its ACL token."
+    )
+    nomad_ca_file: LocalPath | None = Field(default=None, description="The authority of its TLS.")
+    nomad_certificate_file: LocalPath | None = Field(
+        default=None, description="A client certificate for it, with its key in the same file."
+    )
+    nomad_namespace: ImageName = Field(default="default", description="Where the jobs go.")
+    authority_file: LocalPath = Field(
+        description="The key that signs the server's and the nodes' certificates. Made if absent."
+    )
+    cpu_mhz: StrictInt = Field(default=250, ge=1, description="What each virtual CPU reserves.")
+    rebuild_after: Duration = Field(
+        default=timedelta(days=1), description="How long previews wait for an unreachable node."
     )
 
 
@@ -304,6 +335,7 @@ class Settings(Table):
     github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
     node: NodeSettings = Field(default=NodeSettings(), description="Where and how machines run.")
     egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
+    fleet: FleetSettings | None = Field(default=None, description="More hosts, on Nomad.")
     tls: TlsSettings = Field(default=TlsSettings(), description="How `host install` sets up HTTPS.")
     images: dict[ImageName, ImageSettings] = Field(
         default={}, max_length=20, description="Guest images besides the default."

@@ -13,7 +13,7 @@ from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.errors import Unavailable
-from previewer.fleet.client import NodeClient
+from previewer.fleet.fleet import Nodes
 from previewer.model import EMPTY_ORIGIN, Preview
 from previewer.names import process_label, scheme_for
 
@@ -46,7 +46,7 @@ class Probe:
 
 def await_health(
     settings: Settings,
-    node: NodeClient,
+    node: Nodes,
     preview: Preview,
     project: Project,
     deadline: Deadline,
@@ -75,7 +75,7 @@ def await_health(
 
 
 def _await_probe(
-    node: NodeClient, machine: str, probe: Probe, deadline: Deadline, pause: Callable[[float], None]
+    node: Nodes, machine: str, probe: Probe, deadline: Deadline, pause: Callable[[float], None]
 ) -> None:
     fault: str | None = None
     while True:

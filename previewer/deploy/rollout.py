@@ -17,7 +17,7 @@ from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
 from previewer.deploy.ssh import Guest, connect
 from previewer.errors import PreviewerError
-from previewer.fleet.client import NodeClient
+from previewer.fleet.fleet import Nodes
 from previewer.guest import GUEST_HELPER, plain
 from previewer.model import Preview, Release, StepResult
 
@@ -60,7 +60,7 @@ class Progress:
 @dataclass(frozen=True)
 class Rollout:
     settings: Settings
-    node: NodeClient
+    node: Nodes
     preview: Preview
     plan: Plan
     progress: Progress

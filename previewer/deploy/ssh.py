@@ -13,7 +13,7 @@ import paramiko
 
 from previewer.deploy.deadline import Deadline
 from previewer.errors import Unavailable
-from previewer.fleet.client import NodeClient
+from previewer.fleet.fleet import Nodes
 from previewer.guest import SSH_PORT
 from previewer.model import Preview
 
@@ -97,7 +97,7 @@ class Guest:
 
 
 @contextmanager
-def connect(node: NodeClient, preview: Preview, deadline: Deadline) -> Iterator[Guest]:
+def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest]:
     """Log in as root, accepting only the host key that the preview was given."""
     host_key, client_key = (
         paramiko.Ed25519Key.from_private_key(io.StringIO(key))

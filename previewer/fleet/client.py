@@ -38,8 +38,9 @@ _ID = TypeAdapter[str](Id)
 class NodeClient:
     """Synchronous, apart from `dial_async`, and safe to share between threads."""
 
-    def __init__(self, socket: Path) -> None:
+    def __init__(self, socket: Path, name: str | None = None) -> None:
         self._socket = socket
+        self._name = name or f"at {socket}"
         self._http = httpx.Client(
             transport=httpx.HTTPTransport(
                 uds=str(socket), limits=httpx.Limits(max_keepalive_connections=0)
@@ -112,6 +113,21 @@ class NodeClient:
     def snapshots(self) -> list[Snapshot]:
         return [Snapshot.model_validate(row) for row in self._call("GET", "/v1/snapshots").json()]
 
+    def has_snapshot(self, id: str) -> bool:
+        with suppress(NotFound):
+            return self._call("GET", _snapshot(id)).is_success
+        return False
+
+    def snapshot(self, id: str) -> Snapshot:
+        return Snapshot.model_validate(self._call("GET", _snapshot(id)).json())
+
+    def send_snapshot(self, id: str, target: "NodeClient") -> None:
+        self._send(_snapshot(id), target, _snapshot(id))
+
+    def send_machine(self, id: str, target: "NodeClient", new_id: str) -> None:
+        """It must not be running."""
+        self._send(_machine(id), target, _machine(new_id))
+
     def remove_snapshot(self, id: str) -> None:
         self._call("DELETE", _snapshot(id))
 
@@ -148,6 +164,19 @@ class NodeClient:
             on_failure.pop_all()
             return connection
 
+    def _send(self, path: str, target: "NodeClient", target_path: str) -> None:
+        with (
+            self._reaching(),
+            self._http.stream("GET", f"{path}/archive", timeout=CHANGE_SECONDS) as source,
+        ):
+            if source.is_error:
+                raise error_from_json(source.status_code, json.loads(source.read()))
+            answer = target._http.put(
+                f"{target_path}/archive", content=source.iter_raw(), timeout=CHANGE_SECONDS
+            )
+        if answer.is_error:
+            raise error_from_json(answer.status_code, answer.json())
+
     def _call(self, method: str, path: str, body: Message | None = None) -> httpx.Response:
         with self._reaching():
             response = self._http.request(
@@ -175,7 +204,7 @@ class NodeClient:
             yield
         except (httpx.TransportError, OSError) as error:
             raise Unavailable(
-                f"The node at {self._socket} does not answer ({str(error) or 'timed out'}).",
+                f"The node {self._name} does not answer ({str(error) or 'timed out'}).",
                 "Check that `previewer node` is running, and read its log.",
             ) from error
 

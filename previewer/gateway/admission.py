@@ -138,6 +138,8 @@ class Gateway:
 def _page_for(preview: Preview) -> Page | None:
     if preview.removed_at:
         return pages.GONE
+    if preview.unavailable_since:
+        return pages.UNAVAILABLE
     if preview.wanted_sha is None:
         return pages.UNAPPROVED
     if preview.state is State.FAILED:

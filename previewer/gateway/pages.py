@@ -75,6 +75,9 @@ UNKNOWN = Page(
     "There is no preview here",
     "Check the address against the link that you were given.",
 )
+UNAVAILABLE = Page(
+    503, "bad", "This preview's host is unreachable", "It comes back with its data.", passing=True
+)
 PRIVATE = Page(
     401,
     "quiet",

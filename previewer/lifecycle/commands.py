@@ -17,6 +17,11 @@ def check(context: Context, preview: Preview, kind: CommandKind, name: str) -> N
             "Its pull request no longer passes the filters, so it gets no deploys.",
             "The comment on the pull request says why.",
         )
+    if preview.unavailable_since and kind != "reset":
+        raise Conflict(
+            f"The node of {preview.name} is unreachable.",
+            "Wait for it, or `reset` to build the preview elsewhere without its data.",
+        )
     if preview.wanted_sha is None:
         raise Conflict(
             "No commit of this fork has been approved.", "The comment on its pull request says how."

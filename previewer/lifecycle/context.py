@@ -10,7 +10,7 @@ from previewer.deploy.logs import DeployLogs
 from previewer.deploy.parts import Home
 from previewer.deploy.redaction import Redactor
 from previewer.deploy.source import Mirrors
-from previewer.fleet.client import NodeClient
+from previewer.fleet.fleet import Nodes
 from previewer.github.client import GitHub
 from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
@@ -26,7 +26,7 @@ class Context:
     settings: Settings
     store: Store
     previews: Previews
-    node: NodeClient
+    node: Nodes
     traffic: Traffic
     mirrors: Mirrors
     logs: DeployLogs

@@ -8,10 +8,11 @@ Each has its own queue and retries, so an outage at GitHub never stops a worker.
 """
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, timedelta
-from functools import cache
+from functools import cache, partial
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -19,9 +20,10 @@ from previewer.config.settings import GitHubSettings, Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.source import Mirrors
 from previewer.errors import NotFound, PreviewerError
-from previewer.fleet.client import NodeClient
+from previewer.fleet import upkeep
+from previewer.fleet.fleet import Fleet, Nodes
 from previewer.github.client import GitHub
-from previewer.lifecycle import bases, sweep
+from previewer.lifecycle import bases, relocation, sweep
 from previewer.lifecycle.answers import Answerer
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.crashes import watch_crashes
@@ -42,12 +44,13 @@ log = logging.getLogger(__name__)
 
 MACHINE_SWEEP = timedelta(seconds=10)
 MEMORY_WATCH = timedelta(seconds=2)
+FLEET_WATCH = timedelta(seconds=3)
 COLLECTION = timedelta(hours=1)
 AWAKE_SHARE = 0.75
 
 
 class Controllers:
-    def __init__(self, settings: Settings, store: Store, node: NodeClient) -> None:
+    def __init__(self, settings: Settings, store: Store, node: Nodes) -> None:
         # APScheduler skips a job that is more than a second late, unless told never to.
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._scheduler = scheduler
@@ -64,6 +67,8 @@ class Controllers:
 
         @cache
         def memory_budget() -> int:
+            if settings.fleet:  # Nomad keeps the account of each node.
+                return settings.limits.awake_memory or sys.maxsize
             return settings.limits.awake_memory or int(node.info().total_memory * AWAKE_SHARE)
 
         self.context = Context(
@@ -101,6 +106,8 @@ class Controllers:
                 stack.callback(queue.stop)
             stack.callback(context.stopping.set)
 
+            if isinstance(context.node, Fleet):
+                self._follow_fleet(context.node)
             self.workers.start(Worker(context, self.workers.add_at).reconcile)
             for preview in context.store.previews.all(torn_down=False):
                 self.workers.add(preview.id)
@@ -115,6 +122,18 @@ class Controllers:
     def _report(self, pull_request_id: str) -> None:
         self.reports.add(pull_request_id)
         self.answers.add(pull_request_id)
+
+    def _follow_fleet(self, fleet: Fleet) -> None:
+        context = self.context
+        fleet.tenants = relocation.PreviewTenants(context)
+
+        def probe() -> None:
+            fleet.members.probe()
+            relocation.mark_affected(context, fleet, self.workers.add)
+
+        self._every(FLEET_WATCH, probe)
+        for job in (upkeep.follow_nomad, upkeep.fence, upkeep.keep_jobs, upkeep.finish_drains):
+            self._every(FLEET_WATCH, partial(job, fleet, context.store))
 
     def _follow_github(self, settings: GitHubSettings, github: GitHub) -> None:
         context, store = self.context, self.context.store

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from previewer.errors import NotFound
+from previewer.errors import NotFound, Unavailable
 from previewer.lifecycle.context import Context
 from previewer.model import State, now
 
@@ -27,7 +27,7 @@ def watch_crashes(context: Context) -> None:
         deploy = store.deploys.last(preview_id=preview.id)
         if not (preview.release and deploy and deploy.finished_at):
             continue
-        with suppress(NotFound):
+        with suppress(NotFound, Unavailable):
             since = max(deploy.finished_at, now() - WINDOW)
             found = looping(context.node.console(preview.id), since)
             if name := next((n for n in found if n in preview.release.project.processes), None):

@@ -14,6 +14,7 @@ class Action(Enum):
     CONCLUDE = auto()  # a deploy that was left unfinished: roll it back
     FORGET_MACHINE = auto()
     SERVE = auto()  # bring the machine up if need be, and open the gate
+    MOVE = auto()
     SLEEP = auto()
     MARK_ASLEEP = auto()
     EXPIRE = auto()
@@ -36,6 +37,8 @@ class Situation:
     idle: bool = False
     crowded_out: bool = False
     overdue: bool = False
+    # Its node is being drained, and another can take it.
+    evicted: bool = False
 
     @property
     def next_command(self) -> Command | None:
@@ -59,6 +62,8 @@ def decide(situation: Situation, *, has_slot: bool) -> Action:
         return Action.CONCLUDE
     if preview.release and machine is None:
         return Action.FORGET_MACHINE
+    if machine and situation.evicted and preview.source != "base":
+        return Action.MOVE
 
     deploying = wants_deploy(situation)
     if deploying and has_slot:

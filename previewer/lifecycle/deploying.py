@@ -85,7 +85,7 @@ def _commit(context: Context, preview: Preview, record: Deploy, release: Release
             copy_of=None,
             restored=None,
             error=None,
-            notice=None,
+            notice=None if preview.release else preview.notice,
         )
     context.traffic.reopen(preview.id)
     if preview.copy_of:

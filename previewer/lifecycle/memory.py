@@ -1,7 +1,7 @@
 """The memory budget of awake machines. To make room, the least recently used goes to sleep."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -73,16 +73,22 @@ class Memory:
                     self._awake[id], self._granted_at[id] = size, now()
                     break
                 coming = sum(others.get(other, 0) for other in self._asked)
-                if coming >= excess or not self.shed(but=id):
+                if coming >= excess or not self.shed(but=[id]):
                     self._changed.wait(RECHECK_SECONDS)
                     deadline.check()
 
-    def shed(self, but: str | None = None) -> bool:
+    def free_up(self, among: Collection[str]) -> bool:
+        """Whether one of these is, or will now be, on its way to sleep."""
+        with self._changed:
+            leaving = not self._asked.isdisjoint(among)
+            return leaving or self.shed(but=self._awake.keys() - set(among))
+
+    def shed(self, but: Collection[str] = ()) -> bool:
         """Ask the least recently used machine to sleep, if any can."""
         with self._changed:
             able = [
                 id
-                for id in self._awake.keys() - self._pinned - self._asked - {but}
+                for id in self._awake.keys() - self._pinned - self._asked - set(but)
                 if self._granted_at.get(id, _NEVER) < now() - GRACE
             ]
             if able:

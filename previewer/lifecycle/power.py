@@ -52,6 +52,19 @@ def sleep(context: Context, preview: Preview) -> None:
         context.previews.record(preview.id, state=State.ASLEEP)
 
 
+def forget_machine(context: Context, preview: Preview, notice: str) -> None:
+    """The preview is built anew, and says why until the deploy after that one."""
+    context.traffic.hold(preview.id)
+    context.previews.record(
+        preview.id,
+        state=State.WAITING,
+        release=None,
+        settled_sha=None,
+        restored=None,
+        notice=notice,
+    )
+
+
 def settle(context: Context, preview: Preview, started: Started) -> None:
     """If the machine came up without its memory, say why, and give its app time to start."""
     if started.machine.runtime != preview.runtime:

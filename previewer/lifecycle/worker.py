@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Unavailable
-from previewer.lifecycle import bases, commands, deploying, egress, power
+from previewer.fleet.members import NodeDown
+from previewer.lifecycle import bases, commands, deploying, egress, power, relocation
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import Action, Situation, decide, wants_deploy
@@ -17,6 +18,7 @@ from previewer.model import Command, Preview, State, now
 
 log = logging.getLogger(__name__)
 
+NODE_RECHECK = timedelta(seconds=3)
 BASE_RECHECK = timedelta(seconds=1)
 
 
@@ -40,7 +42,12 @@ class Worker:
             context.traffic.forget(preview_id)
             context.memory.note(preview_id, 0)
             return False
-        situation, due = self._observe(preview)
+        try:
+            situation, due = self._observe(preview)
+        except NodeDown:
+            context.slots.release(preview_id)
+            self._revisit(preview_id, now() + NODE_RECHECK)
+            return relocation.outlast(context, preview)
         has_slot = False
         if situation.unfinished or not wants_deploy(situation):
             context.slots.release(preview_id)
@@ -66,6 +73,8 @@ class Worker:
         context, id, limits = self._context, preview.id, self._context.settings.limits
         store, traffic = context.store, context.traffic
         machine = context.node.machine(id)
+        if preview.unavailable_since:
+            preview = context.previews.record(id, unavailable_since=None)
         awake = machine if machine and machine.state == "running" else None
         context.memory.note(id, awake.shape.memory if awake else 0)
         if (visited_at := traffic.last_activity(id)) and visited_at > preview.active_at:
@@ -83,6 +92,7 @@ class Worker:
             visitor_waiting=traffic.waiting(id),
             idle=sleep is not None and sleep <= time,
             crowded_out=context.memory.must_sleep(id),
+            evicted=relocation.must_move(context, preview),
             overdue=expiry is not None and expiry <= time,
         )
         return situation, min((at for at in (sleep, expiry) if at and at > time), default=None)
@@ -96,6 +106,8 @@ class Worker:
                 deploying.conclude(context, preview, situation.unfinished)
             case Action.FORGET_MACHINE:
                 self._forget_machine(preview)
+            case Action.MOVE:
+                relocation.move(context, preview)
             case Action.SERVE:
                 power.serve(context, preview)
             case Action.SLEEP:
@@ -130,14 +142,8 @@ class Worker:
 
     def _forget_machine(self, preview: Preview) -> None:
         log.error("a preview's machine is gone from its node", extra={"preview": preview.name})
-        self._context.traffic.hold(preview.id)
-        self._context.previews.record(
-            preview.id,
-            state=State.WAITING,
-            release=None,
-            settled_sha=None,
-            notice="The machine was lost with its data, so the preview was built anew.",
-        )
+        notice = "The machine was lost with its data, so the preview was built anew."
+        power.forget_machine(self._context, preview, notice)
 
     def _expire(self, preview: Preview) -> None:
         """The machine is dropped next, and the sweep removes the snapshots."""

@@ -1,5 +1,6 @@
 """The node's HTTP API. `previewer.fleet.client` is its other half."""
 
+import asyncio
 import errno
 import json
 import logging
@@ -15,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from previewer.errors import Invalid, NoRoom, PreviewerError
-from previewer.node import host
+from previewer.node import archives, host
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
 from previewer.node.runtimes import Runtime
@@ -72,7 +73,10 @@ class Api:
                 web.get("/v1/machines/{id}/console", self.console),
                 web.get("/v1/machines/{id}/ports/{port:[0-9]{1,9}}", self.dial),
                 web.get("/v1/snapshots", self.list_snapshots),
+                web.get("/v1/snapshots/{id}", self.get_snapshot),
                 web.put("/v1/snapshots/{id}", self.capture),
+                web.get("/v1/{kind:machines|snapshots}/{id}/archive", self.send_archive),
+                web.put("/v1/{kind:machines|snapshots}/{id}/archive", self.receive_archive),
                 web.delete("/v1/snapshots/{id}", self.remove_snapshot),
             ]
         )
@@ -166,6 +170,30 @@ class Api:
 
     async def list_snapshots(self, request: web.Request) -> web.Response:
         return _json(self.snapshots.all())
+
+    async def get_snapshot(self, request: web.Request) -> web.Response:
+        return _json(self.snapshots.get(_id(request)))
+
+    async def send_archive(self, request: web.Request) -> web.StreamResponse:
+        owner = self.machines if request.match_info["kind"] == "machines" else self.snapshots
+        response, copy = web.StreamResponse(), self.pool.scratch()
+        try:
+            await owner.copy_whole(_id(request), copy)
+            await response.prepare(request)
+            with suppress(ConnectionError):
+                await archives.send(copy, response.write)
+        finally:
+            await asyncio.to_thread(self.pool.discard, copy)
+        return response
+
+    async def receive_archive(self, request: web.Request) -> web.Response:
+        target = (
+            self.pool.root
+            / request.match_info["kind"]
+            / _ID.validate_python(request.match_info["id"])
+        )
+        await archives.receive(self.pool, target, request.content.iter_any())
+        return web.Response(status=204)
 
     async def capture(self, request: web.Request) -> web.Response:
         wanted = await _body(request, Capture)

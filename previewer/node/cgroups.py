@@ -14,7 +14,8 @@ ROOT = Path("/sys/fs/cgroup")
 HYPERVISOR_MEMORY = 512 * MIB  # beyond the guest's own
 KILL_SECONDS = 60
 
-_CONTROLLERS = ("pids", "memory", "cpu")
+# Under v1, Nomad finds a task's processes by its freezer. Machines must outlive the node's task.
+_CONTROLLERS = ("pids", "memory", "cpu", "freezer")
 _PERIOD = 100_000
 
 

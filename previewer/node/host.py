@@ -26,6 +26,7 @@ _PROGRAMS = {
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
     "unshare": "util-linux",
+    "zstd": "zstd",
 }
 
 

@@ -170,6 +170,12 @@ class Machines:
                 await self._runs[id].guest.reseed()
             return started
 
+    async def copy_whole(self, id: str, target: Path) -> None:
+        async with self._locks[id]:
+            if self.get(id).state == "running":
+                raise Conflict(f"Machine {id} is running.", "Put it to sleep first.")
+            await asyncio.to_thread(records.copy_whole, self._folder(id), target)
+
     async def set_egress(self, id: str, new: NewEgress) -> None:
         async with self._locks[id]:
             record, policy = self._record(id), self._policy(id)

@@ -67,3 +67,8 @@ def copy_contents(source: Path, target: Path) -> None:
     sync_folder(target / GUEST)
     sync_folder(target)
     sync(target.parent)
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    copy_contents(source, target)
+    reflink(source / RECORD, target / RECORD)

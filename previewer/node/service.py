@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import socket
+import ssl
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -28,6 +29,7 @@ from previewer.node.snapshots import Snapshots
 from previewer.node.tasks import Tasks, in_daemon_thread
 from previewer.node.templates import Templates
 from previewer.protocol import LACKS
+from previewer.tunnel import Forwarder, host_and_port, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +110,8 @@ async def _serve(settings: Settings, folder: Path) -> None:
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, _listen(settings), backlog=socket.SOMAXCONN).start()
         stack.callback(settings.node_socket.unlink, missing_ok=True)
+        if remote := await _listen_remotely(settings):
+            stack.callback(remote.close)
         log.info("node is ready", extra={"socket": settings.node_socket, "runtime": runtime.name})
         await loop.create_future()
 
@@ -155,3 +159,16 @@ def _listen(settings: Settings) -> socket.socket:
     listener.listen(socket.SOMAXCONN)
     partial.rename(settings.node_socket)
     return listener
+
+
+async def _listen_remotely(settings: Settings) -> asyncio.Server | None:
+    address, certificate = settings.node.listen, settings.node.certificate_file
+    if not (address and certificate):
+        return None
+    forwarder = Forwarder(lambda: asyncio.open_unix_connection(settings.node_socket))
+    try:
+        context = tls_context(ssl.Purpose.CLIENT_AUTH, certificate)
+        return await asyncio.start_server(forwarder, *host_and_port(address), ssl=context)
+    except OSError as error:
+        hint = "Check node.listen and node.certificate_file."
+        raise Invalid(f"The node cannot listen on {address}: {error}.", hint) from error

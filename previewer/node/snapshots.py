@@ -23,6 +23,11 @@ class Snapshots:
         record = records.read(SnapshotRecord, self._pool.snapshots / id)
         return record.snapshot if record else None
 
+    def get(self, id: str) -> Snapshot:
+        if not (snapshot := self.find(id)):
+            raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
+        return snapshot
+
     def all(self) -> list[Snapshot]:
         found = (self.find(folder.name) for folder in sorted(self._pool.snapshots.iterdir()))
         return [snapshot for snapshot in found if snapshot]
@@ -46,10 +51,14 @@ class Snapshots:
     async def copy(self, id: str, target: Path) -> Snapshot:
         """Make `target` a private copy of the snapshot's contents."""
         async with self._locks[id]:
-            if not (snapshot := self.find(id)):
-                raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
+            snapshot = self.get(id)
             await asyncio.to_thread(records.copy_contents, self._pool.snapshots / id, target)
             return snapshot
+
+    async def copy_whole(self, id: str, target: Path) -> None:
+        async with self._locks[id]:
+            self.get(id)
+            await asyncio.to_thread(records.copy_whole, self._pool.snapshots / id, target)
 
     async def remove(self, id: str) -> None:
         async with self._locks[id]:

@@ -48,12 +48,18 @@ class Manifest(BaseModel):
 def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
     if not (settings.state_dir / DATABASE).exists():
         raise NotFound(f"{settings.state_dir} has no database.", "Give the server's --config.")
-    chunks, held = Chunks(folder / "chunks"), pool.scratch()
+    chunks = Chunks(folder / "chunks")
     with _locked(folder), closing(NodeClient(settings.node_socket)) as node:
-        node.info()
+        held = folder / "held" if settings.fleet else pool.scratch()
         try:
-            say("Taking snapshots")
-            previews = _hold_still(settings, node, pool, held)
+            if settings.fleet:
+                say("A fleet's machines stay on their nodes, and are left out")
+                held.mkdir(exist_ok=True)
+                _copy_database(settings.state_dir / DATABASE, held / DATABASE).close()
+                previews = 0
+            else:
+                say(f"Taking snapshots on {node.info().runtime}")
+                previews = _hold_still(settings, node, pool, held)
             files: dict[str, StoredFile | None] = {}
             roots = {f"pool/{each.relative_to(held)}": each for each in held.glob("*/*")}
             roots |= {f"state/{name}": settings.state_dir / name for name in KEPT}

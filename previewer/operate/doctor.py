@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 import httpx
 
 from previewer.config.mirrors import private_mirror_ranges
-from previewer.config.settings import GitHubSettings, PrivateRange, Settings
+from previewer.config.settings import FleetSettings, GitHubSettings, PrivateRange, Settings
 from previewer.errors import PreviewerError
 from previewer.fleet.client import NodeClient
+from previewer.fleet.nomad import Nomad
 from previewer.github.app import App
 from previewer.github.client import GitHub
 from previewer.protocol import GIB
@@ -37,7 +38,7 @@ class Finding:
 def examine(settings: Settings, missing_programs: Mapping[str, str]) -> list[Finding]:
     return [
         _programs(missing_programs),
-        _runtime(settings),
+        _fleet(settings.fleet) if settings.fleet else _runtime(settings),
         *(
             _storage(folder)
             for folder in dict.fromkeys(filter(None, (settings.state_dir, settings.node.state_dir)))
@@ -82,6 +83,19 @@ def _runtime(settings: Settings) -> Finding:
         )
         return Finding("virtualisation", "warn", detail, remedy)
     return Finding("virtualisation", "ok", detail)
+
+
+def _fleet(settings: FleetSettings) -> Finding:
+    try:
+        with closing(Nomad(settings)) as nomad:
+            count = len(nomad.members())
+    except PreviewerError as error:
+        return Finding("fleet", "fail", error.message, error.hint)
+    if not count:
+        return Finding(
+            "fleet", "fail", "no host has joined", "Run `previewer host install --join`."
+        )
+    return Finding("fleet", "ok", f"Nomad has {count} nodes; `previewer nodes` shows them")
 
 
 def _storage(folder: Path) -> Finding:

@@ -20,10 +20,13 @@ import tomlkit
 
 from previewer.config.settings import Settings
 from previewer.errors import Invalid, PreviewerError
+from previewer.fleet.authority import Authority
 from previewer.operate.setup import read_document
 from previewer.operate.wheel import pinned_versions, write_wheel
+from previewer.store.keyfile import read_key
 from previewer.templating import templates_in
 
+NODE_PORT = 7443
 TIMEOUT_SECONDS = 2 * 3600
 DEFAULTS = {
     "socket": "/run/previewer/node.sock",
@@ -39,6 +42,7 @@ def install(
     config: Path,
     target: str | None,
     ssh_config: Path | None,
+    join: str | None,
     say: Callable[[str], None],
 ) -> int:
     """Returns how many tasks changed something."""
@@ -54,13 +58,20 @@ def install(
         return bool(event["event"] == "playbook_on_stats")
 
     with tempfile.TemporaryDirectory() as folder:
-        stage(settings, config, Path(folder, "stage"))
+        if join:
+            stage_node(settings, config, join, Path(folder, "stage"))
+        else:
+            stage(settings, config, Path(folder, "stage"))
         run = ansible_runner.run(
             private_data_dir=folder,
             project_dir=str(files("previewer.playbooks")),
-            playbook="host.yml",
+            playbook="join.yml" if join else "host.yml",
             inventory={"all": {"hosts": {"host": host}}},
-            extravars={"stage": f"{folder}/stage", "port": settings.listen_port},
+            extravars={
+                "stage": f"{folder}/stage",
+                "port": settings.listen_port,
+                "fleet": bool(settings.fleet),
+            },
             envvars={
                 "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}",
                 "ANSIBLE_PIPELINING": "1",
@@ -85,17 +96,47 @@ def stage(settings: Settings, config: Path, folder: Path) -> None:
             "A host needs a `url` with https and no port, and a `preview_domain`.",
             f"Set them in {config}, or run `previewer setup`.",
         )
-    for name in ("etc", "release", "units"):
-        (folder / name).mkdir(parents=True)
+    _stage_release(folder)
+    (folder / "units").mkdir()
     _stage_configuration(settings, config, folder / "etc")
-    write_wheel(folder / "release")
-    (folder / "release/constraints.txt").write_text(pinned_versions())
-    (folder / "release/version").write_text(_digest(folder / "release"))
     # The units carry it, so they change, and are restarted, whenever what they run does.
     values = {"settings": settings, "host": url.hostname, "version": _digest(folder)}
     for name in ("units/previewer.service", "units/previewer-node.service", "Caddyfile"):
         template = templates_in("host").get_template(f"{Path(name).name}.j2")
         (folder / name).write_text(template.render(values))
+
+
+def stage_node(settings: Settings, config: Path, address: str, folder: Path) -> None:
+    """A node gets none of the server's secrets, and has a file of its own."""
+    if settings.fleet is None:
+        raise Invalid(f"{config} has no [fleet].", "See docs/fleet.md.")
+    if not re.fullmatch(r"[\w.-]+", address, re.ASCII):
+        raise Invalid(f"{address!r} is not an address.", "Give an IPv4 address or a host name.")
+    _stage_release(folder)
+    authority = settings.fleet.authority_file
+    # Kept, so that the next run changes nothing.
+    kept = authority.with_name(f"node-{address}.pem")
+    (folder / "etc/node.pem").write_text(
+        read_key(kept, lambda: Authority(authority).for_node(address))
+    )
+    source = read_document(config).unwrap()
+    document: dict[str, Any] = {
+        key: source[key] for key in ("cache_dir", "log_format", "egress", "images") if key in source
+    }
+    listen = f"{address}:{NODE_PORT}"
+    own = {"runtime": settings.node.runtime, "listen": listen, "certificate_file": "node.pem"}
+    document["node"] = own | {key: DEFAULTS[key] for key in ("socket", "state_dir")}
+    (folder / "etc/node.toml").write_text(tomlkit.dumps(document))
+    client = templates_in("host").get_template("nomad.hcl.j2")
+    (folder / "previewer.hcl").write_text(client.render(listen=listen, version=_digest(folder)))
+
+
+def _stage_release(folder: Path) -> None:
+    for name in ("etc", "release"):
+        (folder / name).mkdir(parents=True)
+    write_wheel(folder / "release")
+    (folder / "release/constraints.txt").write_text(pinned_versions())
+    (folder / "release/version").write_text(_digest(folder / "release"))
 
 
 def _stage_configuration(settings: Settings, config: Path, folder: Path) -> None:
@@ -106,6 +147,10 @@ def _stage_configuration(settings: Settings, config: Path, folder: Path) -> None
         ("tls", "certificate", "tls.crt", tls.certificate_file),
         ("tls", "key", "tls.key", tls.key_file),
     ]
+    if fleet := settings.fleet:
+        Authority(fleet.authority_file)
+        for key in ("authority", "nomad_token", "nomad_ca", "nomad_certificate"):
+            carried.append(("fleet", key, key.replace("_", "-"), getattr(fleet, f"{key}_file")))
     if github:
         carried.append(("github", "private_key", "app.pem", github.private_key_file))
         for key in ("token", "webhook_secret", "client_secret"):

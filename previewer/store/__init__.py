@@ -10,6 +10,8 @@ from previewer.model import (
     Command,
     Delivery,
     Deploy,
+    Member,
+    Placement,
     Preview,
     PullRequest,
     Report,
@@ -41,6 +43,8 @@ class Store:
         self.secrets = Table(database, "secrets", Secret)
         self.commands = Table(database, "commands", Command)
         self.tokens = Table(database, "tokens", Token)
+        self.members = Table(database, "members", Member)
+        self.placements = Table(database, "placements", Placement)
         self.audit = Table(database, "audit", AuditEntry)
 
     def repository_of(self, origin: str) -> Repository | None:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from previewer.access.callers import Caller
 from previewer.errors import Unavailable
+from previewer.fleet.fleet import Fleet
 from previewer.lifecycle import asks
 from previewer.lifecycle.context import Context
 from previewer.model import Command, Deploy, Preview
@@ -17,6 +18,7 @@ from previewer.web import inputs
 from previewer.web.auth import CALLER, CONTEXT, audit, preview_in, require
 from previewer.web.views import (
     PLAIN_TEXT,
+    MemberView,
     show_bases,
     show_checkpoint,
     show_command,
@@ -188,6 +190,25 @@ async def get_node(request: web.Request) -> web.Response:
     await require(request, "admin")
     info = await asyncio.to_thread(request.app[CONTEXT].node.info)
     return web.json_response(info.model_dump(mode="json"))
+
+
+@routes.get("/nodes")
+async def list_nodes(request: web.Request) -> web.Response:
+    await require(request, "admin")
+    context = request.app[CONTEXT]
+    shown = [
+        MemberView(
+            name=each.member.name,
+            address=each.member.address,
+            state=("draining" if each.member.draining else "up")
+            if each.is_up and each.info
+            else "unreachable",
+            runtime=each.info.runtime if each.info else None,
+            machines=context.store.placements.count(member_id=each.member.id),
+        )
+        for each in (context.node.members.all() if isinstance(context.node, Fleet) else ())
+    ]
+    return web.json_response(shown)
 
 
 async def _deploy_in(request: web.Request) -> Deploy:

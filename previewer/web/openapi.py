@@ -46,6 +46,7 @@ OPERATIONS: dict[Callable[..., object], Operation] = {
     api.get_log: Operation("Read a deploy's log", str, query=api.LogPosition),
     api.list_bases: Operation("List the warm bases", list[views.BasesView]),
     api.get_node: Operation("Show the node", NodeInfo),
+    api.list_nodes: Operation("List a fleet's nodes", list[views.MemberView]),
     containment.list_secrets: Operation("List secrets' names", list[views.SecretView]),
     containment.set_secrets: Operation("Set secrets", status=204, body=containment.NewSecrets),
     containment.remove_secret: Operation("Remove a secret", status=204),

@@ -1,7 +1,7 @@
 """Records as the API shows them. These field names are public, and make its OpenAPI schemas."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Literal, cast
 
 from typing_extensions import TypedDict
 
@@ -53,6 +53,8 @@ class PreviewView(TypedDict):
     isolated: bool
     blocked: Sequence[str]
     runtime: str | None
+    node: str | None
+    available: bool
     error: str | None
     notice: str | None
     restored: str | None
@@ -129,6 +131,14 @@ class ShareView(TokenView):
     token: str
 
 
+class MemberView(TypedDict):
+    name: str
+    address: str
+    state: Literal["up", "draining", "unreachable"]
+    runtime: str | None
+    machines: int
+
+
 class CallerView(TypedDict):
     name: str
 
@@ -140,6 +150,8 @@ def show_preview(context: Context, preview: Preview) -> PreviewView:
     visited_at = context.traffic.last_activity(preview.id) or preview.active_at
     active_at = max(preview.active_at, visited_at)
     expiry = expires_at(preview.model_copy(update={"active_at": active_at}), settings.limits)
+    placement = store.placements.last(id=preview.id)
+    member = store.members.last(id=placement.member_id) if placement else None
     return PreviewView(
         name=preview.name,
         url=settings.preview_url(preview.name, preview.isolated),
@@ -152,6 +164,8 @@ def show_preview(context: Context, preview: Preview) -> PreviewView:
         isolated=preview.isolated,
         blocked=preview.blocked,
         runtime=preview.runtime,
+        node=member.name if member else None,
+        available=preview.unavailable_since is None,
         error=(pull.refusal if pull and pull.refusal_is_fault else None) or preview.error,
         notice=preview.notice,
         restored=preview.restored,

@@ -1,7 +1,6 @@
 """Real machines under a real node, on each runtime. A microVM is on KVM where that works."""
 
 import os
-import platform
 import shlex
 import signal
 import socket
@@ -24,6 +23,7 @@ from tests.support.node import Guest, needs_root, running_node, wait_for
 pytestmark = needs_root
 
 SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 RANDOM = "head -c 12 /dev/urandom | base64"
 OPEN = NewEgress(rules=EgressRules(allow=("localhost",)))
 
@@ -128,8 +128,8 @@ def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
     first, second = guest.run(facts).split(), clone.run(facts, user="root").split()
     assert (first[0], second[0]) == ("one", "two")
     assert not set(first) & set(second)
-    kernel, file = clone.run("uname -r; sudo cat /app/file").split()
-    assert kernel != platform.release()
+    kernel, file = clone.run(f"cat {BOOT_ID}; sudo cat /app/file").split()
+    assert kernel != BOOT_ID.read_text().strip()
     assert file == "inherited"
     with pytest.raises(paramiko.AuthenticationException):
         clone.run("true", key=guest.key)

@@ -1,6 +1,7 @@
 """`host install` on a fresh Debian server over SSH, with Pebble's certificates and nested KVM."""
 
 import json
+import shutil
 import subprocess
 from base64 import b64encode
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from tests.support.cli import Cli
 from tests.support.debian import running_debian
 from tests.support.internet import self_signed
 from tests.support.node import wait_for
+from tests.support.nomad import QUIET, needs_nomad
 from tests.support.packaging import ROOT
 from tests.support.pebble import running_pebble
 
@@ -29,6 +31,22 @@ socket S, 2, 1, 0; bind S, pack("S n x12", 2, 8000); listen S, 9;
 while (accept C, S) { sysread C, $_, 9999; print C "HTTP/1.0 200 OK\r\n\r\n", ++$n; close C }
 ' &>/dev/null &"""
 
+NOMAD = """
+name = "joined"
+data_dir = "/var/lib/nomad"
+server {
+  enabled = true
+  bootstrap_expect = 1
+}
+client {
+  enabled = true
+  cpu_total_compute = 4000
+}
+"""
+NOMAD_UNIT = """[Service]
+ExecStart=/usr/local/bin/nomad agent -config /etc/nomad.d
+KillMode=process
+"""
 
 pytestmark = pytest.mark.timeout(3 * 3600)
 
@@ -42,8 +60,8 @@ def host(tmp_path_factory):
         config.write_text(CONFIG.format(directory=pebble.directory))
         (roots := folder / "roots.pem").write_text(pebble.root)
 
-        def install():
-            options = ("--config", config, "--ssh-config", debian.ssh_config)
+        def install(*more):
+            options = (*more, "--config", config, "--ssh-config", debian.ssh_config)
             return cli("host", "install", "root@debian", *options, timeout=7200).stdout
 
         def get(host, path="/", trust=roots):
@@ -53,7 +71,9 @@ def host(tmp_path_factory):
             return subprocess.run([*curl, url], capture_output=True, text=True).stdout
 
         install()
-        yield SimpleNamespace(run=debian.run, install=install, get=get, config=config)
+        yield SimpleNamespace(
+            run=debian.run, copy=debian.copy, install=install, get=get, config=config
+        )
 
 
 def test_the_server_is_unprivileged_behind_https_and_a_second_run_changes_nothing(host):
@@ -83,11 +103,31 @@ def test_a_preview_gets_a_certificate_and_runs_on_through_an_upgrade(host, tmp_p
     assert (
         int(wait_for("the wildcard", lambda: host.get("box.previews", trust=wildcard), 300)) > count
     )
-    host.run("previewer rm box --yes")
+
+
+@needs_nomad
+def test_the_host_joins_a_fleet_and_keeps_its_preview(host):
+    hypervisor = host.run("pgrep qemu-system")
+    host.copy(shutil.which("nomad"), "/usr/local/bin/")
+    host.run("mkdir /etc/nomad.d; cat >/etc/nomad.d/quiet.hcl", QUIET)
+    host.run("cat >/etc/nomad.d/own.hcl", NOMAD)
+    host.run("cat >/etc/systemd/system/nomad.service; systemctl start nomad", NOMAD_UNIT)
+    with host.config.open("a") as file:
+        file.write('[fleet]\nnomad_url = "http://127.0.0.1:4646"\nauthority_file = "fleet.pem"\n')
+    host.install("--join", "127.0.0.1")
+    host.install()
+
+    def is_adopted():
+        return '"node": "joined"' in host.run("previewer ls --json", check=False)
+
+    wait_for("the node", is_adopted, 600)
+    assert host.run("pgrep qemu-system") == hypervisor
+    assert host.run("previewer exec box -- hostname") == "box"
 
 
 def test_the_runtime_suite_passes_on_nested_kvm(host):
-    assert "kvm (QEMU" in host.run("previewer doctor", check=False)
+    assert '"runtime": "kvm"' in host.run("previewer ls --json")
+    host.run("previewer rm box --yes")
     files = ["pyproject.toml", "tests/support", SUITE]
     archive = subprocess.check_output(["tar", "-czf", "-", "--exclude=*.pyc", "-C", ROOT, *files])
     host.run(

@@ -40,6 +40,9 @@ class Debian:
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout.strip()
 
+    def copy(self, file, target):
+        subprocess.run(["scp", "-F", self.ssh_config, file, f"root@debian:{target}"], check=True)
+
 
 @contextmanager
 def running_debian(folder):

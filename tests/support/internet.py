@@ -118,19 +118,11 @@ def _packets(wire):
 
 
 def self_signed(file, names):
-    """The file gets the key, then the certificate."""
-    request = [
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        f"/CN={file.stem}",
-    ]
-    output = ["-addext", f"subjectAltName={names}", "-keyout", file, "-out", file]
-    subprocess.run([*request, *output], check=True, capture_output=True)
+    """The file gets the certificate, then the key: Nomad takes no other order."""
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "-"]
+    subject = ["-subj", f"/CN={file.stem}", "-addext", f"subjectAltName={names}", "-out", file]
+    key = subprocess.run([*request, *subject], check=True, capture_output=True).stdout
+    file.write_bytes(file.read_bytes() + key)
     return file
 
 

@@ -48,6 +48,6 @@ def running_pebble(folder, ports):
 
         yield SimpleNamespace(
             directory=f"https://{OUTER_HOST}:{acme}/dir",
-            own_certificate=own.read_text().partition("END PRIVATE KEY-----\n")[2],
+            own_certificate=own.read_text().partition("-----BEGIN PRIVATE")[0],
             root=wait_for("Pebble", root),
         )

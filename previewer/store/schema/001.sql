@@ -90,6 +90,7 @@ CREATE TABLE previews (
     restored TEXT,
     runtime TEXT,
     blocked JSON TEXT NOT NULL,
+    unavailable_since TEXT,
     torn_down INTEGER NOT NULL
 );
 CREATE INDEX previews_by_name ON previews (name);
@@ -186,3 +187,20 @@ CREATE TABLE audit (
     subject TEXT NOT NULL,
     detail TEXT NOT NULL
 );
+
+CREATE TABLE members (
+    id TEXT PRIMARY KEY,
+    created_at TEXT NOT NULL,
+    name TEXT NOT NULL,
+    address TEXT NOT NULL,
+    draining INTEGER NOT NULL
+);
+
+CREATE TABLE placements (
+    id TEXT PRIMARY KEY REFERENCES previews ON DELETE CASCADE,
+    created_at TEXT NOT NULL,
+    member_id TEXT,
+    generation INTEGER NOT NULL,
+    issued INTEGER NOT NULL
+);
+CREATE INDEX placements_by_member ON placements (member_id);

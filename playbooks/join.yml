@@ -1,0 +1,22 @@
+# `previewer host install --join` runs this, with the host's files prepared in {{ stage }}.
+- name: A node of the fleet
+  hosts: host
+  gather_facts: false
+  pre_tasks:
+    - name: Find Nomad's client, which you install yourself under its own licence
+      ansible.builtin.raw: systemctl is-active nomad && test -d /etc/nomad.d
+      changed_when: false
+  roles: [host_release]
+  tasks:
+    - name: Tell Nomad that this host takes previews
+      ansible.builtin.copy:
+        src: "{{ stage }}/previewer.hcl"
+        dest: /etc/nomad.d/
+        mode: "0644"
+      register: client
+
+    - name: Restart Nomad's client, and the node if it runs. Machines outlive both
+      ansible.builtin.shell: |
+        systemctl restart nomad || exit
+        fuser --kill -TERM /var/lib/previewer-node/lock || true
+      when: client.changed

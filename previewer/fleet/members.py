@@ -1,0 +1,112 @@
+"""The server's connection to each node of a fleet, and whether that node answers."""
+
+import asyncio
+import ssl
+import tempfile
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from previewer.errors import PreviewerError, Unavailable
+from previewer.fleet.authority import Authority
+from previewer.fleet.client import NodeClient
+from previewer.model import Member
+from previewer.protocol import NodeInfo
+from previewer.tunnel import Forwarder, host_and_port, tls_context
+
+T = TypeVar("T")
+
+# Probes that must fail in a row. One may meet a node that is restarting.
+MISSES = 2
+
+
+class NodeDown(Unavailable):
+    pass
+
+
+@dataclass
+class Connection:
+    member: Member
+    client: NodeClient
+    forwarder: Forwarder
+    listener: asyncio.Server
+    info: NodeInfo | None = None
+    misses: int = 0
+
+    @property
+    def is_up(self) -> bool:
+        return self.misses < MISSES
+
+
+class Members:
+    """Each is reached through a local socket, which a thread of its own carries over mutual TLS."""
+
+    def __init__(self, authority: Authority) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="previewer-")
+        (own := Path(self._folder.name, "server.pem")).write_text(authority.for_server())
+        self._tls = tls_context(ssl.Purpose.SERVER_AUTH, own)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="tunnels", daemon=True).start()
+        self._connections: dict[str, Connection] = {}
+
+    def close(self) -> None:
+        for connection in self.all():
+            self._drop(connection)
+        self._folder.cleanup()
+
+    def all(self) -> list[Connection]:
+        return list(self._connections.values())
+
+    def up(self) -> list[Connection]:
+        return [each for each in self.all() if each.is_up and each.info]
+
+    def client(self, id: str) -> NodeClient:
+        if (connection := self._connections.get(id)) and connection.is_up:
+            return connection.client
+        name = f" {connection.member.name}" if connection else ""
+        raise NodeDown(f"The node{name} is unreachable.", "Its previews come back with it.")
+
+    def is_draining(self, id: str | None) -> bool:
+        return any(each.member.draining for each in self.all() if each.member.id == id)
+
+    def update(self, member: Member) -> None:
+        known = self._connections.get(member.id)
+        if known and known.member.address == member.address:
+            known.member = member
+            return
+        if known:
+            self._drop(known)
+        host, port = host_and_port(member.address)
+        forwarder = Forwarder(lambda: asyncio.open_connection(host, port, ssl=self._tls))
+        path = Path(self._folder.name, f"{member.id}.sock")
+        listener = self._await(asyncio.start_unix_server(forwarder, path))
+        self._connections[member.id] = Connection(
+            member, NodeClient(path, member.name), forwarder, listener
+        )
+
+    def forget(self, id: str) -> None:
+        self._drop(self._connections.pop(id))
+
+    def probe(self) -> None:
+        """By asking them, and not Nomad, which may be down or see another network."""
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(self._probe, self.all()))
+
+    def _probe(self, connection: Connection) -> None:
+        try:
+            connection.info, connection.misses = connection.client.info(), 0
+        except PreviewerError:
+            connection.misses += 1
+            if not connection.is_up:
+                self._loop.call_soon_threadsafe(connection.forwarder.cut)
+
+    def _drop(self, connection: Connection) -> None:
+        self._loop.call_soon_threadsafe(connection.listener.close)
+        self._loop.call_soon_threadsafe(connection.forwarder.cut)
+        connection.client.close()
+
+    def _await(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
