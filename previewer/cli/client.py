@@ -1,6 +1,7 @@
 """The command line's side of the API."""
 
 import os
+import ssl
 import sys
 import time
 from contextlib import suppress
@@ -35,7 +36,8 @@ class Client:
             base_url=self.api,
             headers=self.headers,
             timeout=httpx.Timeout(300, connect=10),
-            verify=url.startswith("https"),  # loading the CA store takes longer than most commands
+            # Loading the system's authorities takes longer than most commands.
+            verify=url.startswith("https") and ssl.create_default_context(),
         )
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import ssl
 from urllib.parse import urlencode
 
 import httpx
@@ -39,6 +40,7 @@ def login_for(settings: GitHubSettings, callback: str, code: str, verifier: str)
             data=form,
             headers={"Accept": "application/json"},
             timeout=TIMEOUT_SECONDS,
+            verify=ssl.create_default_context(),
         ).json()
     except (httpx.HTTPError, ValueError) as error:
         raise Unavailable("GitHub did not finish the login.", "Try again.") from error

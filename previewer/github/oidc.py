@@ -1,6 +1,7 @@
 """The tokens with which GitHub Actions jobs prove who they are."""
 
 import re
+import ssl
 import threading
 import time
 from fnmatch import fnmatchcase
@@ -94,8 +95,9 @@ class Verifier:
 
     def _fetch_keys(self) -> dict[str | None, jwt.PyJWK]:
         try:
-            discovery = httpx.get(f"{self._issuer}/.well-known/openid-configuration")
-            keys = httpx.get(discovery.raise_for_status().json()["jwks_uri"]).raise_for_status()
+            with httpx.Client(verify=ssl.create_default_context()) as http:
+                discovery = http.get(f"{self._issuer}/.well-known/openid-configuration")
+                keys = http.get(discovery.raise_for_status().json()["jwks_uri"]).raise_for_status()
             return {key.key_id: key for key in jwt.PyJWKSet.from_json(keys.text).keys}
         except (httpx.HTTPError, jwt.PyJWTError, ValueError, KeyError) as error:
             raise Unavailable(

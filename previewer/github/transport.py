@@ -4,6 +4,7 @@ They go through PyGithub's requester rather than its objects, which fetch missin
 their own and take an HTML page or a 307 for a success.
 """
 
+import ssl
 import threading
 import time
 from collections.abc import Mapping
@@ -91,6 +92,7 @@ class Transport:
                 base_url=self._api_url,
                 user_agent="previewer",
                 timeout=TIMEOUT_SECONDS,
+                verify=ssl.get_default_verify_paths().capath or True,
                 retry=None,
                 seconds_between_requests=None,
                 seconds_between_writes=None,
