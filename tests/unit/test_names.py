@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from previewer.errors import Invalid
@@ -13,7 +13,6 @@ def test_a_pull_request_is_named_for_its_repository_and_number():
     assert pull_request_name("Acme/My_Shop.js", 12) == "my-shop-js-pr-12"
 
 
-@settings(derandomize=True)
 @given(st.text(max_size=120), st.integers(1, 10**9), st.booleans())
 def test_any_repository_gives_one_valid_label_that_keeps_the_number(repository, number, distinct):
     name = pull_request_name(f"acme/{repository}", number, distinct=distinct)

@@ -237,7 +237,7 @@ KEYS = [
 TEXT = st.text("ab/.*[]!\\- 19GMms\n", max_size=8)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(st.sampled_from(KEYS), TEXT | st.integers() | st.booleans() | st.lists(TEXT, max_size=2))
 def test_any_value_is_either_refused_by_its_key_or_can_be_stored(key, value):
     text = f'processes.web.port = 80\nsteps.a.run = "x"\n{key} = {json.dumps(value)}'

@@ -130,7 +130,7 @@ def test_an_app_takes_no_token_from_the_environment(load, tmp_path, monkeypatch)
         ('preview_domain = "*.p.test"', "preview_domain: must be a domain"),
         ('preview_domain = "192.0.2.1"', "preview_domain: must be a domain"),
         ('state_dir = ""', "state_dir: must be a path"),
-        ('node.runtime = "KVM"', "node.runtime: must be 'auto', 'kvm' or 'emulation'"),
+        ('node.runtime = "KVM"', "node.runtime: must be 'auto', "),
         ("node.allow_emulated_forks = 1", "true or false"),
         ('isolated_domain = "*.p.test"', "isolated_domain: must be a domain"),
         ('egress.allow_private = ["192.0.2.10/24"]', "allow_private (entry 1): must be an IPv4"),

@@ -4,7 +4,7 @@ from itertools import pairwise
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from previewer.deploy.redaction import Redactor, Stream
@@ -28,7 +28,6 @@ def test_encoded_forms_are_masked(printed):
     assert "***" in shown and len(shown) < 25
 
 
-@settings(derandomize=True)
 @given(st.lists(st.integers(0, 60)))
 def test_a_secret_is_masked_however_the_output_is_cut(cuts):
     data, stream = f"one {SECRET} two\n{SECRET}".encode(), Stream(Redactor([SECRET]))

@@ -1,7 +1,7 @@
 import re
 from datetime import UTC, datetime
 
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -231,7 +231,6 @@ def structure(comment):
     return found
 
 
-@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip))
 @example("`" * 300 + "\n@octocat")
 def test_a_strangers_text_adds_no_markup_or_mention(text):

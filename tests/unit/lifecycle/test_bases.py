@@ -17,7 +17,7 @@ def commit(sha, *migrations, text="", **files):
 
 def base(*arguments, **options):
     release = plan_deploy(commit(*arguments, **options), {}, None).release
-    return Base(origin="o", isolated=False, release=release)
+    return Base(origin="o", isolated=False, runtime="kvm", release=release)
 
 
 def choose(bases, wanted, ancestors=()):

@@ -1,6 +1,6 @@
 """Which data a deploy begins from, and which checkpoints are kept for that."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from previewer.deploy.commit import Commit
@@ -74,7 +74,6 @@ subsets = st.lists(st.sampled_from(ALL), unique=True)
 reasons = st.sampled_from(["manual", "migration", "rewind", "restore", "reset"])
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(subsets, reasons), max_size=25), subsets)
 def test_retention_spares_names_the_last_displaced_data_and_every_rewind_target(history, wanted):
     saved = [checkpoint(str(n), *had, reason=why) for n, (had, why) in enumerate(history)]

@@ -2,7 +2,7 @@ import ssl
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from previewer.node.greeting import named_hosts
@@ -29,7 +29,6 @@ def test_names_are_known_only_once_the_greeting_is_whole(greeting, names):
     assert named_hosts(greeting) == names
 
 
-@settings(derandomize=True)
 @given(st.integers(1, 300), st.binary(max_size=50))
 def test_a_damaged_greeting_raises_nothing(position, damage):
     hello = client_hello("a.example")
