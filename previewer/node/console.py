@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,11 +33,15 @@ class Console:
     async def record(self, source: socket.socket | BinaryIO) -> None:
         """Keep what arrives until the other end closes, and then close this one."""
         reader, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+        protocol = partial(asyncio.StreamReaderProtocol, reader)
         with source:
-            pipe, _ = await loop.connect_read_pipe(
-                lambda: asyncio.StreamReaderProtocol(reader), source
+            # Read as a pipe, a socket that is reset would be logged as a fault of ours.
+            transport, _ = await (
+                loop.create_unix_connection(protocol, sock=source)
+                if isinstance(source, socket.socket)
+                else loop.connect_read_pipe(protocol, source)
             )
-            with closing(pipe), suppress(ConnectionError):
+            with closing(transport), suppress(ConnectionError):
                 while data := await reader.read(TAIL):
                     with suppress(OSError):  # a full disk must not look like the guest's end
                         self.write(data)
