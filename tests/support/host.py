@@ -29,11 +29,13 @@ class Host:
         self.pool = Pool(self._state / "node")
         self.node = NodeClient(self._state / "node.sock")
 
+    def processes(self):
+        cgroups = map(self._cgroup.child, self._cgroup.children())
+        return frozenset(pid for cgroup in cgroups for pid in cgroup.members())
+
     def footprint(self):
         """All that previews take up. Booted images are the node's own, and are left out."""
-        cgroups = map(self._cgroup.child, self._cgroup.children())
-        processes = frozenset(pid for cgroup in cgroups for pid in cgroup.members())
-        namespaces = set()
+        processes, namespaces = self.processes(), set()
         for pid in processes:
             with suppress(OSError):
                 namespaces.add(Path(f"/proc/{pid}/ns/net").stat().st_ino)

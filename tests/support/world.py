@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -30,7 +30,7 @@ def running_world(folder, settings, **github_options):
         with installation_for(github, actions, folder, settings) as server:
             github.webhook_url = server.webhook_url
             yield World(github, actions, server, folder)
-        assert "Traceback" not in server.log.read_text(), server.log.read_text()
+        assert not re.findall(r"^.*\nTraceback.*\n(?: .*\n)*.*", server.log.read_text(), re.M)
 
 
 class World:
@@ -150,11 +150,15 @@ class World:
         for family in self.server.api("/bases").json():
             self.server.api(f"/previews/{family['builder']}", "DELETE")
 
+    def node_process(self):
+        for task in Path(f"/proc/{self.server.process.pid}/task").glob("*/children"):
+            with suppress(OSError):
+                for pid in task.read_text().split():
+                    if b"\0node\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                        return int(pid)
+        return None
+
     def kill_server_and_node(self):
-        server = self.server.process
-        tasks = Path(f"/proc/{server.pid}/task").glob("*/children")
-        children = [int(pid) for task in tasks for pid in task.read_text().split()]
-        (node,) = [p for p in children if b"\0node\0" in Path(f"/proc/{p}/cmdline").read_bytes()]
-        os.kill(node, signal.SIGKILL)
-        server.kill()
-        server.wait()
+        os.kill(self.node_process(), signal.SIGKILL)
+        self.server.process.kill()
+        self.server.process.wait()

@@ -1,0 +1,44 @@
+"""Each of the server, the node and the hypervisor is killed all through each operation."""
+
+import os
+import random
+from collections import Counter
+from contextlib import closing
+from statistics import median
+
+import pytest
+
+from tests.support.campaign import OPERATIONS, VICTIMS, Campaign
+from tests.support.host import Host
+from tests.support.world import running_world
+
+MOMENTS = 7
+SEED = os.environ.get("PREVIEWER_TEST_SEED", "1")
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    with running_world(tmp_path_factory.mktemp("kills"), {}) as world:
+        world.wait_for("the node", lambda: world.server.api("/node").is_success)
+        host = Host(world.server)
+        with closing(host.node):
+            yield Campaign(world, host)
+
+
+@pytest.mark.parametrize("victim", VICTIMS)
+@pytest.mark.parametrize("moment", range(MOMENTS))
+def test_nothing_is_lost_doubled_or_left(campaign, victim, moment):
+    chance = random.Random(f"{SEED} {victim} {moment}")
+    try:
+        campaign.live({each: (victim, (moment + chance.random()) / MOMENTS) for each in OPERATIONS})
+    finally:
+        for pull in campaign.repo.pulls.values():
+            if pull.open:
+                pull.close()
+
+
+def test_at_least_a_hundred_kills_were_made(campaign):
+    took = campaign.recoveries
+    print(Counter(victim for _, victim in campaign.kills))
+    print(f"From a kill to the checked result: median {median(took):.1f} s, most {max(took):.1f} s")
+    assert len(campaign.kills) >= 100
