@@ -12,6 +12,7 @@ import fabric
 import paramiko
 
 from previewer.deploy.deadline import Deadline
+from previewer.deploy.leash import Leash
 from previewer.errors import Unavailable
 from previewer.fleet.fleet import Nodes
 from previewer.guest import SSH_PORT
@@ -73,14 +74,16 @@ class Running:
 
 
 class Guest:
-    def __init__(self, connection: fabric.Connection) -> None:
+    def __init__(self, connection: fabric.Connection, leash: Leash) -> None:
         self._connection = connection
+        self._leash = leash
 
     @contextmanager
     def start(self, command: str, output: Output) -> Iterator[Running]:
         # Fabric's own `run` feeds input a character at a time, and keeps all output in memory.
         with _connection_faults():
             channel = self._connection.transport.open_session(timeout=HANDSHAKE_SECONDS)
+            self._leash.channels.append(channel)
             with closing(channel):
                 channel.set_combine_stderr(True)
                 channel.settimeout(POLL_SECONDS)
@@ -113,12 +116,13 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest
             if time.monotonic() > patience:
                 raise
             time.sleep(0.02)
+    leash = Leash(stream, deadline)
     connection = fabric.Connection(
         preview.name,
         user="root",
         config=fabric.Config(lazy=True, overrides={"load_ssh_configs": False}),
         connect_kwargs={
-            "sock": stream,
+            "sock": leash,
             "pkey": client_key,
             "allow_agent": False,
             "look_for_keys": False,
@@ -132,7 +136,7 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest
     with closing(stream), closing(connection.client):
         with _connection_faults():
             connection.open()
-        yield Guest(connection)
+        yield Guest(connection, leash)
 
 
 @contextmanager

@@ -1,0 +1,78 @@
+"""A guest can replace its SSH server. None may hold a worker, or fill the server's memory."""
+
+import io
+import socket
+import struct
+import threading
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
+
+import paramiko
+import pytest
+from paramiko.common import cMSG_CHANNEL_DATA
+
+from previewer.deploy import leash
+from previewer.deploy.deadline import Deadline
+from previewer.deploy.keys import new_keys
+from previewer.deploy.ssh import connect
+from previewer.errors import Unavailable
+from tests.support.records import preview
+
+PREVIEW = preview(keys=new_keys())
+
+
+class Sshd(paramiko.ServerInterface):
+    def __init__(self, on_command):
+        self.check_channel_exec_request = lambda channel, _: on_command(channel) or True
+
+    def check_auth_publickey(self, username, key):
+        return paramiko.AUTH_SUCCESSFUL
+
+    def check_channel_request(self, kind, id):
+        return paramiko.OPEN_SUCCEEDED
+
+
+@contextmanager
+def node_whose_guest(on_command):
+    ours, theirs = socket.socketpair()
+    with paramiko.Transport(theirs) as server:
+        server.add_server_key(paramiko.Ed25519Key(file_obj=io.StringIO(PREVIEW.keys.host_key)))
+        server.start_server(threading.Event(), Sshd(on_command))
+        yield SimpleNamespace(dial=lambda *_: ours)
+
+
+def test_a_huge_packet_is_refused_by_its_length():
+    ours, theirs = socket.socketpair()
+    with theirs, pytest.raises(Unavailable, match="more than SSH allows"):
+        theirs.sendall(b"SSH-2.0-x\r\n" + struct.pack(">I4x", 2**31 + 4))
+        with connect(SimpleNamespace(dial=lambda *_: ours), PREVIEW, Deadline()):
+            pass
+
+
+def test_a_command_that_is_never_acknowledged_ends_with_the_deadline(monkeypatch):
+    monkeypatch.setattr(leash, "GRACE_SECONDS", 0.1)
+    asked, over = threading.Event(), threading.Event()
+    with (
+        node_whose_guest(lambda _: asked.set() or over.wait()) as node,
+        connect(node, PREVIEW, Deadline(asked.is_set)) as guest,
+    ):
+        with pytest.raises(Unavailable, match="did not answer in time"):
+            guest.run("true", print, Deadline())
+        over.set()
+
+
+def test_output_past_the_window_ends_the_connection():
+    def flood(channel):
+        message = paramiko.Message()
+        message.add_byte(cMSG_CHANNEL_DATA)
+        message.add(channel.remote_chanid, bytes(30_000))
+        with suppress(OSError, EOFError):
+            for _ in range(2 * leash.MAX_UNREAD // 30_000):
+                channel.transport._send_message(message)
+
+    with (
+        node_whose_guest(flood) as node,
+        connect(node, PREVIEW, Deadline()) as guest,
+        pytest.raises(Unavailable, match="more than SSH allows"),
+    ):
+        guest.run("true", print, Deadline())
