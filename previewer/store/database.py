@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from previewer.errors import Conflict
+from previewer.errors import Conflict, Unavailable
 
 
 class Database:
@@ -34,6 +34,13 @@ class Database:
             try:
                 with self._writer:
                     yield
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                    raise
+                raise Unavailable(
+                    "The server's disk is full, so nothing was stored.",
+                    "Free some of the disk that holds state_dir, and try again.",
+                ) from error
             finally:
                 self._writing_thread = None
         for callback in callbacks:

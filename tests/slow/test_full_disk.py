@@ -1,0 +1,54 @@
+"""Another program takes every free byte of the host's disk at once, and later gives it back."""
+
+import os
+import shutil
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from previewer.node.programs import run
+from tests.support.actions import Actions
+from tests.support.github import FullGitHub
+from tests.support.world import World, installation_for
+
+
+@pytest.fixture
+def world(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    run("mkfs.ext4", "-q", "-m", "0", tmp_path / "disk.ext4", "10G")
+    run("mount", "-o", "loop", tmp_path / "disk.ext4", disk)
+    with ExitStack() as stack:
+        stack.callback(run, "umount", disk)
+        github = stack.enter_context(FullGitHub(tmp_path / "github"))
+        actions = stack.enter_context(Actions())
+        (tmp_path / "state").symlink_to(disk)
+        settings = {"sweep_interval": "5s"}
+        server = stack.enter_context(installation_for(github, actions, tmp_path, settings))
+        github.webhook_url = server.webhook_url
+        yield World(github, actions, server, tmp_path)
+
+
+def test_nothing_acknowledged_is_lost_and_work_goes_on_afterwards(world):
+    pull = world.open({"version.txt": "before"})
+    preview = world.deployed(pull)
+    name, url = preview["name"], preview["url"]
+    world.write(url, "saved")
+    world.cli("checkpoint", "save", name, "saved")
+    world.write(url, "synced")
+    busy = "while :; do head -c 1M /dev/urandom >>noise; sync; done"
+    world.cli.shell(name, f"setsid bash -c '{busy}' &>/dev/null &")
+
+    ballast = world.server.state_dir / "ballast"
+    with ballast.open("wb") as file, suppress(OSError):
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).total)
+    world.wait_for("the pause", lambda: "machines are paused" in world.server.log.read_text(), 60)
+    with world.github.withholding_webhooks():
+        pull.push({"version.txt": "after"})
+    assert "full" in world.cli("checkpoint", "save", name, "no-room", status=1).stderr
+    ballast.unlink()
+
+    world.deployed(pull)
+    assert (world.get(url)["version"], world.notes(url)) == ("after", ["seeded", "saved", "synced"])
+    world.cli("checkpoint", "restore", name, "saved", "--yes")
+    assert world.notes(url) == ["seeded", "saved"]
+    assert len(pull.comments) == 1
