@@ -92,7 +92,7 @@ class Transport:
                 base_url=self._api_url,
                 user_agent="previewer",
                 timeout=TIMEOUT_SECONDS,
-                verify=ssl.get_default_verify_paths().capath or True,
+                verify=ssl.get_default_verify_paths().cafile or True,
                 retry=None,
                 seconds_between_requests=None,
                 seconds_between_writes=None,
