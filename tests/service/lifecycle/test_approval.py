@@ -51,6 +51,8 @@ def test_a_fork_waits_even_if_its_own_file_says_auto(world, deleted):
     assert preview["wanted_sha"] is None
     assert "approval" in world.server.request("GET", preview["url"]).text
     assert "approved" in world.cli("redeploy", preview["name"], status=1).stderr
+    pull.close()
+    world.wait_for("the removal", lambda: not world.preview(pull), 60)
 
 
 def test_only_a_writer_who_names_the_whole_head_approves(world):

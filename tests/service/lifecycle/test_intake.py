@@ -158,3 +158,13 @@ def test_a_full_server_says_so_and_makes_the_preview_when_there_is_room(world):
     for pull in pulls:
         pull.close()
     world.until(late, wanted_sha=late.head_sha)
+
+
+def test_closing_removes_a_preview_that_had_been_switched_off(world):
+    pull = world.open(configured('label = "preview"'))
+    pull.label("preview")
+    world.until(pull, wanted_sha=pull.head_sha)
+    pull.unlabel("preview")
+    world.settle()
+    pull.close()
+    world.wait_for("the removal", lambda: not previews_of(world, pull.repo), 60)
