@@ -1,0 +1,63 @@
+"""The two promises, against each record in tests/releases. A record is never edited."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from previewer.demo.installation import Installation
+from previewer.node.records import MachineRecord, SnapshotRecord
+from previewer.store import Store
+from previewer.store.table import Table
+from previewer.store.vault import Vault
+from tests.support.release import RELEASES, SECRET, surface
+
+pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
+
+
+@pytest.fixture
+def state(release, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    with closing(sqlite3.connect(state / "previewer.db")) as database:
+        database.executescript((release / "previewer.sql").read_text())
+    shutil.copy(release / "secrets-key", state)
+    return state
+
+
+def only_as_in(old, new):
+    """Later releases may add fields."""
+    if isinstance(old, dict):
+        return {key: only_as_in(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [only_as_in(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def test_all_that_it_offered_is_still_offered(release):
+    assert set((release / "surface.txt").read_text().splitlines()) - surface() == set()
+
+
+def test_its_database_gives_the_same_answers(release, state):
+    stored = json.loads((release / "stored.json").read_text())
+    settings = {"url": stored["url"], "node.socket": str(state / "none")}
+    with Installation(state.parent, settings) as server:
+        for path, old in stored["answers"].items():
+            assert only_as_in(old, server.api(path).json()) == old
+
+
+def test_its_rows_and_secrets_open(release, state):
+    with closing(Store(state / "previewer.db")) as store:
+        for table in (each for each in vars(store).values() if isinstance(each, Table)):
+            assert len(table.all()) == table.count()
+        origin = store.repositories.last().origin
+        assert Vault(store, state / "secrets-key").current(origin) == SECRET
+
+
+def test_its_machines_and_snapshots_are_recognised(release):
+    records = json.loads((release / "stored.json").read_text())["records"]
+    for kind, model in (("machines", MachineRecord), ("snapshots", SnapshotRecord)):
+        assert records[kind]
+        for old in records[kind]:
+            assert only_as_in(old, model.model_validate(old).model_dump(mode="json")) == old

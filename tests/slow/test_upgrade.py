@@ -1,0 +1,36 @@
+"""Disks are too large to record. So each release is taken from git, and makes its own."""
+
+import subprocess
+
+import pytest
+
+from tests.support.packaging import ROOT
+from tests.support.release import RELEASES, SECRET, populate
+from tests.support.world import running_world
+
+
+def unpack(release, folder):
+    """The code of the commit that recorded it, laid out as it is installed."""
+    git = ["git", "-C", ROOT]
+    commit = subprocess.check_output([*git, "log", "-1", "--format=%H", "--", release], text=True)
+    archive = subprocess.check_output([*git, "archive", commit.strip()])
+    folder.mkdir()
+    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+    for data in ("templates", "playbooks"):
+        (folder / data).rename(folder / "previewer" / data)
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+def test_its_previews_checkpoints_and_secrets_work_after_an_upgrade(release, tmp_path, monkeypatch):
+    unpack(release, tmp_path / "old")
+    monkeypatch.chdir(tmp_path / "old")  # `python -m` looks here first
+    with running_world(tmp_path, {}) as world:
+        preview = populate(world)
+        world.server.stop()
+        monkeypatch.chdir(ROOT)
+        world.server.start()
+        assert world.notes(preview["url"]) == ["seeded", "saved", "later"]
+        world.cli("checkpoint", "restore", preview["name"], "saved", "--yes")
+        world.cli("redeploy", preview["name"])
+        assert world.notes(preview["url"]) == ["seeded", "saved"]
+        assert world.cli.shell(preview["name"], "echo $GREETING") == f"{SECRET['GREETING']}\n"
