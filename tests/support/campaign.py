@@ -42,6 +42,7 @@ class Campaign:
             next(steps)
             self._seconds.setdefault(operation, time.monotonic() - start)
             next(steps, None)
+            self.world.wait_for("the node", lambda: self.world.server.api("/node").is_success)
             if operation in plan:
                 self.recoveries.append(time.monotonic() - start)
         self.world.wait_for("nothing to be left", lambda: self.host.footprint() == before, 120)
