@@ -43,6 +43,12 @@ class Conflict(PreviewerError):
     status = 409
 
 
+class Stopped(Conflict):
+    """A machine does not run. Work that had started it can start it again."""
+
+    status = 424
+
+
 class TooLarge(PreviewerError):
     status = 413
 
@@ -66,6 +72,7 @@ class NoRoom(PreviewerError):
 
 
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
-    kinds = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable, NoRoom)
+    refusals = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge)
+    kinds = (*refusals, Stopped, Unavailable, NoRoom)
     kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
     return kind(body["error"], body.get("hint"))

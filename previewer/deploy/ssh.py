@@ -145,6 +145,6 @@ def _connection_faults() -> Iterator[None]:
         yield
     except (paramiko.SSHException, EOFError, OSError) as error:
         raise Unavailable(
-            f"The connection to the machine failed: {error}.",
+            f"The connection to the machine failed: {str(error) or 'it was closed'}.",
             "If this repeats, the machine may be short of memory: raise machine.memory.",
         ) from error

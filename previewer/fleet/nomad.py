@@ -60,6 +60,8 @@ class Nomad:
             params={"namespace": settings.nomad_namespace},
             verify=tls,
             timeout=SECONDS,
+            # By default, Nomad refuses one address more than 100.
+            limits=httpx.Limits(max_connections=50),
             trust_env=False,
         )
 

@@ -6,7 +6,7 @@ A kill at any point leaves a `running` row, which `conclude` rolls back.
 
 from previewer import metrics
 from previewer.deploy.deadline import Cancelled
-from previewer.errors import PreviewerError, Unavailable
+from previewer.errors import PreviewerError, Stopped, Unavailable
 from previewer.lifecycle import bases, checkpoints, egress, power
 from previewer.lifecycle.attempt import Attempt
 from previewer.lifecycle.context import Context
@@ -33,7 +33,8 @@ def deploy(context: Context, preview: Preview, command: Command | None) -> None:
             log.say("Cancelled.")
         except PreviewerError as error:
             log.say(str(error))
-            if isinstance(error, Unavailable) and _interruptions(context, record) < ATTEMPTS - 1:
+            passing = isinstance(error, Unavailable | Stopped)
+            if passing and _interruptions(context, record) < ATTEMPTS - 1:
                 raise
             if preview.source == "base" and preview.isolated:
                 egress.learn(context, preview, complete=False)

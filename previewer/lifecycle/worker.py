@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from previewer.deploy.deadline import Cancelled
-from previewer.errors import PreviewerError, Unavailable
+from previewer.errors import PreviewerError, Stopped, Unavailable
 from previewer.fleet.members import NodeDown
 from previewer.lifecycle import bases, commands, deploying, egress, power, relocation
 from previewer.lifecycle.checkpoints import snapshots_of
@@ -135,7 +135,7 @@ class Worker:
     def _run_command(self, preview: Preview, command: Command) -> None:
         try:
             commands.execute(self._context, preview, command)
-        except Unavailable:
+        except (Unavailable, Stopped):
             raise
         except PreviewerError as error:
             self._context.previews.finish(command, str(error))

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from previewer.config.settings import PrivateRange
-from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Unavailable
+from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.node import records
 from previewer.node.cgroups import Cgroup
 from previewer.node.console import Console
@@ -222,7 +222,7 @@ class Machines:
             ) from error
         if self._runs.get(id) is not run:
             connection.close()
-            raise Conflict(f"Machine {id} has just stopped.", "Start it first.")
+            raise Stopped(f"Machine {id} has just stopped.", "Start it first.")
         return run, connection
 
     def _refuse_while_held(self) -> None:
@@ -252,7 +252,7 @@ class Machines:
     def _run(self, id: str) -> Run:
         if run := self._runs.get(id):
             return run
-        raise Conflict(f"Machine {id} is not running.", "Start it first.")
+        raise Stopped(f"Machine {id} is not running.", "Start it first.")
 
     def _runtime(self, record: MachineRecord) -> Runtime:
         return self._runtimes.of_machine(record.runtime)

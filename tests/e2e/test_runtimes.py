@@ -15,7 +15,7 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from previewer.errors import Conflict, Invalid, NotFound, Unavailable
+from previewer.errors import Invalid, NotFound, Stopped, Unavailable
 from previewer.node.runtimes.runsc import CONTAINER, runsc
 from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape
 from tests.support.node import Guest, needs_root, running_node, wait_for
@@ -184,7 +184,7 @@ def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest
     node.client.sleep(guest.id)
     assert node.client.machine(guest.id).state == "asleep"
     assert not node.processes(guest.id)
-    with pytest.raises(Conflict):
+    with pytest.raises(Stopped):
         node.client.dial(guest.id, 22)
     time.sleep(3)
 
