@@ -48,6 +48,12 @@ class Manifest(BaseModel):
 def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
     if not (settings.state_dir / DATABASE).exists():
         raise NotFound(f"{settings.state_dir} has no database.", "Give the server's --config.")
+    # The server's user can plant links, so root follows none. Passing over one would lose data.
+    if link := next((name for name in KEPT if (settings.state_dir / name).is_symlink()), None):
+        raise Invalid(
+            f"{settings.state_dir / link} is a symbolic link, which a backup does not follow.",
+            "Put the file itself there, or use a bind mount.",
+        )
     chunks = Chunks(folder / "chunks")
     with _locked(folder), closing(NodeClient(settings.node_socket)) as node:
         held = folder / "held" if settings.fleet else pool.scratch()
@@ -167,7 +173,6 @@ def _store_tree(chunks: Chunks, name: str, root: Path) -> dict[str, StoredFile |
     files: dict[str, StoredFile | None] = {}
     # In reverse, git's refs are read before the objects that they need.
     for path in [root, *sorted(root.rglob("*"), reverse=True)]:
-        # The server's user can plant links, and root must not follow them.
         with suppress(FileNotFoundError):
             if not path.is_symlink():
                 key = str(PurePosixPath(name, path.relative_to(root)))
