@@ -118,7 +118,8 @@ def install(
 
     settings = load_settings(config)
     changed = install(settings, config_path(config), target, ssh_config, join, _say)
-    typer.echo(f"previewer is at {settings.url}. Tasks that changed something: {changed}.")
+    outcome = f"{join} is a node of the fleet" if join else f"previewer is at {settings.url}"
+    typer.echo(f"{outcome}. Tasks that changed something: {changed}.")
 
 
 @app.command()
