@@ -30,8 +30,11 @@ class Host:
         self.node = NodeClient(self._state / "node.sock")
 
     def processes(self):
-        cgroups = map(self._cgroup.child, self._cgroup.children())
-        return frozenset(pid for cgroup in cgroups for pid in cgroup.members())
+        found = set()
+        for id in self._cgroup.children():
+            with suppress(OSError):  # ENODEV, if the node removes it during the read
+                found.update(self._cgroup.child(id).members())
+        return frozenset(found)
 
     def footprint(self):
         """All that previews take up. Booted images are the node's own, and are left out."""
