@@ -36,7 +36,10 @@ def platform(runtime: RuntimeName) -> list[str]:
         board = "microvm,pit=off,pic=off,rtc=off"
         accelerator, processor = "kvm", "host,pmu=off,+kvmclock,-svm,-vmx"
     else:
-        board, accelerator, processor = "microvm", "tcg,tb-size=256", "Nehalem,-spec-ctrl"
+        board = "microvm"
+        # With a thread each, one processor can keep a stale translation of code that the kernel
+        # is patching on another, and the guest panics with "Oops: int3".
+        accelerator, processor = "tcg,thread=single,tb-size=256", "Nehalem,-spec-ctrl"
     return [
         *(QEMU, "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none"),
