@@ -40,7 +40,7 @@ def test_up_exec_logs_redeploy_and_rm(world, tmp_path):
     assert world.notes(preview["url"]) == ["seeded", "kept"]
     assert int(cli.shell("my-notes", "grep MemTotal /proc/meminfo").split()[1]) > 512 * 1024
 
-    checkout.commit({"migrate.sh": "echo no such table; exit 1"})
+    checkout.commit({"migrations/002_broken.sql": "DROP TABLE absent;"})
     failed = cli("up", checkout.path, status=1)
     assert "no such table" in failed.stderr and "migrate exited with status 1" in failed.stderr
 
