@@ -34,9 +34,9 @@ def named_hosts(data: bytes) -> list[str] | None:
 
 
 def _server_names(data: bytes) -> list[str] | None:
-    names: list[str] = []
+    heard: list[str | None] = []
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.sni_callback = lambda _, name, __: names.append(name) if name else None
+    context.sni_callback = lambda _, name, __: heard.append(name)
     incoming = ssl.MemoryBIO()
     incoming.write(data)
     # With no certificate the handshake fails, but only after OpenSSL has read the name.
@@ -44,5 +44,9 @@ def _server_names(data: bytes) -> list[str] | None:
         try:
             context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
         except ssl.SSLWantReadError:
-            return names or None
-    return names
+            if not heard:
+                return None
+    if not heard:
+        # A more lenient server might find a name in it.
+        raise OSError("Its TLS greeting cannot be read. Use TLS 1.2 or later.")
+    return [name for name in heard if name]
