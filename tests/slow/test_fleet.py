@@ -131,6 +131,24 @@ def test_a_partition_heals_and_a_stale_copy_never_serves(fleet):
     world.wait_for("Nomad to agree", lambda: cluster.reservations() == awake(fleet), 120)
 
 
+def test_a_preview_is_rebuilt_unasked_once_its_node_has_been_away_too_long(fleet):
+    world, cluster, pull = fleet.world, fleet.cluster, fleet.pulls[1]
+    world.write(world.preview(pull)["url"], "doomed")
+    cut_off = world.preview(pull)["node"]
+    assert on(fleet, cut_off) == [pull]
+    world.server.stop()
+    with world.server.config.open("a") as file:
+        file.write('fleet.rebuild_after = "20s"\n')
+    world.server.start()
+    cluster.connect(cut_off, False)
+    world.until(pull, available=False)
+    world.wait_for("a rebuild", lambda: world.preview(pull)["node"] not in (cut_off, None))
+    assert notes(fleet, pull) == ["seeded"]
+    assert "built anew on another" in world.preview(pull)["notice"]
+    cluster.connect(cut_off, True)
+    await_nodes(fleet, ["up", "up"])
+
+
 def test_previews_serve_and_wake_while_nomad_is_down(fleet):
     fleet.cluster.server.kill()
     fleet.cluster.server.wait()
