@@ -14,7 +14,6 @@ from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlencode
 
 from previewer.demo.github_git import BareRepository, Files, files_in
 from previewer.demo.github_http import Request, Response, Server
@@ -116,16 +115,7 @@ class StandIn:
             return Response(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
         if not (repo := self._find(full_name)):
             return NOT_FOUND
-        cgi = {
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": path,
-            "QUERY_STRING": urlencode(request.query),
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
-            "HTTP_GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
-        }
-        status, headers, body = repo.bare.serve(cgi, request.body)
-        return Response(status, body, headers)
+        return repo.bare.serve(request, path)
 
     def _serve_api(self, request: Request) -> Response:
         if not self._accepts(request.headers.get("Authorization", "").partition(" ")[2]):

@@ -6,6 +6,9 @@ import time
 from collections.abc import Mapping
 from email.parser import BytesHeaderParser
 from pathlib import Path
+from urllib.parse import urlencode
+
+from previewer.demo.github_http import Request, Response
 
 # Paths and their new content: text, bytes, a file to copy with its mode, or None to delete.
 Files = Mapping[str, str | bytes | Path | None]
@@ -47,12 +50,21 @@ class BareRepository:
         self.git("fast-import", "--quiet", "--force", stdin=b"".join(parts))
         return self.git("rev-parse", ref)
 
-    def serve(self, cgi: Mapping[str, str], body: bytes) -> tuple[int, dict[str, str], bytes]:
-        """Answer one request of git's smart HTTP protocol."""
-        root = {"GIT_PROJECT_ROOT": str(self.path), "GIT_HTTP_EXPORT_ALL": "1"}
-        head, _, content = self._run(["http-backend"], body, {**cgi, **root}).partition(b"\r\n\r\n")
+    def serve(self, request: Request, path: str) -> Response:
+        """Answer one request of git's smart HTTP protocol, for `path` inside the repository."""
+        cgi = {
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": path,
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+            "HTTP_GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+            "GIT_PROJECT_ROOT": str(self.path),
+            "GIT_HTTP_EXPORT_ALL": "1",
+        }
+        head, _, content = self._run(["http-backend"], request.body, cgi).partition(b"\r\n\r\n")
         headers = dict(BytesHeaderParser().parsebytes(head).items())
-        return int(headers.pop("Status", "200").split()[0]), headers, content
+        return Response(int(headers.pop("Status", "200").split()[0]), content, headers)
 
     def _run(
         self, arguments: list[str] | tuple[str, ...], stdin: bytes, env: Mapping[str, str]

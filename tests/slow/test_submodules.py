@@ -2,10 +2,9 @@
 
 import threading
 from contextlib import contextmanager
-from urllib.parse import urlencode
 
 from previewer.demo.github_git import BareRepository
-from previewer.demo.github_http import Response, Server
+from previewer.demo.github_http import Server
 from tests.support.internet import ALLOWED, small_internet
 from tests.support.world import running_world
 
@@ -25,14 +24,7 @@ def serving(library, network):
 
     def respond(request):
         requests.append(request)
-        cgi = {
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": request.path.removeprefix("/library.git"),
-            "QUERY_STRING": urlencode(request.query),
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-        }
-        status, headers, body = library.serve(cgi, request.body)
-        return Response(status, body, headers)
+        return library.serve(request, request.path.removeprefix("/library.git"))
 
     with network.entered():
         server = PublicServer(respond)
