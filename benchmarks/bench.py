@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from previewer.demo.installation import PREVIEWER, Installation
-from previewer.fleet.client import NodeClient
+from previewer.machines.client import NodeClient
 from previewer.node.cgroups import Cgroup
 from previewer.store import Store
 from tests.support.github import FullGitHub

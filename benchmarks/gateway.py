@@ -10,12 +10,12 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from aiohttp import web
 
 from benchmarks.results import Result
-from previewer.access.identities import Identities
+from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
-from previewer.lifecycle.traffic import Traffic
 from previewer.node.network import Network
+from previewer.previews.gates import Gates
 from previewer.store import Store
 from tests.support import records
 from tests.support.node import wait_for
@@ -130,7 +130,7 @@ def serve_gateway(folder, address, upstream):
     async def serve():
         settings, traffic, store = (
             Settings(listen=address, state_dir=folder),
-            Traffic(print),
+            Gates(print),
             Store(folder / "native.db"),
         )
         preview = store.previews.add(records.preview(state="running", release=records.release()))

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from previewer.access.identities import Identities
+from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
-from previewer.fleet.client import NodeClient
-from previewer.fleet.fleet import Fleet
-from previewer.fleet.local import local_node
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
 from previewer.lifecycle.controllers import Controllers
+from previewer.machines.client import NodeClient
+from previewer.machines.fleet.fleet import Fleet
+from previewer.machines.local import local_node
 from previewer.store import Store
 from previewer.web.app import create_app
 

@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from previewer.config.faults import keys_of
+from previewer.config.errors import keys_of
 from previewer.config.project import Project
 from previewer.config.schema import project_schema
 from previewer.config.settings import Settings

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from previewer.config.document import Table, matching
+from previewer.config.document import Section, matching
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])"
@@ -58,7 +58,7 @@ Domain = Annotated[
 ]
 
 
-class PrivateRange(Table):
+class PrivateRange(Section):
     """Written as "192.0.2.10", "192.0.2.0/24" or "192.0.2.0/24:5432"."""
 
     network: IPv4Network = Field(description="The addresses that guests may reach.")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from previewer.config.faults import describe, summarise
+from previewer.config.errors import describe, summarise
 from previewer.errors import Invalid
 
 MAX_BYTES = 64 * 1024
@@ -25,11 +25,11 @@ _STRAY_CHARACTERS = {
 }
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=Section)
 
 
 def matching(pattern: str, fault: str) -> AfterValidator:

@@ -24,7 +24,7 @@ _ASK_PIP = (
 
 
 @dataclass(frozen=True)
-class Mirrors:
+class PackageMirrors:
     """URLs that are safe to show to a guest. None leaves a tool to its own default."""
 
     debian: str | None
@@ -34,10 +34,10 @@ class Mirrors:
     docker: str | None
 
 
-def host_mirrors() -> Mirrors:
+def host_mirrors() -> PackageMirrors:
     on_debian = platform.freedesktop_os_release()["ID"] == "debian"
     main, security = _apt_mirrors() if on_debian else (None, None)
-    return Mirrors(main, security, pip_index(), npm_registry(), docker_mirror())
+    return PackageMirrors(main, security, pip_index(), npm_registry(), docker_mirror())
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
 from previewer.config import document, values
-from previewer.config.document import Table
+from previewer.config.document import Section
 from previewer.config.patterns import Patterns
 from previewer.config.units import Duration, Size, size_between
 from previewer.protocol import GIB, MIB, Shape
@@ -18,7 +18,7 @@ MAX_BYTES = document.MAX_BYTES
 Service = Literal["postgres", "mariadb", "redis", "docker"]
 
 
-class Machine(Table):
+class Machine(Section):
     image: values.ImageName = Field(default="default", description="The guest image.")
     cpus: StrictInt = Field(default=1, ge=1, le=64, description="Virtual CPUs, from 1 to 64.")
     memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
@@ -53,7 +53,7 @@ class Machine(Table):
         return Shape(image=self.image, cpus=self.cpus, memory=self.memory, disk=self.disk)
 
 
-class Step(Table):
+class Step(Section):
     run: values.Command = Field(description="The command.")
     dir: values.Folder = Field(default=".", description="Where it runs, inside the checkout.")
     env: values.Environment = Field(
@@ -73,7 +73,7 @@ class Step(Table):
         return value if isinstance(value, dict | Step) else {"run": value}
 
 
-class Process(Table):
+class Process(Section):
     run: values.Command | None = Field(
         default=None, description="The command. Without it, something else must serve `port`."
     )
@@ -108,7 +108,7 @@ class Process(Table):
         return self
 
 
-class PreviewOptions(Table):
+class PreviewOptions(Section):
     label: Annotated[values.Trimmed, Field(min_length=1, max_length=50)] | None = Field(
         default=None, description="Only pull requests with this label get a preview."
     )
@@ -155,18 +155,18 @@ class PreviewOptions(Table):
         return self.access == "collaborators"
 
 
-class Source(Table):
+class Source(Section):
     submodules: StrictBool = Field(default=True, description="Whether to check out submodules.")
     lfs: StrictBool = Field(default=True, description="Whether to fetch files from Git LFS.")
 
 
-class Egress(Table):
+class Egress(Section):
     allow: values.Hosts | None = Field(
         default=None, description="The hosts that the preview may reach."
     )
 
 
-class Project(Table):
+class Project(Section):
     machine: Machine = Field(default=Machine(), description="The hardware and its system packages.")
     source: Source = Field(default=Source(), description="What the checkout holds.")
     env: values.Environment = Field(default={}, description="Variables for every step and process.")

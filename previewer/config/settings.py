@@ -22,7 +22,7 @@ from pydantic import (
 
 from previewer.config.addresses import Domain, Listen, Origin, Url
 from previewer.config.addresses import PrivateRange as PrivateRange
-from previewer.config.document import MAX_BYTES, Table, matching, parse_document
+from previewer.config.document import MAX_BYTES, Section, matching, parse_document
 from previewer.config.units import Duration, Size, size_between
 from previewer.config.values import ImageName, Trimmed
 from previewer.errors import Invalid
@@ -85,7 +85,7 @@ def names(pattern: str, full_name: str) -> bool:
     return fnmatchcase(full_name.lower(), pattern.lower())
 
 
-class GitHubSettings(Table):
+class GitHubSettings(Section):
     api_url: Url = Field(
         default="https://api.github.com",
         description="GitHub's API. For Enterprise Server, `https://HOST/api/v3`.",
@@ -189,7 +189,7 @@ class GitHubSettings(Table):
         return self
 
 
-class NodeSettings(Table):
+class NodeSettings(Section):
     runtime: Literal["auto", "microvm", "kvm", "gvisor", "emulation"] = Field(
         default="auto",
         description="For new machines: `kvm`, `gvisor`, `emulation`, `auto` or `microvm`.",
@@ -221,7 +221,7 @@ class NodeSettings(Table):
         return self
 
 
-class FleetSettings(Table):
+class FleetSettings(Section):
     nomad_url: Origin = Field(description="Nomad's HTTP API.")
     nomad_token_file: LocalPath | None = Field(
         default=None, description="A file with its ACL token."
@@ -240,7 +240,7 @@ class FleetSettings(Table):
     )
 
 
-class TlsSettings(Table):
+class TlsSettings(Section):
     email: Annotated[Trimmed, matching(r"[\w.+-]+@[\w.-]+", "must be an address")] | None = Field(
         default=None, description="A contact for the certificate authority."
     )
@@ -259,17 +259,17 @@ class TlsSettings(Table):
         return self
 
 
-class ImageSettings(Table):
+class ImageSettings(Section):
     playbook: LocalPath = Field(description="An Ansible playbook to apply to the default image.")
 
 
-class EgressSettings(Table):
+class EgressSettings(Section):
     allow_private: tuple[PrivateRange, ...] = Field(
         default=(), description="Non-public IPv4 addresses that guests may reach, such as a mirror."
     )
 
 
-class Limits(Table):
+class Limits(Section):
     previews: StrictInt = Field(
         default=200, ge=1, description="Previews that may exist, not counting expired ones."
     )
@@ -305,7 +305,7 @@ class Limits(Table):
     )
 
 
-class Settings(Table):
+class Settings(Section):
     state_dir: LocalPath = Field(
         default=Path("/var/lib/previewer"),
         description="The database, the machines and `admin-token`.",

@@ -8,10 +8,10 @@ from importlib.resources import files
 from typing import IO
 
 from previewer.config.project import Process, Step
-from previewer.deploy.commit import Part
 from previewer.deploy.plan import Plan, substitute
 from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_LANGUAGES
 from previewer.model import Release
+from previewer.source.commit import Checkout
 from previewer.templating import templates_in
 
 HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
@@ -32,8 +32,8 @@ def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
         for name, script in release_scripts(plan).items():
             _add(archive, f"release/{name}", io.BytesIO(script.encode()))
         _add(archive, "release/dropped", _fields(*dropped))
-        for number, part in enumerate(plan.parts):
-            _add_part(archive, f"release/parts/{number:03}", part, held.get(part.path))
+        for number, checkout in enumerate(plan.checkouts):
+            _add_checkout(archive, f"release/parts/{number:03}", checkout, held.get(checkout.path))
 
 
 def release_scripts(plan: Plan) -> dict[str, str]:
@@ -62,17 +62,21 @@ def _script(plan: Plan, command: Step | Process, extra: Mapping[str, str]) -> st
     )
 
 
-def _add_part(archive: tarfile.TarFile, folder: str, part: Part, known: str | None) -> None:
-    if (mirror := part.mirror) is None:
+def _add_checkout(
+    archive: tarfile.TarFile, folder: str, checkout: Checkout, known: str | None
+) -> None:
+    if (mirror := checkout.mirror) is None:
         return
     _add(
-        archive, f"{folder}/place", _fields(part.path, part.sha, "lfs" if part.large_files else "")
+        archive,
+        f"{folder}/place",
+        _fields(checkout.path, checkout.sha, "lfs" if checkout.large_files else ""),
     )
     with tempfile.TemporaryFile() as pack:
-        mirror.pack(part.sha, known, pack)
+        mirror.pack(checkout.sha, known, pack)
         _add(archive, f"{folder}/pack", pack)
-    sent = mirror.large_files(known) if part.large_files and known and mirror.has(known) else {}
-    for oid in part.large_files - sent.keys():
+    sent = mirror.large_files(known) if checkout.large_files and known and mirror.has(known) else {}
+    for oid in checkout.large_files - sent.keys():
         with mirror.large_file(oid).open("rb") as file:
             _add(archive, f"{folder}/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}", file)
 

@@ -11,11 +11,11 @@ from urllib.parse import quote, urlsplit
 
 from previewer.config.project import Project
 from previewer.config.settings import Settings
-from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.errors import Unavailable
-from previewer.fleet.fleet import Nodes
+from previewer.machines.fleet.fleet import Nodes
 from previewer.model import EMPTY_ORIGIN, Preview
 from previewer.names import process_label, scheme_for
+from previewer.runloop.deadline import Deadline, DeployFailed
 
 ANSWER_SECONDS = 60
 # A closed port costs the guest one packet; a failing request costs it a whole page.

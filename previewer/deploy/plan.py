@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from previewer.config.patterns import select
 from previewer.config.project import Project, Step
 from previewer.config.settings import Settings
-from previewer.deploy.commit import Commit, Part
 from previewer.deploy.dump import DUMP_VARIABLE
 from previewer.deploy.services import DATABASES, service_variables
-from previewer.deploy.source import Files
 from previewer.guest import GUEST_HELPER, GUEST_LANGUAGES
 from previewer.model import Preview, Release
 from previewer.names import process_label
+from previewer.source.commit import Checkout, Commit
+from previewer.source.mirror import Files
 
 MIGRATE, SEED = "migrate", "seed"
 # A space keeps these apart from every name that a project can give a step.
@@ -40,7 +40,7 @@ class Plan:
     # What the machine holds before and after.
     previous: Release | None
     release: Release
-    parts: tuple[Part, ...]
+    checkouts: tuple[Checkout, ...]
     # For a base: its builder's name and secret, in whose place each clone needs its own.
     placeholders: tuple[str, ...] = ()
 
@@ -101,9 +101,9 @@ def plan_deploy(
         step_keys=keys,
         migrations=commit.migrations.versioned,
         repeatable=commit.migrations.repeatable,
-        submodules={part.path: part.sha for part in commit.parts if part.path},
+        submodules={checkout.path: checkout.sha for checkout in commit.checkouts if checkout.path},
     )
-    return Plan(variables, tuple(steps), previous, release, commit.parts, placeholders)
+    return Plan(variables, tuple(steps), previous, release, commit.checkouts, placeholders)
 
 
 def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
@@ -161,10 +161,12 @@ def _preparations(commit: Commit) -> dict[str, Step]:
         commands[PACKAGES] = f"{apt} update && {apt} install -y --no-install-recommends {packages}"
     for package, version in machine.languages.items():
         commands[f"{package} {version}"] = f"{GUEST_LANGUAGES}/install {package} {version}"
-    if elsewhere := [part for part in commit.parts if part.mirror is None]:
+    if elsewhere := [checkout for checkout in commit.checkouts if checkout.mirror is None]:
         commands[SUBMODULES] = "\n".join(
-            shlex.join([GUEST_HELPER, "fetch_submodule", part.path, str(part.url), part.sha])
-            for part in elsewhere
+            shlex.join(
+                [GUEST_HELPER, "fetch_submodule", checkout.path, str(checkout.url), checkout.sha]
+            )
+            for checkout in elsewhere
         )
     return {name: Step(run=command, watch=()) for name, command in commands.items()}
 

@@ -10,16 +10,16 @@ from datetime import timedelta
 
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import UNPACK, write_bundle
-from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.dump import Dump
 from previewer.deploy.health import await_health
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
-from previewer.deploy.ssh import Guest, connect
+from previewer.deploy.ssh import Session, connect
 from previewer.errors import PreviewerError
-from previewer.fleet.fleet import Nodes
 from previewer.guest import GUEST_HELPER, plain
+from previewer.machines.fleet.fleet import Nodes
 from previewer.model import Preview, Release, StepResult
+from previewer.runloop.deadline import Deadline, DeployFailed
 
 HELPER_TIME = timedelta(minutes=10)
 SERVICE_TIME = timedelta(minutes=3)
@@ -93,12 +93,12 @@ class Rollout:
                 self._help(guest, "stop")
         return self.plan.release.model_copy(update={"step_keys": step_keys})
 
-    def _help(self, guest: Guest, *arguments: str) -> int:
+    def _help(self, guest: Session, *arguments: str) -> int:
         deadline = self.deadline.within(HELPER_TIME, "Preparing the base", "Push again.")
         command = shlex.join(["exec", GUEST_HELPER, *arguments])
         return guest.run(command, self.progress.log.output, deadline)
 
-    def _baked_in_placeholders(self, guest: Guest, each: PlannedStep) -> bool:
+    def _baked_in_placeholders(self, guest: Session, each: PlannedStep) -> bool:
         """Such as a front end that holds its URL, in a step that does not say so in watch_env."""
         if not (self.plan.placeholders and each.step.watch) or each.name in (MIGRATE, SEED):
             return False
@@ -108,7 +108,7 @@ class Rollout:
             )
         return baked
 
-    def _send(self, guest: Guest) -> None:
+    def _send(self, guest: Session) -> None:
         known = self.plan.previous
         if known and known.project.source != self.plan.project.source:
             known = None
@@ -119,7 +119,7 @@ class Rollout:
                 "See the log. If the disk is full, raise machine.disk.",
             )
 
-    def _send_pack(self, guest: Guest, known: Release | None) -> bool:
+    def _send_pack(self, guest: Session, known: Release | None) -> bool:
         with tempfile.TemporaryFile() as bundle:
             write_bundle(self.plan, known, bundle)
             bundle.seek(0)
@@ -128,7 +128,7 @@ class Rollout:
             return guest.run(command, self.progress.log.output, deadline, bundle) == 0
 
     @contextmanager
-    def _lent(self, guest: Guest, dump: Dump | None) -> Iterator[None]:
+    def _lent(self, guest: Session, dump: Dump | None) -> Iterator[None]:
         if dump is None:
             yield
             return
@@ -146,13 +146,13 @@ class Rollout:
         yield
         guest.run(f"rm -f {path}", self.progress.log.output, self.deadline)
 
-    def _await_services(self, guest: Guest) -> None:
+    def _await_services(self, guest: Session) -> None:
         hint = "Its log is in /var/log in the machine. It may need more machine.memory."
         deadline = self.deadline.within(SERVICE_TIME, "Starting a service", hint)
         if guest.run(f"exec {GUEST_HELPER} await_services", self.progress.log.output, deadline):
             raise DeployFailed("A service did not start.", hint)
 
-    def _run_step(self, guest: Guest, each: PlannedStep) -> None:
+    def _run_step(self, guest: Session, each: PlannedStep) -> None:
         deadline = self.deadline.within(
             each.step.timeout, f"The step {each.name}", "If it is only slow, raise its timeout."
         )
@@ -160,7 +160,7 @@ class Rollout:
         if status := guest.run(command, self.progress.log.output, deadline):
             raise DeployFailed(f"The step {each.name} exited with status {status}.")
 
-    def _start(self, guest: Guest) -> None:
+    def _start(self, guest: Session) -> None:
         verdict = bytearray()
 
         def hear(data: bytes) -> None:

@@ -11,12 +11,12 @@ from typing import IO
 import fabric
 import paramiko
 
-from previewer.deploy.deadline import Deadline
-from previewer.deploy.leash import Leash
+from previewer.deploy.ssh_limits import LimitedSocket
 from previewer.errors import Unavailable
-from previewer.fleet.fleet import Nodes
 from previewer.guest import SSH_PORT
+from previewer.machines.fleet.fleet import Nodes
 from previewer.model import Preview
+from previewer.runloop.deadline import Deadline
 
 HANDSHAKE_SECONDS = 60
 SSHD_START = timedelta(minutes=2)
@@ -73,17 +73,17 @@ class Running:
         return status
 
 
-class Guest:
-    def __init__(self, connection: fabric.Connection, leash: Leash) -> None:
+class Session:
+    def __init__(self, connection: fabric.Connection, limited: LimitedSocket) -> None:
         self._connection = connection
-        self._leash = leash
+        self._socket = limited
 
     @contextmanager
     def start(self, command: str, output: Output) -> Iterator[Running]:
         # Fabric's own `run` feeds input a character at a time, and keeps all output in memory.
         with _connection_faults():
             channel = self._connection.transport.open_session(timeout=HANDSHAKE_SECONDS)
-            self._leash.channels.append(channel)
+            self._socket.channels.append(channel)
             with closing(channel):
                 channel.set_combine_stderr(True)
                 channel.settimeout(POLL_SECONDS)
@@ -100,7 +100,7 @@ class Guest:
 
 
 @contextmanager
-def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest]:
+def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Session]:
     """Log in as root, accepting only the host key that the preview was given."""
     host_key, client_key = (
         paramiko.Ed25519Key.from_private_key(io.StringIO(key))
@@ -116,13 +116,13 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest
             if time.monotonic() > patience:
                 raise
             time.sleep(0.02)
-    leash = Leash(stream, deadline)
+    limited = LimitedSocket(stream, deadline)
     connection = fabric.Connection(
         preview.name,
         user="root",
         config=fabric.Config(lazy=True, overrides={"load_ssh_configs": False}),
         connect_kwargs={
-            "sock": leash,
+            "sock": limited,
             "pkey": client_key,
             "allow_agent": False,
             "look_for_keys": False,
@@ -136,7 +136,7 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Guest
     with closing(stream), closing(connection.client):
         with _connection_faults():
             connection.open()
-        yield Guest(connection, leash)
+        yield Session(connection, limited)
 
 
 @contextmanager

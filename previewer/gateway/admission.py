@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from previewer.access.identities import Identities
+from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import limits, pages
 from previewer.gateway.crawlers import is_crawler
@@ -14,10 +14,10 @@ from previewer.gateway.exchange import BadResponse, Exchange, target_of
 from previewer.gateway.guard import Guard
 from previewer.gateway.pages import Page
 from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
-from previewer.gateway.upstream import Dial, Pool, Unreachable
-from previewer.lifecycle.traffic import Cut, Refused, StillClosed, Ticket, Traffic
+from previewer.gateway.upstream import ConnectionPool, Dial, Unreachable
 from previewer.model import Preview, State
 from previewer.names import SEPARATOR
+from previewer.previews.gates import Cut, Gates, Refused, StillClosed, Ticket
 from previewer.store import Store
 
 log = logging.getLogger(__name__)
@@ -30,12 +30,12 @@ class _Site:
     preview: Preview
     epoch: int
     routes: list[Route]
-    pool: Pool
+    pool: ConnectionPool
 
 
 class Gateway:
     def __init__(
-        self, settings: Settings, store: Store, traffic: Traffic, dial: Dial, identities: Identities
+        self, settings: Settings, store: Store, traffic: Gates, dial: Dial, identities: Identities
     ) -> None:
         self._settings = settings
         self._guard = Guard(settings, store, identities)
@@ -105,7 +105,7 @@ class Gateway:
             if not (fresh and fresh.release) or _page_for(fresh) in (pages.GONE, pages.FAILED):
                 return self._explain(request, fresh)
             routes = routes_of(fresh.name, fresh.release.project)
-            site = _Site(fresh, ticket.epoch, routes, Pool(self._dial, fresh.id))
+            site = _Site(fresh, ticket.epoch, routes, ConnectionPool(self._dial, fresh.id))
             self._remember(site)
 
         if (route := find_route(site.routes, address.label, target_of(request))) is None:

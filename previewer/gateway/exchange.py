@@ -11,8 +11,8 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from previewer.gateway import headers, limits
 from previewer.gateway.routes import Address, Route
 from previewer.gateway.tunnel import copy, tunnel
-from previewer.gateway.upstream import Connection, Pool
-from previewer.lifecycle.traffic import Ticket
+from previewer.gateway.upstream import Connection, ConnectionPool
+from previewer.previews.gates import Ticket
 
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _ENDLESS_TYPES = ("text/event-stream", "multipart/x-mixed-replace")
@@ -44,7 +44,12 @@ def target_of(request: web.BaseRequest) -> str:
 
 class Exchange:
     def __init__(
-        self, request: web.BaseRequest, address: Address, route: Route, pool: Pool, ticket: Ticket
+        self,
+        request: web.BaseRequest,
+        address: Address,
+        route: Route,
+        pool: ConnectionPool,
+        ticket: Ticket,
     ) -> None:
         self._request = request
         self._address = address

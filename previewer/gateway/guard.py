@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
-from previewer.access.identities import Identities
-from previewer.access.passes import ENTRANCE, Pass
+from previewer.auth.identities import Identities
+from previewer.auth.passes import ENTRANCE, Pass
 from previewer.config.settings import Settings
 from previewer.errors import PreviewerError, Unavailable
 from previewer.gateway import pages

@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from multidict import MultiMapping
 
-from previewer.access.passes import COOKIE_PREFIX
+from previewer.auth.passes import COOKIE_PREFIX
 from previewer.gateway.routes import Address, Route
 
 Headers = list[tuple[str, str]]

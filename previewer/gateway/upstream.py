@@ -94,7 +94,7 @@ class Connection(ResponseHandler):
             self._body.set_exception(ClientPayloadError("The response was cut short."))
 
 
-class Pool:
+class ConnectionPool:
     """The connections to one machine in one epoch of its gate."""
 
     def __init__(self, dial: Dial, machine_id: str) -> None:

@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from previewer.config.settings import GitHubSettings
-from previewer.github import shapes
+from previewer.github import schemas
 from previewer.github.credentials import AppCredentials, credentials_from
 from previewer.github.transport import Request, Transport
 
@@ -32,9 +32,9 @@ def manifest(name: str, url: str, redirect_url: str) -> dict[str, object]:
     }
 
 
-def claim_app(api_url: str, code: str) -> shapes.NewApp:
+def claim_app(api_url: str, code: str) -> schemas.NewApp:
     request = Request("POST", f"/app-manifests/{quote(code, safe='')}/conversions", "a new code")
-    return Transport(api_url).send(request, None, shapes.NewApp)[0]
+    return Transport(api_url).send(request, None, schemas.NewApp)[0]
 
 
 class App:
@@ -44,8 +44,8 @@ class App:
         assert isinstance(credentials, AppCredentials)
         self._jwt = credentials.jwt
 
-    def describe(self) -> shapes.App:
-        return self._transport.send(_request("GET", ""), self._jwt(), shapes.App)[0]
+    def describe(self) -> schemas.App:
+        return self._transport.send(_request("GET", ""), self._jwt(), schemas.App)[0]
 
     def lacking(self) -> list[str]:
         app = self.describe()
@@ -55,10 +55,10 @@ class App:
             if app.permissions.get(name) not in (need, "write")
         ] + [f"the event {name}" for name in EVENTS if name not in app.events]
 
-    def deliveries(self) -> list[shapes.HookDelivery]:
+    def deliveries(self) -> list[schemas.HookDelivery]:
         """The last thirty, newest first."""
         request = _request("GET", "/hook/deliveries")
-        return self._transport.send(request, self._jwt(), list[shapes.HookDelivery])[0]
+        return self._transport.send(request, self._jwt(), list[schemas.HookDelivery])[0]
 
     def redeliver(self, id: int) -> None:
         self._transport.send(

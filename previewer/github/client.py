@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from previewer.config.settings import GitHubSettings
 from previewer.errors import NotFound, Unavailable
-from previewer.github import shapes
+from previewer.github import schemas
 from previewer.github.credentials import AppCredentials, TokenCredentials, credentials_from
 from previewer.github.transport import BadCredentials, Request, Transport
 from previewer.model import Repository
@@ -82,12 +82,12 @@ class GitHub:
 
     def repository(self, full_name: str) -> Repository:
         request = Request("GET", f"/repos/{full_name}", "metadata: read")
-        repo, _ = self._send(request, self._credentials.token(full_name, None), shapes.Repo)
+        repo, _ = self._send(request, self._credentials.token(full_name, None), schemas.Repo)
         return repo.record(self._credentials.installation(full_name))
 
     def pull_request(self, repository: Repository, number: int) -> LivePullRequest:
         request = Request("GET", f"/pulls/{number}", _READ_PULLS)
-        return self._live(repository, self.call(repository, request, shapes.Pull))
+        return self._live(repository, self.call(repository, request, schemas.Pull))
 
     def open_pull_requests(
         self, repository: Repository, head: str | None = None
@@ -97,13 +97,13 @@ class GitHub:
         query = {"state": "open", "sort": "created", "direction": "asc"}
         query |= {"head": head} if head else {}
         request = Request("GET", "/pulls", _READ_PULLS, query)
-        pulls = self.all_pages(repository, request, list[shapes.Pull])
+        pulls = self.all_pages(repository, request, list[schemas.Pull])
         return [self._live(repository, pull) for pull in pulls]
 
     def changed_files(self, repository: Repository, number: int) -> list[str] | None:
         """Every path in the pull request's diff, or None if GitHub may have left some out."""
         request = Request("GET", f"/pulls/{number}/files", _READ_PULLS)
-        files = self.all_pages(repository, request, list[shapes.ChangedFile])
+        files = self.all_pages(repository, request, list[schemas.ChangedFile])
         if len(files) >= MAX_CHANGED_FILES:
             return None
         return [path for file in files for path in (file.previous_filename, file.filename) if path]
@@ -111,10 +111,12 @@ class GitHub:
     def permission(self, repository: Repository, login: str) -> Literal["none", "read", "write"]:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         try:
-            found = self.call(repository, Request("GET", path, "metadata: read"), shapes.Permission)
+            found = self.call(
+                repository, Request("GET", path, "metadata: read"), schemas.Permission
+            )
         except NotFound:
             # The account is gone, unless it is we who can no longer see the repository.
-            self.call(repository, Request("GET", "", "metadata: read"), shapes.Repo)
+            self.call(repository, Request("GET", "", "metadata: read"), schemas.Repo)
             return "none"
         if found.permission in ("write", "admin"):
             return "write"
@@ -155,7 +157,7 @@ class GitHub:
             self._credentials.discard(token)
             raise Unavailable(error.message, "The next try will use a new token.") from error
 
-    def _live(self, repository: Repository, pull: shapes.Pull) -> LivePullRequest:
+    def _live(self, repository: Repository, pull: schemas.Pull) -> LivePullRequest:
         base = pull.base.repo
         if str(base.id) != repository.id:
             # Ours was renamed or deleted, and its name was then given to another.

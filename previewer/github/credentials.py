@@ -9,7 +9,7 @@ from jwt import PyJWTError
 
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Invalid, NotFound
-from previewer.github import shapes
+from previewer.github import schemas
 from previewer.github.transport import Request, Transport
 from previewer.model import now
 
@@ -26,7 +26,7 @@ class TokenCredentials:
     @cached_property
     def login(self) -> str:
         request = Request("GET", "/user", "metadata: read")
-        return self._transport.send(request, self._token, shapes.User)[0].login
+        return self._transport.send(request, self._token, schemas.User)[0].login
 
     def installation(self, full_name: str) -> None:
         return None
@@ -42,13 +42,13 @@ class AppCredentials:
         # Installations that had to be looked up, by repository name.
         self._installations: dict[str, int] = {}
         self._removed: set[int] = set()
-        self._tokens: dict[int, shapes.AccessToken] = {}
+        self._tokens: dict[int, schemas.AccessToken] = {}
         self._locks: dict[int, threading.Lock] = {}
 
     @cached_property
     def login(self) -> str:
         request = Request("GET", "/app", "a valid private key")
-        return f"{self._transport.send(request, self.jwt(), shapes.App)[0].slug}[bot]"
+        return f"{self._transport.send(request, self.jwt(), schemas.App)[0].slug}[bot]"
 
     def installation(self, full_name: str) -> int | None:
         return self._installations.get(full_name)
@@ -62,7 +62,7 @@ class AppCredentials:
                     # Installing the App again gives it another id.
                     self._removed.add(known)
         request = Request("GET", f"/repos/{full_name}/installation", "an installation")
-        found = self._transport.send(request, self.jwt(), shapes.Identified)[0].id
+        found = self._transport.send(request, self.jwt(), schemas.Identified)[0].id
         self._installations[full_name] = found
         self._removed.discard(found)
         return self._installation_token(found)
@@ -78,7 +78,7 @@ class AppCredentials:
             if held is None or held.expires_at - now() < MIN_TOKEN_LIFE:
                 path = f"/app/installations/{installation_id}/access_tokens"
                 request = Request("POST", path, "an installation that is not suspended")
-                held = self._transport.send(request, self.jwt(), shapes.AccessToken)[0]
+                held = self._transport.send(request, self.jwt(), schemas.AccessToken)[0]
                 self._tokens[installation_id] = held
             return held.token
 

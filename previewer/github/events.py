@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from previewer.errors import Invalid, Unauthorized
 from previewer.github import slash
-from previewer.github.posts import APPROVE
-from previewer.github.shapes import Comment, Identified, Repo, User
+from previewer.github.schemas import Comment, Identified, Repo, User
+from previewer.github.writer import APPROVE
 from previewer.model import Repository, Summons, pull_request_id
 
 P = TypeVar("P", bound=BaseModel)

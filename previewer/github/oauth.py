@@ -9,7 +9,7 @@ import httpx
 
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Unauthorized, Unavailable
-from previewer.github import shapes
+from previewer.github import schemas
 from previewer.github.transport import TIMEOUT_SECONDS, Request, Transport
 
 
@@ -48,4 +48,4 @@ def login_for(settings: GitHubSettings, callback: str, code: str, verifier: str)
     if "access_token" not in answer:
         raise Unauthorized(f"GitHub refused the login: {answer.get('error')}.", "Try again.")
     request = Request("GET", "/user", "a user's token")
-    return Transport(settings.api_url).send(request, answer["access_token"], shapes.User)[0].login
+    return Transport(settings.api_url).send(request, answer["access_token"], schemas.User)[0].login

@@ -5,7 +5,7 @@ from functools import partial
 
 from previewer.errors import NotFound, Unavailable
 from previewer.github.client import GitHub
-from previewer.github.posts import Posts, Reaction
+from previewer.github.writer import Reaction, Writer
 from previewer.lifecycle.comment import render_reply, reply_marker
 from previewer.lifecycle.report import attempt_each
 from previewer.model import Command, Summons
@@ -30,7 +30,7 @@ class Answerer:
             return
         summonses = self._store.summonses
         repository = self._store.repositories.get(summons.repository_id)
-        posts = Posts(self._github, repository, summons.number)
+        posts = Writer(self._github, repository, summons.number)
         if not summons.acknowledged:
             _react(posts, summons, "-1" if summons.stage == "denied" else "eyes")
             summonses.update(summons.id, acknowledged=True, answered=summons.stage == "denied")
@@ -40,7 +40,7 @@ class Answerer:
             self._conclude(posts, summons, commands)
             summonses.update(summons.id, answered=True)
 
-    def _conclude(self, posts: Posts, summons: Summons, commands: list[Command]) -> None:
+    def _conclude(self, posts: Writer, summons: Summons, commands: list[Command]) -> None:
         failed = [each for each in commands if each.status == "failed"]
         errors = [each.error for each in failed if each.error and not self._explained(each)]
         if errors or summons.refusal or summons.needs_help:
@@ -56,7 +56,7 @@ class Answerer:
         return bool(self._store.deploys.count(id=command.deploy_id, status="failed"))
 
 
-def _react(posts: Posts, summons: Summons, reaction: Reaction) -> None:
+def _react(posts: Writer, summons: Summons, reaction: Reaction) -> None:
     # Its writer may have deleted it.
     with suppress(NotFound):
         if summons.comment_id:

@@ -2,12 +2,12 @@
 
 from typing import IO
 
-from previewer.deploy.commit import read_commit
 from previewer.errors import Conflict, Invalid
 from previewer.lifecycle import bases, commands
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import DEPLOYING_COMMANDS
 from previewer.model import EMPTY_ORIGIN, Command, CommandKind, Preview, State, now
+from previewer.source.commit import read_commit
 
 EMPTY_PROJECT = "# The URL leads to whatever listens on this port.\nprocesses.web.port = 8000\n"
 

@@ -4,12 +4,9 @@ import time
 from functools import partial
 
 from previewer.config.project import Project
-from previewer.deploy.commit import read_commit, read_risks
-from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.dump import DUMP_VARIABLE
 from previewer.deploy.keys import identity_of
 from previewer.deploy.logs import Log
-from previewer.deploy.parts import Gatherer
 from previewer.deploy.plan import Plan, plan_deploy, preview_variables
 from previewer.deploy.rollout import Progress, Rollout
 from previewer.errors import NoRoom, NotFound, Unavailable
@@ -19,6 +16,9 @@ from previewer.lifecycle.beginning import Beginning, choose_beginning
 from previewer.lifecycle.context import Context
 from previewer.model import Base, Checkpoint, Command, Deploy, Preview, Release, Start, State, now
 from previewer.protocol import LACKS, NewMachine, Shape, Started
+from previewer.runloop.deadline import Deadline, DeployFailed
+from previewer.source.commit import read_commit, read_risks
+from previewer.source.submodules import Fetcher
 
 RECHECK_SECONDS = 0.1
 
@@ -44,10 +44,10 @@ class Attempt:
         context, preview, settings = self._context, self._preview, self._context.settings
         mirror = context.mirrors[preview.origin]
         commit = read_commit(mirror, self._record.sha, settings.limits, isolated=preview.isolated)
-        gatherer = Gatherer(
+        fetcher = Fetcher(
             context.mirrors, context.home(preview), settings.limits.source, self._log.say
         )
-        commit = gatherer.complete(commit, mirror)
+        commit = fetcher.complete(commit, mirror)
         saved = context.store.checkpoints.all(preview_id=preview.id)
         dump = context.dump(preview)
         secrets = context.secrets(preview) | ({DUMP_VARIABLE: dump.guest_path} if dump else {})

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from datetime import timedelta
 from itertools import groupby
 
-from previewer.deploy.commit import Commit
 from previewer.deploy.plan import seed_key
 from previewer.lifecycle.beginning import choose_base
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.retention import expendable_bases
 from previewer.model import Base, Deploy, Preview, Release, State, now
 from previewer.names import builder_name
+from previewer.source.commit import Commit
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from previewer.deploy.commit import Commit
 from previewer.deploy.plan import SEED
 from previewer.model import Base, Checkpoint, Preview, Reason, Release, Rewind, Start
+from previewer.source.commit import Commit
 
 
 @dataclass(frozen=True)

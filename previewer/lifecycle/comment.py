@@ -8,8 +8,8 @@ from urllib.parse import quote
 from previewer.config.settings import Settings
 from previewer.deploy.plan import process_urls
 from previewer.github import markdown
-from previewer.github.posts import Check
 from previewer.github.slash import OWN_MARK
+from previewer.github.writer import Check
 from previewer.guest import plain
 from previewer.lifecycle.idleness import expires_at
 from previewer.lifecycle.standing import Standing

@@ -7,16 +7,16 @@ from functools import partial
 from previewer.config.settings import Settings
 from previewer.deploy.dump import Dump, find_dump
 from previewer.deploy.logs import DeployLogs
-from previewer.deploy.parts import Home
 from previewer.deploy.redaction import Redactor
-from previewer.deploy.source import Mirrors
-from previewer.fleet.fleet import Nodes
 from previewer.github.client import GitHub
 from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
 from previewer.lifecycle.slots import BuildSlots
-from previewer.lifecycle.traffic import Traffic
+from previewer.machines.fleet.fleet import Nodes
 from previewer.model import Preview
+from previewer.previews.gates import Gates
+from previewer.source.mirror import Mirrors
+from previewer.source.submodules import Credentials
 from previewer.store import Store
 from previewer.store.vault import Vault
 
@@ -27,7 +27,7 @@ class Context:
     store: Store
     previews: Previews
     node: Nodes
-    traffic: Traffic
+    traffic: Gates
     mirrors: Mirrors
     logs: DeployLogs
     slots: BuildSlots
@@ -44,11 +44,13 @@ class Context:
         repository = None if preview.isolated else self.store.repository_of(preview.origin)
         return find_dump(self.settings, repository.full_name) if repository else None
 
-    def home(self, preview: Preview) -> Home | None:
+    def home(self, preview: Preview) -> Credentials | None:
         if not (self.github and (repository := self.store.repository_of(preview.origin))):
             return None
         token_for = (lambda _: None) if preview.isolated else self.github.submodule_token
-        return Home(repository.clone_url, partial(self.github.git_token, repository), token_for)
+        return Credentials(
+            repository.clone_url, partial(self.github.git_token, repository), token_for
+        )
 
     def redactor(self, preview: Preview) -> Redactor:
         """An isolated guest has none to leak, and masking its guesses would confirm them."""

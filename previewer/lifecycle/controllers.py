@@ -18,10 +18,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from previewer.config.settings import GitHubSettings, Settings
 from previewer.deploy.logs import DeployLogs
-from previewer.deploy.source import Mirrors
 from previewer.errors import NotFound, PreviewerError
-from previewer.fleet import upkeep
-from previewer.fleet.fleet import Fleet, Nodes
 from previewer.github.client import GitHub
 from previewer.lifecycle import bases, relocation, sweep
 from previewer.lifecycle.answers import Answerer
@@ -30,13 +27,16 @@ from previewer.lifecycle.crashes import watch_crashes
 from previewer.lifecycle.intake import Intake
 from previewer.lifecycle.memory import Memory
 from previewer.lifecycle.previews import Previews
-from previewer.lifecycle.queue import WorkQueue
 from previewer.lifecycle.report import Reporter
 from previewer.lifecycle.slots import BuildSlots
 from previewer.lifecycle.summons import Summonses, collect_summonses
-from previewer.lifecycle.traffic import Traffic
 from previewer.lifecycle.worker import Worker
+from previewer.machines.fleet import controller
+from previewer.machines.fleet.fleet import Fleet, Nodes
 from previewer.model import Delivery, Summons, now, pull_request_id
+from previewer.previews.gates import Gates
+from previewer.runloop.queue import WorkQueue
+from previewer.source.mirror import Mirrors
 from previewer.store import Store
 from previewer.store.vault import Vault
 
@@ -63,7 +63,7 @@ class Controllers:
         self.reports = WorkQueue("reporter", scheduler, threads=4, longest_retry=300)
         self.summonses = WorkQueue("summons", scheduler, threads=4, longest_retry=60)
         self.answers = WorkQueue("answer", scheduler, threads=2, longest_retry=300)
-        traffic = Traffic(self.workers.add)
+        traffic = Gates(self.workers.add)
 
         @cache
         def memory_budget() -> int:
@@ -132,7 +132,12 @@ class Controllers:
             relocation.mark_affected(context, fleet, self.workers.add)
 
         self._every(FLEET_WATCH, probe)
-        for job in (upkeep.follow_nomad, upkeep.fence, upkeep.keep_jobs, upkeep.finish_drains):
+        for job in (
+            controller.follow_nomad,
+            controller.fence,
+            controller.keep_jobs,
+            controller.finish_drains,
+        ):
             self._every(FLEET_WATCH, partial(job, fleet, context.store))
 
     def _follow_github(self, settings: GitHubSettings, github: GitHub) -> None:

@@ -5,12 +5,12 @@ A kill at any point leaves a `running` row, which `conclude` rolls back.
 """
 
 from previewer import metrics
-from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Stopped, Unavailable
 from previewer.lifecycle import bases, checkpoints, egress, power
 from previewer.lifecycle.attempt import Attempt
 from previewer.lifecycle.context import Context
 from previewer.model import Command, Deploy, Preview, Release, State, now
+from previewer.runloop.deadline import Cancelled
 
 # A guest that runs out of memory looks like a passing fault, so those are not retried for ever.
 ATTEMPTS = 3

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from previewer.config.project import PreviewOptions
 from previewer.config.settings import GitHubSettings
-from previewer.deploy.git import Remote
 from previewer.errors import Conflict, Invalid, NoRoom, NotFound, TooLarge, Unavailable
 from previewer.github.client import GitHub, LivePullRequest
 from previewer.lifecycle import eligibility
@@ -13,6 +12,7 @@ from previewer.lifecycle.approval import fork_obstacle
 from previewer.lifecycle.context import Context
 from previewer.model import Preview, PullRequest, Repository
 from previewer.protocol import RuntimeName
+from previewer.source.git import Remote
 
 log = logging.getLogger(__name__)
 

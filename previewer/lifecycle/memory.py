@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from previewer.config.units import format_size
-from previewer.deploy.deadline import Deadline
 from previewer.errors import NoRoom
-from previewer.lifecycle.traffic import Traffic
 from previewer.model import now
+from previewer.previews.gates import Gates
+from previewer.runloop.deadline import Deadline
 
 # A machine that has just woken gets to answer the request that woke it.
 GRACE = timedelta(seconds=1)
@@ -21,7 +21,7 @@ class Memory:
     """Counts what machines may use, not what they do use, so the host cannot be surprised."""
 
     def __init__(
-        self, budget: Callable[[], int], traffic: Traffic, call_worker: Callable[[str], None]
+        self, budget: Callable[[], int], traffic: Gates, call_worker: Callable[[str], None]
     ) -> None:
         self._budget = budget
         self._traffic = traffic

@@ -4,12 +4,12 @@ from contextlib import suppress
 from datetime import timedelta
 
 from previewer import metrics
-from previewer.deploy.deadline import Deadline, DeployFailed
 from previewer.deploy.health import await_health
 from previewer.errors import NotFound
 from previewer.lifecycle.context import Context
 from previewer.model import Preview, State
 from previewer.protocol import Started
+from previewer.runloop.deadline import Deadline, DeployFailed
 
 DRAIN_SECONDS = 10
 ROOM_TIME = timedelta(minutes=10)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from previewer.fleet.fleet import Fleet
 from previewer.lifecycle import power
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
+from previewer.machines.fleet.fleet import Fleet
 from previewer.model import Preview, State, now
 
 

@@ -13,7 +13,7 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.errors import Invalid, NotFound, PreviewerError, Unavailable
 from previewer.github.client import GitHub
-from previewer.github.posts import Check, Posts, check_key
+from previewer.github.writer import Check, Writer, check_key
 from previewer.lifecycle.comment import LOG_BYTES, MARKER, check_of, link, render_comment
 from previewer.lifecycle.standing import Standing
 from previewer.model import Posted
@@ -60,12 +60,12 @@ class Reporter:
         tail = self._logs.tail(failed, LOG_BYTES) if failed else ""
         comment = render_comment(self._settings, repository, standing, tail)
         url = link(self._settings, standing)
-        posts = Posts(self._github, repository, standing.pull.number)
-        writer = _Writer(self._store, posts, standing)
+        posts = Writer(self._github, repository, standing.pull.number)
+        publication = _Publication(self._store, posts, standing)
         faults = attempt_each(
-            lambda: writer.comment(comment),
-            lambda: writer.check(check_of(standing, comment, url)),
-            lambda: writer.deployments(url),
+            lambda: publication.comment(comment),
+            lambda: publication.check(check_of(standing, comment, url)),
+            lambda: publication.deployments(url),
         )
         if not standing.pull.open and faults and all(isinstance(f, NotFound) for f in faults):
             log.info("nothing is left to report on", extra={"pull_request": standing.pull.id})
@@ -88,8 +88,8 @@ def attempt_each(*parts: Callable[[], None]) -> list[PreviewerError]:
     return faults
 
 
-class _Writer:
-    def __init__(self, store: Store, posts: Posts, standing: Standing) -> None:
+class _Publication:
+    def __init__(self, store: Store, posts: Writer, standing: Standing) -> None:
         self._reports = store.reports
         self._posts = posts
         self._standing = standing

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from previewer.deploy.deadline import Cancelled
 from previewer.errors import PreviewerError, Stopped, Unavailable
-from previewer.fleet.members import NodeDown
 from previewer.lifecycle import bases, commands, deploying, egress, power, relocation
 from previewer.lifecycle.checkpoints import snapshots_of
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.decide import Action, Situation, decide, wants_deploy
 from previewer.lifecycle.idleness import expires_at, sleeps_at
 from previewer.lifecycle.retention import expendable_at_expiry
+from previewer.machines.fleet.members import NodeDown
 from previewer.model import Command, Preview, State, now
+from previewer.runloop.deadline import Cancelled
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""The node's HTTP API. `previewer.fleet.client` is its other half."""
+"""The node's HTTP API. `previewer.machines.client` is its other half."""
 
 import asyncio
 import errno

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
-from previewer.config.mirrors import Mirrors, host_mirrors
+from previewer.config.mirrors import PackageMirrors, host_mirrors
 from previewer.config.settings import ImageSettings
 from previewer.errors import Invalid
 from previewer.node import host
@@ -36,7 +36,7 @@ class Recipe:
     """Everything that an image is made from."""
 
     name: str
-    mirrors: Mirrors
+    mirrors: PackageMirrors
     authorities: list[str]
     packages: list[str]
     # The hash of each file that Ansible reads.

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid, NotFound
-from previewer.fleet.client import NodeClient
 from previewer.lifecycle.sweep import BACKUP_PREFIX
+from previewer.machines.client import NodeClient
 from previewer.model import new_id, now
 from previewer.operate.chunks import Chunks, StoredFile
 from previewer.store import Store

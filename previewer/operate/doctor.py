@@ -16,10 +16,10 @@ import httpx
 from previewer.config.mirrors import private_mirror_ranges
 from previewer.config.settings import FleetSettings, GitHubSettings, PrivateRange, Settings
 from previewer.errors import PreviewerError
-from previewer.fleet.client import NodeClient
-from previewer.fleet.nomad import Nomad
 from previewer.github.app import App
 from previewer.github.client import GitHub
+from previewer.machines.client import NodeClient
+from previewer.machines.fleet.nomad import Nomad
 from previewer.protocol import GIB
 
 LOW_DISK = 10 * GIB

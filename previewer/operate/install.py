@@ -20,7 +20,7 @@ import tomlkit
 
 from previewer.config.settings import Settings
 from previewer.errors import Invalid, PreviewerError
-from previewer.fleet.authority import Authority
+from previewer.machines.fleet.authority import Authority
 from previewer.operate.setup import read_document
 from previewer.operate.wheel import pinned_versions, write_wheel
 from previewer.store.keyfile import read_key

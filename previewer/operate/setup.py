@@ -15,7 +15,7 @@ import tomlkit
 from previewer.config.document import parse_document
 from previewer.config.settings import GitHubSettings, Settings, load_settings, web_url_of
 from previewer.errors import Invalid, Unavailable
-from previewer.github import app, shapes
+from previewer.github import app, schemas
 from previewer.operate.doctor import answers
 from previewer.templating import templates_in
 
@@ -120,7 +120,7 @@ def _await_code(form_url: str, url: str, say: Say) -> str:
     return codes[0]
 
 
-def _save(path: Path, api_url: str, made: shapes.NewApp) -> None:
+def _save(path: Path, api_url: str, made: schemas.NewApp) -> None:
     files = {
         "private_key_file": ("app.pem", made.pem),
         "webhook_secret_file": ("webhook-secret", made.webhook_secret),

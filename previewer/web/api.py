@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field
 
-from previewer.access.callers import Caller
+from previewer.auth.callers import Caller
 from previewer.errors import Unavailable
-from previewer.fleet.fleet import Fleet
 from previewer.lifecycle import asks
 from previewer.lifecycle.context import Context
+from previewer.machines.fleet.fleet import Fleet
 from previewer.model import Command, Deploy, Preview
 from previewer.names import check_name
 from previewer.web import inputs

@@ -3,7 +3,7 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from previewer.access.identities import Identities
+from previewer.auth.identities import Identities
 from previewer.errors import NotFound, PreviewerError
 from previewer.lifecycle.controllers import Controllers
 from previewer.web import api, containment, dashboard, openapi, output, shell, tokens, triggers

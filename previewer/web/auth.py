@@ -5,8 +5,8 @@ import asyncio
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from previewer.access.callers import Caller, Right
-from previewer.access.identities import Identities
+from previewer.auth.callers import Caller, Right
+from previewer.auth.identities import Identities
 from previewer.errors import Forbidden
 from previewer.lifecycle.context import Context
 from previewer.lifecycle.previews import no_preview

@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from previewer.access.identities import digest_of
+from previewer.auth.identities import digest_of
 from previewer.errors import NotFound, PreviewerError
 from previewer.lifecycle.context import Context
 from previewer.model import State

@@ -10,11 +10,11 @@ from datetime import timedelta
 from aiohttp import web
 
 from previewer.config.values import ProcessName
-from previewer.deploy.deadline import Cancelled, Deadline
 from previewer.deploy.redaction import Stream
 from previewer.deploy.ssh import connect
 from previewer.errors import NotFound, PreviewerError
 from previewer.guest import GUEST_HELPER
+from previewer.runloop.deadline import Cancelled, Deadline
 from previewer.web import inputs
 from previewer.web.auth import CONTEXT, preview_in
 from previewer.web.views import PLAIN_TEXT

@@ -7,7 +7,7 @@ from aiohttp import WSMsgType, web
 
 from previewer.deploy.keys import public_key
 from previewer.guest import SSH_PORT
-from previewer.lifecycle.traffic import Cut
+from previewer.previews.gates import Cut
 from previewer.web.auth import CONTEXT, audit, preview_in
 from previewer.web.views import KeysView
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 from aiohttp import web
 from pydantic import Field
 
-from previewer.access.callers import Admin, Person
-from previewer.access.identities import LONGEST_SHARE, digest_of
+from previewer.auth.callers import Admin, Person
+from previewer.auth.identities import LONGEST_SHARE, digest_of
 from previewer.config.units import Duration
 from previewer.errors import Forbidden, Invalid, NotFound
 from previewer.model import Token, now

@@ -6,7 +6,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from previewer.access.callers import Job
+from previewer.auth.callers import Job
 from previewer.errors import Conflict, Forbidden, NotFound, Unavailable
 from previewer.lifecycle import asks
 from previewer.lifecycle.approval import approve

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from previewer.deploy.keys import identity_of, new_keys
-from previewer.fleet.client import NodeClient
+from previewer.machines.client import NodeClient
 from previewer.node.cgroups import Cgroup
 from previewer.node.pool import Pool
 from previewer.protocol import GIB, NewMachine

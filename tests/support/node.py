@@ -15,8 +15,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from previewer.fleet.client import NodeClient
 from previewer.guest import GUEST_USER, SSH_PORT
+from previewer.machines.client import NodeClient
 from previewer.node.cgroups import Cgroup
 from previewer.protocol import Identity, NewMachine
 

@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from previewer.demo.installation import PREVIEWER
-from previewer.fleet.authority import Authority
+from previewer.machines.fleet.authority import Authority
 from previewer.node.network import Network
 from previewer.node.programs import run
 from tests.support.internet import self_signed

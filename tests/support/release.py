@@ -12,7 +12,7 @@ import typer
 import yaml
 
 from previewer.cli import app
-from previewer.config.faults import keys_of
+from previewer.config.errors import keys_of
 from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.github.slash import VERBS

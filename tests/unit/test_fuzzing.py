@@ -14,16 +14,16 @@ from markdown_it import MarkdownIt
 from multidict import CIMultiDict
 
 from previewer.cli.secrets import parse_env
-from previewer.deploy.parts import locate
-from previewer.deploy.risks import find_risks
 from previewer.errors import Invalid
 from previewer.gateway.headers import encode_head, is_well_formed, to_client
 from previewer.gateway.routes import Address, Route
 from previewer.github import markdown, slash
 from previewer.github.events import JSON, parse_event
 from previewer.lifecycle.crashes import looping
+from previewer.migrations.risks import find_risks
 from previewer.node.greeting import named_hosts
 from previewer.node.runtimes.channel import Channel
+from previewer.source.submodules import locate
 
 
 def soup(*words):

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from pydantic import ConfigDict, Field
 
-from previewer.access.callers import Admin, Person
-from previewer.access.identities import digest_of
-from previewer.access.passes import Pass
+from previewer.auth.callers import Admin, Person
+from previewer.auth.identities import digest_of
+from previewer.auth.passes import Pass
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Forbidden, NotFound, Unauthorized
 from previewer.github import oauth

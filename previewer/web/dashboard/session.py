@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from previewer.access.callers import Caller
-from previewer.access.identities import LIFETIMES, digest_of
+from previewer.auth.callers import Caller
+from previewer.auth.identities import LIFETIMES, digest_of
 from previewer.errors import Forbidden, Unauthorized
 from previewer.model import Token
 from previewer.web.auth import CALLER, CONTEXT, IDENTITIES, audit

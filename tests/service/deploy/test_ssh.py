@@ -11,11 +11,11 @@ import paramiko
 import pytest
 from paramiko.common import cMSG_CHANNEL_DATA
 
-from previewer.deploy import leash
-from previewer.deploy.deadline import Deadline
+from previewer.deploy import ssh_limits
 from previewer.deploy.keys import new_keys
 from previewer.deploy.ssh import connect
 from previewer.errors import Unavailable
+from previewer.runloop.deadline import Deadline
 from tests.support.records import preview
 
 PREVIEW = preview(keys=new_keys())
@@ -50,7 +50,7 @@ def test_a_huge_packet_is_refused_by_its_length():
 
 
 def test_a_command_that_is_never_acknowledged_ends_with_the_deadline(monkeypatch):
-    monkeypatch.setattr(leash, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(ssh_limits, "GRACE_SECONDS", 0.1)
     asked, over = threading.Event(), threading.Event()
     with (
         node_whose_guest(lambda _: asked.set() or over.wait()) as node,
@@ -67,7 +67,7 @@ def test_output_past_the_window_ends_the_connection():
         message.add_byte(cMSG_CHANNEL_DATA)
         message.add(channel.remote_chanid, bytes(30_000))
         with suppress(OSError, EOFError):
-            for _ in range(2 * leash.MAX_UNREAD // 30_000):
+            for _ in range(2 * ssh_limits.MAX_UNREAD // 30_000):
                 channel.transport._send_message(message)
 
     with (

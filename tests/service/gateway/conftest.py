@@ -8,14 +8,14 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from previewer.access.identities import Identities
+from previewer.auth.identities import Identities
 from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.errors import Unavailable
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
-from previewer.lifecycle.traffic import Traffic
 from previewer.model import Keys, Preview, Release, State
+from previewer.previews.gates import Gates
 from previewer.store import Store
 
 HOST = "shop.preview.test"
@@ -27,7 +27,7 @@ class Rig:
         self.store = store
         self.stack = stack
         self.demands = asyncio.Queue()
-        self.traffic = Traffic(self.demands.put_nowait)
+        self.traffic = Gates(self.demands.put_nowait)
         self.dials = []
         self.guest_ports = {}
         self.app = web.Application()

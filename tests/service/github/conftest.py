@@ -1,7 +1,7 @@
 import pytest
 
 from previewer.github.client import GitHub
-from previewer.github.shapes import Repo
+from previewer.github.schemas import Repo
 from previewer.store import Store
 from tests.support.github import FullGitHub
 

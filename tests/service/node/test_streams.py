@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from previewer.errors import Conflict, Unavailable
-from previewer.fleet.client import NodeClient
+from previewer.machines.client import NodeClient
 from previewer.node.relay import relay
 from previewer.protocol import DIAL_ACCEPTED, MIB
 

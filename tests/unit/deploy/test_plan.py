@@ -4,8 +4,8 @@ import pytest
 
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import release_scripts
-from previewer.deploy.commit import Commit
 from previewer.deploy.plan import PACKAGES, plan_deploy, preview_variables
+from previewer.source.commit import Commit
 from tests.support.records import A, B, preview, project
 
 STEPS = """

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from previewer.lifecycle.traffic import Cut, Refused, StillClosed, Traffic
 from previewer.model import now
+from previewer.previews.gates import Cut, Gates, Refused, StillClosed
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def demands():
 
 @pytest.fixture
 def traffic(demands):
-    return Traffic(demands.append)
+    return Gates(demands.append)
 
 
 async def visit(traffic, until=None, *, endless=False):
@@ -68,7 +68,7 @@ async def test_a_waiter_goes_on_waiting_if_the_gate_closes_before_it_passes(traf
     assert await waiter == traffic.epoch("p")
 
 
-@pytest.mark.parametrize("end", [Traffic.refuse, Traffic.forget])
+@pytest.mark.parametrize("end", [Gates.refuse, Gates.forget])
 async def test_waiters_are_sent_to_look_again(traffic, end):
     waiter = await visit(traffic)
     end(traffic, "p")

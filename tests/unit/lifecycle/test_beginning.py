@@ -3,10 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from previewer.deploy.commit import Commit
 from previewer.lifecycle.beginning import choose_beginning
 from previewer.lifecycle.retention import NEWEST_KEPT, expendable
 from previewer.model import Checkpoint
+from previewer.source.commit import Commit
 from tests.support.records import B, preview, project, release
 
 

@@ -1,15 +1,15 @@
 import pytest
 
-from previewer.deploy.deadline import Cancelled, Deadline
 from previewer.errors import NoRoom
 from previewer.lifecycle.memory import Memory
-from previewer.lifecycle.traffic import Traffic
+from previewer.previews.gates import Gates
+from previewer.runloop.deadline import Cancelled, Deadline
 
 
 @pytest.fixture
 def full():
     """Three machines fill the budget. Whichever is asked to sleep does so at once."""
-    traffic, slept = Traffic(print), []
+    traffic, slept = Gates(print), []
 
     def sleep(id):
         slept.append(id)

@@ -1,12 +1,12 @@
 import pytest
 
 from previewer.config.settings import Limits
-from previewer.deploy.commit import read_commit
-from previewer.deploy.deadline import DeployFailed
-from previewer.deploy.git import Remote
-from previewer.deploy.parts import Gatherer, Home, locate
-from previewer.deploy.source import Mirrors
 from previewer.errors import TooLarge
+from previewer.runloop.deadline import DeployFailed
+from previewer.source.commit import read_commit
+from previewer.source.git import Remote
+from previewer.source.mirror import Mirrors
+from previewer.source.submodules import Credentials, Fetcher, locate
 from tests.support.github import FullGitHub
 from tests.support.records import PROCESS
 
@@ -30,11 +30,11 @@ def gather(github, repo, tmp_path):
 
     def gather(trusted=True):
         (mirror := mirrors["shop"]).fetch(Remote(repo.clone_url, github.token), "main")
-        home = Home(
+        home = Credentials(
             repo.clone_url, lambda: github.token, lambda _: github.token if trusted else None
         )
         commit = read_commit(mirror, mirror.default_sha(), Limits(), isolated=False)
-        return Gatherer(mirrors, home, 100_000, print).complete(commit, mirror)
+        return Fetcher(mirrors, home, 100_000, print).complete(commit, mirror)
 
     return gather
 
@@ -66,7 +66,7 @@ def test_a_private_submodule_is_for_trusted_previews_even_once_it_is_cached(gith
 
 def test_the_host_never_fetches_from_elsewhere(repo, gather):
     repo.link("main", lib=("https://elsewhere.invalid/lib.git", "1" * 40))
-    assert [(part.path, bool(part.mirror)) for part in gather().parts] == [
+    assert [(part.path, bool(part.mirror)) for part in gather().checkouts] == [
         ("", True),
         ("lib", False),
     ]
@@ -76,7 +76,7 @@ def test_large_files_come_from_the_repository_whatever_its_lfsconfig_says(repo, 
     repo.private = True
     redirection = {".lfsconfig": "[lfs]\nurl = http://127.0.0.1:1/\n"}
     repo.push("main", TRACKED | redirection | {"a.bin": repo.pointer(b"large")})
-    (part,) = gather().parts
+    (part,) = gather().checkouts
     assert [part.mirror.large_file(oid).read_bytes() for oid in part.large_files] == [b"large"]
 
 
@@ -89,4 +89,4 @@ def test_a_missing_or_huge_large_file_is_refused_unless_lfs_is_off(repo, gather)
     with pytest.raises(TooLarge):
         gather()
     repo.push("main", {"previewer.toml": f"source.lfs = false\n{PROCESS}"})
-    assert not gather().parts[0].large_files
+    assert not gather().checkouts[0].large_files

@@ -13,9 +13,9 @@ from typing import IO, NamedTuple
 
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
 from previewer.config.units import format_size
-from previewer.deploy.git import GitFailed, Remote, git
 from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.protocol import DISK_RESERVE, MIB
+from previewer.source.git import GitFailed, Remote, git
 
 DEFAULT_REF = "refs/previewer/default"
 FETCHED_REF = "refs/previewer/fetched"

@@ -1,6 +1,6 @@
 import pytest
 
-from previewer.deploy.migrations import Migrations, find_migrations
+from previewer.migrations.layouts import Migrations, find_migrations
 
 VERSIONED = """
 shop/migrations/0001_initial.py

@@ -5,7 +5,7 @@ import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from previewer.errors import Unavailable
-from previewer.lifecycle.queue import WorkQueue
+from previewer.runloop.queue import WorkQueue
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from previewer.errors import PreviewerError, Unavailable
-from previewer.fleet.authority import Authority
-from previewer.fleet.client import NodeClient
+from previewer.machines.client import NodeClient
+from previewer.machines.fleet.authority import Authority
 from previewer.model import Member
 from previewer.protocol import NodeInfo
 from previewer.tunnel import Forwarder, host_and_port, tls_context
@@ -28,7 +28,7 @@ class NodeDown(Unavailable):
 
 
 @dataclass
-class Connection:
+class Peer:
     member: Member
     client: NodeClient
     forwarder: Forwarder
@@ -50,30 +50,30 @@ class Members:
         self._tls = tls_context(ssl.Purpose.SERVER_AUTH, own)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="tunnels", daemon=True).start()
-        self._connections: dict[str, Connection] = {}
+        self._peers: dict[str, Peer] = {}
 
     def close(self) -> None:
-        for connection in self.all():
-            self._drop(connection)
+        for peer in self.all():
+            self._drop(peer)
         self._folder.cleanup()
 
-    def all(self) -> list[Connection]:
-        return list(self._connections.values())
+    def all(self) -> list[Peer]:
+        return list(self._peers.values())
 
-    def up(self) -> list[Connection]:
+    def up(self) -> list[Peer]:
         return [each for each in self.all() if each.is_up and each.info]
 
     def client(self, id: str) -> NodeClient:
-        if (connection := self._connections.get(id)) and connection.is_up:
-            return connection.client
-        name = f" {connection.member.name}" if connection else ""
+        if (peer := self._peers.get(id)) and peer.is_up:
+            return peer.client
+        name = f" {peer.member.name}" if peer else ""
         raise NodeDown(f"The node{name} is unreachable.", "Its previews come back with it.")
 
     def is_draining(self, id: str | None) -> bool:
         return any(each.member.draining for each in self.all() if each.member.id == id)
 
     def update(self, member: Member) -> None:
-        known = self._connections.get(member.id)
+        known = self._peers.get(member.id)
         if known and known.member.address == member.address:
             known.member = member
             return
@@ -83,30 +83,28 @@ class Members:
         forwarder = Forwarder(lambda: asyncio.open_connection(host, port, ssl=self._tls))
         path = Path(self._folder.name, f"{member.id}.sock")
         listener = self._await(asyncio.start_unix_server(forwarder, path))
-        self._connections[member.id] = Connection(
-            member, NodeClient(path, member.name), forwarder, listener
-        )
+        self._peers[member.id] = Peer(member, NodeClient(path, member.name), forwarder, listener)
 
     def forget(self, id: str) -> None:
-        self._drop(self._connections.pop(id))
+        self._drop(self._peers.pop(id))
 
     def probe(self) -> None:
         """By asking them, and not Nomad, which may be down or see another network."""
         with ThreadPoolExecutor(32) as pool:
             list(pool.map(self._probe, self.all()))
 
-    def _probe(self, connection: Connection) -> None:
+    def _probe(self, peer: Peer) -> None:
         try:
-            connection.info, connection.misses = connection.client.info(), 0
+            peer.info, peer.misses = peer.client.info(), 0
         except PreviewerError:
-            connection.misses += 1
-            if not connection.is_up:
-                self._loop.call_soon_threadsafe(connection.forwarder.cut)
+            peer.misses += 1
+            if not peer.is_up:
+                self._loop.call_soon_threadsafe(peer.forwarder.cut)
 
-    def _drop(self, connection: Connection) -> None:
-        self._loop.call_soon_threadsafe(connection.listener.close)
-        self._loop.call_soon_threadsafe(connection.forwarder.cut)
-        connection.client.close()
+    def _drop(self, peer: Peer) -> None:
+        self._loop.call_soon_threadsafe(peer.listener.close)
+        self._loop.call_soon_threadsafe(peer.forwarder.cut)
+        peer.client.close()
 
     def _await(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

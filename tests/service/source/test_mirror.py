@@ -4,9 +4,9 @@ import tempfile
 import pytest
 
 from previewer.demo.github import StandIn
-from previewer.deploy.git import Remote
-from previewer.deploy.source import Mirrors
 from previewer.errors import Invalid, TooLarge, Unavailable
+from previewer.source.git import Remote
+from previewer.source.mirror import Mirrors
 from tests.support.records import PROCESS
 
 MAIN = "refs/heads/main"

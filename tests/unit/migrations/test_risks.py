@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from previewer.deploy.risks import MAX_BYTES, MAX_DETAIL, find_risks
+from previewer.migrations.risks import MAX_BYTES, MAX_DETAIL, find_risks
 
 SAME = "is redefined, perhaps with the same type"
 SAMPLES = {

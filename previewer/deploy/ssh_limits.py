@@ -9,7 +9,7 @@ from typing import Any
 
 from paramiko import Channel
 
-from previewer.deploy.deadline import Cancelled, Deadline, DeployFailed
+from previewer.runloop.deadline import Cancelled, Deadline, DeployFailed
 
 MAX_PACKET = 256 * 1024  # as in OpenSSH
 MAX_UNREAD = 8 * 1024**2  # four windows
@@ -17,7 +17,7 @@ MAX_UNREAD = 8 * 1024**2  # four windows
 GRACE_SECONDS = 10.0
 
 
-class Leash:
+class LimitedSocket:
     """paramiko's socket. It is read ten times a second, and an error there ends every wait."""
 
     def __init__(self, stream: socket.socket, deadline: Deadline) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from previewer.deploy.risks.finding import UNKNOWN
+from previewer.migrations.risks.finding import UNKNOWN
 
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
 

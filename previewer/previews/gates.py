@@ -78,7 +78,7 @@ class _Gate:
         return any(not ticket.passive for ticket in self.tickets)
 
 
-class Traffic:
+class Gates:
     """`on_demand` pokes a preview's worker. It is called on the event loop and must not block.
 
     Every request that meets a closed gate calls it, and the worker answers them all with one

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from previewer.deploy.risks.finding import Finding
+from previewer.migrations.risks.finding import Finding
 from previewer.model import Risk
 
 MAX_BYTES = 256 * 1024
@@ -29,7 +29,7 @@ def find_risks(path: str, content: bytes) -> list[Risk]:
 
 def _read(suffix: str, text: str) -> Iterator[Finding]:
     # Loading sqlglot would slow every command's start.
-    from previewer.deploy.risks import python, scripts, sql
+    from previewer.migrations.risks import python, scripts, sql
 
     if suffix == ".sql":
         yield from sql.read_file(text)

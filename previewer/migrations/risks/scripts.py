@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from previewer.deploy.risks import finding, scanner, sql
-from previewer.deploy.risks.finding import UNKNOWN, Finding, Rule
-from previewer.deploy.risks.scanner import CLOSING, Token
+from previewer.migrations.risks import finding, scanner, sql
+from previewer.migrations.risks.finding import UNKNOWN, Finding, Rule
+from previewer.migrations.risks.scanner import CLOSING, Token
 
 # How far a call's arguments, or the start of its chain, are looked for.
 _REACH = 60

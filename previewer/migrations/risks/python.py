@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 
-from previewer.deploy.risks import finding, sql
-from previewer.deploy.risks.finding import UNKNOWN, Finding, Rule
+from previewer.migrations.risks import finding, sql
+from previewer.migrations.risks.finding import UNKNOWN, Finding, Rule
 
 # Each call's rule, and the names of its leading parameters.
 _CALLS = {

@@ -6,9 +6,9 @@ import secrets
 from datetime import timedelta
 from typing import Literal
 
-from previewer.access.callers import Admin, Caller, Invitee, Job, Person
-from previewer.access.passes import Passes
-from previewer.access.repositories import Repositories
+from previewer.auth.callers import Admin, Caller, Invitee, Job, Person
+from previewer.auth.passes import Passes
+from previewer.auth.repositories import Repositories
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Forbidden, Unauthorized
 from previewer.github.client import GitHub

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from previewer.errors import NotFound
-from previewer.fleet.fleet import Fleet, split_id
-from previewer.fleet.members import Connection
-from previewer.fleet.nomad import ANCHOR, NODES, RESERVATION, NomadDown, Wish
+from previewer.machines.fleet.fleet import Fleet, split_id
+from previewer.machines.fleet.members import Peer
+from previewer.machines.fleet.nomad import ANCHOR, NODES, RESERVATION, Constraints, NomadDown
 from previewer.model import Placement
 from previewer.protocol import Machine
 from previewer.store import Store
@@ -66,7 +66,7 @@ def finish_drains(fleet: Fleet, store: Store) -> None:
             fleet.nomad.lift_anchor(node.member.id)
 
 
-def _rescue_snapshots(fleet: Fleet, node: Connection) -> None:
+def _rescue_snapshots(fleet: Fleet, node: Peer) -> None:
     if others := fleet.open_members():
         for snapshot in node.client.snapshots():
             with suppress(NotFound):
@@ -82,7 +82,7 @@ def _match_reservation(fleet: Fleet, store: Store, id: str) -> None:
             return
         machine = fleet.machine(id) if here else None
         if here and machine and machine.state == "running":
-            fleet.nomad.reserve(id, machine.shape, Wish([here]))
+            fleet.nomad.reserve(id, machine.shape, Constraints([here]))
         else:
             fleet.nomad.stop(RESERVATION + id)
 

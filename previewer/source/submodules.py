@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from previewer.deploy.commit import Commit, Part
-from previewer.deploy.deadline import DeployFailed
-from previewer.deploy.git import GitFailed, Remote
-from previewer.deploy.source import Files, Mirror, Mirrors, check_size
 from previewer.errors import Unavailable
+from previewer.runloop.deadline import DeployFailed
+from previewer.source.commit import Checkout, Commit
+from previewer.source.git import GitFailed, Remote
+from previewer.source.mirror import Files, Mirror, Mirrors, check_size
 
 MAX_SUBMODULES = 50
 MAX_ATTRIBUTES = 1024**2
@@ -25,7 +25,7 @@ _REPOSITORY = re.compile(r"([\w-]+/(?!\.+(?:/|$))[\w.-]+?)(?:\.git)?/?", re.ASCI
 
 
 @dataclass(frozen=True)
-class Home:
+class Credentials:
     """The commit's repository on GitHub, and the token, if any, for another one there."""
 
     url: str
@@ -46,53 +46,63 @@ def locate(url: str, parent: str | None) -> str | None:
     return f"https://{match['host']}/{match['path']}"
 
 
-class Gatherer:
+class Fetcher:
     """The host fetches only from its own GitHub. The guest fetches the rest, anonymously."""
 
     def __init__(
-        self, mirrors: Mirrors, home: Home | None, max_bytes: int, say: Callable[[str], None]
+        self,
+        mirrors: Mirrors,
+        credentials: Credentials | None,
+        max_bytes: int,
+        say: Callable[[str], None],
     ) -> None:
         self._mirrors = mirrors
-        self._home = home
+        self._credentials = credentials
         self._max_bytes = max_bytes
         self._say = say
         self._bytes = 0
-        self._parts: list[Part] = []
+        self._checkouts: list[Checkout] = []
 
     def complete(self, commit: Commit, mirror: Mirror) -> Commit:
         """Submodules' files join the commit's, so that `watch` and migrations see them."""
-        self._wanted, home = commit.project.source, self._home
-        root = Part("", commit.sha, home.url if home else None, mirror)
-        files = self._add(root, mirror, commit.files, home.token if home else lambda: None)
+        self._wanted, credentials = commit.project.source, self._credentials
+        root = Checkout("", commit.sha, credentials.url if credentials else None, mirror)
+        files = self._add(
+            root, mirror, commit.files, credentials.token if credentials else lambda: None
+        )
         whole = Commit.of(commit.sha, commit.project, files, commit.ignored)
-        return replace(whole, parts=tuple(self._parts))
+        return replace(whole, checkouts=tuple(self._checkouts))
 
     def _add(
-        self, part: Part, mirror: Mirror, files: Files, token: Callable[[], str | None]
+        self, checkout: Checkout, mirror: Mirror, files: Files, token: Callable[[], str | None]
     ) -> Files:
         if self._wanted.lfs and _uses_lfs(mirror, files):
-            part = replace(part, large_files=self._fetch_large_files(part, mirror, token()))
-        self._parts.append(part)
-        found = {posixpath.join(part.path, path): id for path, id in files.items()}
+            checkout = replace(
+                checkout, large_files=self._fetch_large_files(checkout, mirror, token())
+            )
+        self._checkouts.append(checkout)
+        found = {posixpath.join(checkout.path, path): id for path, id in files.items()}
         if self._wanted.submodules and ".gitmodules" in files:
-            urls = mirror.submodule_urls(part.sha)
-            for entry in mirror.entries(part.sha):
+            urls = mirror.submodule_urls(checkout.sha)
+            for entry in mirror.entries(checkout.sha):
                 if entry.kind == "commit" and entry.path in urls:
-                    path = posixpath.join(part.path, entry.path)
-                    found |= self._add_submodule(path, entry.id, locate(urls[entry.path], part.url))
+                    path = posixpath.join(checkout.path, entry.path)
+                    found |= self._add_submodule(
+                        path, entry.id, locate(urls[entry.path], checkout.url)
+                    )
         return found
 
     def _add_submodule(self, path: str, sha: str, url: str | None) -> Files:
         off = "To go without, set source.submodules = false."
-        if len(self._parts) > MAX_SUBMODULES:
+        if len(self._checkouts) > MAX_SUBMODULES:
             raise DeployFailed(f"A commit can have {MAX_SUBMODULES} submodules.", off)
         if url is None:
             raise DeployFailed(f"The submodule {path} needs an absolute https or ssh URL.", off)
-        if not (self._home and (full_name := _name_at(self._home.url, url))):
-            self._parts.append(Part(path, sha, url, None))
+        if not (self._credentials and (full_name := _name_at(self._credentials.url, url))):
+            self._checkouts.append(Checkout(path, sha, url, None))
             return {}
-        url = f"{self._home.url.rsplit('/', 2)[0]}/{full_name}.git"
-        token = self._home.token_for(full_name)
+        url = f"{self._credentials.url.rsplit('/', 2)[0]}/{full_name}.git"
+        token = self._credentials.token_for(full_name)
         # What a token fetched is never handed to a preview that may not use it.
         key = hashlib.sha256(f"{url} {token is None}".encode()).hexdigest()[:20]
         mirror = self._mirrors[f"submodule-{key}"]
@@ -107,17 +117,19 @@ class Gatherer:
         entries = list(mirror.entries(sha))
         self._count(sum(each.size for each in entries))
         files = {each.path: each.id for each in entries}
-        return self._add(Part(path, sha, url, mirror), mirror, files, lambda: token)
+        return self._add(Checkout(path, sha, url, mirror), mirror, files, lambda: token)
 
-    def _fetch_large_files(self, part: Part, mirror: Mirror, token: str | None) -> frozenset[str]:
-        if part.url is None:
+    def _fetch_large_files(
+        self, checkout: Checkout, mirror: Mirror, token: str | None
+    ) -> frozenset[str]:
+        if checkout.url is None:
             self._say("Files in Git LFS stay pointers, as an upload has no LFS server.")
             return frozenset()
-        sizes = mirror.large_files(part.sha)
+        sizes = mirror.large_files(checkout.sha)
         self._count(sum(sizes.values()))
         try:
             if not all(mirror.large_file(oid).exists() for oid in sizes):
-                mirror.fetch_large_files(Remote(part.url, token), part.sha, self._max_bytes)
+                mirror.fetch_large_files(Remote(checkout.url, token), checkout.sha, self._max_bytes)
         except GitFailed as error:
             raise DeployFailed(
                 f"Files in Git LFS cannot be fetched. {error.message}",
@@ -130,10 +142,10 @@ class Gatherer:
         check_size(self._bytes, self._max_bytes)
 
 
-def _name_at(home: str, url: str) -> str | None:
+def _name_at(parent: str, url: str) -> str | None:
     address = urlsplit(url)
     name = _REPOSITORY.fullmatch(address.path.lstrip("/"))
-    return name[1] if name and address.hostname == urlsplit(home).hostname else None
+    return name[1] if name and address.hostname == urlsplit(parent).hostname else None
 
 
 def _uses_lfs(mirror: Mirror, files: Files) -> bool:

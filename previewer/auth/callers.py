@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from previewer.access.repositories import Repositories
+from previewer.auth.repositories import Repositories
 from previewer.github.oidc import Claims
 from previewer.model import Preview, Repository, pull_request_id
 from previewer.store import Store

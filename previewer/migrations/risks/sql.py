@@ -15,8 +15,8 @@ from sqlglot.dialects.mysql import MySQL
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import TokenError
 
-from previewer.deploy.risks import finding
-from previewer.deploy.risks.finding import UNKNOWN, Finding
+from previewer.migrations.risks import finding
+from previewer.migrations.risks.finding import UNKNOWN, Finding
 
 # dbmate, goose, sql-migrate and tern keep both directions in one file.
 _DIRECTION = re.compile(

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from previewer.config.project import FILE_NAME, Project
 from previewer.config.settings import Limits
 from previewer.config.units import format_size
-from previewer.deploy import risks
-from previewer.deploy.isolation import confine
-from previewer.deploy.migrations import Migrations, find_migrations
-from previewer.deploy.source import Files, Mirror
 from previewer.errors import Invalid, PreviewerError
+from previewer.migrations import risks
+from previewer.migrations.layouts import Migrations, find_migrations
 from previewer.model import Release, Risk
+from previewer.policy.confinement import confine
+from previewer.source.mirror import Files, Mirror
 
 MAX_INSPECTED = 50
 MAX_RISKS = 100
 
 
 @dataclass(frozen=True)
-class Part:
+class Checkout:
     """A commit at a path of the checkout: the project's own at "", or a submodule's."""
 
     path: str
@@ -36,7 +36,7 @@ class Commit:
     files: Files
     migrations: Migrations
     ignored: tuple[str, ...] = ()
-    parts: tuple[Part, ...] = ()
+    checkouts: tuple[Checkout, ...] = ()
 
     @classmethod
     def of(

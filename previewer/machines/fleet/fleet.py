@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary
 
 from previewer.config.settings import FleetSettings
 from previewer.errors import NoRoom, NotFound, Unavailable
-from previewer.fleet.authority import Authority
-from previewer.fleet.client import NodeClient
-from previewer.fleet.members import Members, NodeDown
-from previewer.fleet.nomad import RESERVATION, Nomad, NomadDown, Wish
+from previewer.machines.client import NodeClient
+from previewer.machines.fleet.authority import Authority
+from previewer.machines.fleet.members import Members, NodeDown
+from previewer.machines.fleet.nomad import RESERVATION, Constraints, Nomad, NomadDown
 from previewer.model import Placement
 from previewer.protocol import Machine, NewEgress, NewMachine, NodeInfo, Shape, Snapshot, Started
 from previewer.store import Store
@@ -161,8 +161,8 @@ class Fleet:
         """Take a machine off its node. It serves on while its checkpoints go ahead."""
         with self.lock(id):
             machine = self.machine(id)
-            wish = Wish(self._able_to_run(machine.runtime) if machine else ())
-            target = self.nomad.reserve(id, None, wish)
+            constraints = Constraints(self._able_to_run(machine.runtime) if machine else ())
+            target = self.nomad.reserve(id, None, constraints)
             self._release(id)
             if target is None:
                 raise Unavailable("No other node can take the machine.", "Add one to the fleet.")
@@ -231,8 +231,8 @@ class Fleet:
 
     def _place(self, id: str, snapshot_id: str) -> tuple[NodeClient, str]:
         snapshot = self._holder(snapshot_id).snapshot(snapshot_id)
-        wish = Wish(self._able_to_run(snapshot.runtime), self.holders(snapshot_id))
-        if (target := self._reserve(id, snapshot.shape, wish)) is None:
+        constraints = Constraints(self._able_to_run(snapshot.runtime), self.holders(snapshot_id))
+        if (target := self._reserve(id, snapshot.shape, constraints)) is None:
             raise _no_room()
         self.supply(snapshot_id, self.members.client(target))
         generation = self._issue(id)
@@ -246,21 +246,21 @@ class Fleet:
         with suppress(NomadDown):
             if not self.nomad_is_up or self.members.is_draining(here):
                 return
-            if self._reserve(id, shape, Wish([here])):
+            if self._reserve(id, shape, Constraints([here])):
                 return
             client, local = self._find(id)
             machine = client.machine(local)
-            wish = Wish(self._able_to_run(machine.runtime) if machine else ())
-            if (target := self._reserve(id, shape, wish)) is None:
+            constraints = Constraints(self._able_to_run(machine.runtime) if machine else ())
+            if (target := self._reserve(id, shape, constraints)) is None:
                 raise _no_room()
             if target != here:
                 self._move(id, target, lambda: client.sleep(local))
 
-    def _reserve(self, id: str, shape: Shape, wish: Wish) -> str | None:
+    def _reserve(self, id: str, shape: Shape, constraints: Constraints) -> str | None:
         deadline = time.monotonic() + ROOM_SECONDS
-        while (target := self.nomad.reserve(id, shape, wish)) is None:
+        while (target := self.nomad.reserve(id, shape, constraints)) is None:
             neighbours = {
-                n for each in wish.among for n in self._store.placements.ids(member_id=each)
+                n for each in constraints.among for n in self._store.placements.ids(member_id=each)
             }
             if time.monotonic() > deadline or not self.tenants.put_one_to_sleep(neighbours - {id}):
                 break

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from previewer.github import shapes
+from previewer.github import schemas
 from previewer.github.client import GitHub
 from previewer.github.transport import Request
 from previewer.model import Posted, Repository, new_id
@@ -47,7 +47,7 @@ def check_key(number: int) -> str:
     return f"{number}-{new_id()}"
 
 
-class Posts:
+class Writer:
     """Creating is not idempotent. After a lost answer, `find_` before creating again."""
 
     def __init__(self, github: GitHub, repository: Repository, number: int) -> None:
@@ -55,10 +55,10 @@ class Posts:
         self._repository = repository
         self._comments = f"/issues/{number}/comments"
 
-    def find_comment(self, marker: str) -> shapes.Comment | None:
+    def find_comment(self, marker: str) -> schemas.Comment | None:
         """Anyone can write the marker, so the author must be us too."""
         request = Request("GET", self._comments, _COMMENTS)
-        for comment in self._github.all_pages(self._repository, request, list[shapes.Comment]):
+        for comment in self._github.all_pages(self._repository, request, list[schemas.Comment]):
             marked = comment.body.startswith(marker)
             if marked and comment.user and comment.user.login == self._github.identity():
                 return comment
@@ -80,7 +80,7 @@ class Posts:
             return None
         query = {"check_name": CHECK_NAME, "filter": "all", "per_page": 100}
         request = Request("GET", f"/commits/{posted.sha}/check-runs", _CHECKS, query)
-        runs = self._github.call(self._repository, request, shapes.CheckRuns).check_runs
+        runs = self._github.call(self._repository, request, schemas.CheckRuns).check_runs
         return next((run.id for run in runs if run.external_id == posted.key), None)
 
     def set_check(self, posted: Posted, check: Check) -> int | None:
@@ -102,7 +102,7 @@ class Posts:
 
     def find_deployment(self, posted: Posted) -> int | None:
         request = Request("GET", "/deployments", _DEPLOYMENTS, {"sha": posted.sha})
-        found = self._github.all_pages(self._repository, request, list[shapes.Deployment])
+        found = self._github.all_pages(self._repository, request, list[schemas.Deployment])
         return next((each.id for each in found if each.payload == {"previewer": posted.key}), None)
 
     def create_deployment(self, posted: Posted, environment: str) -> int:
@@ -137,4 +137,4 @@ class Posts:
     def _write(self, method: str, path: str, permission: str, fields: Mapping[str, object]) -> int:
         body = {key: value for key, value in fields.items() if value is not None}
         request = Request(method, path, permission, body=body)
-        return self._github.call(self._repository, request, shapes.Identified).id
+        return self._github.call(self._repository, request, schemas.Identified).id

@@ -32,7 +32,7 @@ class NomadDown(Unavailable):
 
 
 @dataclass(frozen=True)
-class Wish:
+class Constraints:
     """Where a reservation may go, by members' ids."""
 
     among: Collection[str]
@@ -107,13 +107,13 @@ class Nomad:
 
     def anchor(self, member_id: str) -> None:
         """It keeps a draining node up for its sleeping previews, which reserve nothing."""
-        self._place(ANCHOR + member_id, _NEXT_TO_NOTHING, Wish([member_id]))
+        self._place(ANCHOR + member_id, _NEXT_TO_NOTHING, Constraints([member_id]))
 
     def lift_anchor(self, member_id: str) -> None:
         """It is not purged: a drain overlooks the end of a job that is gone, and waits for ever."""
         self._call("DELETE", f"/job/{ANCHOR}{member_id}")
 
-    def reserve(self, machine_id: str, shape: Shape | None, wish: Wish) -> str | None:
+    def reserve(self, machine_id: str, shape: Shape | None, constraints: Constraints) -> str | None:
         """The member that has been given the allocation, or None if none has room."""
         resources = _NEXT_TO_NOTHING
         if shape:
@@ -121,17 +121,21 @@ class Nomad:
                 "CPU": shape.cpus * self._settings.cpu_mhz,
                 "MemoryMB": shape.memory // MIB,
             }
-        return self._place(RESERVATION + machine_id, resources, wish) if wish.among else None
+        return (
+            self._place(RESERVATION + machine_id, resources, constraints)
+            if constraints.among
+            else None
+        )
 
     def stop(self, job_id: str) -> None:
         self._call("DELETE", f"/job/{job_id}", params={"purge": "true"})
 
-    def _place(self, id: str, resources: Mapping[str, int], wish: Wish) -> str | None:
+    def _place(self, id: str, resources: Mapping[str, int], constraints: Constraints) -> str | None:
         group: Json = {"ReschedulePolicy": {"Attempts": 0, "Unlimited": False}}
-        if wish.preferring:
-            group["Affinities"] = [_one_of(wish.preferring) | {"Weight": 100}]
+        if constraints.preferring:
+            group["Affinities"] = [_one_of(constraints.preferring) | {"Weight": 100}]
         evaluation = self._register(
-            id, "batch", _WAIT | {"Resources": resources}, group, [_one_of(wish.among)]
+            id, "batch", _WAIT | {"Resources": resources}, group, [_one_of(constraints.among)]
         )
         deadline = time.monotonic() + PLACEMENT_SECONDS
         while self._call("GET", f"/evaluation/{evaluation}")["Status"] == "pending":
@@ -145,7 +149,7 @@ class Nomad:
                 "pending",
                 "running",
             )
-            if is_live and allocation["NodeID"] in wish.among:
+            if is_live and allocation["NodeID"] in constraints.among:
                 return str(allocation["NodeID"])
         self.stop(id)
         return None

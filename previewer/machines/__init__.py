@@ -1,0 +1,1 @@
+"""The server's side of machines: one node, or a fleet of them."""

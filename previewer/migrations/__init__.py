@@ -1,0 +1,1 @@
+"""Recognising a project's migrations, and reading their risks."""

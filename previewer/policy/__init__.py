@@ -1,0 +1,1 @@
+"""What a preview may have, reach and show. Pure."""

@@ -1,0 +1,1 @@
+"""Queues, timers and deadlines: when work runs, and when it must end."""
