@@ -6,6 +6,7 @@ from aiohttp.typedefs import Handler
 from previewer.auth.identities import Identities
 from previewer.errors import NotFound, PreviewerError
 from previewer.lifecycle.controllers import Controllers
+from previewer.lifecycle.inbox import Inbox
 from previewer.web import api, containment, dashboard, openapi, output, shell, tokens, triggers
 from previewer.web.auth import CONTEXT, IDENTITIES, by_bearer_token
 from previewer.web.dashboard.rendering import error_page
@@ -30,7 +31,8 @@ def create_app(controllers: Controllers, identities: Identities) -> web.Applicat
     app.router.add_get("/api/openapi.json", _description)
     app.add_routes([*dashboard.ROUTES, *Operations(context).routes()])
     if settings.github:
-        webhook = Webhook(settings.github, context.store, controllers.attend)
+        inbox = Inbox(settings.github, context.store, controllers.attend)
+        webhook = Webhook(settings.github, context.store, inbox)
         app.router.add_post("/webhook", webhook.handle)
     else:
         app.router.add_post("/webhook", _no_github)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -13,7 +13,7 @@ from previewer import metrics
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Invalid, PreviewerError, TooLarge, Unauthorized, Unavailable
 from previewer.github import events
-from previewer.model import Delivery, Summons
+from previewer.lifecycle.inbox import Inbox
 from previewer.protocol import MIB
 from previewer.store import Store
 from previewer.web.group_commit import GroupCommit
@@ -26,25 +26,15 @@ USUAL_BODY = 128 * 1024
 READ_SECONDS = 30.0
 # For all requests together. A body must be held before its signature can be checked.
 MAX_HELD = 4 * MAX_BODY
-# Comments in one repository whose writer's permission is not known yet. Anyone can write them.
-MAX_UNJUDGED = 500
-MAX_UNJUDGED_EACH = 20
 
 _IDENTIFIER = re.compile(r"[\w.-]{1,100}", re.ASCII)
 _REDELIVER = "Redeliver it, or wait for the next sweep."
 
 
 class Webhook:
-    def __init__(
-        self,
-        settings: GitHubSettings,
-        store: Store,
-        on_delivery: Callable[[Delivery | Summons], None],
-    ) -> None:
-        """`on_delivery` is called off the event loop, once the delivery is durable."""
+    def __init__(self, settings: GitHubSettings, store: Store, inbox: Inbox) -> None:
         self._settings = settings
-        self._store = store
-        self._on_delivery = on_delivery
+        self._inbox = inbox
         self._held = 0
         self._writes = GroupCommit[str | None](store)
 
@@ -60,7 +50,7 @@ class Webhook:
                 # A thread costs more than reading a usual payload, but Markdown is slow to parse.
                 quick = len(body) < USUAL_BODY and name != "issue_comment"
                 event = read() if quick else await asyncio.to_thread(read)
-            ignored = await self._writes.run(partial(self._receive, id, name, event))
+            ignored = await self._writes.run(partial(self._inbox.receive, id, name, event))
         except PreviewerError as error:
             metrics.WEBHOOKS.labels("refused").inc()
             log.warning("a webhook was refused", extra={**fields, "reason": error.message})
@@ -101,54 +91,6 @@ class Webhook:
                 "Have any proxy in front of previewer pass them on.",
             )
         return events.parse_event(name, content_type, body)
-
-    def _receive(self, id: str, name: str, event: events.Event | None) -> str | None:
-        """Store the delivery, or say why it is of no use."""
-        if event is None:
-            return f"this {name} event affects no preview"
-        if isinstance(event, events.InstallationEvent):
-            return self._receive_installation(id, name, event)
-        repository = event.repository
-        # One that was renamed or switched off must still lose its previews when they close.
-        if not (self._settings.allows(repository.full_name) or self._knows(repository.id)):
-            return f"{repository.full_name} is not among github.repositories"
-        with self._store.transaction():
-            self._store.repositories.put(repository)
-            if isinstance(event, events.CommentEvent):
-                self._keep_summons(event.summons)
-            else:
-                self._keep(id, name, repository.id, event.number)
-        return None
-
-    def _receive_installation(
-        self, id: str, name: str, event: events.InstallationEvent
-    ) -> str | None:
-        if not (known := list(filter(self._knows, event.repository_ids))):
-            return "it names no repository that previewer has seen"
-        with self._store.transaction():
-            for each in known:
-                self._store.repositories.update(each, installation_id=event.installation_id)
-                self._keep(f"{id}/{each}", name, each, None)
-        return None
-
-    def _knows(self, repository_id: str) -> bool:
-        return bool(self._store.repositories.count(id=repository_id))
-
-    def _keep(self, id: str, name: str, repository_id: str, number: int | None) -> None:
-        # A redelivery makes its row unhandled again, so it too survives a crash.
-        delivery = self._store.deliveries.put(
-            Delivery(id=id, event=name, repository_id=repository_id, number=number, handled=False)
-        )
-        self._store.after_commit(lambda: self._on_delivery(delivery))
-
-    def _keep_summons(self, summons: Summons) -> None:
-        summonses = self._store.summonses
-        if not summonses.count(id=summons.id):
-            unjudged = partial(summonses.count, stage="new", repository_id=summons.repository_id)
-            if unjudged() >= MAX_UNJUDGED or unjudged(author=summons.author) >= MAX_UNJUDGED_EACH:
-                raise Unavailable("Too many commands are waiting.", "Redeliver it later.")
-            summonses.add(summons)
-        self._store.after_commit(lambda: self._on_delivery(summons))
 
 
 def _check_size(size: int) -> None:

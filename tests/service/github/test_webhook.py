@@ -8,6 +8,7 @@ from aiohttp import web
 
 from previewer.config.settings import GitHubSettings
 from previewer.github.events import FORM, JSON
+from previewer.lifecycle.inbox import Inbox
 from previewer.web import webhook
 from tests.support.github import FullGitHub
 from tests.support.openapi import SHARED, needs_shared
@@ -50,7 +51,8 @@ def listen(aiohttp_client, store):
     async def listen(*repositories):
         settings = GitHubSettings(token="t", webhook_secret=SECRET, repositories=repositories)
         told, app = [], web.Application()
-        app.router.add_post("/webhook", webhook.Webhook(settings, store, told.append).handle)
+        inbox = Inbox(settings, store, told.append)
+        app.router.add_post("/webhook", webhook.Webhook(settings, store, inbox).handle)
         return Receiver(await aiohttp_client(app), told)
 
     return listen
