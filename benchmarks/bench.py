@@ -12,6 +12,7 @@ from pathlib import Path
 
 from previewer.demo.installation import PREVIEWER, Installation
 from previewer.machines.client import NodeClient
+from previewer.machines.installation import find_installation_id
 from previewer.node.cgroups import Cgroup
 from previewer.store import Store
 from tests.support.github import FullGitHub
@@ -37,7 +38,9 @@ def running_bench(repeats, runtime="microvm"):
         server = stack.enter_context(Installation(folder, settings))
         github.webhook_url = server.webhook_url
         server.wait_for("the node", lambda: server.api("/node").is_success)
-        node = stack.enter_context(closing(NodeClient(server.state_dir / "node.sock")))
+        installation = find_installation_id(server.state_dir)
+        node = NodeClient(server.state_dir / "node.sock", installation=installation)
+        stack.callback(node.close)
         store = stack.enter_context(closing(Store(server.state_dir / "previewer.db")))
         yield Bench(folder, github, server, node, store, repeats)
 

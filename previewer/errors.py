@@ -65,6 +65,12 @@ class Unavailable(PreviewerError):
         self.retry_after = retry_after
 
 
+class WrongInstallation(Unavailable):
+    """A node belongs to another server. Until that is mended, it is as good as unreachable."""
+
+    status = 421
+
+
 class NoRoom(PreviewerError):
     """The host lacks the disk or memory for more work."""
 
@@ -73,6 +79,6 @@ class NoRoom(PreviewerError):
 
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
     refusals = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge)
-    kinds = (*refusals, Stopped, Unavailable, NoRoom)
+    kinds = (*refusals, Stopped, Unavailable, WrongInstallation, NoRoom)
     kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
     return kind(body["error"], body.get("hint"))

@@ -9,6 +9,9 @@ MIB = 1024**2
 GIB = 1024**3
 DISK_RESERVE = 2 * GIB  # for running guests, which take blocks without asking
 
+INSTALLATION_HEADER = "X-Previewer-Installation"
+INSTALLATION_FILE = "installation-id"  # in the server's state folder, and a copy in the node's
+
 DIAL_PROTOCOL = "previewer-tcp"  # the HTTP Upgrade after which the node relays bytes to a guest
 DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it
     f"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {DIAL_PROTOCOL}\r\n\r\n"
@@ -49,9 +52,29 @@ class Identity(Message):
     authorized_key: str = Field(max_length=1024)  # admits both root and the ordinary user
 
 
+class Stamp(Message):
+    """What the server last recorded about a machine. The node only stores it.
+
+    By it, a server that starts on an older database can tell that the machine is ahead.
+    """
+
+    revision: int = 0
+    active_at: datetime | None = None
+    pinned: bool = False
+
+
+class EgressRules(Message):
+    """The hosts that a guest may reach. A machine that was given no rules reaches nothing."""
+
+    allow: tuple[Annotated[str, Field(pattern=f"^{HOST_PATTERN}$", max_length=260)], ...] = Field(
+        default=(), max_length=3 * MAX_HOSTS
+    )
+
+
 class NewMachine(Message):
     snapshot: Id
     identity: Identity
+    stamp: Stamp = Stamp()
 
 
 class Machine(Message):
@@ -61,17 +84,11 @@ class Machine(Message):
     state: Literal["running", "asleep", "stopped"]
     shape: Shape
     runtime: RuntimeName
+    stamp: Stamp = Stamp()
+    egress: EgressRules = EgressRules()  # the rules in force
     # Hosts that the guest asked for, since they were last forgotten or the node started.
     reached: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
-
-
-class EgressRules(Message):
-    """The hosts that a guest may reach. A machine that was given no rules reaches nothing."""
-
-    allow: tuple[Annotated[str, Field(pattern=f"^{HOST_PATTERN}$", max_length=260)], ...] = Field(
-        default=(), max_length=3 * MAX_HOSTS
-    )
 
 
 class NewEgress(Message):
@@ -113,6 +130,7 @@ class NodeInfo(Message):
 
 class Capture(Message):
     machine: Id
+    use_reserve: bool = False  # it may take from DISK_RESERVE
 
 
 class Restore(Message):

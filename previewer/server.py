@@ -18,6 +18,7 @@ from previewer.gateway.listener import listen
 from previewer.lifecycle.controllers import Controllers
 from previewer.machines.client import NodeClient
 from previewer.machines.fleet.fleet import Fleet
+from previewer.machines.installation import installation_id
 from previewer.machines.local import local_node
 from previewer.store import Store
 from previewer.web.app import create_app
@@ -30,7 +31,12 @@ def run(settings: Settings, node_command: Sequence[str] | None) -> None:
     with ExitStack() as stack:
         stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
-        node = Fleet(settings.fleet, store) if settings.fleet else NodeClient(settings.node_socket)
+        installation = installation_id(settings.state_dir)
+        node = (
+            Fleet(settings.fleet, store, installation)
+            if settings.fleet
+            else NodeClient(settings.node_socket, installation=installation)
+        )
         stack.callback(node.close)
         asyncio.run(_serve(Controllers(settings, store, node), node_command, stack))
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from previewer.errors import Invalid, NotFound, PreviewerError, Unavailable, err
 from previewer.protocol import (
     DIAL_ACCEPTED,
     DIAL_PROTOCOL,
+    INSTALLATION_HEADER,
     Capture,
     Id,
     Machine,
@@ -24,6 +25,7 @@ from previewer.protocol import (
     Restore,
     Shape,
     Snapshot,
+    Stamp,
     Started,
     TemplateEvent,
 )
@@ -38,14 +40,19 @@ _ID = TypeAdapter[str](Id)
 class NodeClient:
     """Synchronous, apart from `dial_async`, and safe to share between threads."""
 
-    def __init__(self, socket: Path, name: str | None = None) -> None:
+    def __init__(
+        self, socket: Path, name: str | None = None, *, installation: str | None = None
+    ) -> None:
+        """Without an installation's id, a node that is bound answers only `info`."""
         self._socket = socket
+        self._headers = {INSTALLATION_HEADER: _checked(installation)} if installation else {}
         self._name = name or f"at {socket}"
         self._http = httpx.Client(
             transport=httpx.HTTPTransport(
                 uds=str(socket), limits=httpx.Limits(max_keepalive_connections=0)
             ),
             base_url="http://node",
+            headers=self._headers,
             timeout=QUERY_SECONDS,
             trust_env=False,
         )
@@ -88,17 +95,30 @@ class NodeClient:
     def sleep(self, id: str) -> None:
         self._call("POST", f"{_machine(id)}/sleep")
 
+    def stop(self, id: str) -> None:
+        """Cut the power: the disk is kept, and memory is lost, whether running or saved."""
+        self._call("POST", f"{_machine(id)}/stop")
+
+    def stamp(self, id: str, stamp: Stamp) -> None:
+        self._call("PUT", f"{_machine(id)}/stamp", stamp)
+
     def reshape(self, id: str, shape: Shape) -> Started:
         """Boot the same disk on other hardware. Disks only grow."""
         return Started.model_validate(self._call("POST", f"{_machine(id)}/reshape", shape).json())
 
-    def capture(self, machine_id: str, snapshot_id: str) -> Snapshot:
-        """Snapshot a machine, awake or not. A snapshot that exists is returned as it is."""
-        body = Capture(machine=_checked(machine_id))
+    def capture(self, machine_id: str, snapshot_id: str, *, use_reserve: bool = False) -> Snapshot:
+        """Snapshot a machine, awake or not. A snapshot that exists is returned as it is.
+
+        With `use_reserve` it is refused only if it would not fit on the disk.
+        """
+        body = Capture(machine=_checked(machine_id), use_reserve=use_reserve)
         return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
 
     def restore(self, machine_id: str, snapshot_id: str) -> Started:
-        """Replace a machine, if there is one, with a snapshot and the identity inside it."""
+        """Replace a machine, if there is one, with a snapshot and the identity inside it.
+
+        The machine keeps its stamp and its egress rules.
+        """
         body = Restore(snapshot=_checked(snapshot_id))
         response = self._call("POST", f"{_machine(machine_id)}/restore", body)
         return Started.model_validate(response.json())
@@ -141,7 +161,7 @@ class NodeClient:
             connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             connection.settimeout(DIAL_SECONDS)
             connection.connect(str(self._socket))
-            connection.sendall(_dial_request(id, port))
+            connection.sendall(_dial_request(id, port, self._headers))
             answer = b""
             while wanted := _dial_wants(answer):
                 answer += _received(connection.recv(wanted))
@@ -157,7 +177,7 @@ class NodeClient:
             connection.setblocking(False)
             async with asyncio.timeout(DIAL_SECONDS):
                 await loop.sock_connect(connection, str(self._socket))
-                await loop.sock_sendall(connection, _dial_request(id, port))
+                await loop.sock_sendall(connection, _dial_request(id, port, self._headers))
                 answer = b""
                 while wanted := _dial_wants(answer):
                     answer += _received(await loop.sock_recv(connection, wanted))
@@ -226,11 +246,10 @@ def _snapshot(id: str) -> str:
     return f"/v1/snapshots/{_checked(id)}"
 
 
-def _dial_request(id: str, port: int) -> bytes:
-    return (
-        f"GET {_machine(id)}/ports/{port:d} HTTP/1.1\r\n"
-        f"Host: node\r\nConnection: Upgrade\r\nUpgrade: {DIAL_PROTOCOL}\r\n\r\n"
-    ).encode()
+def _dial_request(id: str, port: int, headers: Mapping[str, str]) -> bytes:
+    fields = {"Host": "node", "Connection": "Upgrade", "Upgrade": DIAL_PROTOCOL, **headers}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"GET {_machine(id)}/ports/{port:d} HTTP/1.1\r\n{lines}\r\n".encode()
 
 
 def _dial_wants(answer: bytes) -> int:

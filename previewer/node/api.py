@@ -17,6 +17,7 @@ from pydantic_core import to_json
 
 from previewer.errors import Invalid, NoRoom, PreviewerError
 from previewer.node import archives, host
+from previewer.node.binding import Binding
 from previewer.node.machines import Machines
 from previewer.node.pool import Pool
 from previewer.node.runtimes import Runtime
@@ -25,6 +26,7 @@ from previewer.node.templates import PREFIX, Templates
 from previewer.protocol import (
     DIAL_ACCEPTED,
     DIAL_PROTOCOL,
+    INSTALLATION_HEADER,
     Capture,
     Id,
     Message,
@@ -33,6 +35,7 @@ from previewer.protocol import (
     NodeInfo,
     Restore,
     Shape,
+    Stamp,
     TemplateEvent,
 )
 
@@ -48,6 +51,7 @@ M = TypeVar("M", bound=Message)
 class Api:
     """aiohttp lets a handler finish when its client hangs up, so no operation ends half-way."""
 
+    binding: Binding
     pool: Pool
     runtime: Runtime
     runtime_reason: str
@@ -56,7 +60,7 @@ class Api:
     templates: Templates
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[_errors], client_max_size=MAX_REQUEST)
+        app = web.Application(middlewares=[_errors, self.admit], client_max_size=MAX_REQUEST)
         app.add_routes(
             [
                 web.get("/v1/info", self.info),
@@ -67,6 +71,8 @@ class Api:
                 web.delete("/v1/machines/{id}", self.remove),
                 web.post("/v1/machines/{id}/start", self.start),
                 web.post("/v1/machines/{id}/sleep", self.sleep),
+                web.post("/v1/machines/{id}/stop", self.stop),
+                web.put("/v1/machines/{id}/stamp", self.stamp),
                 web.post("/v1/machines/{id}/reshape", self.reshape),
                 web.post("/v1/machines/{id}/restore", self.restore),
                 web.put("/v1/machines/{id}/egress", self.set_egress),
@@ -81,6 +87,14 @@ class Api:
             ]
         )
         return app
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if installation := request.headers.get(INSTALLATION_HEADER):
+            self.binding.admit(_ID.validate_python(installation))
+        elif request.path != "/v1/info":  # `doctor` on a fleet's node has no id to give
+            self.binding.admit(None)
+        return await handler(request)
 
     async def info(self, request: web.Request) -> web.Response:
         total_memory, free_memory = host.memory()
@@ -133,6 +147,14 @@ class Api:
 
     async def sleep(self, request: web.Request) -> web.Response:
         await self.machines.sleep(_id(request))
+        return web.Response(status=204)
+
+    async def stop(self, request: web.Request) -> web.Response:
+        await self.machines.stop(_id(request))
+        return web.Response(status=204)
+
+    async def stamp(self, request: web.Request) -> web.Response:
+        await self.machines.stamp(_id(request), await _body(request, Stamp))
         return web.Response(status=204)
 
     async def reshape(self, request: web.Request) -> web.Response:
@@ -197,7 +219,11 @@ class Api:
 
     async def capture(self, request: web.Request) -> web.Response:
         wanted = await _body(request, Capture)
-        return _json(await self.machines.capture(wanted.machine, _id(request)))
+        return _json(
+            await self.machines.capture(
+                wanted.machine, _id(request), use_reserve=wanted.use_reserve
+            )
+        )
 
     async def remove_snapshot(self, request: web.Request) -> web.Response:
         await self.snapshots.remove(_id(request))

@@ -68,8 +68,14 @@ class Cgroup:
         except FileNotFoundError:
             return []
 
-    async def destroy(self) -> None:
-        """Kill the members, wait until they are gone, and remove the cgroup."""
+    def resident_memory(self) -> int:
+        """The bytes of its memory that are not a cache of some file."""
+        folder = self._folders[0 if self._unified else 1]
+        counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        return sum(int(counts[key]) for key in ("anon" if self._unified else "rss", "shmem"))
+
+    async def kill(self) -> None:
+        """Kill the members, and wait until they are gone."""
         try:
             async with asyncio.timeout(KILL_SECONDS):
                 while members := self.members():
@@ -79,6 +85,9 @@ class Cgroup:
                 f"The processes in cgroup {self._name} do not die.",
                 "Look for disk errors in the host's kernel log.",
             ) from None
+
+    async def destroy(self) -> None:
+        await self.kill()
         for folder in self._folders:
             with suppress(FileNotFoundError):
                 folder.rmdir()

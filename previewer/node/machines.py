@@ -31,6 +31,7 @@ from previewer.protocol import (
     NewMachine,
     Shape,
     Snapshot,
+    Stamp,
     Started,
 )
 
@@ -107,7 +108,7 @@ class Machines:
             self._pool.require_room()
             try:
                 snapshot = await self._snapshots.copy(new.snapshot, self._folder(id))
-                record = MachineRecord.from_snapshot(snapshot, EgressRules())
+                record = MachineRecord.from_snapshot(snapshot, EgressRules(), new.stamp)
                 started = await self._start(id, record)
                 await self._runs[id].guest.identify(new.identity)
                 await asyncio.to_thread(record.write, self._folder(id))
@@ -127,6 +128,20 @@ class Machines:
                 await self._stop(id)
                 await asyncio.to_thread(sync_folder, self._folder(id))
 
+    async def stop(self, id: str) -> None:
+        if self._locks[id].locked():
+            await self._cgroup.child(id).kill()  # so that no operation goes on waiting for it
+        async with self._locks[id]:
+            runtime = self._runtime(self._record(id))
+            await self._stop(id)
+            await asyncio.to_thread(runtime.drop_memory, self._folder(id) / GUEST)
+
+    async def stamp(self, id: str, stamp: Stamp) -> None:
+        async with self._locks[id]:
+            if (record := self._record(id)).stamp != stamp:
+                record = record.model_copy(update={"stamp": stamp})
+                await asyncio.to_thread(record.write, self._folder(id))
+
     async def reshape(self, id: str, shape: Shape) -> Started:
         async with self._locks[id]:
             record = self._record(id)
@@ -140,11 +155,14 @@ class Machines:
                 await asyncio.to_thread(record.write, self._folder(id))
             return await self._start(id, record)
 
-    async def capture(self, id: str, snapshot_id: str) -> Snapshot:
+    async def capture(self, id: str, snapshot_id: str, *, use_reserve: bool) -> Snapshot:
         async with self._locks[id]:
             if existing := self._snapshots.find(snapshot_id):
                 return existing
             record = self._record(id)
+            if not use_reserve:
+                self._pool.require_room()
+            self._pool.require_fit(run.guest.save_size() if (run := self._runs.get(id)) else 0)
             snapshot = await self._capture(id, snapshot_id, record)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
@@ -155,7 +173,8 @@ class Machines:
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged)
-                record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules)
+                stamp = old.stamp if (old := self._find(id)) else Stamp()
+                record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules, stamp)
                 await asyncio.to_thread(record.write, staged)
                 # The old hypervisor keeps its old files, so it can die after the swap. A crash in
                 # between leaves saved memory beside a live process, which `_adopt` stops.
@@ -267,6 +286,8 @@ class Machines:
             state=state,
             shape=record.shape,
             runtime=self._runtime(record).name,
+            stamp=record.stamp,
+            egress=policy.rules,
             reached=tuple(policy.reached),
             blocked=tuple(policy.blocked),
         )

@@ -13,6 +13,7 @@ from previewer.node.programs import run
 from previewer.protocol import DISK_RESERVE, GIB, MIB
 
 _LARGEST = 4096 * GIB
+_MARGIN = 64 * MIB  # for records, device state and the file system's own tables
 
 
 class Pool:
@@ -57,6 +58,15 @@ class Pool:
             raise NoRoom(
                 f"{self._folder} has {free // MIB} MiB free, and {DISK_RESERVE // MIB} MiB are "
                 "reserved for running machines.",
+                "Remove previews or checkpoints, or free some of that disk.",
+            )
+
+    def require_fit(self, size: int) -> None:
+        """For work that may use the reserve. A write that does not fit would harm the pool."""
+        if (free := self.free()) < size + _MARGIN:
+            raise NoRoom(
+                f"The node's disk is full: {self._folder} has {free // MIB} MiB free, and this "
+                f"needs {(size + _MARGIN) // MIB} MiB.",
                 "Remove previews or checkpoints, or free some of that disk.",
             )
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from previewer.errors import PreviewerError
 from previewer.node.files import publish, reflink, reflink_folder, sync, sync_folder
-from previewer.protocol import EgressRules, Id, Message, RuntimeName, Shape, Snapshot
+from previewer.protocol import EgressRules, Id, Message, RuntimeName, Shape, Snapshot, Stamp
 
 RECORD = "record.json"
 NAMES = "names.json"
@@ -16,26 +16,39 @@ GUEST = "guest"  # the runtime's folder
 
 
 class Record(Message):
-    format: Literal[1] = 1
-
     def write(self, folder: Path) -> None:
         publish(folder / RECORD, self.model_dump_json(indent=2).encode())
 
 
 class MachineRecord(Record):
+    format: Literal[2] = 2
     shape: Shape
     runtime: RuntimeName
     parent: Id | None  # the snapshot that it was last cloned from, restored to or captured as
     egress: EgressRules = EgressRules()
+    stamp: Stamp = Stamp()
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _migrate(cls, format: object) -> object:
+        """Format 1 lacks only the stamp. Its file is rewritten at the machine's next change."""
+        return 2 if format == 1 else format
 
     @classmethod
-    def from_snapshot(cls, snapshot: Snapshot, egress: EgressRules) -> "MachineRecord":
+    def from_snapshot(
+        cls, snapshot: Snapshot, egress: EgressRules, stamp: Stamp
+    ) -> "MachineRecord":
         return cls(
-            shape=snapshot.shape, runtime=snapshot.runtime, parent=snapshot.id, egress=egress
+            shape=snapshot.shape,
+            runtime=snapshot.runtime,
+            parent=snapshot.id,
+            egress=egress,
+            stamp=stamp,
         )
 
 
 class SnapshotRecord(Record):
+    format: Literal[1] = 1
     snapshot: Snapshot
 
 

@@ -20,6 +20,7 @@ from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.node import host, image
 from previewer.node.api import Api
+from previewer.node.binding import Binding
 from previewer.node.brake import watch_disk
 from previewer.node.cgroups import Cgroup
 from previewer.node.machines import Machines
@@ -93,7 +94,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
     cgroup = Cgroup.of_node(folder)
     machines = Machines(pool, snapshots, runtimes, cgroup, settings.egress.allow_private)
     templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir, recipes)
-    api = Api(pool, runtime, runtimes.reason, machines, snapshots, templates)
+    api = Api(Binding(folder), pool, runtime, runtimes.reason, machines, snapshots, templates)
 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(machines.release)

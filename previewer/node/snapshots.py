@@ -37,7 +37,6 @@ class Snapshots:
         async with self._locks[id]:
             if existing := self.find(id):
                 return existing
-            self._pool.require_room()
             folder = self._pool.scratch()
             folder.mkdir()
             try:

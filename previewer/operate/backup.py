@@ -16,12 +16,22 @@ from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid, NotFound
 from previewer.lifecycle.sweep import BACKUP_PREFIX
 from previewer.machines.client import NodeClient
+from previewer.machines.installation import find_installation_id
 from previewer.model import new_id, now
 from previewer.operate.chunks import Chunks, StoredFile
+from previewer.protocol import INSTALLATION_FILE
 from previewer.store import Store
 
 DATABASE = "previewer.db"
-KEPT = ("admin-token", "metrics-token", "secrets-key", "session-key", "git", "logs")
+KEPT = (
+    INSTALLATION_FILE,
+    "admin-token",
+    "metrics-token",
+    "secrets-key",
+    "session-key",
+    "git",
+    "logs",
+)
 ROUNDS = 20
 
 Say = Callable[[str], None]
@@ -55,7 +65,8 @@ def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
             "Put the file itself there, or use a bind mount.",
         )
     chunks = Chunks(folder / "chunks")
-    with _locked(folder), closing(NodeClient(settings.node_socket)) as node:
+    node = NodeClient(settings.node_socket, installation=find_installation_id(settings.state_dir))
+    with closing(node), _locked(folder):
         held = folder / "held" if settings.fleet else pool.scratch()
         try:
             if settings.fleet:
@@ -101,10 +112,20 @@ def recover(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
             path.mkdir(exist_ok=True)
         if root == "state":
             os.chown(path, owner.st_uid, owner.st_gid)
+    _bind_node(settings)
     os.sync()
     (state / DATABASE).with_suffix(".partial").rename(state / DATABASE)
     os.sync()
     return manifest
+
+
+def _bind_node(settings: Settings) -> None:
+    """A backup made by 0.1 has no id. Then the node binds to the one that the server makes."""
+    binding = settings.node_dir / INSTALLATION_FILE
+    if installation := find_installation_id(settings.state_dir):
+        binding.write_text(f"{installation}\n")
+    else:
+        binding.unlink(missing_ok=True)
 
 
 def _hold_still(settings: Settings, node: NodeClient, pool: Pool, held: Path) -> int:
@@ -145,7 +166,7 @@ def _hold_machine(node: NodeClient, pool: Pool, id: str, target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     with suppress(NotFound, FileNotFoundError):
         record = (pool.machines / id / "record.json").read_bytes()
-        snapshot = node.capture(id, BACKUP_PREFIX + new_id())
+        snapshot = node.capture(id, BACKUP_PREFIX + new_id(), use_reserve=True)
         _link(pool.snapshots / snapshot.id, target)
         node.remove_snapshot(snapshot.id)
         (target / "record.json").unlink()

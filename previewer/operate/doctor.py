@@ -15,11 +15,12 @@ import httpx
 
 from previewer.config.mirrors import private_mirror_ranges
 from previewer.config.settings import FleetSettings, GitHubSettings, PrivateRange, Settings
-from previewer.errors import PreviewerError
+from previewer.errors import PreviewerError, WrongInstallation
 from previewer.github.app import App
 from previewer.github.client import GitHub
 from previewer.machines.client import NodeClient
 from previewer.machines.fleet.nomad import Nomad
+from previewer.machines.installation import find_installation_id
 from previewer.protocol import GIB
 
 LOW_DISK = 10 * GIB
@@ -71,9 +72,12 @@ def _programs(missing: Mapping[str, str]) -> Finding:
 
 
 def _runtime(settings: Settings) -> Finding:
+    installation = find_installation_id(settings.state_dir)
     try:
-        with closing(NodeClient(settings.node_socket)) as node:
+        with closing(NodeClient(settings.node_socket, installation=installation)) as node:
             info = node.info()
+    except WrongInstallation as error:
+        return Finding("installation", "fail", error.message, error.hint)
     except PreviewerError as error:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"

@@ -1,3 +1,4 @@
+from previewer.machines.installation import find_installation_id
 from tests.support.cli import Cli
 from tests.support.world import World, installation_for
 
@@ -18,6 +19,8 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, tmp_path)
     )
 
     server = installation_for(world.github, world.actions, tmp_path, {})
+    (server.state_dir / "node").mkdir(parents=True)
+    (server.state_dir / "node/installation-id").write_text("an-earlier-installation")
     try:
         Cli({}, tmp_path)("recover", backup, "--config", server.config)
     except BaseException:
@@ -26,6 +29,7 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, tmp_path)
     with server:
         other = World(world.github, world.actions, server, tmp_path)
         assert server.environment["PREVIEWER_TOKEN"] == world.server.environment["PREVIEWER_TOKEN"]
+        assert len({find_installation_id(each.state_dir) for each in (server, world.server)}) == 1
         url = other.preview(name)["url"]
         assert (other.get(url)["counter"], other.notes(url)) == (1, ["seeded", "late"])
         other.cli("checkpoint", "restore", name, "early", "--yes")

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import paramiko
@@ -17,7 +18,7 @@ import pytest
 
 from previewer.errors import Invalid, NotFound, Stopped, Unavailable
 from previewer.node.runtimes.runsc import CONTAINER, runsc
-from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape
+from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
 from tests.support.node import Guest, needs_root, running_node, wait_for
 
 pytestmark = needs_root
@@ -234,6 +235,48 @@ def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest, runtime):
     file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=size /").split()
     assert file == "unsynced" and (cpus == "2" or runtime == "gvisor")
     assert int(size) > 4 * GIB
+
+
+def test_stopping_keeps_the_disk_and_drops_memory_whether_running_or_saved(node, guest):
+    guest.run("echo kept | tee /app/file /dev/shm/file; sync")
+    node.client.sleep(guest.id)
+    for _ in range(2):
+        node.client.stop(guest.id)
+        assert node.client.machine(guest.id).state == "stopped"
+    node.client.capture(guest.id, "stopped")
+    assert not node.processes(guest.id)
+
+    assert node.client.restore(guest.id, "stopped").booted
+    assert guest.run("cat /app/file; ls /dev/shm") == "kept"
+    node.client.stop(guest.id)
+    assert node.client.machine(guest.id).state == "stopped"
+    assert not node.processes(guest.id)
+
+
+def test_the_stamp_and_the_egress_rules_belong_to_the_machine_and_not_its_snapshots(node, guest):
+    def labels():
+        machine = node.client.machine(guest.id)
+        return machine.stamp, machine.egress
+
+    stamp = Stamp(revision=7, active_at=datetime.now(UTC), pinned=True)
+    node.client.capture(guest.id, "before")
+    node.client.stamp(guest.id, stamp)
+    node.client.set_egress(guest.id, OPEN)
+    node.client.capture(guest.id, "after")
+    node.client.restore(guest.id, "before")
+    node.client.reshape(guest.id, SHAPE.model_copy(update={"cpus": 2}))
+    node.client.sleep(guest.id)
+    node.client.stop(guest.id)
+    node.stop(signal.SIGKILL)
+    node.start()
+    assert labels() == (stamp, OPEN.rules)
+
+    node.client.remove(guest.id)
+    node.client.restore(guest.id, "after")
+    assert labels() == (Stamp(), EgressRules())
+    node.client.remove(guest.id)
+    node.client.create(guest.id, guest.request.model_copy(update={"stamp": stamp}))
+    assert labels() == (stamp, EgressRules())
 
 
 def test_a_port_on_the_guests_loopback_is_reached_with_half_close(node, guest):

@@ -60,4 +60,5 @@ def test_its_machines_and_snapshots_are_recognised(release):
     for kind, model in (("machines", MachineRecord), ("snapshots", SnapshotRecord)):
         assert records[kind]
         for old in records[kind]:
-            assert only_as_in(old, model.model_validate(old).model_dump(mode="json")) == old
+            migrated = model.model_validate(old).model_dump(mode="json")
+            assert only_as_in(old, migrated | {"format": old["format"]}) == old

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from previewer.deploy.keys import identity_of, new_keys
 from previewer.machines.client import NodeClient
+from previewer.machines.installation import find_installation_id
 from previewer.node.cgroups import Cgroup
 from previewer.node.pool import Pool
 from previewer.protocol import GIB, NewMachine
@@ -27,7 +28,9 @@ class Host:
         self._state = server.state_dir
         self._cgroup = Cgroup.of_node(self._state / "node")
         self.pool = Pool(self._state / "node")
-        self.node = NodeClient(self._state / "node.sock")
+        self.node = NodeClient(
+            self._state / "node.sock", installation=find_installation_id(self._state)
+        )
 
     def processes(self):
         found = set()

@@ -20,6 +20,8 @@ from previewer.machines.client import NodeClient
 from previewer.node.cgroups import Cgroup
 from previewer.protocol import Identity, NewMachine
 
+INSTALLATION = "tests"
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="A node needs root.")
 
 
@@ -52,7 +54,7 @@ class Node:
         self.folder = folder / ("state" + "-long" * 20) / "node"
         self.socket = folder / "node.sock"
         self.log = folder / "node.log"
-        self.client = NodeClient(self.socket)
+        self.client = NodeClient(self.socket, installation=INSTALLATION)
         self.process = None
         self._cgroup = Cgroup.of_node(self.folder)
         self.config = config = folder / "node.toml"

@@ -15,7 +15,16 @@ from previewer.machines.fleet.authority import Authority
 from previewer.machines.fleet.members import Members, NodeDown
 from previewer.machines.fleet.nomad import RESERVATION, Constraints, Nomad, NomadDown
 from previewer.model import Placement
-from previewer.protocol import Machine, NewEgress, NewMachine, NodeInfo, Shape, Snapshot, Started
+from previewer.protocol import (
+    Machine,
+    NewEgress,
+    NewMachine,
+    NodeInfo,
+    Shape,
+    Snapshot,
+    Stamp,
+    Started,
+)
 from previewer.store import Store
 
 ROOM_SECONDS = 30
@@ -43,9 +52,9 @@ class Fleet:
 
     tenants: Tenants
 
-    def __init__(self, settings: FleetSettings, store: Store) -> None:
+    def __init__(self, settings: FleetSettings, store: Store, installation: str) -> None:
         self.nomad = Nomad(settings)
-        self.members = Members(Authority(settings.authority_file))
+        self.members = Members(Authority(settings.authority_file), installation)
         self.nomad_is_up = True
         self._store = store
         self._locks = WeakValueDictionary[str, "threading.RLock"]()
@@ -139,6 +148,17 @@ class Fleet:
             client.sleep(local)
             self._release(id)
 
+    def stop(self, id: str) -> None:
+        with self.lock(id):
+            client, local = self._find(id)
+            client.stop(local)
+            self._release(id)
+
+    def stamp(self, id: str, stamp: Stamp) -> None:
+        with self.lock(id):
+            client, local = self._find(id)
+            client.stamp(local, stamp)
+
     def remove(self, id: str) -> None:
         """It works while the node is unreachable too. The copy there is stale from now on."""
         with self.lock(id), suppress(NotFound):
@@ -168,9 +188,9 @@ class Fleet:
                 raise Unavailable("No other node can take the machine.", "Add one to the fleet.")
             self._move(id, target, put_to_sleep)
 
-    def capture(self, machine_id: str, snapshot_id: str) -> Snapshot:
+    def capture(self, machine_id: str, snapshot_id: str, *, use_reserve: bool = False) -> Snapshot:
         client, local = self._find(machine_id)
-        return client.capture(local, snapshot_id)
+        return client.capture(local, snapshot_id, use_reserve=use_reserve)
 
     def set_egress(self, id: str, new: NewEgress) -> None:
         with self.lock(id):

@@ -1,6 +1,7 @@
 """The server's connection to each node of a fleet, and whether that node answers."""
 
 import asyncio
+import logging
 import ssl
 import tempfile
 import threading
@@ -10,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from previewer.errors import PreviewerError, Unavailable
+from previewer.errors import PreviewerError, Unavailable, WrongInstallation
 from previewer.machines.client import NodeClient
 from previewer.machines.fleet.authority import Authority
 from previewer.model import Member
 from previewer.protocol import NodeInfo
 from previewer.tunnel import Forwarder, host_and_port, tls_context
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -35,6 +38,7 @@ class Peer:
     listener: asyncio.Server
     info: NodeInfo | None = None
     misses: int = 0
+    refusal: WrongInstallation | None = None
 
     @property
     def is_up(self) -> bool:
@@ -44,7 +48,8 @@ class Peer:
 class Members:
     """Each is reached through a local socket, which a thread of its own carries over mutual TLS."""
 
-    def __init__(self, authority: Authority) -> None:
+    def __init__(self, authority: Authority, installation: str) -> None:
+        self._installation = installation
         self._folder = tempfile.TemporaryDirectory(prefix="previewer-")
         (own := Path(self._folder.name, "server.pem")).write_text(authority.for_server())
         self._tls = tls_context(ssl.Purpose.SERVER_AUTH, own)
@@ -66,6 +71,8 @@ class Members:
     def client(self, id: str) -> NodeClient:
         if (peer := self._peers.get(id)) and peer.is_up:
             return peer.client
+        if peer and peer.refusal:
+            raise NodeDown(peer.refusal.message, peer.refusal.hint)
         name = f" {peer.member.name}" if peer else ""
         raise NodeDown(f"The node{name} is unreachable.", "Its previews come back with it.")
 
@@ -83,7 +90,8 @@ class Members:
         forwarder = Forwarder(lambda: asyncio.open_connection(host, port, ssl=self._tls))
         path = Path(self._folder.name, f"{member.id}.sock")
         listener = self._await(asyncio.start_unix_server(forwarder, path))
-        self._peers[member.id] = Peer(member, NodeClient(path, member.name), forwarder, listener)
+        client = NodeClient(path, member.name, installation=self._installation)
+        self._peers[member.id] = Peer(member, client, forwarder, listener)
 
     def forget(self, id: str) -> None:
         self._drop(self._peers.pop(id))
@@ -95,8 +103,13 @@ class Members:
 
     def _probe(self, peer: Peer) -> None:
         try:
-            peer.info, peer.misses = peer.client.info(), 0
-        except PreviewerError:
+            peer.info, peer.misses, peer.refusal = peer.client.info(), 0, None
+        except PreviewerError as error:
+            refusal = error if isinstance(error, WrongInstallation) else None
+            if refusal and not peer.refusal:
+                fields = {"node": peer.member.name, "reason": str(refusal)}
+                log.error("a node refuses this server", extra=fields)
+            peer.refusal = refusal
             peer.misses += 1
             if not peer.is_up:
                 self._loop.call_soon_threadsafe(peer.forwarder.cut)

@@ -19,6 +19,9 @@ class Guest(Protocol):
     async def capture(self, target: Path) -> float:
         """Make a folder that `resume` accepts, and carry on. Returns the pause in seconds."""
 
+    def save_size(self) -> int:
+        """The most disk that `capture` or `suspend` would take now, in bytes."""
+
     async def suspend(self) -> None:
         """Durably save memory in the machine's own folder, and stay paused."""
 
@@ -67,6 +70,9 @@ class Runtime(Protocol):
         """Make a folder that `start` accepts."""
 
     def has_memory(self, folder: Path) -> bool: ...
+
+    def drop_memory(self, folder: Path) -> None:
+        """Durably delete the saved memory of a machine that does not run."""
 
     async def start(self, sandbox: Sandbox) -> Guest:
         """Boot the disk, dropping any saved memory."""

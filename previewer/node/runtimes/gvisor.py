@@ -43,6 +43,9 @@ class Gvisor:
     def has_memory(self, folder: Path) -> bool:
         return (folder / SAVED).exists()
 
+    def drop_memory(self, folder: Path) -> None:
+        _remove(folder, SAVED, *IMAGES)
+
     async def start(self, sandbox: Sandbox) -> Guest:
         await asyncio.to_thread(_prepare_boot, sandbox)
         guest = await _launch(sandbox, BOOT_SECONDS, restoring=False)
@@ -116,6 +119,9 @@ class GvisorGuest(Chores):
             (folder / name).rename(target / name)
         await asyncio.to_thread(_seal, target, obstacle)
         return pause
+
+    def save_size(self) -> int:
+        return self._sandbox.cgroup.resident_memory()
 
     async def suspend(self) -> None:
         await self._write_caches()

@@ -48,6 +48,10 @@ class Qemu:
     def has_memory(self, folder: Path) -> bool:
         return (folder / DEVICES).exists()
 
+    def drop_memory(self, folder: Path) -> None:
+        _invalidate_memory(folder)
+        (folder / MEMORY).unlink(missing_ok=True)
+
     async def start(self, sandbox: Sandbox) -> Guest:
         await asyncio.to_thread(_prepare_boot, sandbox)
         async with self._launched(sandbox) as guest:
@@ -120,6 +124,7 @@ class QemuGuest(Chores):
     def __init__(self, sandbox: Sandbox, compatibility: str, agent: Agent) -> None:
         self._sandbox = sandbox
         self._compatibility = compatibility
+        self._paused = False
         self.agent = agent
         self.output = Tasks()
         self._serial = self.output.spawn(sandbox.console.record(_connect(sandbox, "serial")))
@@ -147,10 +152,14 @@ class QemuGuest(Chores):
                     for name in (MEMORY, DISK)
                 )
             )
-            await monitor.proceed()
+            if not self._paused:
+                await monitor.proceed()
             pause = time.monotonic() - paused_at
         await asyncio.gather(asyncio.to_thread(self._seal, target, state), self.try_to_set_clock())
         return pause
+
+    def save_size(self) -> int:
+        return 0  # its memory is a file already
 
     async def suspend(self) -> None:
         with suppress(Unavailable):  # so that the disk is complete, should the memory be lost
@@ -163,10 +172,12 @@ class QemuGuest(Chores):
     async def pause(self) -> None:
         async with self.monitor() as monitor:
             await monitor.pause()
+        self._paused = True
 
     async def proceed(self) -> None:
         async with self.monitor() as monitor:
             await monitor.proceed()
+        self._paused = False
         await self.try_to_set_clock()
 
     async def dial(self, port: int) -> socket.socket:
@@ -184,6 +195,8 @@ class QemuGuest(Chores):
         await self._redirects.close()
 
     async def try_to_set_clock(self) -> None:
+        if self._paused:
+            return
         try:
             await self.agent.set_clock(COURTESY_SECONDS)
         except Unavailable as error:
@@ -201,8 +214,9 @@ class QemuGuest(Chores):
                 yield monitor
         except Exception:
             await asyncio.to_thread(_invalidate_memory, folder)
-            async with self.monitor() as monitor:
-                await monitor.proceed()
+            if not self._paused:
+                async with self.monitor() as monitor:
+                    await monitor.proceed()
             raise
 
     def _seal(self, folder: Path, state: bytes) -> None:

@@ -3,18 +3,19 @@
 import fcntl
 import stat
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from ipaddress import IPv4Address
 
 import httpx
 import pytest
 
-from previewer.errors import Invalid, NotFound
+from previewer.errors import Invalid, NotFound, WrongInstallation
+from previewer.machines.client import NodeClient
 from previewer.node import host
 from previewer.node.network import Network
 from previewer.node.programs import run, run_contained
-from previewer.protocol import GIB, Shape
-from tests.support.node import Guest, needs_root, running_node, wait_for
+from previewer.protocol import GIB, INSTALLATION_HEADER, Shape
+from tests.support.node import INSTALLATION, Guest, needs_root, running_node, wait_for
 
 pytestmark = needs_root
 
@@ -63,9 +64,39 @@ def test_what_does_not_exist_is_reported_and_leaves_nothing(node):
 )
 def test_bad_requests_are_refused_with_a_hint(node, method, path, body, status):
     with httpx.Client(transport=httpx.HTTPTransport(uds=str(node.socket))) as http:
-        response = http.request(method, f"http://node{path}", content=body)
+        response = http.request(
+            method, f"http://node{path}", content=body, headers={INSTALLATION_HEADER: INSTALLATION}
+        )
     assert response.status_code == status
     assert response.json()["hint"]
+
+
+@pytest.mark.parametrize("installation", ["another", None])
+def test_a_node_obeys_only_the_first_installation_that_it_saw(node, installation):
+    node.client.machines()
+    node.stop()
+    node.start()
+    with closing(NodeClient(node.socket, installation=installation)) as other:
+        for call in (other.machines, lambda: other.remove("one"), lambda: other.dial("one", 22)):
+            with pytest.raises(WrongInstallation, match=f"write {INSTALLATION} to installation-id"):
+                call()
+    assert node.client.machines() == []
+
+
+def test_a_node_describes_itself_to_a_caller_with_no_id(node):
+    node.client.machines()
+    with closing(NodeClient(node.socket)) as doctor:
+        assert doctor.info().runtime == "emulation"
+
+
+def test_deleting_the_binding_gives_the_node_to_the_next_installation(node):
+    node.client.machines()
+    (binding := node.folder / "installation-id").unlink()
+    with closing(NodeClient(node.socket, installation="another")) as other:
+        assert other.machines() == []
+    with pytest.raises(WrongInstallation, match=f"delete {binding}"):
+        node.client.info()
+    binding.unlink()
 
 
 def test_the_pool_is_mounted_again_after_a_reboot(node):
