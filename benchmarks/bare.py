@@ -8,11 +8,11 @@ import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from previewer.node.files import reflink_folder
-from previewer.node.network import Network
-from previewer.node.runtimes import microvm
-from previewer.node.runtimes.monitor import monitor_over
+from previewer.node.runtimes.qemu import microvm
+from previewer.node.runtimes.qemu.monitor import monitor_over
 from previewer.node.sandbox import INSIDE
+from previewer.node.sandbox.network import Network
+from previewer.node.storage.files import reflink_folder
 
 START = "setsid -f bash /opt/previewer/release/processes/web &>/dev/null"
 STOP = "pkill -x gunicorn; while pkill -0 -x gunicorn; do :; done"

@@ -13,7 +13,7 @@ from pathlib import Path
 from previewer.demo.installation import PREVIEWER, Installation
 from previewer.machines.client import NodeClient
 from previewer.machines.installation import find_installation_id
-from previewer.node.cgroups import Cgroup
+from previewer.node.sandbox.cgroups import Cgroup
 from previewer.store import Store
 from tests.support.github import FullGitHub
 

@@ -14,7 +14,7 @@ from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
-from previewer.node.network import Network
+from previewer.node.sandbox.network import Network
 from previewer.previews.gates import Gates
 from previewer.store import Store
 from tests.support import records

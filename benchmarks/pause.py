@@ -8,7 +8,7 @@ from qemu.qmp import QMPClient
 
 from benchmarks.bench import SHOP
 from benchmarks.results import Result
-from previewer.node.network import Network
+from previewer.node.sandbox.network import Network
 
 LOAD = """
 psql -q "$DATABASE_URL" -c 'CREATE TABLE load (body text)'

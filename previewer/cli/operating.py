@@ -65,7 +65,8 @@ def node(
 def build(config: Config = None) -> None:
     """Build each guest image that is not cached. Needs root."""
     from previewer.config.settings import load_settings
-    from previewer.node.image import build, find_recipes
+    from previewer.node.images.builder import build
+    from previewer.node.images.recipes import find_recipes
 
     settings = load_settings(config)
     _need_root("Building an image")
@@ -139,7 +140,7 @@ def nodes(as_json: AsJson = False) -> None:
 def backup(folder: Backup, config: Config = None) -> None:
     """Copy the database, keys, previews and checkpoints to a folder, as they run. Needs root."""
     from previewer.config.settings import load_settings
-    from previewer.node.pool import Pool
+    from previewer.node.storage.pool import Pool
     from previewer.operate.backup import back_up
 
     settings = load_settings(config)
@@ -153,8 +154,8 @@ def backup(folder: Backup, config: Config = None) -> None:
 def recover(folder: Backup, config: Config = None) -> None:
     """Put a backup on a host that has no previews, while its server and node are stopped."""
     from previewer.config.settings import load_settings
-    from previewer.node.pool import Pool
     from previewer.node.service import claimed
+    from previewer.node.storage.pool import Pool
     from previewer.operate.backup import recover
     from previewer.server import only_server
 

@@ -16,13 +16,14 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from previewer.errors import Invalid, NoRoom, PreviewerError
-from previewer.node import archives, host
+from previewer.node import host
 from previewer.node.binding import Binding
+from previewer.node.images.templates import PREFIX, Templates
 from previewer.node.machines import Machines
-from previewer.node.pool import Pool
 from previewer.node.runtimes import Runtime
-from previewer.node.snapshots import Snapshots
-from previewer.node.templates import PREFIX, Templates
+from previewer.node.storage import archives
+from previewer.node.storage.pool import Pool
+from previewer.node.storage.snapshots import Snapshots
 from previewer.protocol import (
     DIAL_ACCEPTED,
     DIAL_PROTOCOL,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from previewer.errors import WrongInstallation
-from previewer.node.files import publish
+from previewer.node.storage.files import publish
 from previewer.protocol import INSTALLATION_FILE
 
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from previewer.config.settings import PrivateRange
 from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Stopped, Unavailable
-from previewer.node import records
-from previewer.node.cgroups import Cgroup
-from previewer.node.console import Console
-from previewer.node.files import exchange, reflink_folder, sync, sync_folder
+from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
-from previewer.node.policy import Policy
-from previewer.node.pool import Pool
-from previewer.node.records import CONSOLE, GUEST, RECORD, MachineRecord
 from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
-from previewer.node.runtimes.choice import Runtimes
-from previewer.node.snapshots import Snapshots
+from previewer.node.runtimes.registry import Registry
+from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.console import Console
+from previewer.node.storage import records
+from previewer.node.storage.files import exchange, reflink_folder, sync, sync_folder
+from previewer.node.storage.pool import Pool
+from previewer.node.storage.records import CONSOLE, GUEST, RECORD, MachineRecord
+from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks
 from previewer.protocol import (
     GIB,
@@ -46,7 +46,7 @@ class Machines:
         self,
         pool: Pool,
         snapshots: Snapshots,
-        runtimes: Runtimes,
+        runtimes: Registry,
         cgroup: Cgroup,
         allow_private: Sequence[PrivateRange],
     ) -> None:
@@ -311,9 +311,11 @@ class Machines:
 
     async def _begin(self, id: str, record: MachineRecord, entry: Entry) -> None:
         folder, cgroup = self._folder(id), self._cgroup.child(id)
-        stand_ins = self._runtime(record).stand_ins
+        fake_network = self._runtime(record).fake_network
         try:
-            run = await Run.begin(entry, folder, record.shape, cgroup, self._policy(id), stand_ins)
+            run = await Run.begin(
+                entry, folder, record.shape, cgroup, self._policy(id), fake_network
+            )
         except Exception as error:
             await self._stop(id)
             if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):

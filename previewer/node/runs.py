@@ -6,16 +6,16 @@ from contextlib import AsyncExitStack
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from previewer.node.cgroups import Cgroup
-from previewer.node.console import Console
-from previewer.node.dns import StandIns
-from previewer.node.egress import Egress
-from previewer.node.network import Network
-from previewer.node.policy import Policy
-from previewer.node.records import CONSOLE, GUEST, NAMES
+from previewer.node.egress.fake_addresses import FakeAddresses
+from previewer.node.egress.policy import Policy
+from previewer.node.egress.proxy import Proxy
 from previewer.node.relay import relay
 from previewer.node.runtimes import Guest
 from previewer.node.sandbox import Sandbox
+from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.console import Console
+from previewer.node.sandbox.network import Network
+from previewer.node.storage.records import CONSOLE, GUEST, NAMES
 from previewer.node.tasks import Tasks
 from previewer.protocol import Shape
 
@@ -23,7 +23,7 @@ Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or ad
 
 
 class Run:
-    def __init__(self, guest: Guest, egress: Egress, resources: AsyncExitStack) -> None:
+    def __init__(self, guest: Guest, egress: Proxy, resources: AsyncExitStack) -> None:
         self.guest = guest
         self.egress = egress
         self.paused = False
@@ -38,13 +38,13 @@ class Run:
         shape: Shape,
         cgroup: Cgroup,
         policy: Policy,
-        stand_ins: IPv4Network,
+        fake_network: IPv4Network,
     ) -> "Run":
         async with AsyncExitStack() as resources:
             members = cgroup.members()
             network = Network.of_process(members[0]) if members else Network.create()
             resources.callback(network.close)
-            egress = Egress(folder.name, StandIns(folder / NAMES, stand_ins), policy)
+            egress = Proxy(folder.name, FakeAddresses(folder / NAMES, fake_network), policy)
             resources.push_async_callback(egress.close)
             console = Console(folder / CONSOLE)
             guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, egress, console))

@@ -18,17 +18,19 @@ from aiohttp import web
 
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
-from previewer.node import host, image
+from previewer.node import host
 from previewer.node.api import Api
 from previewer.node.binding import Binding
-from previewer.node.brake import watch_disk
-from previewer.node.cgroups import Cgroup
+from previewer.node.images import builder
+from previewer.node.images.recipes import find_recipes
+from previewer.node.images.templates import Templates
 from previewer.node.machines import Machines
-from previewer.node.pool import Pool
-from previewer.node.runtimes.choice import Runtimes
-from previewer.node.snapshots import Snapshots
+from previewer.node.runtimes.registry import Registry
+from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.storage.disk_pressure import watch_disk
+from previewer.node.storage.pool import Pool
+from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks, in_daemon_thread
-from previewer.node.templates import Templates
 from previewer.protocol import LACKS
 from previewer.tunnel import Forwarder, host_and_port, tls_context
 
@@ -72,17 +74,17 @@ async def _serve(settings: Settings, folder: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: main.cancelling() or main.cancel())
 
-    recipes = image.find_recipes(settings.images)
+    recipes = find_recipes(settings.images)
 
     def build_image() -> Path:
-        return image.build(
+        return builder.build(
             settings.cache_dir,
             lambda step: log.info("image", extra={"step": step}),
             recipes["default"],
         )
 
     runtimes = await in_daemon_thread(
-        lambda: Runtimes(settings.node.runtime, settings.cache_dir, build_image)
+        lambda: Registry(settings.node.runtime, settings.cache_dir, build_image)
     )
     runtime = runtimes.default
     if "security boundary" in LACKS[runtime.name]:
@@ -100,10 +102,10 @@ async def _serve(settings: Settings, folder: Path) -> None:
         stack.push_async_callback(machines.release)
         await machines.adopt()
         await templates.collect()
-        chores = Tasks()
-        stack.push_async_callback(chores.cancel)
-        chores.spawn(watch_disk(pool, machines))
-        chores.spawn(templates.keep_collecting())
+        background = Tasks()
+        stack.push_async_callback(background.cancel)
+        background.spawn(watch_disk(pool, machines))
+        background.spawn(templates.keep_collecting())
         runner = web.AppRunner(
             api.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
         )

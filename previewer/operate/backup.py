@@ -37,7 +37,7 @@ ROUNDS = 20
 Say = Callable[[str], None]
 
 
-class Pool(Protocol):
+class NodeStorage(Protocol):
     """The node's storage. A machine's folder is a snapshot's, with another record."""
 
     root: Path
@@ -55,7 +55,7 @@ class Manifest(BaseModel):
     files: dict[str, StoredFile | None]
 
 
-def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
+def back_up(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Manifest:
     if not (settings.state_dir / DATABASE).exists():
         raise NotFound(f"{settings.state_dir} has no database.", "Give the server's --config.")
     # The server's user can plant links, so root follows none. Passing over one would lose data.
@@ -94,7 +94,7 @@ def back_up(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
     return manifest
 
 
-def recover(settings: Settings, pool: Pool, folder: Path, say: Say) -> Manifest:
+def recover(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Manifest:
     """Neither server nor node may run. The database comes last, so this can be run again."""
     manifest, state = _read_manifest(folder), settings.state_dir
     with closing(Store(state / DATABASE)) as store:
@@ -128,7 +128,7 @@ def _bind_node(settings: Settings) -> None:
         binding.unlink(missing_ok=True)
 
 
-def _hold_still(settings: Settings, node: NodeClient, pool: Pool, held: Path) -> int:
+def _hold_still(settings: Settings, node: NodeClient, pool: NodeStorage, held: Path) -> int:
     """Link every snapshot, and one of each machine, into `held` beside a database that agrees.
 
     Nothing is stopped for this. Whatever changed while it was being taken is taken again.
@@ -162,7 +162,7 @@ def _hold_still(settings: Settings, node: NodeClient, pool: Pool, held: Path) ->
     raise Conflict("Previews kept changing during the backup.", "Try again at a quieter time.")
 
 
-def _hold_machine(node: NodeClient, pool: Pool, id: str, target: Path) -> None:
+def _hold_machine(node: NodeClient, pool: NodeStorage, id: str, target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     with suppress(NotFound, FileNotFoundError):
         record = (pool.machines / id / "record.json").read_bytes()

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# The guest's first process under gVisor. $1 is the network of stand-in addresses, $2 and $3 the relay.
+# The guest's first process under gVisor. $1 is the network of fake addresses, $2 and $3 the relay.
 mkdir -m 1777 /run/lock
 mkdir /run/relay
 printf %s "$2" >/run/relay/channel.py

@@ -10,7 +10,7 @@ from channel import Channel
 
 NAME_SERVER, PROXY = ("127.0.0.53", 53), ("127.0.0.1", 3128)
 SO_ORIGINAL_DST = 80
-# A checkpoint leaves the firewall out, so each greeting sets it again.
+# A checkpoint leaves the firewall out, so each hello sets it again.
 FIREWALL = f"""*nat
 -A OUTPUT -p tcp -d {sys.argv[1]} -j REDIRECT --to-ports {PROXY[1]}
 COMMIT

@@ -17,7 +17,7 @@ import paramiko
 import pytest
 
 from previewer.errors import Invalid, NotFound, Stopped, Unavailable
-from previewer.node.runtimes.runsc import CONTAINER, runsc
+from previewer.node.runtimes.gvisor.runsc import CONTAINER, runsc
 from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
 from tests.support.node import Guest, needs_root, running_node, wait_for
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from previewer.demo.installation import Installation
-from previewer.node.records import MachineRecord, SnapshotRecord
+from previewer.node.storage.records import MachineRecord, SnapshotRecord
 from previewer.store import Store
 from previewer.store.table import Table
 from previewer.store.vault import Vault

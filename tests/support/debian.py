@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from previewer.config.settings import Settings
-from previewer.node import image
+from previewer.node.images import builder, recipes
 from previewer.node.programs import run, run_contained
-from previewer.node.runtimes.microvm import QEMU, kernel_options
+from previewer.node.runtimes.qemu.microvm import QEMU, kernel_options
 from tests.support.node import wait_for
 
 PACKAGES = (
@@ -72,12 +72,12 @@ def running_debian(folder):
 
 def _make_disk(folder):
     """It has this host's mirrors, and so can use its guest image, which is slow to emulate."""
-    recipe, tree = image.find_recipe(), folder / "tree"
+    recipe, tree = recipes.find_recipe(), folder / "tree"
     main, security = recipe.mirrors.debian, recipe.mirrors.debian_security
-    sources = [f"deb {main} {image.SUITE}{suffix} main" for suffix in ("", "-updates") if main]
-    sources += [f"deb {security} {image.SUITE}-security main"] if security else []
+    sources = [f"deb {main} {recipes.SUITE}{suffix} main" for suffix in ("", "-updates") if main]
+    sources += [f"deb {security} {recipes.SUITE}-security main"] if security else []
     bootstrap = ["mmdebstrap", "--mode=root", "--variant=minbase", f"--include={PACKAGES}"]
-    run_contained([*bootstrap, image.SUITE, tree, *sources], {}, print)
+    run_contained([*bootstrap, recipes.SUITE, tree, *sources], {}, print)
     files = {
         "etc/hostname": "debian\n",
         "etc/hosts": "127.0.0.1 localhost debian\n",
@@ -93,7 +93,7 @@ def _make_disk(folder):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_text(text)
     run("chroot", tree, "sh", "-ec", "update-ca-certificates; systemctl enable systemd-networkd")
-    built = image.build(Settings().cache_dir, print, recipe)
+    built = builder.build(Settings().cache_dir, print, recipe)
     (cache := tree / Path(*built.parent.parts[1:])).mkdir(parents=True)
     run("cp", "-r", built, cache, timeout=600)
     for name in ("vmlinuz", "initrd.img"):

@@ -10,8 +10,8 @@ from pathlib import Path
 from previewer.deploy.keys import identity_of, new_keys
 from previewer.machines.client import NodeClient
 from previewer.machines.installation import find_installation_id
-from previewer.node.cgroups import Cgroup
-from previewer.node.pool import Pool
+from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.storage.pool import Pool
 from previewer.protocol import GIB, NewMachine
 from tests.support.records import preview
 

@@ -15,8 +15,8 @@ from types import SimpleNamespace
 
 from dnslib import QTYPE, RCODE, RR, A, DNSRecord
 
-from previewer.node.network import Network
 from previewer.node.programs import run
+from previewer.node.sandbox.network import Network
 
 # The first three count as public. No packet for them can leave the two namespaces.
 HOST, ALLOWED, DENIED, PRIVATE = "100.128.0.1", "100.128.0.2", "100.128.0.3", "10.99.0.2"

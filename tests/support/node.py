@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from previewer.guest import GUEST_USER, SSH_PORT
 from previewer.machines.client import NodeClient
-from previewer.node.cgroups import Cgroup
+from previewer.node.sandbox.cgroups import Cgroup
 from previewer.protocol import Identity, NewMachine
 
 INSTALLATION = "tests"

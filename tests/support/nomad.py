@@ -17,8 +17,8 @@ import pytest
 
 from previewer.demo.installation import PREVIEWER
 from previewer.machines.fleet.authority import Authority
-from previewer.node.network import Network
 from previewer.node.programs import run
+from previewer.node.sandbox.network import Network
 from tests.support.internet import self_signed
 from tests.support.node import wait_for
 

@@ -63,7 +63,7 @@ class Runtime(Protocol):
         """Memory saved under another value cannot be resumed."""
 
     @property
-    def stand_ins(self) -> IPv4Network:
+    def fake_network(self) -> IPv4Network:
         """The addresses that its guests are given for names."""
 
     def install(self, image: Path, folder: Path) -> None:

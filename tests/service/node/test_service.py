@@ -12,8 +12,8 @@ import pytest
 from previewer.errors import Invalid, NotFound, WrongInstallation
 from previewer.machines.client import NodeClient
 from previewer.node import host
-from previewer.node.network import Network
 from previewer.node.programs import run, run_contained
+from previewer.node.sandbox.network import Network
 from previewer.protocol import GIB, INSTALLATION_HEADER, Shape
 from tests.support.node import INSTALLATION, Guest, needs_root, running_node, wait_for
 

@@ -2,7 +2,7 @@ import pytest
 
 from previewer.config.settings import Settings
 from previewer.errors import Invalid
-from previewer.node.pool import Pool
+from previewer.node.storage.pool import Pool
 from previewer.operate.backup import DATABASE, KEPT, back_up
 from previewer.store import Store
 

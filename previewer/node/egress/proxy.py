@@ -1,0 +1,142 @@
+"""A guest's only way out. Its runtime brings its DNS and TCP here, and the node connects for it."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from ipaddress import IPv4Address
+from typing import Any
+
+from previewer.node import host
+from previewer.node.egress import dns
+from previewer.node.egress.fake_addresses import FakeAddresses
+from previewer.node.egress.policy import Policy, permits
+from previewer.node.egress.sni import read_host_names
+from previewer.node.relay import relay
+from previewer.node.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 256
+MAX_LOOKUPS = 8  # at once; more wait their turn
+CONNECT_SECONDS = 10
+LOG_SECONDS = 1  # at most one refusal of a machine is logged in this time
+
+_SHARED_PORTS = (80, 443)
+
+
+class Proxy:
+    def __init__(self, machine: str, addresses: FakeAddresses, policy: Policy) -> None:
+        self._machine = machine
+        self._addresses = addresses
+        self._policy = policy
+        self._targets: dict[asyncio.Task[Any], tuple[str, int]] = {}
+        self._lookups = asyncio.Semaphore(MAX_LOOKUPS)
+        self._quiet_until = 0.0
+        self._queries = Tasks()
+        self._connections = Tasks()
+
+    def look_up(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
+        if len(self._queries) < MAX_CONNECTIONS:
+            self._queries.spawn(self._answer(packet, reply))
+
+    def take(
+        self, guest: socket.socket, dialled: IPv4Address, port: int, reset: Callable[[], object]
+    ) -> None:
+        """The guest's handshake is already over, so `reset` is the only way to say no."""
+        if len(self._connections) < MAX_CONNECTIONS:
+            self._connections.spawn(self._proxy(guest, dialled, port, reset))
+        else:
+            with guest:
+                self._refuse(reset, f"It already has {MAX_CONNECTIONS} connections.")
+
+    async def close(self) -> None:
+        await self._queries.cancel()
+        await self._connections.cancel()
+
+    async def enforce(self, *, cut: bool) -> None:
+        """End the connections that the policy no longer allows, or with `cut` all of them."""
+        doomed = [
+            task
+            for task, target in self._targets.items()
+            if cut or not self._policy.allows(*target)
+        ]
+        for task in doomed:
+            task.cancel()
+        await asyncio.gather(*doomed, return_exceptions=True)
+
+    async def _answer(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
+        async with self._lookups:
+            answer = await dns.answer(packet, self._addresses, self._policy.admit)
+        if answer:
+            with suppress(OSError):
+                reply(answer)
+
+    async def _proxy(
+        self, guest: socket.socket, dialled: IPv4Address, port: int, reset: Callable[[], object]
+    ) -> None:
+        task = asyncio.current_task()
+        assert task
+        with guest:
+            try:
+                name = self._name_of(dialled)
+                self._targets[task] = name, port
+                opening = await self._check(guest, name, port)
+                with await self._connect(name, port) as upstream:
+                    self._policy.note_reached(name)
+                    await asyncio.get_running_loop().sock_sendall(upstream, opening)
+                    await relay(guest, upstream)
+            except OSError as error:
+                self._refuse(reset, str(error))
+            finally:
+                self._targets.pop(task, None)
+
+    def _name_of(self, dialled: IPv4Address) -> str:
+        fake = self._addresses
+        name = fake.name_of(dialled) if dialled in fake.network else str(dialled)
+        if name is None:
+            raise OSError(f"{dialled} stands for no name. Look the name up again.")
+        return name
+
+    async def _check(self, guest: socket.socket, name: str, port: int) -> bytes:
+        """Returns what had to be read from the guest to judge it."""
+        if not self._policy.admit(name, port):
+            raise OSError(f"{name}:{port} is not on the machine's list.")
+        if self._policy.unrestricted or port not in _SHARED_PORTS:
+            return b""
+        opening, names = await read_host_names(guest)
+        for other in (each.lower().removesuffix(".") for each in names):
+            if not (dns.HOST_NAME.fullmatch(other) and self._policy.admit(other, port)):
+                raise OSError(f"It dialled {name}, but asked it for {other[:100]!r}.")
+        return opening
+
+    async def _connect(self, name: str, port: int) -> socket.socket:
+        """Connects to the very address that was judged, so a name cannot change in between."""
+        async with self._lookups:
+            addresses = await dns.resolve(name)
+        allow_private = self._policy.allow_private
+        problem = "is not public. To allow it, add it to egress.allow_private."
+        for address in addresses:
+            if permits(address, port, own=host.owns(address), allow_private=allow_private):
+                try:
+                    return await _open(address, port)
+                except OSError as error:
+                    problem = f"does not answer: {str(error) or 'timed out'}"
+        raise OSError(f"{name}:{port} ({addresses[0]}) {problem}")
+
+    def _refuse(self, reset: Callable[[], object], reason: str) -> None:
+        reset()
+        if (now := asyncio.get_running_loop().time()) >= self._quiet_until:
+            self._quiet_until = now + LOG_SECONDS
+            log.warning("egress refused", extra={"machine": self._machine, "reason": reason})
+
+
+async def _open(address: IPv4Address, port: int) -> socket.socket:
+    with ExitStack() as on_failure:
+        upstream = on_failure.enter_context(socket.socket())
+        upstream.setblocking(False)
+        async with asyncio.timeout(CONNECT_SECONDS):
+            await asyncio.get_running_loop().sock_connect(upstream, (str(address), port))
+        on_failure.pop_all()
+    return upstream

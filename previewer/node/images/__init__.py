@@ -1,0 +1,1 @@
+"""Guest images, and the booted templates that machines are cloned from."""

@@ -1,0 +1,160 @@
+"""Guest images: Debian from mmdebstrap, finished by a playbook, cached by a hash of the inputs."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from previewer.node import host
+from previewer.node.images.recipes import PLAYBOOKS, SUITE, Recipe
+from previewer.node.programs import run, run_contained
+from previewer.node.storage.files import sync, sync_folder, unused
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_UNWANTED = ("/usr/share/doc/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/man/*")
+
+Progress = Callable[[str], None]
+
+
+def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
+    """The image's folder, with `kernel`, `initrd`, `runsc` and `disk`. Built unless cached."""
+    images = cache_dir.absolute() / "images"
+    image = images / recipe.id
+    if image.exists():
+        os.utime(image)
+        return image
+    host.require_support()
+    with _workshop(images, on_progress) as work:
+        if image.exists():
+            return image
+        bootstrap = images / f"{recipe.bootstrap_id}.tar"
+        if not bootstrap.exists():
+            on_progress("Installing Debian 13 for the guest image. This takes a few minutes, once.")
+            _bootstrap(recipe, work / "bootstrap.tar", on_progress)
+            sync(work / "bootstrap.tar")
+            (work / "bootstrap.tar").rename(bootstrap)
+        tree = work / "tree"
+        tree.mkdir()
+        on_progress("Configuring the guest image")
+        unpack = ["tar", "--extract", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
+        run_contained([*unpack, "--file", bootstrap, "--directory", tree], {}, on_progress)
+        _provision(recipe, tree, work / "ansible", on_progress)
+        on_progress("Packing the guest image")
+        _pack(tree, work / "image")
+        (work / "image").rename(image)
+        sync(images)
+    return image
+
+
+def collect(cache_dir: Path, current: Iterable[Recipe]) -> None:
+    """Another version of previewer may share the cache, so only what lies unused goes."""
+    wanted = {name for each in current for name in (each.id, f"{each.bootstrap_id}.tar")}
+    for path in cache_dir.glob("images/*-*"):
+        if path.name not in wanted and unused(path):
+            # Renamed first, so that half an image is never taken for a whole one.
+            run("rm", "-rf", path.rename(f"{path}~"), timeout=600)
+
+
+@contextmanager
+def _workshop(images: Path, on_progress: Progress) -> Iterator[Path]:
+    """An empty folder, for one build at a time."""
+    images.mkdir(parents=True, exist_ok=True)
+    with (images / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_progress("Waiting for another build of the guest image")
+            fcntl.flock(lock, fcntl.LOCK_EX)  # each step of that build has a deadline
+        work = images / "partial"
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(mode=0o700)  # the tree has setuid programs
+        try:
+            yield work
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _bootstrap(recipe: Recipe, archive: Path, on_progress: Progress) -> None:
+    sources = []
+    if main := recipe.mirrors.debian:
+        sources += [f"deb {main} {SUITE} main", f"deb {main} {SUITE}-updates main"]
+        if security := recipe.mirrors.debian_security:
+            sources.append(f"deb {security} {SUITE}-security main")
+
+    def on_line(line: str) -> None:
+        if line.startswith("I: "):
+            on_progress(line.removeprefix("I: "))
+
+    command = [
+        "mmdebstrap",
+        "--mode=root",
+        "--variant=apt",
+        f"--include={','.join(recipe.packages)}",
+        '--aptopt=Acquire::Retries "3"',
+        *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNWANTED),
+        "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+        "--dpkgopt=path-include=/usr/share/man/man[0-9]",  # packages link their pages into these
+        *(SUITE, str(archive), *sources),
+    ]
+    # INITRD: the kernel's package would make one for this host's hardware.
+    run_contained(command, {"TMPDIR": str(archive.parent), "INITRD": "No", **_proxies()}, on_line)
+
+
+def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) -> None:
+    variables = {
+        "authorities": recipe.authorities,
+        "mirrors": asdict(recipe.mirrors),
+        "proxies": _proxies(),
+    }
+    (folder / "env").mkdir(parents=True)
+    (folder / "env/extravars").write_text(json.dumps(variables))
+    target = {
+        "tree": str(tree),
+        "ansible_connection": "tree",
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_remote_tmp": "/tmp/ansible",
+    }
+    (folder / "inventory").write_text(json.dumps({"all": {"hosts": {"image": target}}}))
+    playbooks = (PLAYBOOKS / "image.yml", recipe.own_playbook, PLAYBOOKS / "image_finish.yml")
+    (folder / "project").mkdir()
+    (folder / "project/all.yml").write_text(
+        json.dumps([{"import_playbook": str(each)} for each in playbooks if each])
+    )
+
+    def on_line(line: str) -> None:
+        if task := re.search(r"TASK \[(?:\w+ : )?(.+)\]", line):
+            on_progress(task[1])
+
+    run_contained(
+        ["ansible-runner", "run", folder, "--playbook", "all.yml"],
+        {
+            "ANSIBLE_CONNECTION_PLUGINS": str(PLAYBOOKS / "connection_plugins"),
+            "ANSIBLE_HOME": str(folder),
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_PIPELINING": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        },
+        on_line,
+    )
+
+
+def _pack(tree: Path, image: Path) -> None:
+    image.mkdir()
+    for name in ("kernel", "initrd", "runsc"):
+        (tree / "boot" / name).rename(image / name)
+    # The smallest disk that a machine can have, if that holds it. The guest grows it.
+    used = int(run("du", "--summarize", "--block-size=1M", tree).split()[0])
+    size = f"{max(2048, used * 5 // 4)}M"
+    mke2fs = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "1", "-E", "lazy_journal_init"]
+    run_contained([*mke2fs, "-d", tree, image / "disk", size], {}, lambda _: None)
+    sync_folder(image)
+
+
+def _proxies() -> dict[str, str]:
+    """They serve the build alone, and are not written into the image."""
+    return {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}

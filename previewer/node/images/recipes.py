@@ -1,0 +1,85 @@
+"""What an image is made from. A hash of that is its name."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+
+from previewer.config.mirrors import PackageMirrors, host_mirrors
+from previewer.config.settings import ImageSettings
+from previewer.errors import Invalid
+from previewer.node.storage.files import digest
+
+FORMAT = 1  # raise it when the builder would make something else from the same inputs
+SUITE = "trixie"
+PLAYBOOKS = Path(str(files("previewer.playbooks")))
+HOST_AUTHORITIES = Path("/usr/local/share/ca-certificates")
+
+_BESIDE_A_PLAYBOOK = ("files", "roles", "tasks", "templates", "vars")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that an image is made from."""
+
+    name: str
+    mirrors: PackageMirrors
+    authorities: list[str]
+    packages: list[str]
+    # The hash of each file that Ansible reads.
+    playbooks: dict[str, str]
+    own_playbook: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}-{digest(FORMAT, SUITE, asdict(self))}"
+
+    @property
+    def bootstrap_id(self) -> str:
+        """Names the slow first stage, which a change to a role leaves alone."""
+        mirrors = self.mirrors.debian, self.mirrors.debian_security
+        return f"bootstrap-{digest(FORMAT, SUITE, mirrors, self.packages)}"
+
+
+def find_recipes(images: Mapping[str, ImageSettings]) -> dict[str, Recipe]:
+    """The default image, and the operator's, each of which adds a playbook to it."""
+    default = find_recipe()
+    recipes = {default.name: default}
+    for name, image in images.items():
+        if not image.playbook.is_file():
+            raise Invalid(f"{image.playbook} is not a file.", f"Correct images.{name}.playbook.")
+        folder = image.playbook.parent
+        beside = (file for each in _BESIDE_A_PLAYBOOK for file in folder.glob(f"{each}/**/*"))
+        own = {f"own/{k}": v for k, v in _hashes(folder, [image.playbook, *beside]).items()}
+        recipes[name] = replace(
+            default, name=name, playbooks=default.playbooks | own, own_playbook=str(image.playbook)
+        )
+    return recipes
+
+
+def find_recipe() -> Recipe:
+    sources = [*PLAYBOOKS.glob("image*.yml"), *PLAYBOOKS.glob("roles/guest_*/**/*")]
+    return Recipe(
+        name="default",
+        mirrors=host_mirrors(),
+        authorities=[
+            certificate
+            for file in sorted(HOST_AUTHORITIES.rglob("*.crt"))
+            for certificate in re.findall(
+                r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----",
+                file.read_text(errors="replace"),
+            )
+        ],
+        packages=re.sub(r"#.*", "", (PLAYBOOKS / "packages.txt").read_text()).split(),
+        playbooks=_hashes(PLAYBOOKS, sources),
+    )
+
+
+def _hashes(folder: Path, sources: Iterable[Path]) -> dict[str, str]:
+    return {
+        str(file.relative_to(folder)): hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in sources
+        if file.is_file() and file.suffix != ".pyc"
+    }

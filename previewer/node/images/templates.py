@@ -1,0 +1,125 @@
+"""Each image is booted once in each shape. Machines are clones of that snapshot."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from previewer.errors import Invalid
+from previewer.node.images import builder
+from previewer.node.images.recipes import Recipe
+from previewer.node.locks import Locks
+from previewer.node.machines import Machines
+from previewer.node.programs import run
+from previewer.node.runtimes import Runtime
+from previewer.node.storage.files import digest, sync, sync_folder, unused
+from previewer.node.storage.pool import Pool
+from previewer.node.storage.snapshots import Snapshots
+from previewer.node.tasks import in_daemon_thread
+from previewer.protocol import Shape, Snapshot, TemplateEvent
+
+PREFIX = "template-"
+HEARTBEAT_SECONDS = 1
+COLLECT_SECONDS = 3600
+
+
+@dataclass
+class _Job:
+    task: asyncio.Task[Snapshot] = field(init=False)
+    lines: list[str] = field(default_factory=list)  # appended to from the image's thread
+
+
+class Templates:
+    def __init__(
+        self,
+        pool: Pool,
+        snapshots: Snapshots,
+        machines: Machines,
+        runtime: Runtime,
+        cache_dir: Path,
+        recipes: Mapping[str, Recipe],
+    ) -> None:
+        self._pool = pool
+        self._snapshots = snapshots
+        self._machines = machines
+        self._runtime = runtime
+        self._cache_dir = cache_dir
+        # Read once, so that a template that this node hands out stays current while it runs.
+        self._recipes = recipes
+        self._importing = Locks()
+        self._jobs: dict[str, _Job] = {}
+
+    async def collect(self) -> None:
+        """Remove outdated and unused templates and images. Clones have their own copies."""
+        for snapshot in self._snapshots.all():
+            if snapshot.template and (
+                snapshot.shape.image not in self._recipes
+                or snapshot.id != self._id(snapshot.shape)
+                or unused(self._pool.snapshots / snapshot.id)
+            ):
+                await self._snapshots.remove(snapshot.id)
+        for folder in self._pool.images.iterdir():
+            if folder.name not in {each.id for each in self._recipes.values()}:
+                await asyncio.to_thread(self._pool.discard, folder)
+        await asyncio.to_thread(builder.collect, self._cache_dir, self._recipes.values())
+
+    async def keep_collecting(self) -> None:
+        while True:
+            await asyncio.sleep(COLLECT_SECONDS)
+            await self.collect()
+
+    async def follow(self, shape: Shape) -> AsyncIterator[TemplateEvent]:
+        """Progress, and then the template. The work goes on if the caller leaves."""
+        if shape.image not in self._recipes:
+            raise Invalid(
+                f"There is no image called {shape.image!r}.",
+                f"This server has {', '.join(self._recipes)}. Its operator can add to [images].",
+            )
+        id = self._id(shape)
+        if not (snapshot := self._snapshots.find(id)):
+            job = self._jobs.get(id) or self._begin(id, shape)
+            told = 0
+            while not job.task.done():
+                await asyncio.wait([job.task], timeout=HEARTBEAT_SECONDS)
+                news = job.lines[told:]
+                told += len(news)
+                for line in news or [""]:
+                    yield TemplateEvent(progress=line)
+            snapshot = job.task.result()
+        os.utime(self._pool.snapshots / id)
+        yield TemplateEvent(snapshot=snapshot)
+
+    def _id(self, shape: Shape) -> str:
+        recipe = self._recipes[shape.image]
+        return PREFIX + digest(recipe.id, self._runtime.compatibility, shape.model_dump())
+
+    def _begin(self, id: str, shape: Shape) -> _Job:
+        job = self._jobs[id] = _Job()
+        job.task = asyncio.create_task(self._make(id, shape, job.lines.append))
+        job.task.add_done_callback(lambda _: self._jobs.pop(id))
+        return job
+
+    async def _make(self, id: str, shape: Shape, on_progress: builder.Progress) -> Snapshot:
+        self._pool.require_room()
+        recipe = self._recipes[shape.image]
+        imported = self._pool.images / recipe.id
+        async with self._importing[recipe.id]:
+            if not imported.exists():
+                built = await in_daemon_thread(
+                    lambda: builder.build(self._cache_dir, on_progress, recipe)
+                )
+                await asyncio.to_thread(self._import, built, imported)
+        on_progress(f"Booting the guest image with {self._runtime.name}, once for this size")
+        return await self._machines.make_template(id, imported, shape)
+
+    def _import(self, built: Path, imported: Path) -> None:
+        """The cache may be on another file system, and may be deleted."""
+        partial = self._pool.scratch()
+        try:
+            run("cp", "--recursive", "--reflink=auto", built, partial, timeout=600)
+            sync_folder(partial)
+            partial.rename(imported)
+            sync(imported.parent)
+        finally:
+            self._pool.discard(partial)

@@ -1,0 +1,100 @@
+"""The node's end of a gVisor guest's channel. The guest controls the other, so it is hostile."""
+
+import asyncio
+import json
+import socket
+import struct
+from collections.abc import Callable
+from functools import partial
+from ipaddress import IPv4Address
+from typing import Any
+
+from previewer.errors import Unavailable
+from previewer.node.egress.proxy import Proxy
+from previewer.node.runtimes.gvisor.channel import Channel
+
+_HINT = "Read the machine's console, or redeploy it."
+
+
+class Link:
+    def __init__(self, channel: Channel, close_pipes: Callable[[], None], egress: Proxy) -> None:
+        self._channel = channel
+        self._close_pipes = close_pipes
+        self._egress = egress
+        # For each request: its outcome, and for a dial, the socket that success is to carry.
+        self._asked: dict[str, tuple[asyncio.Future[str | None], socket.socket | None]] = {}
+        self._serving = asyncio.create_task(channel.serve(self._handle))
+
+    async def greet(self, seconds: float) -> None:
+        """The guest forgets the streams of any earlier node, or of the time before a restore."""
+        self.nudge()
+        await self._request("answer", "hello", b"", seconds)
+
+    def nudge(self) -> None:
+        """A checkpoint takes unread input out of the pipe, and only more input announces it."""
+        self._channel.end_line()
+
+    async def run(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
+        await self._request(purpose, "run", json.dumps([command, stdin.decode()]).encode(), seconds)
+
+    async def dial(self, port: int) -> socket.socket:
+        ours, carried = socket.socketpair()
+        ours.setblocking(False)
+        try:
+            if await self._ask("dial", b"%d" % port, carried) is not None:
+                raise ConnectionRefusedError
+        except BaseException:
+            ours.close()
+            raise
+        return ours
+
+    async def exited(self) -> None:
+        await asyncio.wait([self._serving])
+
+    async def close(self) -> None:
+        self._serving.cancel()
+        await self.exited()
+        await self._channel.reset_all()
+        self._close_pipes()
+
+    async def _request(self, purpose: str, kind: str, data: bytes, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                fault = await self._ask(kind, data)
+        except TimeoutError:
+            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
+        if fault is not None:
+            raise Unavailable(f"The guest could not {purpose}: {fault}", _HINT)
+
+    async def _ask(
+        self, kind: str, data: bytes, carried: socket.socket | None = None
+    ) -> str | None:
+        """What went wrong, if anything did."""
+        id, outcome = Channel.new_id(), asyncio.Future[str | None]()
+        self._asked[id] = outcome, carried
+        self._channel.send(id, kind, data)
+        try:
+            either: list[asyncio.Future[Any]] = [outcome, self._serving]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            return outcome.result() if outcome.done() else "it has stopped."
+        finally:
+            self._asked.pop(id, None)
+            if carried and not (outcome.done() and outcome.result() is None):
+                carried.close()
+
+    def _handle(self, id: str, kind: str, data: bytes) -> None:
+        if kind == "query":
+            self._egress.look_up(data[:512], partial(self._channel.send, id, "answer"))
+        elif kind == "connect" and len(data) == 6:
+            port, address = struct.unpack("!H4s", data)
+            ours, carried = socket.socketpair()
+            ours.setblocking(False)
+            self._channel.carry(id, carried)
+            self._egress.take(ours, IPv4Address(address), port, partial(self._channel.reset, id))
+        elif id in self._asked:
+            outcome, waiting = self._asked.pop(id)
+            if kind == "done" and waiting:
+                self._channel.carry(id, waiting)
+            outcome.set_result(None if kind == "done" else data[:300].decode(errors="replace"))
+        elif kind == "done":
+            self._channel.send(id, "reset")  # whoever dialled has given up

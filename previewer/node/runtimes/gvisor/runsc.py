@@ -1,0 +1,78 @@
+"""gVisor's command line and its OCI configuration, built apart from running them."""
+
+from importlib.resources import files
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from previewer.node.host import PATH
+from previewer.node.sandbox import BUBBLEWRAP, INSIDE
+
+# The files in a machine's or a snapshot's folder.
+PROGRAM = "runsc"
+DISK = "disk"
+CONFIG = "config.json"
+IMAGES = ("checkpoint.img", "pages.img", "pages_meta.img")
+SAVED = "saved"  # IMAGES mean something only while this exists. If it has text, that says why not
+
+# A restore fails if any connection is outside the loopback network.
+FAKE_NETWORK = IPv4Network("127.18.0.0/15")
+HOLDER = "previewer-gvisor"
+INPUT, OUTPUT, CONSOLE = 200, 201, 202  # the holder's descriptors
+ROOT = "/run/root"
+CONTAINER = "guest"
+
+_CAPABILITIES = (
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL"),
+    *("MKNOD", "NET_ADMIN", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETGID", "SETPCAP"),
+    *("SETUID", "SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE", "SYS_RESOURCE"),
+)
+
+
+def runsc(*arguments: str, program: str = "/run/runsc", state: str = "/run/state") -> list[str]:
+    return [
+        *(program, f"--root={state}", "--ignore-cgroups", "--network=none"),
+        # For the guest's own firewall. It has no network card to send anything raw through.
+        "--net-raw",
+        # Files go straight to the disk, and only through gVisor's separate file server.
+        *("--overlay2=none", "--directfs=false"),
+        *arguments,
+    ]
+
+
+def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool) -> list[str]:
+    verb = ("restore", f"--image-path={INSIDE}") if restoring else ("run",)
+    return [
+        *BUBBLEWRAP,
+        *("--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"),
+        *("--tmpfs", "/run", "--tmpfs", "/tmp", "--bind", str(folder), str(INSIDE)),
+        *("bash", "-c", _template("gvisor_holder.sh"), HOLDER, *map(str, pipes)),
+        *runsc(*verb, "--bundle=/run", CONTAINER),
+    ]
+
+
+def configuration() -> dict[str, object]:
+    channel = files("previewer.node.runtimes.gvisor").joinpath("channel.py").read_text()
+    init = [_template("gvisor_init.sh"), "init", str(FAKE_NETWORK), channel, _template("relay.py")]
+    capabilities = [f"CAP_{name}" for name in _CAPABILITIES]
+    return {
+        "ociVersion": "1.0.0",
+        "root": {"path": ROOT},
+        "process": {
+            "user": {"uid": 0, "gid": 0},
+            "args": ["sh", "-c", *init],
+            "cwd": "/",
+            "env": [f"PATH={PATH}", "LANG=C.UTF-8"],
+            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
+            "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 65536, "hard": 65536}],
+        },
+        # Programs keep deleted files open in /tmp, and only those in memory can be saved.
+        "mounts": [
+            {"destination": path, "type": "tmpfs", "source": "tmpfs", "options": [f"mode={mode}"]}
+            for path, mode in (("/run", "755"), ("/tmp", "1777"), ("/dev/shm", "1777"))
+        ],
+        "linux": {"namespaces": [{"type": t} for t in ("pid", "mount", "network", "ipc", "uts")]},
+    }
+
+
+def _template(name: str) -> str:
+    return files("previewer.templates").joinpath(f"node/{name}").read_text()

@@ -1,0 +1,246 @@
+"""Starting, saving and resuming machines under gVisor."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from previewer.errors import PreviewerError, Unavailable
+from previewer.node.host import PATH
+from previewer.node.programs import run
+from previewer.node.runtimes import Guest, MemoryLost
+from previewer.node.runtimes.guest_operations import (
+    AGENT_SECONDS,
+    BOOT_SECONDS,
+    COURTESY_SECONDS,
+    GuestOperations,
+)
+from previewer.node.runtimes.gvisor import runsc
+from previewer.node.runtimes.gvisor.channel import Channel
+from previewer.node.runtimes.gvisor.link import Link
+from previewer.node.runtimes.gvisor.runsc import CONFIG, CONTAINER, DISK, IMAGES, PROGRAM, SAVED
+from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage.files import publish, reflink, sync, sync_folder
+from previewer.node.tasks import Tasks
+from previewer.protocol import RuntimeName
+
+# Each of the guest's processes has one on the host too.
+THREADS = 4096
+SAVE_SECONDS = 300
+
+
+class Gvisor:
+    name: RuntimeName = "gvisor"
+    fake_network = runsc.FAKE_NETWORK
+    # A machine keeps its own copy of gVisor, so no upgrade strands its saved memory.
+    version = "each machine's own runsc"
+    compatibility = "gVisor"
+
+    def install(self, image: Path, folder: Path) -> None:
+        folder.mkdir()
+        for name in (PROGRAM, DISK):
+            reflink(image / name, folder / name)
+
+    def has_memory(self, folder: Path) -> bool:
+        return (folder / SAVED).exists()
+
+    def drop_memory(self, folder: Path) -> None:
+        _remove(folder, SAVED, *IMAGES)
+
+    async def start(self, sandbox: Sandbox) -> Guest:
+        await asyncio.to_thread(_prepare_boot, sandbox)
+        guest = await _launch(sandbox, BOOT_SECONDS, restoring=False)
+        try:
+            await guest.perform("start sshd", "await_sshd")
+        except Unavailable:
+            await guest.close()
+            raise
+        return guest
+
+    async def resume(self, sandbox: Sandbox) -> Guest:
+        if reason := (sandbox.folder / SAVED).read_text():
+            raise MemoryLost(reason)
+        await asyncio.to_thread(_remove, sandbox.folder, SAVED)
+        try:
+            guest = await _launch(sandbox, SAVE_SECONDS, restoring=True)
+        except Unavailable as error:
+            raise MemoryLost("gVisor refused the saved state.") from error
+        await asyncio.to_thread(_remove, sandbox.folder, *IMAGES)
+        return guest
+
+    async def adopt(self, sandbox: Sandbox) -> Guest:
+        holder = _find_holder(sandbox)
+        ends = ((runsc.OUTPUT, "rb"), (runsc.INPUT, "wb"), (runsc.CONSOLE, "rb"))
+        pipes = [Path(f"/proc/{holder}/fd/{number}").open(mode, 0) for number, mode in ends]  # noqa: SIM115
+        guest = await GvisorGuest.attach(sandbox, *pipes)  # type: ignore[arg-type]
+        with suppress(Unavailable):  # it fails unless the last node left it paused
+            await guest.proceed()
+        return await guest.greeted(AGENT_SECONDS)
+
+
+class GvisorGuest(GuestOperations):
+    def __init__(self, sandbox: Sandbox, link: Link) -> None:
+        self._sandbox = sandbox
+        self._link = link
+        self._output = Tasks()
+        self._paused = False
+
+    @classmethod
+    async def attach(
+        cls, sandbox: Sandbox, source: BinaryIO, sink: BinaryIO, console: BinaryIO
+    ) -> "GvisorGuest":
+        guest = cls(sandbox, Link(*await Channel.over(source, sink), sandbox.egress))
+        guest._output.spawn(sandbox.console.record(console))
+        return guest
+
+    async def greeted(self, seconds: float) -> "GvisorGuest":
+        try:
+            await self._link.greet(seconds)
+        except Unavailable:
+            await self._output.wait(0.2)  # for its last words
+            await self.close()
+            raise
+        return self
+
+    async def capture(self, target: Path) -> float:
+        folder, was_paused = self._sandbox.folder, self._paused
+        target.mkdir()
+        for name in (PROGRAM, CONFIG):
+            reflink(folder / name, target / name)
+        await self._write_caches()
+        paused_at = time.monotonic()
+        try:
+            obstacle = await self._save()
+            await asyncio.to_thread(reflink, folder / DISK, target / DISK)
+        finally:
+            if not was_paused:
+                await self.proceed()
+        pause = time.monotonic() - paused_at
+        for name in () if obstacle else IMAGES:
+            (folder / name).rename(target / name)
+        await asyncio.to_thread(_seal, target, obstacle)
+        return pause
+
+    def save_size(self) -> int:
+        return self._sandbox.cgroup.resident_memory()
+
+    async def suspend(self) -> None:
+        await self._write_caches()
+        try:
+            await asyncio.to_thread(_seal, self._sandbox.folder, await self._save())
+        except Exception:
+            await self.proceed()
+            raise
+
+    async def pause(self) -> None:
+        if not self._paused:
+            await self._inside(*runsc.runsc("pause", CONTAINER))
+            self._paused = True
+
+    async def proceed(self) -> None:
+        await self._inside(*runsc.runsc("resume", CONTAINER))
+        self._paused = False
+        self._link.nudge()
+
+    async def dial(self, port: int) -> socket.socket:
+        return await self._link.dial(port)
+
+    async def execute(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
+        await self._link.run(purpose, command, stdin, seconds)
+        await self._sync_disk()
+
+    async def exited(self) -> None:
+        await self._link.exited()
+
+    async def close(self) -> None:
+        await self._link.close()
+        await self._output.cancel()
+
+    async def _write_caches(self) -> None:
+        """So that little is left for the pause, and the disk is whole if memory cannot be saved."""
+        with suppress(Unavailable):
+            await self.perform("write its caches", "flush", seconds=COURTESY_SECONDS)
+
+    async def _save(self) -> str:
+        """Pause the guest and write its memory beside its disk, or say why that cannot be."""
+        folder, obstacle = self._sandbox.folder, ""
+        await asyncio.to_thread(_remove, folder, *IMAGES)
+        await self.pause()
+        options = (f"--image-path={INSIDE}", "--compression=none", "--leave-running")
+        try:
+            await self._inside(*runsc.runsc("checkpoint", *options, CONTAINER))
+        except Unavailable as error:
+            await asyncio.to_thread(_remove, folder, *IMAGES)
+            if "deleted and invalidated" not in error.message:
+                raise
+            obstacle = "gVisor cannot save memory while a deleted file outside /tmp is open."
+        await self._sync_disk()
+        return obstacle
+
+    async def _sync_disk(self) -> None:
+        await self._inside("sync", "--file-system", runsc.ROOT)
+
+    async def _inside(self, *command: str) -> None:
+        enter = ("nsenter", "--mount", "--pid", "--root", f"--target={_find_holder(self._sandbox)}")
+        try:
+            await asyncio.to_thread(run, *enter, "--wd", *command, timeout=SAVE_SECONDS)
+        except PreviewerError as error:
+            raise Unavailable(f"gVisor failed: {error.message[:500]}", "Try again.") from error
+
+
+async def _launch(sandbox: Sandbox, seconds: float, *, restoring: bool) -> GvisorGuest:
+    (their_input, sink), (source, their_output), (console, their_console) = (
+        os.pipe() for _ in range(3)
+    )
+    guest = await GvisorGuest.attach(
+        sandbox, os.fdopen(source, "rb", 0), os.fdopen(sink, "wb", 0), os.fdopen(console, "rb", 0)
+    )
+    pipes = their_input, their_output
+    try:
+        command = runsc.holder(sandbox.folder, pipes, restoring=restoring)
+        await asyncio.to_thread(sandbox.detach, command, pipes, their_console, THREADS)
+    except Exception:
+        await guest.close()
+        raise
+    finally:
+        for descriptor in (*pipes, their_console):
+            os.close(descriptor)
+    return await guest.greeted(seconds)
+
+
+def _find_holder(sandbox: Sandbox) -> int:
+    """The first process of the machine's own pid namespace."""
+    for pid in sandbox.cgroup.members():
+        with suppress(OSError):
+            is_first = "\t1\nNSpgid" in Path(f"/proc/{pid}/status").read_text()
+            if is_first and Path(f"/proc/{pid}/comm").read_text() == "bash\n":
+                return pid
+    raise Unavailable("gVisor has exited.", "Read the machine's console.")
+
+
+def _prepare_boot(sandbox: Sandbox) -> None:
+    folder, disk = sandbox.folder, sandbox.folder / DISK
+    _remove(folder, SAVED, *IMAGES)
+    (folder / CONFIG).write_text(json.dumps(runsc.configuration()))
+    if disk.stat().st_size < sandbox.shape.disk:
+        # It exits with 1 after replaying a journal. resize2fs refuses whatever it could not mend.
+        subprocess.run(
+            ["e2fsck", "-fp", disk], capture_output=True, env={"PATH": PATH}, timeout=600
+        )
+        run("resize2fs", disk, f"{sandbox.shape.disk // 1024}K", timeout=600)
+
+
+def _remove(folder: Path, *names: str) -> None:
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    sync(folder)
+
+
+def _seal(folder: Path, obstacle: str) -> None:
+    sync_folder(folder)
+    publish(folder / SAVED, obstacle.encode())

@@ -1,0 +1,1 @@
+"""QEMU's microvm, with KVM or under emulation."""

@@ -1,0 +1,103 @@
+"""QEMU's command line, built apart from running it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from previewer.node import host
+from previewer.node.sandbox import INSIDE
+from previewer.node.sandbox.network import GATEWAY, GUEST, GUEST_MAC, PREFIX
+from previewer.protocol import MIB, RuntimeName, Shape
+
+QEMU = "qemu-system-x86_64"
+KVM_DEVICE = Path("/dev/kvm")
+HARDWARE = 1  # raise it when a change here stops saved memory from loading
+
+# The files in a machine's or a snapshot's folder.
+KERNEL = "kernel"
+INITRD = "initrd"
+DISK = "disk"
+MEMORY = "memory"
+DEVICES = "devices"  # MEMORY means something only while this exists
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """What QEMU inherits, so that it need not open or create anything itself."""
+
+    tap: int
+    monitor: int
+    agent: int
+    serial: int
+
+
+def platform(runtime: RuntimeName) -> list[str]:
+    """The board and its processor, with no devices yet."""
+    if runtime == "kvm":
+        board = "microvm,pit=off,pic=off,rtc=off"
+        accelerator, processor = "kvm", "host,pmu=off,+kvmclock,-svm,-vmx"
+    else:
+        board = "microvm"
+        # With a thread each, one processor can keep a stale translation of code that the kernel
+        # is patching on another, and the guest panics with "Oops: int3".
+        accelerator, processor = "tcg,thread=single,tb-size=256", "Nehalem,-spec-ctrl"
+    return [
+        *(QEMU, "-nodefaults", "-no-user-config", "-no-reboot"),
+        *("-display", "none"),
+        *("-machine", board),
+        *("-accel", accelerator),
+        *("-cpu", processor),
+    ]
+
+
+def kernel_options(runtime: RuntimeName) -> list[str]:
+    options = ["console=ttyS0", "panic=-1", "reboot=t"]
+    if runtime == "emulation":
+        # Calibrating timers against an emulated clock fails at random, and hangs the boot.
+        kilohertz = round(float(host.processor()["cpu MHz"]) * 1000)
+        options += [f"tsc_early_khz={kilohertz}", "tsc=reliable", "no_timer_check"]
+        # An emulated processor does not speculate, and the defences flush its TLB at every call.
+        options += ["mitigations=off", "cryptomgr.notests"]
+        # QEMU reuses translated code only at the same address. Programs start up to 3 times faster.
+        options += ["norandmaps"]
+    return options
+
+
+def command(runtime: RuntimeName, shape: Shape, fds: Descriptors) -> list[str]:
+    """A machine that waits, paused, for its monitor."""
+    options = [
+        *kernel_options(runtime),
+        *("root=/dev/vda", "rootfstype=ext4", "rw", "quiet"),
+        # A guest gets no warning of a power cut, so it keeps little unwritten.
+        *("rootflags=discard,noinit_itable,commit=1", "sysctl.vm.dirty_expire_centisecs=500"),
+        *("init=/etc/previewer/init", f"address={GUEST}/{PREFIX}", f"gateway={GATEWAY}"),
+    ]
+    memory = f"{shape.memory // MIB}M"
+    listening = "server=on,wait=off"
+    return [
+        *platform(runtime),
+        "-S",
+        *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"),
+        *("-smp", str(shape.cpus)),
+        *("-m", memory),
+        # A shared mapping makes the file the guest's memory, so a reflink of it is a snapshot.
+        "-object",
+        f"memory-backend-file,id=ram,size={memory},mem-path={INSIDE / MEMORY},share=on",
+        *("-machine", "memory-backend=ram"),
+        *("-kernel", str(INSIDE / KERNEL)),
+        *("-initrd", str(INSIDE / INITRD)),
+        *("-append", " ".join(options)),
+        *("-global", "virtio-mmio.force-legacy=false"),
+        # Past the host's cache, which would have to be written out during a snapshot's pause.
+        *("-drive", f"id=disk,if=none,format=raw,file={INSIDE / DISK},cache=none,discard=unmap"),
+        *("-device", "virtio-blk-device,drive=disk"),
+        *("-netdev", f"tap,id=tap,fd={fds.tap}"),
+        *("-device", f"virtio-net-device,netdev=tap,mac={GUEST_MAC}"),
+        *("-device", "virtio-rng-device"),
+        *("-chardev", f"socket,id=agent,fd={fds.agent},{listening}"),
+        *("-device", "virtio-serial-device,max_ports=2"),
+        *("-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0"),
+        *("-chardev", f"socket,id=serial,fd={fds.serial},{listening}"),
+        *("-serial", "chardev:serial"),
+        *("-chardev", f"socket,id=monitor,fd={fds.monitor},{listening}"),
+        *("-mon", "chardev=monitor,mode=control"),
+    ]

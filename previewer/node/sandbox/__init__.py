@@ -1,0 +1,102 @@
+"""Where a hypervisor runs: its own uid, cgroup and namespaces, with only its own files in sight."""
+
+import os
+import shlex
+import socket
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from previewer.errors import Unavailable
+from previewer.node.egress.proxy import Proxy
+from previewer.node.host import PATH
+from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.console import Console
+from previewer.node.sandbox.network import Network
+from previewer.protocol import Shape
+
+FIRST_UID = 0x7000_0000  # above the ranges of people, of subuids and of systemd's containers
+INSIDE = Path("/machine")
+HYPERVISOR_THREADS = 256
+BUBBLEWRAP = (
+    "bwrap",
+    *("--ro-bind", "/usr", "/usr"),
+    *("--ro-bind-try", "/lib", "/lib"),
+    *("--ro-bind-try", "/lib64", "/lib64"),
+    *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"),
+)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """What a runtime is given for one run of one machine."""
+
+    folder: Path  # the runtime's own, and opaque to the rest of the node
+    shape: Shape
+    cgroup: Cgroup
+    network: Network
+    egress: Proxy
+    console: Console
+
+    @property
+    def uid(self) -> int:
+        """No two running machines share one, even under different nodes."""
+        return FIRST_UID + self.network.number
+
+    def spawn(
+        self,
+        command: Sequence[str],
+        *,
+        readable: Sequence[str],
+        writable: Sequence[str],
+        devices: Sequence[Path],
+        descriptors: Sequence[int],
+        output: socket.socket,
+    ) -> None:
+        """Start an unprivileged program, which sees the named files under INSIDE."""
+        mounts = []
+        for option, names in (("--ro-bind", readable), ("--bind", writable)):
+            for name in names:
+                os.chown(self.folder / name, self.uid, self.uid)
+                mounts += [option, str(self.folder / name), str(INSIDE / name)]
+        for device in devices:
+            mounts += ["--dev-bind", str(device), str(device)]
+        groups = ",".join(str(device.stat().st_gid) for device in devices)
+        confined = [
+            *BUBBLEWRAP,
+            *("--dev", "/dev"),
+            *("--dir", str(INSIDE)),
+            *mounts,
+            *("--remount-ro", "/"),
+            *("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"),
+            *("setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--inh-caps=-all"),
+            f"--groups={groups}" if groups else "--clear-groups",
+            *command,
+        ]
+        self.detach(confined, descriptors, output.fileno(), HYPERVISOR_THREADS)
+
+    def detach(
+        self, command: Sequence[str], descriptors: Sequence[int], output: int, threads: int
+    ) -> None:
+        """Start a program in the machine's cgroup and network, where it outlives the node."""
+        self.cgroup.create(self.shape, threads)
+        joins = "".join(f"echo 0 >{shlex.quote(str(file))}; " for file in self.cgroup.entrances())
+        # The shell exits at once, so a machine is never the node's child: a new one and an adopted
+        # one are alike.
+        with self.network.entered():
+            shell = subprocess.run(
+                ["sh", "-ec", f'{joins}"$@" &', "sh", *command],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=descriptors,
+                env={"PATH": PATH},
+                cwd="/",
+                start_new_session=True,
+                timeout=60,
+            )
+        if shell.returncode:
+            raise Unavailable(
+                "A machine cannot join its cgroup.", "Check that /sys/fs/cgroup is writable."
+            )

@@ -1,0 +1,107 @@
+"""A cgroup limits a machine, and its members say whether the machine is alive."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from previewer.errors import Unavailable
+from previewer.node.storage.files import digest
+from previewer.protocol import MIB, Shape
+
+ROOT = Path("/sys/fs/cgroup")
+HYPERVISOR_MEMORY = 512 * MIB  # beyond the guest's own
+KILL_SECONDS = 60
+
+# Under v1, Nomad finds a task's processes by its freezer. Machines must outlive the node's task.
+_CONTROLLERS = ("pids", "memory", "cpu", "freezer")
+_PERIOD = 100_000
+
+
+class Cgroup:
+    """One folder under cgroup v2, or one for each controller under v1."""
+
+    def __init__(self, name: str, root: Path = ROOT) -> None:
+        self._name = name
+        self._root = root
+        self._unified = (root / "cgroup.controllers").exists()
+        hierarchies = [root] if self._unified else [root / each for each in _CONTROLLERS]
+        self._folders = [hierarchy / name for hierarchy in hierarchies]
+
+    @classmethod
+    def of_node(cls, folder: Path) -> "Cgroup":
+        """It is outside the node's own cgroup, so stopping the node's service spares machines."""
+        return cls(f"previewer-{digest(str(folder.resolve()))}")
+
+    def child(self, name: str) -> "Cgroup":
+        return Cgroup(f"{self._name}/{name}", self._root)
+
+    def children(self) -> set[str]:
+        return {path.name for folder in self._folders for path in folder.glob("*/")}
+
+    def create(self, shape: Shape, threads: int) -> None:
+        for folder in self._folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        memory = shape.memory + HYPERVISOR_MEMORY
+        quota = (shape.cpus + 1) * _PERIOD  # one more for the hypervisor's own threads
+        limits: dict[Path, object] = {self._folders[0] / "pids.max": threads}
+        if self._unified:
+            (folder,) = self._folders
+            for parent in (self._root, folder.parent):
+                (parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+            limits |= {folder / "memory.max": memory, folder / "cpu.max": f"{quota} {_PERIOD}"}
+        else:
+            limits[self._folders[1] / "memory.limit_in_bytes"] = memory
+            limits[self._folders[2] / "cpu.cfs_quota_us"] = quota
+        for file, limit in limits.items():
+            file.write_text(str(limit))
+
+    def entrances(self) -> list[Path]:
+        """A process with one thread joins by writing 0 to each of these."""
+        # v1's `tasks` avoids a host-wide lock that costs milliseconds.
+        return [folder / ("cgroup.procs" if self._unified else "tasks") for folder in self._folders]
+
+    def members(self) -> list[int]:
+        try:
+            return [int(pid) for pid in (self._folders[0] / "cgroup.procs").read_text().split()]
+        except FileNotFoundError:
+            return []
+
+    def resident_memory(self) -> int:
+        """The bytes of its memory that are not a cache of some file."""
+        folder = self._folders[0 if self._unified else 1]
+        counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        return sum(int(counts[key]) for key in ("anon" if self._unified else "rss", "shmem"))
+
+    async def kill(self) -> None:
+        """Kill the members, and wait until they are gone."""
+        try:
+            async with asyncio.timeout(KILL_SECONDS):
+                while members := self.members():
+                    await asyncio.gather(*map(self._kill, members))
+        except TimeoutError:
+            raise Unavailable(
+                f"The processes in cgroup {self._name} do not die.",
+                "Look for disk errors in the host's kernel log.",
+            ) from None
+
+    async def destroy(self) -> None:
+        await self.kill()
+        for folder in self._folders:
+            with suppress(FileNotFoundError):
+                folder.rmdir()
+
+    async def _kill(self, pid: int) -> None:
+        loop = asyncio.get_running_loop()
+        exited = asyncio.Event()
+        with suppress(ProcessLookupError):
+            process = os.pidfd_open(pid)
+            try:
+                if pid in self.members():  # the number may have been reused before we held it
+                    signal.pidfd_send_signal(process, signal.SIGKILL)
+                    loop.add_reader(process, exited.set)
+                    await exited.wait()
+            finally:
+                loop.remove_reader(process)
+                os.close(process)

@@ -1,0 +1,1 @@
+"""Where machines and snapshots are kept, and what happens when that disk fills."""

@@ -1,0 +1,101 @@
+"""The file system that holds machines and snapshots. Copying a file on it is nearly free."""
+
+import errno
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from previewer.errors import NoRoom, PreviewerError
+from previewer.node.programs import run
+from previewer.node.storage.files import reflink, sync
+from previewer.protocol import DISK_RESERVE, GIB, MIB
+
+_LARGEST = 4096 * GIB
+_MARGIN = 64 * MIB  # for records, device state and the file system's own tables
+
+
+class Pool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = folder / "pool.xfs"
+        self.root = folder / "pool"
+        self.images = self.root / "images"
+        self.machines = self.root / "machines"
+        self.snapshots = self.root / "snapshots"
+        self._partial = self.root / "partial"
+
+    def open(self) -> None:
+        """Mount the pool if need be, and drop whatever an earlier node left unfinished."""
+        self.root.mkdir(exist_ok=True)
+        if not self.root.is_mount() and (self._file.exists() or not _can_reflink(self._folder)):
+            self._mount()
+        shutil.rmtree(self._partial, ignore_errors=True)
+        for folder in (self.images, self.machines, self.snapshots, self._partial):
+            folder.mkdir(exist_ok=True)
+
+    def unmount(self) -> None:
+        if self.root.is_mount():
+            run("umount", self.root, timeout=300)
+
+    def scratch(self) -> Path:
+        """An unused path. Nothing there outlasts this node."""
+        return self._partial / secrets.token_hex(8)
+
+    def discard(self, folder: Path) -> None:
+        """Remove a folder so that a crash leaves all of it or none."""
+        if folder.exists():
+            doomed = folder.rename(self.scratch())
+            sync(folder.parent)
+            shutil.rmtree(doomed)
+
+    def free(self) -> int:
+        return min(shutil.disk_usage(self.root).free, shutil.disk_usage(self._folder).free)
+
+    def require_room(self) -> None:
+        if (free := self.free()) < DISK_RESERVE:
+            raise NoRoom(
+                f"{self._folder} has {free // MIB} MiB free, and {DISK_RESERVE // MIB} MiB are "
+                "reserved for running machines.",
+                "Remove previews or checkpoints, or free some of that disk.",
+            )
+
+    def require_fit(self, size: int) -> None:
+        """For work that may use the reserve. A write that does not fit would harm the pool."""
+        if (free := self.free()) < size + _MARGIN:
+            raise NoRoom(
+                f"The node's disk is full: {self._folder} has {free // MIB} MiB free, and this "
+                f"needs {(size + _MARGIN) // MIB} MiB.",
+                "Remove previews or checkpoints, or free some of that disk.",
+            )
+
+    def _mount(self) -> None:
+        if not self._file.exists():
+            partial = self._file.with_suffix(".partial")
+            with partial.open("wb") as file:
+                file.truncate(min(shutil.disk_usage(self._folder).total, _LARGEST))
+            # Guests write scattered pages, and each would otherwise claim 32 blocks.
+            options = ("-m", "reflink=1", "-d", "cowextsize=4", "-l", "size=64m")
+            run("mkfs.xfs", "-q", *options, partial)
+            sync(partial)
+            partial.rename(self._file)
+            sync(self._folder)
+        run("mount", "-o", "loop,discard,noatime,nodev,nosuid,noexec", self._file, self.root)
+        device = run("findmnt", "--noheadings", "--output", "SOURCE", self.root).strip()
+        # Without it, the host caches every page twice. tmpfs and a few others cannot do it.
+        with suppress(PreviewerError):
+            run("losetup", "--direct-io=on", device)
+
+
+def _can_reflink(folder: Path) -> bool:
+    with TemporaryDirectory(dir=folder) as scratch:
+        original = Path(scratch, "original")
+        original.write_bytes(bytes(4096))
+        try:
+            reflink(original, Path(scratch, "copy"))
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EIO):
+                raise
+            return False
+    return True

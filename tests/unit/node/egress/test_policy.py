@@ -1,0 +1,39 @@
+from ipaddress import IPv4Address
+
+import pytest
+
+from previewer.config.settings import PrivateRange
+from previewer.node.egress.policy import permits
+
+
+def permitted(address, port=443, own=False, allow=()):
+    ranges = [PrivateRange.model_validate(each) for each in allow]
+    return permits(IPv4Address(address), port, own=own, allow_private=ranges)
+
+
+def test_a_public_address_is_permitted_on_any_port():
+    assert permitted("11.22.33.44", 5432)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("0.0.0.0", "10.1.2.3", "100.64.0.1", "127.0.0.1", "169.254.1.1", "172.16.0.1"),
+        *("192.0.0.100", "192.168.1.1", "198.18.0.1", "224.0.1.1", "255.255.255.255"),
+    ],
+)
+def test_other_addresses_are_refused(address):
+    assert not permitted(address)
+
+
+def test_the_hosts_own_public_address_needs_allowing():
+    assert not permitted("11.22.33.44", own=True)
+    assert permitted("11.22.33.44", own=True, allow=["11.22.33.44/32"])
+
+
+def test_an_allowed_range_opens_only_its_ports():
+    allow = ["10.0.0.0/24", "10.0.1.5/32:5432"]
+    assert permitted("10.0.0.9", 80, allow=allow)
+    assert permitted("10.0.1.5", 5432, allow=allow)
+    assert not permitted("10.0.0.9", 5432, allow=allow)
+    assert not permitted("10.0.1.5", 443, allow=allow)

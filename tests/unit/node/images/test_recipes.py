@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+
+from previewer.config import mirrors
+from previewer.config.settings import ImageSettings
+from previewer.errors import Invalid
+from previewer.node.images import recipes
+
+
+def test_an_images_name_follows_its_roles_but_not_their_place(tmp_path, monkeypatch):
+    original = recipes.find_recipe()
+    copy = shutil.copytree(recipes.PLAYBOOKS, tmp_path / "playbooks")
+    monkeypatch.setattr(recipes, "PLAYBOOKS", copy)
+    monkeypatch.setenv("PIP_DEFAULT_TIMEOUT", "7")
+    assert recipes.find_recipe().id == original.id
+
+    (copy / "roles/guest_boot/files/fstab").write_text("changed")
+    assert recipes.find_recipe().id != original.id
+    assert recipes.find_recipe().bootstrap_id == original.bootstrap_id
+
+
+def test_an_operators_image_follows_its_playbook_and_roles_alone(tmp_path):
+    images = {"own": ImageSettings(playbook=tmp_path / "own.yml")}
+    with pytest.raises(Invalid, match=r"images\.own\.playbook"):
+        recipes.find_recipes(images)
+    (tmp_path / "roles").mkdir()
+    ids = []
+    for name in ("own.yml", "config.toml", "roles/one.yml"):
+        (tmp_path / name).write_text("x")
+        ids.append(recipes.find_recipes(images)["own"].id)
+    assert ids[0] == ids[1] != ids[2]
+
+
+@pytest.mark.parametrize(
+    "url", ["https://me:secret@mirror.test/", "https://mirror.test/?token=1", "file:///srv", ""]
+)
+def test_credentials_and_local_paths_never_reach_a_guest(url):
+    assert mirrors.shareable(url) is None
+
+
+def test_mirrors_are_read_from_files_as_people_save_them(tmp_path, monkeypatch):
+    for name in ("PIP_INDEX_URL", "NPM_CONFIG_REGISTRY", "npm_config_registry"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    (tmp_path / "pip.conf").write_text("\ufeff[global]\r\nIndex-URL = https://pip.test/a%20b \r\n")
+    (tmp_path / ".npmrc").write_text('\ufeffregistry = "https://npm.test/" \r\n')
+    assert mirrors.pip_index() == "https://pip.test/a%20b"
+    assert mirrors.npm_registry() == "https://npm.test/"

@@ -1,0 +1,12 @@
+from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Cgroup
+from previewer.protocol import GIB, Shape
+
+
+def test_limits_are_written_in_cgroup_v2s_terms(tmp_path):
+    (tmp_path / "cgroup.controllers").touch()
+    Cgroup("node", tmp_path).child("one").create(
+        Shape(image="default", cpus=2, memory=GIB, disk=2 * GIB), 256
+    )
+    assert "+memory" in (tmp_path / "node/cgroup.subtree_control").read_text()
+    assert (tmp_path / "node/one/memory.max").read_text() == str(GIB + HYPERVISOR_MEMORY)
+    assert (tmp_path / "node/one/cpu.max").read_text() == "300000 100000"

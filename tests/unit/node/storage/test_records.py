@@ -1,0 +1,24 @@
+import json
+
+import pytest
+
+from previewer.errors import PreviewerError
+from previewer.node.storage import records
+from previewer.node.storage.records import RECORD, MachineRecord
+from previewer.protocol import Stamp
+from tests.support.release import RELEASES
+
+(FORMAT_1,) = json.loads((RELEASES / "0.1/stored.json").read_text())["records"]["machines"]
+
+
+def test_format_1_gets_an_empty_stamp_and_is_written_back_as_format_2(tmp_path):
+    (tmp_path / RECORD).write_text(json.dumps(FORMAT_1))
+    records.read(MachineRecord, tmp_path).write(tmp_path)
+    written = json.loads((tmp_path / RECORD).read_text())
+    assert written == FORMAT_1 | {"format": 2, "stamp": Stamp().model_dump()}
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / RECORD).write_text(json.dumps(FORMAT_1 | {"format": 3}))
+    with pytest.raises(PreviewerError, match="newer version"):
+        records.read(MachineRecord, tmp_path)
