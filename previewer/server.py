@@ -12,16 +12,24 @@ from pathlib import Path
 
 from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
+from previewer.deploy.logs import DeployLogs
 from previewer.errors import Conflict, Invalid
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
+from previewer.github.client import GitHub
+from previewer.lifecycle.context import Context
 from previewer.lifecycle.controllers import Controllers
+from previewer.lifecycle.inbox import Inbox
+from previewer.lifecycle.previews import Previews
 from previewer.machines.client import NodeClient
-from previewer.machines.fleet.fleet import Fleet
+from previewer.machines.fleet.fleet import Fleet, Nodes
 from previewer.machines.installation import installation_id
 from previewer.machines.local import local_node
+from previewer.previews.gates import Gates
 from previewer.store import Store
+from previewer.store.vault import Vault
 from previewer.web.app import create_app
+from previewer.web.routing import Parts
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +60,31 @@ async def _serve(
     identities = Identities(settings, context.store, context.github)
     gateway = Gateway(settings, context.store, context.traffic, context.node.dial_async, identities)
     # The port comes first: if it is taken, nothing else should have begun.
-    async with listen(settings, create_app(controllers, identities), gateway):
+    async with listen(settings, create_app(web_parts(controllers, identities)), gateway):
         if node_command:
             stack.enter_context(local_node(node_command))
         stack.enter_context(controllers.running())
         log.info("serving", extra={"url": settings.url, "token": str(settings.admin_token_file)})
         await stop.wait()
+
+
+def web_parts(controllers: Controllers, identities: Identities) -> Parts:
+    """What the API's and the dashboard's handlers can ask for, by type."""
+    context = controllers.context
+    github = context.settings.github
+    return {
+        Settings: context.settings,
+        Store: context.store,
+        Identities: identities,
+        Previews: context.previews,
+        DeployLogs: context.logs,
+        Gates: context.traffic,
+        Vault: context.vault,
+        Nodes: context.node,
+        GitHub | None: context.github,
+        Inbox | None: Inbox(github, context.store, controllers.attend) if github else None,
+        Context: context,
+    }
 
 
 @contextmanager

@@ -1,36 +1,41 @@
 """Who is asking, and what each may do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from previewer.auth.repositories import Repositories
 from previewer.github.oidc import Claims
-from previewer.model import Preview, Repository, pull_request_id
+from previewer.model import Preview, Repository, Token, pull_request_id
 from previewer.store import Store
 
 Right = Literal["read", "write", "admin"]
 
 
+@dataclass(frozen=True)
 class Caller:
-    """By itself, one who may do nothing. The methods may block."""
+    """By itself, one who may do nothing."""
+
+    # The login or share link that they showed, which can end while their request lasts.
+    token: Token | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
         return "a stranger"
 
-    def may(self, right: Right, origin: str | None) -> bool:
+    async def may(self, right: Right, origin: str | None) -> bool:
         """An origin of None means the server as a whole."""
         return False
 
-    def may_open(self, preview: Preview) -> bool:
-        return self.may("read", preview.origin)
+    async def may_open(self, preview: Preview) -> bool:
+        """Whether they may visit it although it is private."""
+        return await self.may("read", preview.origin)
 
 
 class Admin(Caller):
     # No GitHub login has parentheses.
     name = "(admin)"
 
-    def may(self, right: Right, origin: str | None) -> bool:
+    async def may(self, right: Right, origin: str | None) -> bool:
         return True
 
 
@@ -43,25 +48,30 @@ class Person(Caller):
     def name(self) -> str:
         return self.login
 
-    def may(self, right: Right, origin: str | None) -> bool:
-        if origin is None or right == "admin":
-            return False
-        return self.repositories.permission(origin, self.login) in (right, "write")
+    async def may(self, right: Right, origin: str | None) -> bool:
+        repository = self.repositories.of(origin) if origin else None
+        return repository is not None and await self.has(right, repository)
 
-    def may_open(self, preview: Preview) -> bool:
+    async def has(self, right: Right, repository: Repository) -> bool:
+        if right == "admin":
+            return False
+        return await self.repositories.permission(repository, self.login) in (right, "write")
+
+    async def may_open(self, preview: Preview) -> bool:
         """GitHub gives the whole world read permission on a public repository."""
-        private = self.repositories.is_private(preview.origin)
-        return self.may("read" if private else "write", preview.origin)
+        if (repository := self.repositories.of(preview.origin)) is None:
+            return False
+        return await self.has("read" if repository.private else "write", repository)
 
 
 @dataclass(frozen=True)
-class Invitee(Caller):
-    """The holder of a share link."""
-
+class ShareLinkHolder(Caller):
     preview_id: str
+    author: Caller
 
-    def may_open(self, preview: Preview) -> bool:
-        return preview.id == self.preview_id
+    async def may_open(self, preview: Preview) -> bool:
+        """A link is good only while its author could make it again."""
+        return preview.id == self.preview_id and await self.author.may("write", preview.origin)
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,7 @@ class Job(Caller):
     def name(self) -> str:
         return f"{self.claims.workflow_ref}, run by {self.claims.actor}"
 
-    def may(self, right: Right, origin: str | None) -> bool:
+    async def may(self, right: Right, origin: str | None) -> bool:
         return right == "read" and origin == self.repository.origin and self.is_trusted()
 
     def is_trusted(self) -> bool:

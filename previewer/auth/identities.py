@@ -3,17 +3,19 @@
 import hashlib
 import hmac
 import secrets
+from dataclasses import replace
 from datetime import timedelta
 from typing import Literal
 
-from previewer.auth.callers import Admin, Caller, Invitee, Job, Person
-from previewer.auth.passes import Passes
+from previewer.auth.callers import Admin, Caller, Job, Person, ShareLinkHolder
+from previewer.auth.preview_sessions import PreviewSessions
 from previewer.auth.repositories import Repositories
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Forbidden, Unauthorized
 from previewer.github.client import GitHub
 from previewer.github.oidc import Verifier
-from previewer.model import Token, now
+from previewer.model import Token, new_id, now
+from previewer.runloop.threads import Threads
 from previewer.store import Store
 from previewer.store.keyfile import read_key
 
@@ -21,6 +23,7 @@ LIFETIMES = {"browser": timedelta(days=7), "cli": timedelta(days=30), "share": t
 LONGEST_SHARE = timedelta(days=90)
 # Of one kind and owner. One more login ends the oldest; one more share link is refused.
 MAX_TOKENS = 200
+_MARK_LENGTH = 16
 
 
 def digest_of(secret: str) -> str:
@@ -30,18 +33,18 @@ def digest_of(secret: str) -> str:
 class Identities:
     def __init__(self, settings: Settings, store: Store, github: GitHub | None) -> None:
         self.repositories = Repositories(settings.github, store, github)
-        self.passes = Passes(settings)
+        self.preview_sessions = PreviewSessions(settings)
         self._settings = settings.github
         self._store = store
         self._admin = digest_of(read_key(settings.admin_token_file, secrets.token_urlsafe))
         self._verifier = Verifier(settings.github.issuer, settings.url) if settings.github else None
+        self._key_fetches = Threads("fetches of GitHub's signing keys", 1, each=1)
 
-    def identify(self, secret: str) -> Caller:
-        """It may block."""
+    async def identify(self, secret: str) -> Caller:
         if self.is_admin_token(secret):
             return Admin()
         if secret.count(".") == 2 and secret.isascii():
-            return self._job(secret)
+            return await self._job(secret)
         return self.holder(self.find(secret))
 
     def is_admin_token(self, secret: str) -> bool:
@@ -53,16 +56,24 @@ class Identities:
     def holder(self, token: Token | None) -> Caller:
         if token is None or token.expires_at < now():
             raise _unknown_token()
-        if token.preview_id:
-            return Invitee(token.preview_id)
         if token.owner == self.owner(Admin()):
-            return Admin()
-        if token.owner.startswith(Admin.name):
+            owner: Caller = Admin()
+        elif token.owner.startswith(Admin.name):
             raise _unknown_token()
-        return Person(token.owner, self.repositories)
+        else:
+            owner = Person(token.owner, self.repositories)
+        if token.preview_id:
+            return ShareLinkHolder(token.preview_id, owner, token=token)
+        return replace(owner, token=token)
+
+    def confirm(self, caller: Caller) -> None:
+        """Refuse a caller whose token has ended since they were identified."""
+        token = caller.token
+        if token and (token.expires_at < now() or not self._store.tokens.count(id=token.id)):
+            raise _unknown_token()
 
     def owner(self, caller: Caller) -> str:
-        """A new admin token ends the logins that the old one made."""
+        """A new admin token ends the logins and share links that the old one made."""
         return f"{caller.name} {self._admin[:8]}" if isinstance(caller, Admin) else caller.name
 
     def issue(
@@ -72,7 +83,10 @@ class Identities:
         digest: str,
         preview_id: str | None = None,
         lifetime: timedelta | None = None,
+        *,
+        browser: str = "",
     ) -> Token:
+        """The logins of one `browser` have ids that begin alike, so that they can end together."""
         tokens, owner = self._store.tokens, self.owner(caller)
         with self._store.transaction():
             if tokens.count(digest=digest):
@@ -84,6 +98,7 @@ class Identities:
             expires_at = now() + (lifetime or LIFETIMES[kind])
             return tokens.add(
                 Token(
+                    id=(_browser_mark(browser) if browser else "") + new_id(),
                     kind=kind,
                     digest=digest,
                     owner=owner,
@@ -92,20 +107,39 @@ class Identities:
                 )
             )
 
-    def _job(self, secret: str) -> Job:
+    def is_from(self, login: Token, browser: str) -> bool:
+        return login.id.startswith(_browser_mark(browser))
+
+    def log_out(self, login: Token) -> None:
+        """End every login of the same browser. Its cookie names only the last of them."""
+        tokens = self._store.tokens
+        with self._store.transaction():
+            for id in tokens.ids(kind="browser"):
+                if id[:_MARK_LENGTH] == login.id[:_MARK_LENGTH]:
+                    tokens.delete(id=id)
+
+    async def _job(self, secret: str) -> Job:
         if not (self._verifier and self._settings):
             raise _unknown_token()
+        if self._verifier.lacks_key_for(secret):
+            await self._key_fetches.run("", self._verifier.fetch_keys)
         claims = self._verifier.verify(secret)
         repository = self._store.repositories.last(id=claims.repository_id)
-        repository = repository or self.repositories.named(claims.repository)
+        repository = repository or await self.repositories.named(
+            claims.repository, f"job {claims.repository_id}"
+        )
         if repository.id != claims.repository_id:
             raise Forbidden(
                 f"This server knows {claims.repository} as a different repository.",
                 "If it was deleted and made anew, let it send a webhook first.",
             )
-        return Job(
-            self._store, claims, repository, claims.check_workflow(self._settings, repository)
-        )
+        own_pull = claims.check_workflow(self._settings, repository)
+        await self.repositories.remember(repository)
+        return Job(self._store, claims, repository, own_pull)
+
+
+def _browser_mark(browser: str) -> str:
+    return digest_of(f"browser {browser}")[:_MARK_LENGTH]
 
 
 def _unknown_token() -> Unauthorized:

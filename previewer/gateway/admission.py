@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from previewer.auth.callers import Caller
 from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import limits, pages
 from previewer.gateway.crawlers import is_crawler
 from previewer.gateway.exchange import BadResponse, Exchange, target_of
-from previewer.gateway.guard import Guard
+from previewer.gateway.guard import ANYONE, Guard
 from previewer.gateway.pages import Page
+from previewer.gateway.revocation import Revocation
 from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
 from previewer.gateway.upstream import ConnectionPool, Dial, Unreachable
 from previewer.model import Preview, State
@@ -44,7 +46,8 @@ class Gateway:
         self._traffic = traffic
         self._dial = dial
         self._sites: dict[str, _Site] = {}
-        self._requests: Counter[str] = Counter()
+        self._requests: Counter[tuple[str, bool]] = Counter()
+        self._revocation = Revocation(self._guard)
 
     async def handle(self, request: web.BaseRequest, address: Address) -> web.StreamResponse:
         if request.method == "CONNECT":
@@ -55,28 +58,34 @@ class Gateway:
         preview = site.preview if site else self._store.previews.last(name=name)
         if preview is None or address.domain != self._settings.domain(preview.isolated):
             return pages.respond(request, pages.UNKNOWN, None)
-        if (refusal := await self._guard.intercept(request, address, preview)) is not None:
-            return refusal
+        caller = await self._guard.check(request, address, preview)
+        if not isinstance(caller, Caller):
+            return caller
         if not site and (page := self._page_without_waiting(request, address, preview)):
             return pages.respond(request, page, preview)
 
-        if self._requests[preview.id] >= limits.REQUESTS_PER_PREVIEW:
+        # Strangers on a public path cannot crowd out those who have logged in.
+        budget = (preview.id, caller is ANYONE)
+        if self._requests[budget] >= limits.REQUESTS_PER_PREVIEW:
             return pages.respond(request, pages.CROWDED, preview)
-        self._requests[preview.id] += 1
+        self._requests[budget] += 1
         admission = self._traffic.admit(
             preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request)
         )
         try:
             async with admission as ticket:
-                return await self._serve(request, address, preview, ticket)
+                if site and site.epoch == ticket.epoch:
+                    return await self._serve(request, address, site, ticket, caller)
+                return await self._serve_after_wait(request, address, preview, ticket)
         except (Refused, StillClosed, Cut):
-            return self._explain(request, self._store.previews.last(id=preview.id))
+            return await self._explain(request, address, self._store.previews.last(id=preview.id))
         finally:
-            self._requests[preview.id] -= 1
-            if not self._requests[preview.id]:
-                del self._requests[preview.id]
+            self._requests[budget] -= 1
+            if not self._requests[budget]:
+                del self._requests[budget]
 
     def close(self) -> None:
+        self._revocation.close()
         while self._sites:
             self._sites.popitem()[1].pool.close()
 
@@ -95,7 +104,7 @@ class Gateway:
             return None if find_route(routes, address.label, "/") else pages.UNKNOWN
         return page
 
-    async def _serve(
+    async def _serve_after_wait(
         self, request: web.BaseRequest, address: Address, preview: Preview, ticket: Ticket
     ) -> web.StreamResponse:
         site = self._sites.get(preview.name)
@@ -103,13 +112,27 @@ class Gateway:
             # A deploy may have changed the processes while the request waited.
             fresh = self._store.previews.last(id=preview.id)
             if not (fresh and fresh.release) or _page_for(fresh) in (pages.GONE, pages.FAILED):
-                return self._explain(request, fresh)
+                return await self._explain(request, address, fresh)
             routes = routes_of(fresh.name, fresh.release.project)
             site = _Site(fresh, ticket.epoch, routes, ConnectionPool(self._dial, fresh.id))
             self._remember(site)
+        caller = await self._guard.check_again(request, address, site.preview)
+        if not isinstance(caller, Caller):
+            return caller
+        return await self._serve(request, address, site, ticket, caller)
 
+    async def _serve(
+        self,
+        request: web.BaseRequest,
+        address: Address,
+        site: _Site,
+        ticket: Ticket,
+        caller: Caller,
+    ) -> web.StreamResponse:
+        preview = site.preview
         if (route := find_route(site.routes, address.label, target_of(request))) is None:
             return pages.respond(request, pages.UNKNOWN, site.preview)
+        self._revocation.watch(ticket, request, preview, caller)
         try:
             return await Exchange(request, address, route, site.pool, ticket).run()
         except (Unreachable, BadResponse, TimeoutError) as error:
@@ -120,10 +143,18 @@ class Gateway:
             # Where a response had begun, the connection is closed and the page goes nowhere.
             page = pages.TIMED_OUT if isinstance(error, TimeoutError) else pages.NOT_ANSWERING
             return pages.respond(request, page, site.preview)
+        finally:
+            self._revocation.forget(ticket)
 
-    def _explain(self, request: web.BaseRequest, preview: Preview | None) -> web.Response:
-        page = (_page_for(preview) or pages.NOT_READY) if preview else pages.GONE
-        return pages.respond(request, page, preview)
+    async def _explain(
+        self, request: web.BaseRequest, address: Address, preview: Preview | None
+    ) -> web.Response:
+        if preview is None:
+            return pages.respond(request, pages.GONE, None)
+        caller = await self._guard.check_again(request, address, preview)
+        if not isinstance(caller, Caller):
+            return caller
+        return pages.respond(request, _page_for(preview) or pages.NOT_READY, preview)
 
     def _is_current(self, site: _Site) -> bool:
         return self._traffic.epoch(site.preview.id) == site.epoch

@@ -1,22 +1,23 @@
 """Who may open a private preview. It is asked first, so a stranger learns and wakes nothing."""
 
-import asyncio
 import re
 import time
-from functools import lru_cache
 from urllib.parse import urlencode
 
 from aiohttp import web
+from cachetools import TTLCache
 
+from previewer.auth.callers import Caller
 from previewer.auth.identities import Identities
-from previewer.auth.passes import ENTRANCE, Pass
+from previewer.auth.preview_sessions import ENTRANCE, SESSION, PreviewSession
+from previewer.auth.repositories import is_for_collaborators
 from previewer.config.settings import Settings
 from previewer.errors import PreviewerError, Unavailable
 from previewer.gateway import pages
 from previewer.gateway.exchange import target_of
 from previewer.gateway.headers import TOKEN_HEADER
 from previewer.gateway.routes import Address
-from previewer.model import Preview
+from previewer.model import Preview, Repository
 from previewer.names import SEPARATOR
 from previewer.store import Store
 
@@ -24,80 +25,114 @@ from previewer.store import Store
 _DETOUR = re.compile(r"\.\.|\\|;|%(2[ef5]|5c|3b|0[0-9a-f]|c0)", re.IGNORECASE)
 _PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
 
+# The visitor of a public page, who is not asked for a token.
+ANYONE = Caller()
+
 
 class Guard:
     def __init__(self, settings: Settings, store: Store, identities: Identities) -> None:
         self._settings = settings
         self._store = store
         self._identities = identities
-        self._passes = identities.passes
-        self._cookie = identities.passes.cookie_name("pass")
+        self._sessions = identities.preview_sessions
+        self._cookie = self._sessions.cookie_name(SESSION)
         # Read once a second, so that requests to a public preview need no database.
-        self._repository = lru_cache(1000)(lambda origin, _second: store.repository_of(origin))
+        self._repositories: TTLCache[str, Repository | None] = TTLCache(1000, 1)
 
-    async def intercept(
+    async def check(
         self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> web.Response | None:
-        """The answer, unless the request may go on."""
+    ) -> Caller | web.Response:
+        """Who is let in, or else the answer."""
         path = target_of(request).partition("?")[0]
         if path == ENTRANCE:
             return self._enter(request, address, preview)
         if self._is_open(preview, path):
-            return None
+            return ANYONE
         if _is_preflight(request) and self._is_own(request.headers["Origin"], preview):
             return _allow_preflight(request)
         try:
-            return await asyncio.to_thread(self._judge, request, address, preview)
+            return await self._judge(request, address, preview)
         except Unavailable:
             return pages.respond(request, pages.UNVERIFIED, None)
         except PreviewerError:
             return self._turn_away(request, address, preview)
 
-    def _is_open(self, preview: Preview, path: str) -> bool:
-        """The default branch decides. A commit can make its own preview private, and no more."""
-        repository = self._repository(preview.origin, int(time.monotonic()))
-        own = preview.release.project.preview if preview.release else None
-        if not any(each and each.is_for_collaborators for each in (repository, own)):
+    async def check_again(
+        self, request: web.BaseRequest, address: Address, preview: Preview
+    ) -> Caller | web.Response:
+        """After a wait, during which the preview may have turned private or a token have ended."""
+        self._repositories.pop(preview.origin, None)
+        return await self.check(request, address, preview)
+
+    async def still_admits(
+        self, request: web.BaseRequest, preview: Preview, caller: Caller
+    ) -> bool:
+        """For a request in flight. An outage at GitHub does not end it."""
+        if self._is_open(preview, target_of(request).partition("?")[0]):
             return True
-        policy = repository or own
+        try:
+            self._identities.confirm(caller)
+            return await caller.may_open(preview)
+        except PreviewerError as error:
+            return isinstance(error, Unavailable)
+
+    def _is_open(self, preview: Preview, path: str) -> bool:
+        try:
+            repository = self._repositories[preview.origin]
+        except KeyError:
+            repository = self._store.repository_of(preview.origin)
+            self._repositories[preview.origin] = repository
+        if not is_for_collaborators(repository, preview):
+            return True
+        policy = repository or (preview.release.project.preview if preview.release else None)
         prefixes = tuple(f"{each}/" for each in policy.public_paths) if policy else ()
         return f"{path}/".startswith(prefixes) and not _DETOUR.search(path)
 
-    def _judge(
+    async def _may_open(self, caller: Caller, preview: Preview) -> bool:
+        allowed = await caller.may_open(preview)
+        # GitHub may have been slow to say.
+        self._identities.confirm(caller)
+        return allowed
+
+    async def _judge(
         self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> web.Response | None:
+    ) -> Caller | web.Response:
         if secret := request.headers.get(TOKEN_HEADER):
-            allowed = self._identities.identify(secret.strip()).may_open(preview)
-            return None if allowed else pages.respond(request, pages.FORBIDDEN, None)
-        held = self._passes.read("pass", preview, self._cookie_in(request))
-        token = self._store.tokens.last(id=held.token_id) if held else None
-        if not (held and self._identities.holder(token).may_open(preview)):
+            caller = await self._identities.identify(secret.strip())
+            allowed = await self._may_open(caller, preview)
+            return caller if allowed else pages.respond(request, pages.FORBIDDEN, None)
+        if (held := self._sessions.read(SESSION, preview, self._cookie_in(request))) is None:
+            return self._turn_away(request, address, preview)
+        caller = self._identities.holder(self._store.tokens.last(id=held.token_id))
+        if not await self._may_open(caller, preview):
             return self._turn_away(request, address, preview)
         if not self._is_own_doing(request, preview):
             return pages.respond(request, pages.FOREIGN, None)
         if _is_top_level(request) and not set(preview.labels) <= set(held.labels):
             # A deploy has added a host name since, which its pages may be about to call.
-            ticket = Pass(token_id=held.token_id, destination=address.origin + target_of(request))
-            return _redirect(self._passes.entrance(preview, address.label, ticket))
-        return None
+            ticket = PreviewSession(
+                token_id=held.token_id, destination=address.origin + target_of(request)
+            )
+            return _redirect(self._sessions.entrance(preview, address.label, ticket))
+        return caller
 
     def _enter(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
         """The visitor is led past each of the preview's hosts, and gets a cookie from each."""
-        ticket = self._passes.read("ticket", preview, request.query.get("ticket", ""))
+        ticket = self._sessions.read("ticket", preview, request.query.get("ticket", ""))
         if not (ticket and (token := self._store.tokens.last(id=ticket.token_id))):
             return pages.respond(request, pages.PRIVATE, None)
         labels, visited = preview.labels, [*ticket.labels, address.label]
         if following := next((each for each in labels if each not in visited), None):
             onward = ticket.model_copy(update={"labels": visited})
-            response = _redirect(self._passes.entrance(preview, following, onward))
+            response = _redirect(self._sessions.entrance(preview, following, onward))
         else:
             response = _redirect(ticket.destination)
-        held = Pass(token_id=token.id, labels=labels)
+        held = PreviewSession(token_id=token.id, labels=labels)
         response.set_cookie(
             self._cookie,
-            self._passes.seal("pass", preview, held, token.expires_at),
+            self._sessions.seal(SESSION, preview, held, token.expires_at),
             max_age=int(token.expires_at.timestamp() - time.time()),
-            secure=self._passes.secure,
+            secure=self._sessions.secure,
             httponly=True,
             samesite="Lax",
         )

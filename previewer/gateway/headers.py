@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from multidict import MultiMapping
 
-from previewer.auth.passes import COOKIE_PREFIX
+from previewer.auth.preview_sessions import COOKIE_PREFIX
 from previewer.gateway.routes import Address, Route
 
 Headers = list[tuple[str, str]]

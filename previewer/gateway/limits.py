@@ -13,7 +13,10 @@ CLIENT_IDLE_SECONDS = 130.0
 # Requests in flight get this long to finish when the server stops.
 SHUTDOWN_SECONDS = 1.0
 
-# Requests and streams of one preview, held or in flight.
+# How often a request in flight is checked for having lost its access.
+RECHECK_SECONDS = 5.0
+
+# Requests and streams of one preview, held or in flight. Those with a token have as many again.
 REQUESTS_PER_PREVIEW = 512
 # Unused connections that are kept to one port of a guest, and for how long.
 IDLE_CONNECTIONS = 32

@@ -1,9 +1,10 @@
 """Who previewer is to GitHub: the holder of a token, or an App with one for each installation."""
 
 import threading
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 
+from cachetools import TLRUCache
 from github.Auth import AppAuth
 from jwt import PyJWTError
 
@@ -15,6 +16,7 @@ from previewer.model import now
 
 # A token that is handed out outlasts a slow git fetch.
 MIN_TOKEN_LIFE = timedelta(minutes=15)
+MAX_INSTALLATIONS = 1000
 _KEY_HINT = "Set github.private_key_file to the .pem file from the App's settings page."
 
 
@@ -42,7 +44,10 @@ class AppCredentials:
         # Installations that had to be looked up, by repository name.
         self._installations: dict[str, int] = {}
         self._removed: set[int] = set()
-        self._tokens: dict[int, schemas.AccessToken] = {}
+        self._tokens = TLRUCache[int, schemas.AccessToken, datetime](
+            MAX_INSTALLATIONS, lambda _id, held, _now: held.expires_at - MIN_TOKEN_LIFE, now
+        )
+        self._tokens_lock = threading.Lock()
         self._locks: dict[int, threading.Lock] = {}
 
     @cached_property
@@ -68,18 +73,21 @@ class AppCredentials:
         return self._installation_token(found)
 
     def discard(self, token: str) -> None:
-        for installation_id, held in list(self._tokens.items()):
-            if held.token == token:
-                self._tokens.pop(installation_id, None)
+        with self._tokens_lock:
+            for installation_id in list(self._tokens):
+                if (held := self._tokens.get(installation_id)) and held.token == token:
+                    self._tokens.pop(installation_id, None)
 
     def _installation_token(self, installation_id: int) -> str:
         with self._locks.setdefault(installation_id, threading.Lock()):
-            held = self._tokens.get(installation_id)
-            if held is None or held.expires_at - now() < MIN_TOKEN_LIFE:
+            with self._tokens_lock:
+                held = self._tokens.get(installation_id)
+            if held is None:
                 path = f"/app/installations/{installation_id}/access_tokens"
                 request = Request("POST", path, "an installation that is not suspended")
                 held = self._transport.send(request, self.jwt(), schemas.AccessToken)[0]
-                self._tokens[installation_id] = held
+                with self._tokens_lock:
+                    self._tokens[installation_id] = held
             return held.token
 
     def jwt(self) -> str:

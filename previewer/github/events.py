@@ -109,10 +109,20 @@ class _Installation(BaseModel):
     repositories_removed: list[Identified] = []
 
 
-def check_signature(secret: str, body: bytes, signature: str) -> None:
-    expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
-    if not (signature.isascii() and hmac.compare_digest(expected, signature)):
-        raise Unauthorized("The webhook's signature is wrong.", SECRET_HINT)
+class Signature:
+    """Checks a body that is fed to it piece by piece."""
+
+    def __init__(self, secret: str, claimed: str) -> None:
+        self._mac = hmac.new(secret.encode(), digestmod="sha256")
+        self._claimed = claimed
+
+    def feed(self, data: bytes) -> None:
+        self._mac.update(data)
+
+    def check(self) -> None:
+        expected = f"sha256={self._mac.hexdigest()}"
+        if not (self._claimed.isascii() and hmac.compare_digest(expected, self._claimed)):
+            raise Unauthorized("The webhook's signature is wrong.", SECRET_HINT)
 
 
 def parse_event(name: str, content_type: str, body: bytes) -> Event | None:

@@ -3,11 +3,12 @@
 import re
 import ssl
 import threading
-import time
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 import httpx
 import jwt
+from cachetools import TTLCache
 from pydantic import BaseModel, Field, ValidationError
 
 from previewer.config.settings import GitHubSettings
@@ -15,6 +16,7 @@ from previewer.errors import Forbidden, Unauthorized, Unavailable
 from previewer.model import Repository
 
 KEYS_KEPT_SECONDS = 3600
+MAX_KEYS = 100
 # Anyone can send a token with an unknown key, so that cannot cause a request each time.
 REFETCH_SECONDS = 10
 LEEWAY_SECONDS = 60
@@ -60,8 +62,26 @@ class Verifier:
         self._issuer = issuer
         self._audience = audience
         self._lock = threading.Lock()
-        self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched_at = self._tried_at = -float("inf")
+        self._keys: TTLCache[str | None, jwt.PyJWK] = TTLCache(MAX_KEYS, KEYS_KEPT_SECONDS)
+        # Whether the last fetch worked, for as long as there may be no other.
+        self._fetched: TTLCache[str, bool] = TTLCache(1, REFETCH_SECONDS)
+
+    def lacks_key_for(self, token: str) -> bool:
+        with suppress(jwt.PyJWTError), self._lock:
+            return jwt.get_unverified_header(token).get("kid") not in self._keys
+        return False
+
+    def fetch_keys(self) -> None:
+        """The only method that blocks. Tokens with known keys are verified meanwhile."""
+        with self._lock:
+            if self._issuer in self._fetched:
+                return
+        keys = self._download_keys()
+        with self._lock:
+            self._fetched[self._issuer] = keys is not None
+            if keys is not None:
+                self._keys.clear()
+                self._keys.update(keys)
 
     def verify(self, token: str) -> Claims:
         try:
@@ -84,23 +104,20 @@ class Verifier:
 
     def _key(self, id: str | None) -> jwt.PyJWK:
         with self._lock:
-            now = time.monotonic()
-            stale = id not in self._keys or now > self._fetched_at + KEYS_KEPT_SECONDS
-            if stale and now > self._tried_at + REFETCH_SECONDS:
-                self._tried_at = now
-                self._keys, self._fetched_at = self._fetch_keys(), now
-            if id not in self._keys:
-                raise jwt.InvalidTokenError("its key is unknown")
-            return self._keys[id]
+            if key := self._keys.get(id):
+                return key
+            if self._fetched.get(self._issuer) is False:
+                raise Unavailable(
+                    f"The keys of {self._issuer} cannot be read.",
+                    "Try again, or check github.oidc_issuer.",
+                )
+        raise jwt.InvalidTokenError("its key is unknown")
 
-    def _fetch_keys(self) -> dict[str | None, jwt.PyJWK]:
+    def _download_keys(self) -> dict[str | None, jwt.PyJWK] | None:
         try:
             with httpx.Client(verify=ssl.create_default_context()) as http:
                 discovery = http.get(f"{self._issuer}/.well-known/openid-configuration")
                 keys = http.get(discovery.raise_for_status().json()["jwks_uri"]).raise_for_status()
             return {key.key_id: key for key in jwt.PyJWKSet.from_json(keys.text).keys}
-        except (httpx.HTTPError, jwt.PyJWTError, ValueError, KeyError) as error:
-            raise Unavailable(
-                f"The keys of {self._issuer} cannot be read.",
-                "Try again, or check github.oidc_issuer.",
-            ) from error
+        except (httpx.HTTPError, jwt.PyJWTError, ValueError, KeyError):
+            return None

@@ -3,36 +3,38 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from previewer.auth.identities import Identities
+from previewer.config.settings import Settings
 from previewer.errors import NotFound, PreviewerError
-from previewer.lifecycle.controllers import Controllers
 from previewer.lifecycle.inbox import Inbox
-from previewer.web import api, containment, dashboard, openapi, output, shell, tokens, triggers
-from previewer.web.auth import CONTEXT, IDENTITIES, by_bearer_token
+from previewer.store import Store
+from previewer.web import access, api, dashboard, openapi, operations
 from previewer.web.dashboard.rendering import error_page
-from previewer.web.operations import Operations
+from previewer.web.dashboard.session import Browser
+from previewer.web.inputs import RawBody
+from previewer.web.operations import MetricsToken
+from previewer.web.routing import Parts, Provider, Route
+from previewer.web.share_links import ShareLinks
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import Views
 from previewer.web.webhook import Webhook
 
-API_ROUTES = [
-    route for part in (api, containment, output, shell, tokens, triggers) for route in part.routes
-]
 
-
-def create_app(controllers: Controllers, identities: Identities) -> web.Application:
-    context = controllers.context
-    settings = context.settings
+def create_app(server_parts: Parts) -> web.Application:
+    settings: Settings = server_parts[Settings]
+    parts: Parts = {
+        **server_parts,
+        **access.PROVIDERS,
+        **{each: Provider(each) for each in (Browser, RawBody, ShareLinks, Views)},
+        MetricsToken: MetricsToken(settings),
+        SlowWork: SlowWork(),
+    }
     app = web.Application(middlewares=[_explain_errors])
-    v1 = web.Application(middlewares=[by_bearer_token])
-    for each in (app, v1):
-        each[CONTEXT], each[IDENTITIES] = context, identities
-
-    v1.add_routes(API_ROUTES)
-    app.add_subapp("/api/v1", v1)
-    app.router.add_get("/api/openapi.json", _description)
-    app.add_routes([*dashboard.ROUTES, *Operations(context).routes()])
+    app.add_subapp("/api/v1", api.create_app(parts))
+    app.add_routes(dashboard.bind(parts))
+    for route in (*operations.routes, Route("GET", "/api/openapi.json", _description)):
+        app.add_routes([web.route(route.method, route.path, route.bind(parts))])
     if settings.github:
-        inbox = Inbox(settings.github, context.store, controllers.attend)
-        webhook = Webhook(settings.github, context.store, inbox)
+        webhook = Webhook(settings.github, parts[Store], parts[Inbox | None])
         app.router.add_post("/webhook", webhook.handle)
     else:
         app.router.add_post("/webhook", _no_github)
@@ -53,8 +55,8 @@ async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamR
     return web.json_response(refusal.to_json(), status=status)
 
 
-async def _description(request: web.Request) -> web.Response:
-    return web.json_response(openapi.describe(request.app[CONTEXT].settings.url, API_ROUTES))
+async def _description(settings: Settings) -> openapi.Json:
+    return openapi.describe(settings.url, api.ROUTES)
 
 
 async def _no_github(_: web.Request) -> web.Response:

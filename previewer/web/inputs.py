@@ -24,7 +24,7 @@ class Input(BaseModel):
 M = TypeVar("M", bound=Input)
 
 
-def query(request: web.Request, model: type[M]) -> M:
+async def query(request: web.Request, model: type[M]) -> M:
     with _validating():
         return model.model_validate(dict(request.query))
 
@@ -41,20 +41,32 @@ async def form(request: web.Request, model: type[M]) -> M:
         )
 
 
-async def save_body(request: web.Request, file: IO[bytes], limit: int) -> None:
-    too_large = TooLarge(
-        f"The upload is larger than {limit} bytes.",
-        "Remove large files, or ask the operator to raise limits.source.",
-    )
-    if (request.content_length or 0) > limit:
-        raise too_large
-    try:
-        while data := await asyncio.wait_for(request.content.readany(), SILENCE_SECONDS):
-            if file.tell() + len(data) > limit:
-                raise too_large
-            await asyncio.to_thread(file.write, data)
-    except TimeoutError:
-        raise _stalled() from None
+# In a handler's signature, `Query[Model]` is the query string, checked against that model.
+Query = Annotated[M, query]
+Body = Annotated[M, body]
+Form = Annotated[M, form]
+
+
+class RawBody:
+    """A body that is too large for memory. It is not read until the handler saves it."""
+
+    def __init__(self, request: web.Request) -> None:
+        self._request = request
+
+    async def save(self, file: IO[bytes], limit: int) -> None:
+        too_large = TooLarge(
+            f"The upload is larger than {limit} bytes.",
+            "Remove large files, or ask the operator to raise limits.source.",
+        )
+        if (self._request.content_length or 0) > limit:
+            raise too_large
+        try:
+            while data := await asyncio.wait_for(self._request.content.readany(), SILENCE_SECONDS):
+                if file.tell() + len(data) > limit:
+                    raise too_large
+                await asyncio.to_thread(file.write, data)
+        except TimeoutError:
+            raise _stalled() from None
 
 
 def _stalled() -> Invalid:

@@ -1,17 +1,16 @@
-"""The API's OpenAPI description, made from its routes, input models and views."""
+"""The API's OpenAPI description, made from its handlers' signatures and docstrings."""
 
+import inspect
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
 from aiohttp import web
 from pydantic import BaseModel, TypeAdapter
 
-from previewer.model import AuditEntry
-from previewer.protocol import NodeInfo
-from previewer.web import api, containment, output, shell, tokens, triggers, views
+from previewer.web import inputs
+from previewer.web.routing import PlainText, Route, Signature, signature_of
 
 Json = dict[str, Any]
 
@@ -21,71 +20,11 @@ class Error(BaseModel):
     hint: str | None
 
 
-@dataclass(frozen=True)
-class Operation:
-    summary: str
-    # `str` stands for plain text here, and `bytes` for a git pack below.
-    answer: Any = None
-    status: int = 200
-    body: Any = None
-    query: type[BaseModel] | None = None
-
-
-_PREVIEW, _COMMAND = views.PreviewView, views.CommandView
-OPERATIONS: dict[Callable[..., object], Operation] = {
-    api.list_previews: Operation("List the previews that you may see", list[views.PreviewView]),
-    api.get_preview: Operation("Show a preview", _PREVIEW),
-    api.change_preview: Operation("Exempt a preview from expiry", _PREVIEW, body=api.Change),
-    api.remove_preview: Operation("Remove a preview and its data", status=204),
-    api.create_empty: Operation("Make an empty machine", _COMMAND, 202, api.NewMachine),
-    api.upload: Operation("Preview a commit in a git pack", _COMMAND, 202, bytes, api.Upload),
-    api.add_command: Operation("Give a preview a command", _COMMAND, 202, api.NewCommand),
-    api.get_command: Operation("Show a command", _COMMAND),
-    api.list_checkpoints: Operation("List a preview's checkpoints", list[views.CheckpointView]),
-    api.get_deploy: Operation("Show a deploy", views.DeployView),
-    api.get_log: Operation("Read a deploy's log", str, query=api.LogPosition),
-    api.list_bases: Operation("List the warm bases", list[views.BasesView]),
-    api.get_node: Operation("Show the node", NodeInfo),
-    api.list_nodes: Operation("List a fleet's nodes", list[views.MemberView]),
-    containment.list_secrets: Operation("List secrets' names", list[views.SecretView]),
-    containment.set_secrets: Operation("Set secrets", status=204, body=containment.NewSecrets),
-    containment.remove_secret: Operation("Remove a secret", status=204),
-    containment.get_egress: Operation("Show what a preview may reach", views.EgressView),
-    containment.set_egress: Operation("Change that", views.EgressView, body=containment.NewHosts),
-    output.get_output: Operation("Read what the processes print", str, query=output.Selection),
-    shell.get_keys: Operation("Get a machine's SSH keys", views.KeysView),
-    shell.tunnel: Operation("Open a WebSocket to a machine's SSH port", status=101),
-    triggers.add_approval: Operation("Approve a fork's commit", _PREVIEW, 202, triggers.Approval),
-    triggers.trigger: Operation("Ask as an Actions job", views.TriggerView, body=triggers.Trigger),
-    tokens.get_caller: Operation("Say whose token this is", views.CallerView),
-    tokens.list_tokens: Operation("List your logins and share links", list[views.TokenView]),
-    tokens.revoke_token: Operation("Revoke one", status=204),
-    tokens.add_share: Operation("Make a share link", views.ShareView, 201, tokens.NewShare),
-    tokens.list_audit: Operation("Read the audit trail", list[AuditEntry], query=tokens.AuditPage),
-}
-
-
-def describe(url: str, routes: Iterable[web.AbstractRouteDef]) -> Json:
+def describe(url: str, routes: Iterable[Route]) -> Json:
     schemas: Json = {}
     paths: Json = {}
     for route in routes:
-        assert isinstance(route, web.RouteDef)
-        operation = OPERATIONS[route.handler]
-        described = {
-            "operationId": route.handler.__name__,
-            "summary": operation.summary,
-            "parameters": _parameters(route.path, operation.query),
-            "responses": {
-                str(operation.status): {
-                    "description": "Done",
-                    **_content(operation.answer, schemas),
-                },
-                "default": {"description": "Refused", **_content(Error, schemas)},
-            },
-        }
-        if operation.body:
-            described["requestBody"] = {"required": True, **_content(operation.body, schemas)}
-        paths.setdefault(route.path, {})[route.method.lower()] = described
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "previewer", "version": version("previewer")},
@@ -97,6 +36,30 @@ def describe(url: str, routes: Iterable[web.AbstractRouteDef]) -> Json:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _operation(route: Route, schemas: Json) -> Json:
+    signature = signature_of(route.handler)
+    summary, _, details = (inspect.getdoc(route.handler) or "").partition("\n\n")
+    operation = {
+        "operationId": route.handler.__name__,
+        "summary": summary.removesuffix("."),
+        "parameters": _parameters(route.path, signature.model(inputs.query)),
+        "responses": {
+            str(route.status): {"description": "Done", **_content(signature.result, schemas)},
+            "default": {"description": "Refused", **_content(Error, schemas)},
+        },
+    }
+    if details:
+        operation["description"] = details
+    if body := _body(signature):
+        operation["requestBody"] = {"required": True, **_content(body, schemas)}
+    return operation
+
+
+def _body(signature: Signature) -> type | None:
+    raw = inputs.RawBody in signature.parts.values()
+    return inputs.RawBody if raw else signature.model(inputs.body)
 
 
 def _parameters(path: str, query: type[BaseModel] | None) -> list[Json]:
@@ -117,10 +80,10 @@ def _parameters(path: str, query: type[BaseModel] | None) -> list[Json]:
 
 
 def _content(kind: Any, schemas: Json) -> Json:
-    if kind is None:
+    if kind in (type(None), web.WebSocketResponse):
         return {}
-    if kind in (str, bytes):
-        return {"content": {"text/plain" if kind is str else "application/octet-stream": {}}}
+    if kind in (PlainText, inputs.RawBody):
+        return {"content": {"text/plain" if kind is PlainText else "application/octet-stream": {}}}
     # Within a list, a model is referred to by name.
     schema = TypeAdapter(list[kind]).json_schema(ref_template="#/components/schemas/{model}")
     schemas |= schema["$defs"]

@@ -1,6 +1,5 @@
 """Routes for the programs around the server: health checks, Prometheus and Caddy."""
 
-import asyncio
 import hmac
 import secrets
 from collections.abc import Iterator
@@ -11,61 +10,79 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from previewer.auth.identities import digest_of
+from previewer.auth.identities import Identities, digest_of
+from previewer.config.settings import Settings
 from previewer.errors import NotFound, PreviewerError
-from previewer.lifecycle.context import Context
-from previewer.model import State
+from previewer.lifecycle.previews import Previews
+from previewer.machines.fleet.fleet import Nodes
 from previewer.names import SEPARATOR
+from previewer.store import Store
 from previewer.store.keyfile import read_key
-from previewer.web.auth import CALLER, IDENTITIES, bearer_token, require
+from previewer.web.access import Access, bearer_token
+from previewer.web.routing import Routes
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import count_by_state
+
+routes = Routes()
 
 
-class Operations:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._token = read_key(context.settings.state_dir / "metrics-token", secrets.token_urlsafe)
-        self._gauges = CollectorRegistry()
-        self._gauges.register(_Gauges(context))
+class MetricsToken:
+    """Reads the metrics and nothing else."""
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/healthz", self._health),
-            web.get("/metrics", self._metrics),
-            web.get("/internal/certificate", self._may_have_certificate),
-        ]
+    def __init__(self, settings: Settings) -> None:
+        token = read_key(settings.state_dir / "metrics-token", secrets.token_urlsafe)
+        self._digest = digest_of(token)
 
-    async def _health(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+    def matches(self, token: str) -> bool:
+        return hmac.compare_digest(digest_of(token), self._digest)
 
-    async def _metrics(self, request: web.Request) -> web.Response:
-        token = bearer_token(request)
-        if not hmac.compare_digest(digest_of(token), digest_of(self._token)):
-            request[CALLER] = await asyncio.to_thread(request.app[IDENTITIES].identify, token)
-            await require(request, "admin")
-        body = await asyncio.to_thread(lambda: generate_latest() + generate_latest(self._gauges))
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    async def _may_have_certificate(self, request: web.Request) -> web.Response:
-        """Otherwise anyone could use up the domain's rate limit by asking for made-up names."""
-        settings, store = self._context.settings, self._context.store
-        label, _, domain = request.query.get("domain", "").lower().partition(".")
-        preview = store.previews.last(name=label.partition(SEPARATOR)[0], removed_at=None)
-        if not (
-            preview and domain == settings.domain(preview.isolated) and label in preview.labels
-        ):
-            raise NotFound("No preview has that host name.")
-        return web.Response(text="ok\n")
+@routes.get("/healthz")
+async def health() -> web.Response:
+    return web.Response(text="ok\n")
+
+
+@routes.get("/metrics")
+async def metrics(
+    request: web.Request,
+    own_token: MetricsToken,
+    identities: Identities,
+    store: Store,
+    previews: Previews,
+    node: Nodes,
+    slow: SlowWork,
+) -> web.Response:
+    if not own_token.matches(token := bearer_token(request)):
+        await Access(await identities.identify(token), identities, store).require("admin")
+    gauges = CollectorRegistry()
+    gauges.register(_Gauges(store, previews, node))
+    body = await slow.node.run("(metrics)", lambda: generate_latest() + generate_latest(gauges))
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+@routes.get("/internal/certificate")
+async def may_have_certificate(
+    request: web.Request, settings: Settings, store: Store
+) -> web.Response:
+    """Otherwise anyone could use up the domain's rate limit by asking for made-up names."""
+    label, _, domain = request.query.get("domain", "").lower().partition(".")
+    preview = store.previews.last(name=label.partition(SEPARATOR)[0], removed_at=None)
+    if not (preview and domain == settings.domain(preview.isolated) and label in preview.labels):
+        raise NotFound("No preview has that host name.")
+    return web.Response(text="ok\n")
 
 
 class _Gauges(Collector):
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, store: Store, previews: Previews, node: Nodes) -> None:
+        self._store = store
+        self._previews = previews
+        self._node = node
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        store, listed = self._context.store, self._context.previews.listed()
+        store = self._store
         previews = GaugeMetricFamily("previewer_previews", "Previews by state.", labels=["state"])
-        for state in State:
-            previews.add_metric([state], sum(each.state is state for each in listed))
+        for state, count in count_by_state(self._previews.listed()).items():
+            previews.add_metric([state], count)
         yield previews
         values = {
             "bases": (store.bases.count(), "Warm bases."),
@@ -75,7 +92,7 @@ class _Gauges(Collector):
         }
         node = None
         with suppress(PreviewerError):
-            node = self._context.node.info()
+            node = self._node.info()
             values["node_free_disk_bytes"] = (node.free_disk, "Free disk for machines.")
             values["node_free_memory_bytes"] = (node.free_memory, "The node's available memory.")
         values["node_up"] = (node is not None, "Whether the node answers.")

@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 
 from aiohttp import web
@@ -15,6 +13,7 @@ from previewer.errors import Invalid, PreviewerError, TooLarge, Unauthorized, Un
 from previewer.github import events
 from previewer.lifecycle.inbox import Inbox
 from previewer.protocol import MIB
+from previewer.runloop.threads import Threads
 from previewer.store import Store
 from previewer.web.group_commit import GroupCommit
 
@@ -26,6 +25,7 @@ USUAL_BODY = 128 * 1024
 READ_SECONDS = 30.0
 # For all requests together. A body must be held before its signature can be checked.
 MAX_HELD = 4 * MAX_BODY
+MAX_UNPARSED = 1000
 
 _IDENTIFIER = re.compile(r"[\w.-]{1,100}", re.ASCII)
 _REDELIVER = "Redeliver it, or wait for the next sweep."
@@ -35,7 +35,11 @@ class Webhook:
     def __init__(self, settings: GitHubSettings, store: Store, inbox: Inbox) -> None:
         self._settings = settings
         self._inbox = inbox
+        # Bodies whose signature is not checked yet, oldest first, and their size together.
+        self._arriving: dict[asyncio.Timeout, bytearray] = {}
         self._held = 0
+        # By event, since anyone can write comments.
+        self._parsers = Threads("webhooks", 4, each=2, waiting=MAX_UNPARSED)
         self._writes = GroupCommit[str | None](store)
 
     async def handle(self, request: web.Request) -> web.Response:
@@ -43,13 +47,16 @@ class Webhook:
         name = request.headers.get("X-GitHub-Event", "")
         fields = {"delivery": id[:100], "event": name[:100]}
         try:
-            if not (signature := request.headers.get("X-Hub-Signature-256")):
-                raise Unauthorized("The webhook is not signed.", events.SECRET_HINT)
-            async with self._body(request) as body:
-                read = partial(self._read, id, name, signature, request.content_type, body)
-                # A thread costs more than reading a usual payload, but Markdown is slow to parse.
-                quick = len(body) < USUAL_BODY and name != "issue_comment"
-                event = read() if quick else await asyncio.to_thread(read)
+            body = await self._signed_body(request)
+            if not (_IDENTIFIER.fullmatch(id) and _IDENTIFIER.fullmatch(name)):
+                raise Invalid(
+                    "The webhook lacks a valid X-GitHub-Delivery or X-GitHub-Event header.",
+                    "Have any proxy in front of previewer pass them on.",
+                )
+            parse = partial(events.parse_event, name, request.content_type, body)
+            # A thread costs more than reading a usual payload, but Markdown is slow to parse.
+            quick = len(body) < USUAL_BODY and name != "issue_comment"
+            event = parse() if quick else await self._parsers.run(name, parse)
             ignored = await self._writes.run(partial(self._inbox.receive, id, name, event))
         except PreviewerError as error:
             metrics.WEBHOOKS.labels("refused").inc()
@@ -61,36 +68,46 @@ class Webhook:
             return web.Response(text=f"Ignored: {ignored}.\n")
         return web.Response(status=202, text="Accepted.\n")
 
-    @asynccontextmanager
-    async def _body(self, request: web.Request) -> AsyncIterator[bytes]:
-        body = bytearray()
+    async def _signed_body(self, request: web.Request) -> bytes:
+        """It is hashed as it arrives, so one that is not signed never waits for a thread."""
+        if not (claimed := request.headers.get("X-Hub-Signature-256")):
+            raise Unauthorized("The webhook is not signed.", events.SECRET_HINT)
+        _check_size(request.content_length or 0)
+        signature = events.Signature(self._settings.webhook_secret.get_secret_value(), claimed)
+        deadline, body = asyncio.timeout(READ_SECONDS), bytearray()
+        self._arriving[deadline] = body
         try:
-            _check_size(request.content_length or 0)
-            async with asyncio.timeout(READ_SECONDS):
+            async with deadline:
                 async for chunk in request.content.iter_any():
+                    if deadline not in self._arriving:
+                        break
                     body += chunk
                     self._held += len(chunk)
                     _check_size(len(body))
-                    if self._held > MAX_HELD:
-                        raise Unavailable("Too many large webhooks are arriving.", _REDELIVER)
-            yield bytes(body)
+                    signature.feed(chunk)
+                    self._make_room()
         except (TimeoutError, ConnectionError, web.RequestPayloadError) as error:
-            raise Invalid(
-                f"The webhook did not arrive whole within {READ_SECONDS:g} seconds.", _REDELIVER
-            ) from error
+            if deadline in self._arriving:
+                raise Invalid(
+                    f"The webhook did not arrive whole within {READ_SECONDS:g} seconds.", _REDELIVER
+                ) from error
         finally:
+            dropped = self._arriving.pop(deadline, None) is None
             self._held -= len(body)
+        if dropped:
+            raise Unavailable("Too many large webhooks are arriving.", _REDELIVER)
+        signature.check()
+        return bytes(body)
 
-    def _read(
-        self, id: str, name: str, signature: str, content_type: str, body: bytes
-    ) -> events.Event | None:
-        events.check_signature(self._settings.webhook_secret.get_secret_value(), body, signature)
-        if not (_IDENTIFIER.fullmatch(id) and _IDENTIFIER.fullmatch(name)):
-            raise Invalid(
-                "The webhook lacks a valid X-GitHub-Delivery or X-GitHub-Event header.",
-                "Have any proxy in front of previewer pass them on.",
-            )
-        return events.parse_event(name, content_type, body)
+    def _make_room(self) -> None:
+        """Drop the bodies that began first. Refusing the newest would let stalls block all."""
+        while self._held > MAX_HELD:
+            deadline = next(iter(self._arriving))
+            body = self._arriving.pop(deadline)
+            self._held -= len(body)
+            body.clear()
+            if not deadline.expired():
+                deadline.reschedule(0)
 
 
 def _check_size(size: int) -> None:

@@ -16,8 +16,7 @@ from previewer.config.errors import keys_of
 from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.github.slash import VERBS
-from previewer.web import dashboard, openapi
-from previewer.web.app import API_ROUTES
+from previewer.web import api, dashboard, openapi
 from tests.support.packaging import ROOT
 from tests.support.world import running_world
 
@@ -35,7 +34,7 @@ def surface():
         *(f"project key {'.'.join(key)}" for key, _ in keys_of(Project)),
         *(f"server key {'.'.join(key)}" for key, _ in keys_of(Settings)),
         *(f"page {route.method} {route.path}" for route in dashboard.ROUTES),
-        *_api(openapi.describe("", API_ROUTES)),
+        *_api(openapi.describe("", api.ROUTES)),
     }
 
 

@@ -4,12 +4,14 @@ from aiohttp import web
 
 from previewer.web.dashboard import login, previews, rendering
 from previewer.web.dashboard.session import guarded
+from previewer.web.routing import Parts, Route
 
-ROUTES = [
-    web.route(
-        each.method, each.path, guarded(each.handler, needs_login=table is not login.open_routes)
-    )
-    for table in (login.open_routes, login.routes, previews.routes)
-    for each in table
-    if isinstance(each, web.RouteDef)
-] + [web.get("/dashboard.js", rendering.script)]
+_OPEN = [*login.open_routes, Route("GET", "/dashboard.js", rendering.script)]
+ROUTES = [*_OPEN, *login.routes, *previews.routes]
+
+
+def bind(parts: Parts) -> list[web.RouteDef]:
+    return [
+        web.route(r.method, r.path, guarded(r.bind(parts), parts, needs_login=r not in _OPEN))
+        for r in ROUTES
+    ]

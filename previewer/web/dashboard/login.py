@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import secrets
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import quote, unquote
 
@@ -10,23 +12,27 @@ from aiohttp import web
 from pydantic import ConfigDict, Field
 
 from previewer.auth.callers import Admin, Person
-from previewer.auth.identities import digest_of
-from previewer.auth.passes import Pass
-from previewer.config.settings import GitHubSettings
+from previewer.auth.identities import Identities, digest_of
+from previewer.auth.preview_sessions import PreviewSession
+from previewer.config.settings import GitHubSettings, Settings
 from previewer.errors import Forbidden, NotFound, Unauthorized
 from previewer.github import oauth
-from previewer.model import Preview, Token, now
+from previewer.model import Preview, Token
+from previewer.store import Store
 from previewer.web import inputs
-from previewer.web.auth import CALLER, CONTEXT, IDENTITIES, audit
-from previewer.web.dashboard import session
+from previewer.web.access import Access
 from previewer.web.dashboard.rendering import message_page, render
-from previewer.web.dashboard.session import SESSION, redirect
+from previewer.web.dashboard.session import Browser, redirect
+from previewer.web.inputs import Form, Query
+from previewer.web.routing import Routes
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import landing_path
 
 CALLBACK = "/login/callback"
 LOGIN_SECONDS = 600
 
-open_routes = web.RouteTableDef()
-routes = web.RouteTableDef()
+open_routes = Routes()
+routes = Routes()
 
 # It is always put after one of our own origins.
 Path = Annotated[str, Field(pattern=r"^/[^\x00-\x20\x7f]*$", max_length=8000)]
@@ -57,38 +63,45 @@ class Terminal(inputs.Input):
 
 
 @open_routes.get("/login")
-async def show_login(request: web.Request) -> web.Response:
-    github = request.app[CONTEXT].settings.github
-    onward = inputs.query(request, Onward).next
-    return render(
-        request, "login.html", onward=onward, with_github=bool(github and github.client_id)
-    )
+async def show_login(
+    request: web.Request, onward: Query[Onward], settings: Settings, browser: Browser
+) -> web.Response:
+    with_github = bool(settings.github and settings.github.client_id)
+    return browser.mark(render(request, "login.html", onward=onward.next, with_github=with_github))
 
 
 @open_routes.post("/login")
-async def log_in_as_admin(request: web.Request) -> web.Response:
-    asked = await inputs.form(request, AdminLogin)
-    if not request.app[IDENTITIES].is_admin_token(asked.token.strip()):
+async def log_in_as_admin(
+    asked: Form[AdminLogin], identities: Identities, browser: Browser
+) -> web.Response:
+    if not identities.is_admin_token(asked.token.strip()):
         raise Unauthorized(
             "That is not the admin token.", "It is the file admin-token in state_dir."
         )
-    return await session.begin(request, Admin(), asked.next)
+    return await browser.log_in(Admin(), asked.next)
 
 
 @open_routes.get("/login/github")
-async def go_to_github(request: web.Request) -> web.Response:
-    verifier, onward = secrets.token_urlsafe(), inputs.query(request, Onward).next
-    callback = request.app[CONTEXT].settings.url + CALLBACK
-    response = redirect(oauth.authorize_url(_github(request), callback, _state(verifier), verifier))
-    attempt = f"{verifier}.{quote(onward if len(onward) < 1000 else '/', safe='')}"
-    session.set_cookie(request, response, "login", attempt, LOGIN_SECONDS)
-    return response
+async def go_to_github(asked: Query[Onward], settings: Settings, browser: Browser) -> web.Response:
+    verifier, callback = secrets.token_urlsafe(), settings.url + CALLBACK
+    response = redirect(
+        oauth.authorize_url(_github(settings), callback, _state(verifier), verifier)
+    )
+    attempt = f"{verifier}.{quote(asked.next if len(asked.next) < 1000 else '/', safe='')}"
+    browser.set_cookie(response, "login", attempt, LOGIN_SECONDS)
+    return browser.mark(response)
 
 
 @open_routes.get(CALLBACK)
-async def return_from_github(request: web.Request) -> web.Response:
-    asked = inputs.query(request, Callback)
-    verifier, _, onward = session.cookie(request, "login").partition(".")
+async def return_from_github(
+    request: web.Request,
+    asked: Query[Callback],
+    settings: Settings,
+    identities: Identities,
+    browser: Browser,
+    slow: SlowWork,
+) -> web.Response:
+    verifier, _, onward = browser.cookie("login").partition(".")
     began_here = verifier and hmac.compare_digest(
         digest_of(asked.state), digest_of(_state(verifier))
     )
@@ -96,70 +109,86 @@ async def return_from_github(request: web.Request) -> web.Response:
         raise Unauthorized(
             "The login was cancelled, took too long or began elsewhere.", "Try again."
         )
-    callback = request.app[CONTEXT].settings.url + CALLBACK
-    login = await asyncio.to_thread(
-        oauth.login_for, _github(request), callback, asked.code, verifier
+    github, callback = _github(settings), settings.url + CALLBACK
+    login = await slow.logins.run(
+        _client_address(request), oauth.login_for, github, callback, asked.code, verifier
     )
-    person = Person(login, request.app[IDENTITIES].repositories)
-    return await session.begin(request, person, unquote(onward))
+    return await browser.log_in(Person(login, identities.repositories), unquote(onward))
 
 
 @open_routes.get("/share/{secret}")
-async def follow_share(request: web.Request) -> web.Response:
-    token = request.app[IDENTITIES].find(request.match_info["secret"])
-    if not (token and token.preview_id and token.expires_at > now()):
-        raise NotFound("This link has expired, or was revoked.", "Ask for a new one.")
-    preview = request.app[CONTEXT].store.previews.get(token.preview_id)
-    path = preview.release.project.preview.open if preview.release else "/"
-    return _enter(request, token, preview, Place(path=path))
+async def follow_share(
+    secret: str, settings: Settings, store: Store, identities: Identities
+) -> web.Response:
+    if (token := identities.find(secret)) and token.preview_id:
+        preview = store.previews.get(token.preview_id)
+        with suppress(Unauthorized):
+            if await identities.holder(token).may_open(preview):
+                place = Place(path=landing_path(preview))
+                return _enter(settings, identities, token, preview, place)
+    raise NotFound("This link has expired, or was revoked.", "Ask for a new one.")
 
 
 @routes.post("/logout")
-async def log_out(request: web.Request) -> web.Response:
-    await asyncio.to_thread(request.app[CONTEXT].store.tokens.delete, id=request[SESSION].id)
-    return redirect("/login")
+async def log_out(browser: Browser) -> web.Response:
+    return await browser.log_out()
 
 
 @routes.get("/open/{preview}")
-async def open_preview(request: web.Request) -> web.Response:
-    caller, name = request[CALLER], request.match_info["preview"]
-    preview = request.app[CONTEXT].store.previews.last(name=name)
-    if preview is None or not (await asyncio.to_thread(caller.may_open, preview)):
+async def open_preview(
+    preview: str,
+    place: Query[Place],
+    access: Access,
+    settings: Settings,
+    store: Store,
+    identities: Identities,
+) -> web.Response:
+    caller, found = access.caller, store.previews.last(name=preview)
+    if not (found and caller.token and await caller.may_open(found)):
         raise Forbidden(
             f"{caller.name} may not open this preview.",
             "Ask for access to its repository, or for a share link.",
         )
-    return _enter(request, request[SESSION], preview, inputs.query(request, Place))
+    return _enter(settings, identities, caller.token, found, place)
 
 
 @routes.get("/terminal")
-async def show_terminal_login(request: web.Request) -> web.Response:
-    return render(request, "terminal.html", digest=inputs.query(request, Terminal).digest)
+async def show_terminal_login(request: web.Request, asked: Query[Terminal]) -> web.Response:
+    return render(request, "terminal.html", digest=asked.digest)
 
 
 @routes.post("/terminal")
-async def approve_terminal_login(request: web.Request) -> web.Response:
+async def approve_terminal_login(
+    request: web.Request, asked: Form[Terminal], access: Access, identities: Identities
+) -> web.Response:
     """The command line made the secret and keeps it, so nothing is stored until this approval."""
-    digest = (await inputs.form(request, Terminal)).digest
-    token = await asyncio.to_thread(request.app[IDENTITIES].issue, request[CALLER], "cli", digest)
-    await audit(request, "log in", "command line", token.id)
+    token = await asyncio.to_thread(identities.issue, access.caller, "cli", asked.digest)
+    await access.audit("log in", "command line", token.id)
     return message_page(request, "The command line is logged in", "You can close this tab.")
 
 
-def _enter(request: web.Request, token: Token, preview: Preview, place: Place) -> web.Response:
+def _enter(
+    settings: Settings, identities: Identities, token: Token, preview: Preview, place: Place
+) -> web.Response:
     label = place.label if place.label in preview.labels else preview.name
-    destination = request.app[CONTEXT].settings.preview_url(label, preview.isolated) + place.path
-    ticket = Pass(token_id=token.id, destination=destination)
-    response = redirect(request.app[IDENTITIES].passes.entrance(preview, label, ticket))
+    destination = settings.preview_url(label, preview.isolated) + place.path
+    ticket = PreviewSession(token_id=token.id, destination=destination)
+    response = redirect(identities.preview_sessions.entrance(preview, label, ticket))
     response.headers["Referrer-Policy"] = "no-referrer"
     return response
 
 
-def _github(request: web.Request) -> GitHubSettings:
-    github = request.app[CONTEXT].settings.github
-    if not (github and github.client_id):
+def _github(settings: Settings) -> GitHubSettings:
+    if not (settings.github and settings.github.client_id):
         raise NotFound("This server has no GitHub login.", "Use the admin token.")
-    return github
+    return settings.github
+
+
+def _client_address(request: web.Request) -> str:
+    """A peer on loopback is the TLS terminator, which alone knows who the client is."""
+    peer = request.remote or ""
+    forwarded = ",".join(request.headers.getall("X-Forwarded-For", [])).rpartition(",")[2].strip()
+    return forwarded if forwarded and peer and ip_address(peer).is_loopback else peer
 
 
 def _state(verifier: str) -> str:

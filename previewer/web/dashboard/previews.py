@@ -7,20 +7,24 @@ from typing import Literal
 from aiohttp import web
 from pydantic import Field
 
+from previewer.deploy.logs import DeployLogs
 from previewer.lifecycle import asks
 from previewer.lifecycle.context import Context
+from previewer.lifecycle.previews import Previews
 from previewer.model import Checkpoint, Deploy, Preview
+from previewer.store import Store
 from previewer.web import inputs
-from previewer.web.api import readable
-from previewer.web.auth import CALLER, CONTEXT, audit, may, preview_in
+from previewer.web.access import Access, Readable, Writable
 from previewer.web.dashboard.rendering import message_page, render
 from previewer.web.dashboard.session import redirect
-from previewer.web.tokens import share
-from previewer.web.views import PreviewView, show_preview
+from previewer.web.inputs import Form, Query
+from previewer.web.routing import Routes
+from previewer.web.share_links import ShareLinks
+from previewer.web.views import PreviewView, Views, landing_path, note_of
 
 LOG_BYTES = 64 * 1024
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 class Focus(inputs.Input):
@@ -34,50 +38,65 @@ class Press(inputs.Input):
 
 
 @routes.get("/")
-async def list_previews(request: web.Request) -> web.Response:
-    context = request.app[CONTEXT]
+async def list_previews(
+    request: web.Request, access: Access, previews: Previews, store: Store, views: Views
+) -> web.Response:
+    readable = await access.only("read", previews.listed())
 
     def by_repository() -> dict[str, list[PreviewView]]:
         groups = defaultdict(list)
-        for preview in reversed(readable(context, request[CALLER])):
-            repository = context.store.repository_of(preview.origin)
-            groups[repository.full_name if repository else ""].append(
-                show_preview(context, preview)
-            )
+        for preview in reversed(readable):
+            repository = store.repository_of(preview.origin)
+            groups[repository.full_name if repository else ""].append(views.preview(preview))
         return dict(sorted(groups.items(), key=lambda group: (not group[0], group[0].lower())))
 
     return render(request, "previews.html", groups=await asyncio.to_thread(by_repository))
 
 
 @routes.get("/previews/{preview}")
-async def show(request: web.Request) -> web.Response:
-    context, preview = request.app[CONTEXT], await preview_in(request)
-    details = await asyncio.to_thread(_details, context, preview, inputs.query(request, Focus))
-    may_act = await may(request, "write", preview.origin)
+async def show(
+    request: web.Request,
+    preview: Readable,
+    focus: Query[Focus],
+    access: Access,
+    store: Store,
+    logs: DeployLogs,
+    views: Views,
+) -> web.Response:
+    may_act = await access.may("write", preview.origin)
+    details = await asyncio.to_thread(_details, store, logs, views, preview, focus)
     return render(request, "preview.html", 200, may_act=may_act, **details)
 
 
 @routes.post("/previews/{preview}")
-async def press(request: web.Request) -> web.Response:
-    context, preview = request.app[CONTEXT], await preview_in(request)
-    pressed = await inputs.form(request, Press)
+async def press(
+    request: web.Request,
+    preview: Writable,
+    pressed: Form[Press],
+    access: Access,
+    previews: Previews,
+    links: ShareLinks,
+    context: Context,
+) -> web.Response:
     if pressed.kind == "share":
         advice = f"Anyone with this link can open {preview.name} for a week. It is shown only once."
-        return message_page(request, "Share link", advice, (await share(request, None))["url"])
+        link = await links.make(access, preview, None)
+        return message_page(request, "Share link", advice, link["url"])
     if pressed.kind == "destroy":
-        await asyncio.to_thread(context.previews.dismiss, preview)
+        await asyncio.to_thread(previews.dismiss, preview)
         onward = "/"
     else:
         command = await asyncio.to_thread(
             asks.submit, context, preview.name, pressed.kind, pressed.name
         )
         onward = f"/previews/{preview.name}?command={command.id}"
-    await audit(request, pressed.kind, preview.name, pressed.name)
+    await access.audit(pressed.kind, preview.name, pressed.name)
     return redirect(onward)
 
 
-def _details(context: Context, preview: Preview, focus: Focus) -> dict[str, object]:
-    store = context.store
+def _details(
+    store: Store, logs: DeployLogs, views: Views, preview: Preview, focus: Focus
+) -> dict[str, object]:
     deploys = store.deploys.all(preview_id=preview.id)
     deploy = next(
         (each for each in deploys if each.id == focus.deploy), deploys[-1] if deploys else None
@@ -85,12 +104,12 @@ def _details(context: Context, preview: Preview, focus: Focus) -> dict[str, obje
     events: list[Deploy | Checkpoint] = [*deploys, *store.checkpoints.all(preview_id=preview.id)]
     repository = store.repository_of(preview.origin)
     return {
-        "preview": show_preview(context, preview),
-        "path": preview.release.project.preview.open if preview.release else "/",
-        "note": preview.release and preview.release.project.preview.note,
+        "preview": views.preview(preview),
+        "path": landing_path(preview),
+        "note": note_of(preview),
         "repository_url": repository and repository.clone_url.removesuffix(".git"),
         "deploy": deploy,
-        "log": context.logs.tail(deploy, LOG_BYTES) if deploy else "",
+        "log": logs.tail(deploy, LOG_BYTES) if deploy else "",
         "events": sorted(events, key=lambda each: each.created_at, reverse=True),
         "command": store.commands.last(id=focus.command, preview_id=preview.id),
     }

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from previewer.errors import PreviewerError
 from previewer.model import now
 from previewer.templating import templates_in
-from previewer.web.auth import CALLER
+from previewer.web.access import CALLER
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -59,6 +59,6 @@ def error_page(request: web.Request, error: PreviewerError, status: int) -> web.
     return render(request, "message.html", status, title=title, advice=advice, copy="", tone="bad")
 
 
-async def script(_: web.Request) -> web.Response:
+async def script() -> web.Response:
     text = _templates.get_template("dashboard.js").render()
     return web.Response(text=text, content_type="text/javascript")

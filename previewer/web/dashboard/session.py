@@ -2,67 +2,94 @@
 
 import asyncio
 import secrets
-from functools import wraps
 from urllib.parse import urlencode
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from previewer.auth.callers import Caller
-from previewer.auth.identities import LIFETIMES, digest_of
+from previewer.auth.identities import LIFETIMES, Identities, digest_of
+from previewer.config.settings import Settings
 from previewer.errors import Forbidden, Unauthorized
 from previewer.model import Token
-from previewer.web.auth import CALLER, CONTEXT, IDENTITIES, audit
+from previewer.store import Store
+from previewer.web.access import CALLER, Access
+from previewer.web.routing import Parts
 
-SESSION = web.RequestKey("session", Token)
+_SESSION_SECONDS = int(LIFETIMES["browser"].total_seconds())
 
 
-def guarded(handler: Handler, *, needs_login: bool) -> Handler:
-    @wraps(handler)
+class Browser:
+    """The one that sent this request, as its cookies tell."""
+
+    def __init__(
+        self, request: web.Request, settings: Settings, store: Store, identities: Identities
+    ) -> None:
+        self._request = request
+        self._settings = settings
+        self._store = store
+        self._identities = identities
+        self._cookies = identities.preview_sessions
+
+    @property
+    def login(self) -> Token | None:
+        token = self._identities.find(self.cookie("session"))
+        return token if token and token.kind == "browser" else None
+
+    def mark(self, response: web.Response, id: str = "") -> web.Response:
+        """Give it an id before it logs in, so that tabs which log in at once share that id."""
+        self.set_cookie(response, "browser", id or self._id(), _SESSION_SECONDS)
+        return response
+
+    async def log_in(self, caller: Caller, path: str) -> web.Response:
+        identities, id, secret = self._identities, self._id(), secrets.token_urlsafe()
+        if (earlier := self.login) and not identities.is_from(earlier, id):
+            # Once its cookie is replaced, no logout could find it.
+            await asyncio.to_thread(identities.log_out, earlier)
+        await asyncio.to_thread(identities.issue, caller, "browser", digest_of(secret), browser=id)
+        await Access(caller, identities, self._store).audit("log in", "dashboard")
+        response = redirect(self._settings.url + path)
+        self.set_cookie(response, "session", secret, _SESSION_SECONDS)
+        return self.mark(response, id)
+
+    async def log_out(self) -> web.Response:
+        if login := self.login:
+            await asyncio.to_thread(self._identities.log_out, login)
+        return redirect("/login")
+
+    def cookie(self, purpose: str) -> str:
+        return self._request.cookies.get(self._cookies.cookie_name(purpose), "")
+
+    def set_cookie(self, response: web.Response, purpose: str, value: str, seconds: int) -> None:
+        name = self._cookies.cookie_name(purpose)
+        response.set_cookie(
+            name, value, max_age=seconds, secure=self._cookies.secure, httponly=True, samesite="Lax"
+        )
+
+    def _id(self) -> str:
+        held = self.cookie("browser")
+        return held if held.isascii() and held.isalnum() else secrets.token_hex()
+
+
+def guarded(handler: Handler, parts: Parts, *, needs_login: bool) -> Handler:
+    settings: Settings = parts[Settings]
+    identities: Identities = parts[Identities]
+
     async def guard(request: web.Request) -> web.StreamResponse:
-        url = request.app[CONTEXT].settings.url
+        url = settings.url
         # Previews are same-site, so SameSite alone would let their pages post here.
         if request.method == "POST" and request.headers.get("Origin") != url:
             raise Forbidden("Another site sent this request.", f"Use the dashboard at {url}.")
         if needs_login:
-            identities = request.app[IDENTITIES]
-            token = identities.find(cookie(request, "session"))
+            browser = Browser(request, settings, parts[Store], identities)
             try:
-                request[CALLER] = identities.holder(
-                    token if token and token.kind == "browser" else None
-                )
+                request[CALLER] = identities.holder(browser.login)
             except Unauthorized:
                 back = request.raw_path if request.method == "GET" else "/"
                 return redirect(f"{url}/login?{urlencode({'next': back}, errors='replace')}")
-            assert token
-            request[SESSION] = token
         return await handler(request)
 
     return guard
-
-
-async def begin(request: web.Request, caller: Caller, path: str) -> web.Response:
-    secret = secrets.token_urlsafe()
-    await asyncio.to_thread(request.app[IDENTITIES].issue, caller, "browser", digest_of(secret))
-    request[CALLER] = caller
-    await audit(request, "log in", "dashboard")
-    response = redirect(request.app[CONTEXT].settings.url + path)
-    set_cookie(request, response, "session", secret, int(LIFETIMES["browser"].total_seconds()))
-    return response
-
-
-def cookie(request: web.Request, purpose: str) -> str:
-    return request.cookies.get(request.app[IDENTITIES].passes.cookie_name(purpose), "")
-
-
-def set_cookie(
-    request: web.Request, response: web.Response, purpose: str, value: str, seconds: int
-) -> None:
-    passes = request.app[IDENTITIES].passes
-    name = passes.cookie_name(purpose)
-    response.set_cookie(
-        name, value, max_age=seconds, secure=passes.secure, httponly=True, samesite="Lax"
-    )
 
 
 def redirect(url: str) -> web.Response:

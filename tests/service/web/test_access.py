@@ -6,8 +6,7 @@ import re
 import pytest
 from jsonschema import Draft202012Validator
 
-from previewer.web import dashboard
-from previewer.web.app import API_ROUTES
+from previewer.web import api, dashboard
 from tests.support.actions import claims_of
 from tests.support.cli import NOTES_TOML, Cli
 from tests.support.visitor import visitor
@@ -87,6 +86,31 @@ def test_logging_out_also_closes_the_previews(world, private):
     assert WAITING in reader.get(private["url"]).text
     reader.post("/logout", headers={"Origin": world.server.url})
     assert reader.get(private["url"]).url.path == "/login"
+
+
+def test_logging_out_ends_every_login_of_that_browser_and_no_other(world, private):
+    reader, elsewhere = visitor(world, "reader"), visitor(world, "reader")
+    assert WAITING in reader.get(private["url"]).text
+    assert reader.get("/login/github").url.path == "/"
+    assert WAITING in reader.get(private["url"]).text
+    reader.post("/logout", headers={"Origin": world.server.url})
+    assert reader.get(private["url"]).url.path == "/login"
+    assert WAITING in elsewhere.get(private["url"]).text
+
+
+def test_tabs_that_log_in_at_once_are_logged_out_together(world, private):
+    client, origin = visitor(world), {"Origin": world.server.url}
+    form = {"token": world.server.environment["PREVIEWER_TOKEN"]}
+    client.get("/login")
+    # Both leave with the cookies from before either login.
+    first, second = (
+        client.build_request("POST", "/login", data=form, headers=origin) for _ in "12"
+    )
+    client.send(first)
+    assert WAITING in client.get(private["url"]).text
+    client.send(second)
+    client.post("/logout", headers=origin)
+    assert client.get(private["url"]).url.path == "/login"
 
 
 def test_a_login_that_began_in_another_browser_is_refused(world):
@@ -184,7 +208,8 @@ def test_only_an_existing_preview_may_have_a_certificate(world, private):
 
 def test_the_openapi_description_has_every_route_and_fits_the_answers(world, private):
     document = visitor(world).get("/api/openapi.json").json()
-    assert sum(map(len, document["paths"].values())) == len(API_ROUTES)
+    assert sum(map(len, document["paths"].values())) == len(api.ROUTES)
+    assert all(each["summary"] for path in document["paths"].values() for each in path.values())
     for path in ("/previews", "/previews/{preview}", "/bases", "/tokens", "/audit", "/me"):
         schema = document["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]
         answer = world.server.api(path.format(preview=private["name"])).json()

@@ -6,7 +6,7 @@ import sys
 import httpx
 import pytest
 
-from previewer.web.app import API_ROUTES
+from previewer.web import api
 from tests.support.cli import NOTES, NOTES_TOML, Checkout, Cli
 from tests.support.world import running_world
 
@@ -28,7 +28,7 @@ def client(world):
 
 @pytest.mark.parametrize("token", [b"", b"Bearer", b"Bearer wrong", b"Basic x", b"Bearer \xff"])
 def test_every_route_needs_the_token(client, token):
-    for route in API_ROUTES:
+    for route in api.ROUTES:
         response = client.request(route.method, route.path, headers={"Authorization": token})
         assert response.status_code == 401, route
 

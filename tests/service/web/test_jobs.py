@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from previewer.web.app import API_ROUTES
+from previewer.web import api
 from tests.support.actions import claims_of, new_key
 from tests.support.world import running_world
 
@@ -96,7 +96,7 @@ def test_a_token_reads_its_own_repository_and_changes_nothing(world):
     owner, _, repository = own.repo.full_name.partition("/")
     fields = {"preview": name, "owner": owner, "name": repository, "id": "x", "secret": "X"}
     allowed = set()
-    for route in API_ROUTES:
+    for route in api.ROUTES:
         if not route.path.endswith(("/output", "/egress")) or route.method != "GET":
             response = call(world, own, "workflow_run", route.path.format(**fields), route.method)
             allowed |= {route.path} if response.status_code not in (403, 404) else set()

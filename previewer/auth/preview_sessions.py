@@ -1,6 +1,7 @@
 """What carries a login from the dashboard's host to a preview's. It opens that preview alone.
 
-A ticket travels in a URL for a minute. The preview's host trades it for a pass, kept in a cookie.
+A ticket travels in a URL for a minute. The preview's host trades it for a preview session, which
+is kept in a cookie.
 """
 
 import secrets
@@ -19,8 +20,12 @@ TICKET_TIME = timedelta(minutes=1)
 # Every cookie of ours begins so, after any `__Host-`.
 COOKIE_PREFIX = "previewer-"
 
+Use = Literal["ticket", "pass"]
+# Browsers hold sessions under this word, in the cookie's name and in its seal.
+SESSION: Use = "pass"
 
-class Pass(BaseModel):
+
+class PreviewSession(BaseModel):
     token_id: str
     # The preview's host labels that have been given the cookie.
     labels: list[str] = []
@@ -28,7 +33,7 @@ class Pass(BaseModel):
     destination: str = ""
 
 
-class Passes:
+class PreviewSessions:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._key = read_key(settings.state_dir / "session-key", secrets.token_urlsafe)
@@ -38,19 +43,18 @@ class Passes:
         """No sibling host can set a cookie with that prefix, but it needs HTTPS."""
         return f"{'__Host-' if self.secure else ''}{COOKIE_PREFIX}{purpose}"
 
-    def entrance(self, preview: Preview, label: str, ticket: Pass) -> str:
+    def entrance(self, preview: Preview, label: str, ticket: PreviewSession) -> str:
         sealed = self.seal("ticket", preview, ticket, now() + TICKET_TIME)
         return f"{self._settings.preview_url(label, preview.isolated)}{ENTRANCE}?ticket={sealed}"
 
-    def seal(
-        self, use: Literal["ticket", "pass"], preview: Preview, content: Pass, until: datetime
-    ) -> str:
+    def seal(self, use: Use, preview: Preview, content: PreviewSession, until: datetime) -> str:
         return jwt.encode(
             content.model_dump() | {"aud": f"{use} {preview.id}", "exp": until}, self._key
         )
 
-    def read(self, use: Literal["ticket", "pass"], preview: Preview, sealed: str) -> Pass | None:
+    def read(self, use: Use, preview: Preview, sealed: str) -> PreviewSession | None:
         try:
-            return Pass(**jwt.decode(sealed, self._key, ["HS256"], audience=f"{use} {preview.id}"))
+            fields = jwt.decode(sealed, self._key, ["HS256"], audience=f"{use} {preview.id}")
+            return PreviewSession(**fields)
         except (jwt.PyJWTError, UnicodeError):
             return None

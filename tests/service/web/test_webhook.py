@@ -187,6 +187,24 @@ async def test_unverified_bodies_have_a_budget_that_is_given_back(receiver, monk
     assert (await receiver.send(OPENED))[0] == 202
 
 
+async def test_stalled_bodies_make_way_for_a_signed_one(receiver, monkeypatch):
+    monkeypatch.setattr(webhook, "MAX_HELD", 4096)
+    monkeypatch.setattr(webhook, "READ_SECONDS", 3600)
+    head = (
+        b"POST /webhook HTTP/1.1\r\nHost: x\r\nX-Hub-Signature-256: x\r\nContent-Length: 2000\r\n"
+    )
+    stalled = []
+    for _ in range(4):
+        reader, writer = await asyncio.open_connection(receiver.client.host, receiver.client.port)
+        writer.write(head + b"Expect: 100-continue\r\n\r\n" + b"x" * 1024)
+        await reader.readuntil(b"\r\n\r\n")
+        stalled.append((reader, writer))
+    assert (await receiver.send(OPENED))[0] == 202
+    assert (await stalled[0][0].readline()).split()[1] == b"503"
+    for _, writer in stalled:
+        writer.transport.abort()
+
+
 async def test_a_burst_is_stored_whole(receiver, store):
     async def connection(first):
         return [(await receiver.send(OPENED, id=f"d-{first}-{n}"))[0] for n in range(20)]

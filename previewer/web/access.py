@@ -1,0 +1,132 @@
+"""What a request's caller may do, and the parameters with which a handler demands it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from aiohttp import web
+
+from previewer.auth.callers import Admin, Caller, Right
+from previewer.auth.identities import Identities
+from previewer.auth.repositories import is_for_collaborators
+from previewer.errors import Forbidden, NotFound, PreviewerError, Unavailable
+from previewer.lifecycle.previews import Previews, no_preview
+from previewer.model import AuditEntry, Preview
+from previewer.store import Store
+from previewer.web.routing import Parts, Provider
+
+# How often a shell or a stream is checked for having lost its access.
+RECHECK_SECONDS = 5.0
+
+CALLER = web.RequestKey[Caller]("caller")
+
+
+def bearer_token(request: web.Request) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+class Access:
+    """Each question is answered as of now, so ask again after a wait."""
+
+    def __init__(self, caller: Caller, identities: Identities, store: Store) -> None:
+        self.caller = caller
+        self._identities = identities
+        self._store = store
+
+    async def may(self, right: Right, origin: str | None) -> bool:
+        try:
+            return await self.caller.may(right, origin)
+        finally:
+            # Last, since GitHub may have been slow, and also if it gave no answer.
+            self._identities.confirm(self.caller)
+
+    async def require(
+        self, right: Right, origin: str | None = None, hidden: NotFound | None = None
+    ) -> None:
+        """`hidden` is for one who may not even read: the answer if the thing did not exist."""
+        if await self.may(right, origin):
+            return
+        if hidden and not await self.may("read", origin):
+            raise hidden
+        raise lacking(right)
+
+    async def require_visit(self, preview: Preview) -> None:
+        """For what wakes a preview or shows its traffic, which its own access rule guards too."""
+        await self.require("read", preview.origin, no_preview(preview.name))
+        preview = self._store.previews.get(preview.id)
+        private = is_for_collaborators(self._store.repository_of(preview.origin), preview)
+        if private and not await self.caller.may_open(preview):
+            raise Forbidden(f"{preview.name} is for collaborators.", "Ask for write permission.")
+
+    async def only(self, right: Right, previews: Sequence[Preview]) -> list[Preview]:
+        origins = {each for each in {p.origin for p in previews} if await self.may(right, each)}
+        return [each for each in previews if each.origin in origins]
+
+    async def audit(self, action: str, subject: str, detail: str | None = None) -> None:
+        entry = AuditEntry(
+            actor=self.caller.name, action=action, subject=subject, detail=(detail or "")[:1000]
+        )
+        await asyncio.to_thread(self._store.audit.add, entry)
+
+
+def lacking(right: Right) -> Forbidden:
+    need = "the admin token" if right == "admin" else f"{right} permission"
+    return Forbidden(f"That needs {need}.", "Ask someone who has it.")
+
+
+@asynccontextmanager
+async def as_long_as(allowed: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Call it now and at intervals. A refusal ends the block; an outage at GitHub does not."""
+    refusal: PreviewerError | None = None
+
+    async def watch() -> None:
+        nonlocal refusal
+        while refusal is None:
+            await asyncio.sleep(RECHECK_SECONDS)
+            try:
+                await allowed()
+            except PreviewerError as error:
+                refusal = None if isinstance(error, Unavailable) else error
+        scope.reschedule(0)
+
+    await allowed()
+    try:
+        async with asyncio.timeout(None) as scope:
+            watching = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        if refusal is None:
+            raise
+        raise refusal from None
+
+
+def _caller(request: web.Request, identities: Identities) -> Caller:
+    identities.confirm(request[CALLER])
+    return request[CALLER]
+
+
+def _admin(caller: Caller) -> Admin:
+    if not isinstance(caller, Admin):
+        raise lacking("admin")
+    return caller
+
+
+def _preview_with(right: Right) -> Provider:
+    async def find(preview: str, previews: Previews, access: Access) -> Preview:
+        found = previews.find(preview)
+        await access.require(right, found.origin, no_preview(preview))
+        return found
+
+    return Provider(find)
+
+
+PROVIDERS: Parts = {Caller: Provider(_caller), Admin: Provider(_admin), Access: Provider(Access)}
+
+# The preview that the path names, if the caller has that permission on its repository.
+Readable = Annotated[Preview, _preview_with("read")]
+Writable = Annotated[Preview, _preview_with("write")]

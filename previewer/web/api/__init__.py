@@ -1,0 +1,50 @@
+"""The routes under /api/v1, with a file for each noun."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from previewer.auth.identities import Identities
+from previewer.web.access import CALLER, bearer_token
+from previewer.web.api import (
+    audit,
+    commands,
+    deploys,
+    egress,
+    nodes,
+    output,
+    previews,
+    secrets,
+    shell,
+    tokens,
+    triggers,
+)
+from previewer.web.routing import Parts
+
+_NOUNS = (
+    previews,
+    commands,
+    deploys,
+    output,
+    secrets,
+    egress,
+    shell,
+    tokens,
+    triggers,
+    nodes,
+    audit,
+)
+ROUTES = [route for noun in _NOUNS for route in noun.routes]
+
+
+def create_app(parts: Parts) -> web.Application:
+    identities: Identities = parts[Identities]
+
+    @web.middleware
+    async def identify(request: web.Request, handler: Handler) -> web.StreamResponse:
+        """The API ignores cookies, so no page can use a visitor's session on it."""
+        request[CALLER] = await identities.identify(bearer_token(request))
+        return await handler(request)
+
+    app = web.Application(middlewares=[identify])
+    app.add_routes(web.route(each.method, each.path, each.bind(parts)) for each in ROUTES)
+    return app

@@ -1,0 +1,68 @@
+"""Commands for a preview's worker, and the checkpoints that they make."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from previewer.errors import (
+    NotFound,
+)
+from previewer.lifecycle import asks
+from previewer.lifecycle.context import Context
+from previewer.lifecycle.previews import Previews, no_preview
+from previewer.store import Store
+from previewer.web import inputs
+from previewer.web.access import Access, Readable
+from previewer.web.inputs import Body
+from previewer.web.routing import Provider, Routes
+from previewer.web.views import (
+    CheckpointView,
+    CommandView,
+    Views,
+)
+
+routes = Routes()
+
+
+class NewCommand(inputs.Input):
+    kind: Literal[
+        "redeploy", "reset", "checkpoint", "restore", "remove_checkpoint", "clone", "sleep", "wake"
+    ]
+    name: str | None = Field(default=None, max_length=200)
+
+
+async def _writable_reference(preview: str, previews: Previews, access: Access) -> str:
+    """A command can bring a pull request's preview back, so there need be none now."""
+    await access.require("write", previews.origin_of(preview), no_preview(preview))
+    return preview
+
+
+@routes.post("/previews/{preview}/commands", status=202)
+async def add_command(
+    reference: Annotated[str, Provider(_writable_reference)],
+    asked: Body[NewCommand],
+    access: Access,
+    views: Views,
+    context: Context,
+) -> CommandView:
+    """Give a preview a command."""
+    command = await asyncio.to_thread(asks.submit, context, reference, asked.kind, asked.name)
+    await access.audit(asked.kind, reference, asked.name)
+    return views.command(command)
+
+
+@routes.get("/commands/{id}")
+async def get_command(id: str, access: Access, store: Store, views: Views) -> CommandView:
+    """Show a command."""
+    unknown = NotFound(f"There is no command with the id {id[:200]}.", "Check the id.")
+    if (command := store.commands.last(id=id)) is None:
+        raise unknown
+    await access.require("read", store.previews.get(command.preview_id).origin, unknown)
+    return views.command(command)
+
+
+@routes.get("/previews/{preview}/checkpoints")
+async def list_checkpoints(preview: Readable, store: Store, views: Views) -> list[CheckpointView]:
+    """List a preview's checkpoints."""
+    return [views.checkpoint(each) for each in store.checkpoints.all(preview_id=preview.id)]

@@ -1,0 +1,55 @@
+"""Deploys and their logs."""
+
+import asyncio
+
+from aiohttp import web
+from pydantic import Field
+
+from previewer.deploy.logs import DeployLogs
+from previewer.errors import (
+    NotFound,
+)
+from previewer.model import (
+    Deploy,
+)
+from previewer.store import Store
+from previewer.web import inputs
+from previewer.web.access import Access
+from previewer.web.inputs import Query
+from previewer.web.routing import PLAIN_TEXT, PlainText, Routes
+from previewer.web.views import (
+    DeployView,
+    Views,
+)
+
+LOG_PAGE = 256 * 1024
+
+routes = Routes()
+
+
+class LogPosition(inputs.Input):
+    offset: int = Field(default=0, ge=0, lt=2**40)
+
+
+async def _find(id: str, access: Access, store: Store) -> Deploy:
+    unknown = NotFound(f"There is no deploy with the id {id[:200]}.", "Check the id.")
+    if (deploy := store.deploys.last(id=id)) is None:
+        raise unknown
+    await access.require("read", store.previews.get(deploy.preview_id).origin, unknown)
+    return deploy
+
+
+@routes.get("/deploys/{id}")
+async def get_deploy(id: str, access: Access, store: Store, views: Views) -> DeployView:
+    """Show a deploy."""
+    return views.deploy(await _find(id, access, store))
+
+
+@routes.get("/deploys/{id}/log")
+async def get_log(
+    id: str, position: Query[LogPosition], access: Access, store: Store, logs: DeployLogs
+) -> PlainText:
+    """Read a deploy's log."""
+    deploy = await _find(id, access, store)
+    data = await asyncio.to_thread(logs.read, deploy, position.offset, LOG_PAGE)
+    return PlainText(web.Response(body=data, headers=PLAIN_TEXT))

@@ -1,0 +1,107 @@
+"""What a preview's processes print. It passes through the server to be redacted."""
+
+import asyncio
+import shlex
+import threading
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from aiohttp import web
+
+from previewer.config.values import ProcessName
+from previewer.deploy.redaction import Stream
+from previewer.deploy.ssh import connect
+from previewer.errors import (
+    NotFound,
+    PreviewerError,
+)
+from previewer.guest import GUEST_HELPER
+from previewer.lifecycle.context import Context
+from previewer.machines.fleet.fleet import Nodes
+from previewer.model import (
+    Preview,
+)
+from previewer.previews.gates import Gates
+from previewer.runloop.deadline import Cancelled, Deadline
+from previewer.web import inputs
+from previewer.web.access import Access, Readable, as_long_as
+from previewer.web.inputs import Query
+from previewer.web.routing import PLAIN_TEXT, PlainText, Routes
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import (
+    processes_of,
+)
+
+ADMIT_SECONDS = 60
+LONGEST = timedelta(hours=1)
+
+routes = Routes()
+
+
+class Selection(inputs.Input):
+    process: ProcessName | None = None
+    follow: bool = False
+
+
+@routes.get("/previews/{preview}/output")
+async def get_output(
+    request: web.Request,
+    preview: Readable,
+    asked: Query[Selection],
+    access: Access,
+    gates: Gates,
+    node: Nodes,
+    slow: SlowWork,
+    context: Context,
+) -> PlainText:
+    """Read what the processes print.
+
+    It wakes the preview, so a private one answers only those who may open it.
+    """
+    response, ended = web.StreamResponse(headers=PLAIN_TEXT), threading.Event()
+    loop, allowed = asyncio.get_running_loop(), partial(access.require_visit, preview)
+    command = shlex.join(
+        ["exec", GUEST_HELPER, "logs", asked.process or "", "follow" if asked.follow else ""]
+    )
+
+    async def write(text: str) -> None:
+        if not ended.is_set():
+            await response.prepare(request)
+            await response.write(text.encode())
+
+    def send(text: str) -> None:
+        asyncio.run_coroutine_threadsafe(write(text), loop).result(ADMIT_SECONDS)
+
+    def read() -> None:
+        stream = Stream(context.redactor(preview))
+        deadline = Deadline(lambda: ended.is_set() or request.transport is None).within(
+            LONGEST, "", ""
+        )
+        with suppress(Cancelled, PreviewerError, OSError):
+            # The headers go first, so that a client knows that it has a quiet stream.
+            send("")
+            with connect(node, preview, deadline) as guest:
+                guest.run(command, lambda data: send(stream.feed(data)), deadline)
+                send(stream.flush())
+
+    try:
+        async with as_long_as(allowed):
+            _check_process(preview, asked.process)
+            async with gates.admit(preview.id, timeout=ADMIT_SECONDS) as ticket:
+                ticket.mark_endless()
+                await allowed()
+                await slow.output.run(access.caller.name, read)
+    except (PreviewerError, ConnectionError):
+        if not response.prepared:
+            raise
+    finally:
+        ended.set()
+    return PlainText(response)
+
+
+def _check_process(preview: Preview, process: str | None) -> None:
+    if process and process not in (running := processes_of(preview)):
+        raise NotFound(
+            f"{preview.name} has no process {process}.", f"It has {', '.join(running) or 'none'}."
+        )

@@ -1,0 +1,145 @@
+"""Previews: listing, making, changing and removing them."""
+
+import asyncio
+import tempfile
+from typing import Annotated
+
+from pydantic import Field
+
+from previewer.auth.callers import Admin
+from previewer.config.settings import Settings
+from previewer.errors import (
+    Unavailable,
+)
+from previewer.lifecycle import asks
+from previewer.lifecycle.context import Context
+from previewer.lifecycle.previews import Previews
+from previewer.names import check_name
+from previewer.store import Store
+from previewer.web import inputs
+from previewer.web.access import Access, Readable, Writable
+from previewer.web.inputs import Body, Query, RawBody
+from previewer.web.routing import Routes
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import (
+    BasesView,
+    CommandView,
+    PreviewView,
+    Views,
+)
+
+REMOVAL_SECONDS = 120
+
+routes = Routes()
+
+
+class Upload(inputs.Input):
+    name: str
+    sha: inputs.Sha
+    default_sha: inputs.Sha | None = None
+    # Any id that is the same for every checkout of one project.
+    project: Annotated[str, Field(pattern=r"^[0-9a-z]{1,40}$")]
+    isolated: bool = False
+
+
+class NewMachine(inputs.Input):
+    name: str
+    isolated: bool = False
+
+
+class Change(inputs.Input):
+    kept: bool
+
+
+@routes.get("/previews")
+async def list_previews(access: Access, previews: Previews, views: Views) -> list[PreviewView]:
+    """List the previews that you may see."""
+    readable = await access.only("read", await asyncio.to_thread(previews.listed))
+    return await asyncio.to_thread(lambda: [views.preview(each) for each in readable])
+
+
+@routes.get("/previews/{preview}")
+async def get_preview(preview: Readable, views: Views) -> PreviewView:
+    """Show a preview."""
+    return views.preview(preview)
+
+
+@routes.patch("/previews/{preview}")
+async def change_preview(
+    preview: Writable,
+    asked: Body[Change],
+    access: Access,
+    store: Store,
+    views: Views,
+    context: Context,
+) -> PreviewView:
+    """Exempt a preview from expiry."""
+    await asyncio.to_thread(asks.keep, context, preview, asked.kept)
+    await access.audit("keep" if asked.kept else "let expire", preview.name)
+    return views.preview(store.previews.get(preview.id))
+
+
+@routes.delete("/previews/{preview}")
+async def remove_preview(
+    preview: Writable, access: Access, previews: Previews, views: Views
+) -> None:
+    """Remove a preview and its data."""
+    await asyncio.to_thread(previews.dismiss, preview)
+    await access.audit("destroy", preview.name)
+    for _ in range(REMOVAL_SECONDS * 20):
+        if views.is_torn_down(preview):
+            return
+        await asyncio.sleep(0.05)
+    raise Unavailable(
+        f"{preview.name} is no longer served, but its machine is not gone yet.",
+        "The server keeps trying. `previewer doctor` says whether the node answers.",
+    )
+
+
+@routes.post("/previews", status=202)
+async def create_empty(
+    _: Admin, asked: Body[NewMachine], access: Access, views: Views, context: Context
+) -> CommandView:
+    """Make an empty machine."""
+    name = check_name(asked.name)
+    command = await asyncio.to_thread(asks.create_empty, context, name, isolated=asked.isolated)
+    await access.audit("new", name)
+    return views.command(command)
+
+
+@routes.post("/uploads", status=202)
+async def upload(
+    admin: Admin,
+    asked: Query[Upload],
+    body: RawBody,
+    access: Access,
+    settings: Settings,
+    views: Views,
+    slow: SlowWork,
+    context: Context,
+) -> CommandView:
+    """Preview a commit in a git pack."""
+    check_name(asked.name)
+    with tempfile.TemporaryFile(dir=settings.state_dir) as pack:
+        await body.save(pack, settings.limits.source)
+        # The login may have ended while the pack arrived.
+        await access.require("admin")
+        command = await slow.uploads.run(
+            admin.name,
+            asks.deploy_upload,
+            context,
+            asked.name,
+            f"upload-{asked.project}",
+            asked.sha,
+            asked.default_sha,
+            pack,
+            isolated=asked.isolated,
+        )
+    await access.audit("up", asked.name, asked.sha)
+    return views.command(command)
+
+
+@routes.get("/bases")
+async def list_bases(_: Admin, views: Views) -> list[BasesView]:
+    """List the warm bases."""
+    return views.builders()

@@ -1,0 +1,103 @@
+"""The way into a machine for people: its SSH port, carried over a WebSocket."""
+
+import asyncio
+from contextlib import closing, suppress
+from functools import partial
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from previewer.deploy.keys import public_key
+from previewer.errors import (
+    Forbidden,
+    PreviewerError,
+    Unauthorized,
+)
+from previewer.guest import SSH_PORT
+from previewer.machines.fleet.fleet import Nodes
+from previewer.previews.gates import Cut, Gates, Refused
+from previewer.web.access import Access, Writable, as_long_as
+from previewer.web.routing import Routes
+from previewer.web.views import (
+    KeysView,
+)
+
+ADMIT_SECONDS = 600
+HEARTBEAT_SECONDS = 30
+CHUNK = 256 * 1024
+# What a WebSocket's close frame has room for.
+REASON_BYTES = 123
+
+routes = Routes()
+
+
+@routes.get("/previews/{preview}/ssh/keys")
+async def get_keys(preview: Writable) -> KeysView:
+    """Get a machine's SSH keys.
+
+    They open nothing by themselves: the WebSocket is the only way to the port.
+    """
+    return KeysView(
+        name=preview.name,
+        host_key=public_key(preview.keys.host_key),
+        private_key=preview.keys.client_key,
+    )
+
+
+@routes.get("/previews/{preview}/ssh", status=101)
+async def tunnel(
+    request: web.Request, preview: Writable, access: Access, gates: Gates, node: Nodes
+) -> web.WebSocketResponse:
+    """Open a WebSocket to a machine's SSH port.
+
+    It is closed with the code 1012 if the preview changes, fails or is removed, and with 1008 if
+    the caller loses access. The close message says why.
+    """
+    await access.audit("shell", preview.name)
+    socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
+    allowed = partial(access.require, "write", preview.origin)
+    with suppress(ConnectionError):
+        try:
+            async with (
+                as_long_as(allowed),
+                gates.admit(preview.id, timeout=ADMIT_SECONDS) as ticket,
+            ):
+                ticket.mark_endless()
+                await allowed()
+                stream = await node.dial_async(preview.id, SSH_PORT)
+                reader, writer = await asyncio.open_connection(sock=stream)
+                with closing(writer):
+                    await socket.prepare(request)
+                    await _relay(socket, reader, writer)
+        except (Cut, Refused) as error:
+            await socket.prepare(request)
+            await _close(socket, WSCloseCode.SERVICE_RESTART, error)
+        except (Unauthorized, Forbidden) as error:
+            if not socket.prepared:
+                raise
+            await _close(socket, WSCloseCode.POLICY_VIOLATION, error)
+    return socket
+
+
+async def _relay(
+    socket: web.WebSocketResponse, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    from_guest = asyncio.create_task(_from_guest(reader, socket))
+    try:
+        async for message in socket:
+            if message.type is WSMsgType.BINARY:
+                writer.write(message.data)
+                await writer.drain()
+    finally:
+        from_guest.cancel()
+
+
+async def _from_guest(reader: asyncio.StreamReader, socket: web.WebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while data := await reader.read(CHUNK):
+            await socket.send_bytes(data)
+    await socket.close()
+
+
+async def _close(socket: web.WebSocketResponse, code: int, error: PreviewerError) -> None:
+    reason = str(error).encode()[:REASON_BYTES].decode(errors="ignore")
+    await socket.close(code=code, message=reason.encode())

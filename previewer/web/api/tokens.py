@@ -1,0 +1,78 @@
+"""Logins and share links."""
+
+import asyncio
+
+from previewer.auth.callers import Admin, Caller, Person
+from previewer.config.units import Duration
+from previewer.errors import (
+    Forbidden,
+    NotFound,
+)
+from previewer.model import (
+    Token,
+    now,
+)
+from previewer.store import Store
+from previewer.web import inputs
+from previewer.web.access import Access, Writable
+from previewer.web.inputs import Body
+from previewer.web.routing import Routes
+from previewer.web.share_links import ShareLinks
+from previewer.web.views import (
+    CallerView,
+    ShareView,
+    TokenView,
+    Views,
+)
+
+routes = Routes()
+
+
+class NewShare(inputs.Input):
+    expires_in: Duration | None = None
+
+
+@routes.get("/me")
+async def get_caller(caller: Caller) -> CallerView:
+    """Say whose token this is."""
+    return CallerView(name=caller.name)
+
+
+@routes.get("/tokens")
+async def list_tokens(access: Access, store: Store, views: Views) -> list[TokenView]:
+    """List your logins, and the share links of the previews that you may change."""
+    _require_person(access.caller)
+    tokens = await asyncio.to_thread(store.tokens.all)
+    return [views.token(each) for each in tokens if await _manages(access, store, each)]
+
+
+@routes.delete("/tokens/{id}")
+async def revoke_token(id: str, access: Access, store: Store) -> None:
+    """Revoke a login or a share link."""
+    _require_person(access.caller)
+    if not ((token := store.tokens.last(id=id)) and await _manages(access, store, token)):
+        raise NotFound("You have no such token.", "`previewer token ls` lists them.")
+    await asyncio.to_thread(store.tokens.delete, id=id)
+    await access.audit("revoke token", id)
+
+
+@routes.post("/previews/{preview}/shares", status=201)
+async def add_share(
+    preview: Writable, asked: Body[NewShare], access: Access, links: ShareLinks
+) -> ShareView:
+    """Make a share link."""
+    return await links.make(access, preview, asked.expires_in)
+
+
+def _require_person(caller: Caller) -> None:
+    if not isinstance(caller, Admin | Person):
+        raise Forbidden("Only people have tokens.", "Run `previewer login`.")
+
+
+async def _manages(access: Access, store: Store, token: Token) -> bool:
+    if token.expires_at <= now():
+        return False
+    if isinstance(access.caller, Admin) or token.owner == access.caller.name:
+        return True
+    preview = store.previews.last(id=token.preview_id) if token.preview_id else None
+    return preview is not None and await access.may("write", preview.origin)

@@ -1,0 +1,30 @@
+"""Links that open one private preview without a login."""
+
+import asyncio
+import secrets
+from datetime import timedelta
+
+from previewer.auth.identities import LONGEST_SHARE, Identities, digest_of
+from previewer.config.settings import Settings
+from previewer.errors import Invalid
+from previewer.model import Preview
+from previewer.web.access import Access
+from previewer.web.views import ShareView, Views
+
+
+class ShareLinks:
+    def __init__(self, settings: Settings, identities: Identities, views: Views) -> None:
+        self._settings = settings
+        self._identities = identities
+        self._views = views
+
+    async def make(self, access: Access, preview: Preview, lifetime: timedelta | None) -> ShareView:
+        if lifetime and lifetime > LONGEST_SHARE:
+            raise Invalid(f"A share link can last {LONGEST_SHARE.days} days.", "Ask for less.")
+        secret = secrets.token_urlsafe()
+        token = await asyncio.to_thread(
+            self._identities.issue, access.caller, "share", digest_of(secret), preview.id, lifetime
+        )
+        await access.audit("share", preview.name, token.id)
+        url = f"{self._settings.url}/share/{secret}"
+        return {**self._views.token(token), "url": url, "token": secret}

@@ -1,0 +1,17 @@
+"""Where handlers wait for others. `asyncio.to_thread` is only for the database and the disk."""
+
+from previewer.runloop.threads import Threads
+
+
+class SlowWork:
+    """docs/api.md states each of these limits."""
+
+    def __init__(self) -> None:
+        # By the client's address, since nobody is known yet.
+        self.logins = Threads("logins", 16, each=4)
+        # By repository.
+        self.github = Threads("requests to GitHub", 16, each=4)
+        # The rest are by caller.
+        self.node = Threads("requests to the node", 32, each=4)
+        self.uploads = Threads("uploads", 4, each=4)
+        self.output = Threads("output streams", 256, each=32, waiting=0)

@@ -1,0 +1,86 @@
+"""The application in the test's own process, with no workers, so that a test can hold its gates."""
+
+import asyncio
+import secrets
+import socket
+from contextlib import closing
+
+import pytest
+
+from previewer.auth.callers import Admin, Person
+from previewer.auth.identities import Identities, digest_of
+from previewer.config.settings import Settings
+from previewer.github.schemas import Repo
+from previewer.lifecycle.controllers import Controllers
+from previewer.previews.gates import Gates
+from previewer.server import web_parts
+from previewer.store import Store
+from previewer.web.app import create_app
+from tests.support import records
+from tests.support.github import FullGitHub
+
+
+class EchoingNode:
+    """Its machines' SSH ports send back what they get."""
+
+    def __init__(self):
+        self.dials = 0
+        self._echoes = []
+
+    async def dial_async(self, id, port):
+        self.dials += 1
+        near, far = socket.socketpair()
+        self._echoes.append(asyncio.create_task(self._echo(far)))
+        return near
+
+    async def _echo(self, far):
+        reader, writer = await asyncio.open_connection(sock=far)
+        with closing(writer):
+            while data := await reader.read(1024):
+                writer.write(data)
+
+
+class Site:
+    def __init__(self, folder, store, github):
+        self.store, self.github, self.node = store, github, EchoingNode()
+        self.demands = asyncio.Queue()
+        self.gates = Gates(self.demands.put_nowait)
+        settings = Settings(state_dir=folder, github=github.settings("acme/*"))
+        controllers = Controllers(settings, store, self.node)
+        self.identities = Identities(settings, store, controllers.context.github)
+        self.app = create_app({**web_parts(controllers, self.identities), Gates: self.gates})
+
+    def add_preview(self, name="shop", private=True, **fields):
+        repo = self.github.create_repository(f"acme/{name}", {"a": "1"})
+        repo.private = private
+        repository = self.store.repositories.put(Repo(**repo.json()).record(None))
+        return self.store.previews.add(
+            records.preview(name=name, origin=repository.origin, **fields)
+        )
+
+    def log_in(self, login=None):
+        """The token of a person or of the admin, and the headers that show it."""
+        caller = Person(login, self.identities.repositories) if login else Admin()
+        secret = secrets.token_urlsafe()
+        token = self.identities.issue(caller, "cli", digest_of(secret))
+        return token, {"Authorization": f"Bearer {secret}"}
+
+    async def ask(self, method, path, headers, **options):
+        response = await self.client.request(method, f"/api/v1{path}", headers=headers, **options)
+        return response.status, await response.json(content_type=None)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "previewer.db")) as store:
+        yield store
+
+
+@pytest.fixture
+async def site(tmp_path, store, aiohttp_client, monkeypatch):
+    monkeypatch.setattr("previewer.web.access.RECHECK_SECONDS", 0.01)
+    with FullGitHub(tmp_path / "github") as github:
+        site = Site(tmp_path, store, github)
+        site.client = await aiohttp_client(site.app)
+        yield site
+        await site.client.close()

@@ -1,0 +1,49 @@
+"""A caller who is refused wakes nothing, stores nothing and learns nothing."""
+
+import json
+
+import pytest
+
+from previewer.auth import repositories
+from previewer.demo.github_state import MAINTAINER
+from previewer.model import Command, Deploy
+from previewer.web import api
+from tests.support import records
+
+
+async def test_no_route_tells_what_is_hidden_from_what_is_not_there(site):
+    preview, (_, stranger) = site.add_preview(), site.log_in("stranger")
+    site.store.commands.add(Command(id="shop", preview_id=preview.id, kind="sleep"))
+    site.store.deploys.add(Deploy(id="shop", preview_id=preview.id, sha=records.A))
+    for route in (each for each in api.ROUTES if "{" in each.path):
+        answers = []
+        for name in ("shop", "nothing"):
+            path = route.path.format(preview=name, id=name, owner="acme", name=name, secret="A")
+            answer = await site.ask(route.method, path, stranger)
+            answers.append(json.dumps(answer).replace(name, "NAME"))
+        assert answers[0] == answers[1] and answers[0].startswith("[404"), route
+    assert site.demands.empty() and not site.store.audit.count()
+
+
+async def test_a_stranger_cannot_wake_a_private_preview_of_a_public_repository(site):
+    site.add_preview(
+        private=False, release=records.release(text='preview.access = "collaborators"')
+    )
+    status, answer = await site.ask("GET", "/previews/shop/output", site.log_in("stranger")[1])
+    assert status == 403 and "collaborators" in answer["error"]
+    assert site.demands.empty()
+
+
+@pytest.mark.parametrize(("login", "status", "rows"), [("stranger", 404, 0), (MAINTAINER, 200, 1)])
+async def test_a_new_repository_is_stored_only_for_a_writer(site, login, status, rows):
+    site.github.create_repository("acme/new", {"a": "1"}).private = True
+    answer = await site.ask("GET", "/repositories/acme/new/secrets", site.log_in(login)[1])
+    assert (answer[0], site.store.repositories.count()) == (status, rows)
+
+
+async def test_made_up_names_cannot_use_up_the_rate_limit(site, monkeypatch):
+    monkeypatch.setattr(repositories, "MAX_MISSES", 2)
+    headers = site.log_in("stranger")[1]
+    for number in range(5):
+        assert (await site.ask("GET", f"/repositories/acme/x{number}/secrets", headers))[0] == 404
+    assert site.github.requests == ["GET /repos/acme/x0", "GET /repos/acme/x1"]
