@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import WSMsgType, WSServerHandshakeError
@@ -74,6 +76,32 @@ async def test_output_is_refused_if_the_deploy_that_it_waited_for_made_it_privat
     site.store.previews.update(id, release=records.release(text='preview.access = "collaborators"'))
     site.gates.reopen(id)
     assert (await asking)[0] == 403
+
+
+async def test_a_stream_of_output_ends_with_its_login(site, monkeypatch):
+    hung_up = threading.Event()
+
+    def follow(command, on_output, deadline):
+        on_output(b"listening\n")
+        while True:
+            deadline.check()
+            hung_up.wait(0.01)
+
+    @contextmanager
+    def connect(node, preview, deadline):
+        try:
+            yield SimpleNamespace(run=follow)
+        finally:
+            hung_up.set()
+
+    monkeypatch.setattr("previewer.web.api.output.connect", connect)
+    site.gates.reopen(site.add_preview().id)
+    token, headers = site.log_in(MAINTAINER)
+    response = await site.client.get("/api/v1/previews/shop/output?follow=true", headers=headers)
+    assert await response.content.readline() == b"listening\n"
+    site.store.tokens.delete(id=token.id)
+    assert await response.content.read() == b""
+    assert await asyncio.to_thread(hung_up.wait, 30)
 
 
 async def test_a_login_that_ends_while_its_body_arrives_changes_nothing(site):
