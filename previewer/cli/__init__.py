@@ -5,14 +5,23 @@ import sys
 import typer
 
 from previewer.cli import (
+    approvals,
+    backups,
     checkpoints,
-    containment,
-    operating,
+    demo,
+    doctor,
+    egress,
+    hosts,
+    images,
+    machines,
+    nodes,
     previews,
+    project,
     secrets,
+    server,
     shells,
     tokens,
-    trying,
+    uploads,
 )
 from previewer.errors import PreviewerError
 
@@ -27,7 +36,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (trying, previews, shells, containment, tokens, operating):
+# In the order of `--help`.
+for group in (
+    demo,
+    project,
+    uploads,
+    previews,
+    shells,
+    approvals,
+    machines,
+    egress,
+    tokens,
+    server,
+    nodes,
+    images,
+    hosts,
+    backups,
+    doctor,
+):
     app.add_typer(group.app)
 app.add_typer(checkpoints.app, name="checkpoint")
 app.add_typer(secrets.app, name="secret")

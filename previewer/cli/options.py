@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -35,3 +36,8 @@ def confirm(question: str, yes: bool) -> None:
     if not sys.stdin.isatty():
         raise Invalid(f"{question} There is no terminal to ask on.", "Pass --yes.")
     typer.confirm(question, abort=True, err=True)
+
+
+def need_root(what: str, hint: str = "Run it with sudo.") -> None:
+    if os.geteuid() != 0:
+        raise Invalid(f"{what} needs root, for namespaces, mounts and cgroups.", hint)

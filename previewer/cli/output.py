@@ -10,6 +10,10 @@ import typer
 from previewer.guest import plain
 
 
+def say(line: str) -> None:
+    typer.echo(line, err=True)
+
+
 def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2))
 

@@ -17,7 +17,7 @@ from previewer.errors import Unauthorized
 LOGIN_SECONDS = 600
 
 app = typer.Typer()
-token = typer.Typer(help="Your logins and share links.", no_args_is_help=True)
+token = typer.Typer(help="Logins and share links.", no_args_is_help=True)
 app.add_typer(token, name="token")
 
 
@@ -60,7 +60,7 @@ def share(
 
 @token.command()
 def ls(as_json: AsJson = False) -> None:
-    """List them. The admin sees everyone's."""
+    """List your logins, and the links of previews that you may change. The admin sees all."""
     tokens = connect().get("/tokens")
     if as_json:
         return print_json(tokens)

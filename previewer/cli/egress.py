@@ -1,41 +1,13 @@
-"""Commands for running strangers' code: approvals, empty machines and egress."""
+"""The command for the hosts that a preview may reach."""
 
 from typing import Annotated
 
 import typer
 
-from previewer.cli.options import AsJson, Isolated, P, connect
-from previewer.cli.output import print_json, print_preview, print_table
+from previewer.cli.options import AsJson, P, connect
+from previewer.cli.output import print_json, print_table
 
 app = typer.Typer()
-
-
-@app.command()
-def approve(
-    preview: P,
-    sha: Annotated[str, typer.Argument(metavar="SHA", help="All 40 characters.")],
-    as_json: AsJson = False,
-) -> None:
-    """Have a fork's head built. Each new push needs a new approval."""
-    from previewer.cli.client import preview_path
-
-    client = connect()
-    client.send("POST", f"{preview_path(preview)}/approvals", json={"sha": sha})
-    print_preview(client.await_deploy(preview), as_json)
-
-
-@app.command()
-def new(
-    name: Annotated[str, typer.Argument(metavar="NAME")],
-    isolated: Isolated = False,
-    as_json: AsJson = False,
-) -> None:
-    """Make an empty machine, for `cp` and `exec`. An isolated one starts with no network."""
-    client = connect()
-    client.finish(
-        client.send("POST", "/previews", json={"name": name, "isolated": isolated}).json()
-    )
-    print_preview(client.preview(name), as_json)
 
 
 @app.command()

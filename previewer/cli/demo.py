@@ -1,0 +1,22 @@
+"""The command that shows previewer at work."""
+
+from typing import Annotated, Literal
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    once: Annotated[
+        bool, typer.Option("--once", help="Play it all without prompts, check it, and exit.")
+    ] = False,
+    runtime: Annotated[
+        Literal["microvm", "kvm", "gvisor", "emulation", "auto"], typer.Option(help="What runs it.")
+    ] = "microvm",
+) -> None:
+    """See a pull request get a microVM, with a local stand-in for GitHub. Needs root."""
+    from previewer.demo.tour import run
+
+    run(once=once, runtime=runtime)

@@ -1,0 +1,26 @@
+"""The command that runs the server."""
+
+import sys
+
+import typer
+
+from previewer.cli.options import Config, need_root
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(config: Config = None) -> None:
+    """Run the server, and a node for it unless the configuration names one."""
+    from previewer import server
+    from previewer.cli.logging import log_to_stderr
+    from previewer.config.settings import load_settings
+
+    settings = load_settings(config)
+    node_command = None
+    if settings.node.socket is None and settings.fleet is None:
+        need_root("Starting a node", "Use sudo, or set node.socket to a node that is running.")
+        node_command = [sys.executable, "-m", "previewer", "node"]
+        node_command += ["--config", str(config)] if config else []
+    log_to_stderr("server", settings.log_format)
+    server.run(settings, node_command)
