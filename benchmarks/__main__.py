@@ -2,13 +2,13 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import density, gateway, pause, runtimes, sleepers, speed, webhooks
+from benchmarks import density, egress, gateway, pause, runtimes, sleepers, speed, webhooks
 from benchmarks.bench import running_bench
 from benchmarks.results import HEADER
 
 PARTS = {
     part.__name__.removeprefix("benchmarks."): part
-    for part in (speed, pause, gateway, density, webhooks, runtimes, sleepers)
+    for part in (speed, pause, gateway, egress, density, webhooks, runtimes, sleepers)
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -21,7 +21,7 @@ from previewer.github import markdown, slash
 from previewer.github.events import JSON, parse_event
 from previewer.lifecycle.crashes import looping
 from previewer.migrations.risks import find_risks
-from previewer.node.egress.sni import named_hosts
+from previewer.node.egress.sni import parser_for
 from previewer.node.runtimes.gvisor.channel import Channel
 from previewer.source.submodules import locate
 
@@ -35,7 +35,9 @@ def soup(*words):
 @given(soup("GET / HTTP/1.1\r\n", "Host:", "a.example", "\r\n\r\n", "\x16\x03\x01", "[::1]"))
 def test_a_guests_first_bytes(text):
     with suppress(OSError):
-        assert all(isinstance(name, str) for name in named_hosts(text.encode()) or ())
+        assert all(
+            isinstance(name, str) for name in parser_for(text.encode()).feed(text.encode()) or ()
+        )
 
 
 @given(soup("previewer: web exited at ", "9" * 12, "9" * 5000, "web"))

@@ -1,5 +1,8 @@
 """The address that a guest is given for each name. By it the proxy knows which name was dialled."""
 
+import asyncio
+import time
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Literal
@@ -7,6 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 MAX_NAMES = 1024
+REST_SECONDS = 0.02  # between writes of the file
 
 
 class _Names(BaseModel):
@@ -25,29 +29,52 @@ class FakeAddresses:
             self._table = _Names.model_validate_json(file.read_bytes())
         except (FileNotFoundError, ValidationError):  # a running guest's copy is not synced
             self._table = _Names()
+        self._by_offset = {offset: name for name, offset in self._table.names.items()}
+        self._saved = self._table.issued
+        self._saving: asyncio.Task[None] | None = None
+        self._rested_at = 0.0
 
-    def address_of(self, name: str) -> IPv4Address:
+    async def address_of(self, name: str) -> IPv4Address:
+        """It returns once the file has the name, so that a snapshot or the next node knows it."""
         names = self._table.names
-        if name in names:
-            names[name] = names.pop(name)
-        else:
+        if (offset := names.pop(name, None)) is None:
             if len(names) >= MAX_NAMES:
-                del names[next(iter(names))]
-            names[name] = self._unused_offset()
-            partial = self._file.with_suffix(".partial")
-            partial.write_text(self._table.model_dump_json())
-            partial.rename(self._file)
-        return self.network[names[name]]
+                del self._by_offset[names.pop(next(iter(names)))]
+            offset = self._unused_offset()
+            self._by_offset[offset] = name
+        names[name] = offset
+        issued = self._table.issued
+        while self._saved < issued:
+            if not self._saving or self._saving.done():
+                self._saving = asyncio.create_task(self._save())
+            await asyncio.shield(self._saving)
+        return self.network[offset]
 
     def name_of(self, address: IPv4Address) -> str | None:
-        wanted = int(address) - int(self.network[0])
-        return next((name for name, offset in self._table.names.items() if offset == wanted), None)
+        return self._by_offset.get(int(address) - int(self.network[0]))
+
+    async def close(self) -> None:
+        """A restore may be about to put another file in this one's place."""
+        if self._saving:
+            await self._saving
+
+    async def _save(self) -> None:
+        """One write serves every name that has come since the last."""
+        await asyncio.sleep(self._rested_at - time.monotonic())
+        issued, content = self._table.issued, self._table.model_dump_json()
+        with suppress(OSError):  # on a full disk, names still work for as long as this node runs
+            await asyncio.to_thread(self._write, content)
+        self._saved, self._rested_at = issued, time.monotonic() + REST_SECONDS
+
+    def _write(self, content: str) -> None:
+        partial = self._file.with_suffix(".partial")
+        partial.write_text(content)
+        partial.rename(self._file)
 
     def _unused_offset(self) -> int:
         """Counts upwards, so that a forgotten address does not soon mean another name."""
-        taken = set(self._table.names.values())
         while True:
             offset = 1 + self._table.issued % (self.network.num_addresses - 2)
             self._table.issued += 1
-            if offset not in taken:
+            if offset not in self._by_offset:
                 return offset

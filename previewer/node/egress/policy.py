@@ -1,7 +1,6 @@
 """Where a guest may connect."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network
 
 from previewer.config.settings import PrivateRange
@@ -24,16 +23,25 @@ class Policy:
         self.blocked: list[str] = []
 
     @property
+    def rules(self) -> EgressRules:
+        return self._rules
+
+    @rules.setter
+    def rules(self, rules: EgressRules) -> None:
+        self._rules = rules
+        self._ports: dict[str, set[int | None]] = {}  # by pattern; None stands for any
+        for pattern, _, port in (entry.partition(":") for entry in rules.allow):
+            self._ports.setdefault(pattern, set()).add(int(port) if port else None)
+
+    @property
     def unrestricted(self) -> bool:
-        return "*" in self.rules.allow
+        return None in self._ports.get("*", ())
 
     def allows(self, host: str, port: int | None = None) -> bool:
         """Without a port: whether it may be reached on any."""
-        for entry in self.rules.allow:
-            pattern, _, only_port = entry.partition(":")
-            if fnmatchcase(host, pattern) and (not (only_port and port) or int(only_port) == port):
-                return True
-        return False
+        wildcards = (f"*{host[at:]}" for at, letter in enumerate(host) if letter == ".")
+        found = (self._ports.get(pattern) for pattern in (host, "*", *wildcards))
+        return any(ports and (not port or not ports.isdisjoint((port, None))) for ports in found)
 
     def admit(self, host: str, port: int | None = None) -> bool:
         """Like `allows`, and a refusal is remembered."""

@@ -12,6 +12,7 @@ from previewer.node import host
 from previewer.node.egress import dns
 from previewer.node.egress.fake_addresses import FakeAddresses
 from previewer.node.egress.policy import Policy, permits
+from previewer.node.egress.rate_limit import RateLimit
 from previewer.node.egress.sni import read_host_names
 from previewer.node.relay import relay
 from previewer.node.tasks import Tasks
@@ -19,7 +20,6 @@ from previewer.node.tasks import Tasks
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 256
-MAX_LOOKUPS = 8  # at once; more wait their turn
 CONNECT_SECONDS = 10
 LOG_SECONDS = 1  # at most one refusal of a machine is logged in this time
 
@@ -32,7 +32,8 @@ class Proxy:
         self._addresses = addresses
         self._policy = policy
         self._targets: dict[asyncio.Task[Any], tuple[str, int]] = {}
-        self._lookups = asyncio.Semaphore(MAX_LOOKUPS)
+        self._resolver = dns.Resolver()
+        self._limit = RateLimit()
         self._quiet_until = 0.0
         self._queries = Tasks()
         self._connections = Tasks()
@@ -54,6 +55,8 @@ class Proxy:
     async def close(self) -> None:
         await self._queries.cancel()
         await self._connections.cancel()
+        await self._addresses.close()
+        self._resolver.close()
 
     async def enforce(self, *, cut: bool) -> None:
         """End the connections that the policy no longer allows, or with `cut` all of them."""
@@ -67,9 +70,8 @@ class Proxy:
         await asyncio.gather(*doomed, return_exceptions=True)
 
     async def _answer(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
-        async with self._lookups:
-            answer = await dns.answer(packet, self._addresses, self._policy.admit)
-        if answer:
+        await self._limit.wait()
+        if answer := await dns.answer(packet, self._addresses, self._resolver, self._policy.admit):
             with suppress(OSError):
                 reply(answer)
 
@@ -82,6 +84,7 @@ class Proxy:
             try:
                 name = self._name_of(dialled)
                 self._targets[task] = name, port
+                await self._limit.wait()
                 opening = await self._check(guest, name, port)
                 with await self._connect(name, port) as upstream:
                     self._policy.note_reached(name)
@@ -105,7 +108,7 @@ class Proxy:
             raise OSError(f"{name}:{port} is not on the machine's list.")
         if self._policy.unrestricted or port not in _SHARED_PORTS:
             return b""
-        opening, names = await read_host_names(guest)
+        opening, names = await read_host_names(guest, self._limit)
         for other in (each.lower().removesuffix(".") for each in names):
             if not (dns.HOST_NAME.fullmatch(other) and self._policy.admit(other, port)):
                 raise OSError(f"It dialled {name}, but asked it for {other[:100]!r}.")
@@ -113,8 +116,7 @@ class Proxy:
 
     async def _connect(self, name: str, port: int) -> socket.socket:
         """Connects to the very address that was judged, so a name cannot change in between."""
-        async with self._lookups:
-            addresses = await dns.resolve(name)
+        addresses = await self._resolver.resolve(name)
         allow_private = self._policy.allow_private
         problem = "is not public. To allow it, add it to egress.allow_private."
         for address in addresses:

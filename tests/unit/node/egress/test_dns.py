@@ -1,6 +1,9 @@
+import asyncio
 import random
 import socket
+import threading
 from ipaddress import IPv4Address
+from pathlib import Path
 
 import pytest
 from dnslib import RCODE, DNSRecord
@@ -9,26 +12,28 @@ from previewer.node.egress import dns, fake_addresses
 from previewer.node.egress.interception import FAKE_NETWORK
 
 
-@pytest.fixture
-def addresses(tmp_path, monkeypatch):
-    async def resolve(name):
+class Resolver:
+    async def resolve(self, name):
         if name == "known.test":
             return [IPv4Address("192.0.2.1")]
         raise socket.gaierror(socket.EAI_AGAIN if name == "slow.test" else socket.EAI_NONAME, "")
 
-    monkeypatch.setattr(dns, "resolve", resolve)
+
+@pytest.fixture
+def addresses(tmp_path):
     return fake_addresses.FakeAddresses(tmp_path / "names.json", FAKE_NETWORK)
 
 
 async def ask(addresses, name, type="A"):
-    return DNSRecord.parse(await dns.answer(DNSRecord.question(name, type).pack(), addresses, bool))
+    packet = DNSRecord.question(name, type).pack()
+    return DNSRecord.parse(await dns.answer(packet, addresses, Resolver(), bool))
 
 
 async def test_a_name_in_any_case_gets_one_fake_address_that_outlasts_the_node(addresses, tmp_path):
     (record,) = (await ask(addresses, "Known.TEST")).rr
     address = IPv4Address(str(record.rdata))
     assert address in FAKE_NETWORK
-    assert address == addresses.address_of("known.test")
+    assert address == await addresses.address_of("known.test")
     assert (
         fake_addresses.FakeAddresses(tmp_path / "names.json", FAKE_NETWORK).name_of(address)
         == "known.test"
@@ -55,15 +60,54 @@ async def test_a_mangled_query_is_dropped_or_answered(addresses):
         packet = bytearray(DNSRecord.question("known.test").pack())
         for _ in range(3):
             packet[chance.randrange(len(packet))] = chance.choice([0, 1, 12, 192, 255])
-        reply = await dns.answer(bytes(packet[: chance.randrange(20, 40)]), addresses, bool)
+        reply = await dns.answer(
+            bytes(packet[: chance.randrange(20, 40)]), addresses, Resolver(), bool
+        )
         assert reply is None or reply[:2] == packet[:2]
 
 
-def test_a_full_table_forgets_the_stalest_name_and_does_not_reuse_its_address(
+async def test_a_full_table_forgets_the_stalest_name_and_does_not_reuse_its_address(
     addresses, monkeypatch
 ):
     monkeypatch.setattr(fake_addresses, "MAX_NAMES", 2)
-    kept, stale = addresses.address_of("kept"), addresses.address_of("stale")
-    addresses.address_of("kept")
-    addresses.address_of("new")
+    kept, stale = await addresses.address_of("kept"), await addresses.address_of("stale")
+    await addresses.address_of("kept")
+    await addresses.address_of("new")
     assert (addresses.name_of(kept), addresses.name_of(stale)) == ("kept", None)
+
+
+async def test_many_new_names_share_one_write_that_precedes_their_answers(
+    addresses, tmp_path, monkeypatch
+):
+    renamed, rename = [], Path.rename
+    monkeypatch.setattr(Path, "rename", lambda *paths: renamed.append(rename(*paths)))
+    names = [f"n{number}.test" for number in range(200)]
+    given = await asyncio.gather(*map(addresses.address_of, names))
+    assert renamed == [tmp_path / "names.json"]
+    assert list(map(fake_addresses.FakeAddresses(renamed[0], FAKE_NETWORK).name_of, given)) == names
+
+
+async def test_a_name_works_even_if_the_file_cannot_be_written(tmp_path):
+    addresses = fake_addresses.FakeAddresses(tmp_path / "missing/names.json", FAKE_NETWORK)
+    assert addresses.name_of(await addresses.address_of("known.test")) == "known.test"
+
+
+async def test_one_machines_stuck_lookups_leave_anothers_alone(monkeypatch):
+    def getaddrinfo(name, *_):
+        if name == "stuck.test":
+            freed.wait()
+        return [(("192.0.2.1", 0),)]
+
+    freed, noisy, quiet = threading.Event(), dns.Resolver(), dns.Resolver()
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    try:
+        with monkeypatch.context() as impatient:
+            impatient.setattr(dns, "RESOLVE_SECONDS", 0.01)
+            stuck = (noisy.resolve("stuck.test") for _ in range(64))
+            outcomes = await asyncio.gather(*stuck, return_exceptions=True)
+        assert all(isinstance(each, TimeoutError) for each in outcomes)
+        assert await quiet.resolve("known.test") == [IPv4Address("192.0.2.1")]
+    finally:
+        freed.set()
+        noisy.close()
+        quiet.close()

@@ -3,7 +3,8 @@ from ipaddress import IPv4Address
 import pytest
 
 from previewer.config.settings import PrivateRange
-from previewer.node.egress.policy import permits
+from previewer.node.egress.policy import Policy, permits
+from previewer.protocol import EgressRules
 
 
 def permitted(address, port=443, own=False, allow=()):
@@ -37,3 +38,22 @@ def test_an_allowed_range_opens_only_its_ports():
     assert permitted("10.0.1.5", 5432, allow=allow)
     assert not permitted("10.0.0.9", 5432, allow=allow)
     assert not permitted("10.0.1.5", 443, allow=allow)
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "allowed"),
+    [
+        ("a.test", 22, True),
+        ("x.a.test", 22, False),
+        ("x.y.b.test", 443, True),
+        ("x.b.test", None, True),
+        ("x.b.test", 80, False),
+        ("b.test", 443, False),
+        ("xb.test", 443, False),
+        ("other.test", 5432, True),
+    ],
+)
+def test_rules_match_whole_names_or_subdomains_on_their_ports(host, port, allowed):
+    policy = Policy(EgressRules(allow=("a.test", "*.b.test:443", "*:5432")), ())
+    assert policy.allows(host, port) == allowed
+    assert not policy.unrestricted

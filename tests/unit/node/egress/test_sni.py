@@ -5,12 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from previewer.node.egress.sni import named_hosts
+from previewer.node.egress.sni import parser_for
 
 TLS_1_0, TLS_1_2 = b"\x03\x01", b"\x03\x03"
 
 # The ssl module reports such a name from inside its callback, where it cannot raise.
 name_is_not_ascii = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+def named_hosts(data):
+    return parser_for(data).feed(data)
 
 
 def client_hello(name, context=None):
@@ -33,6 +37,24 @@ def client_hello(name, context=None):
 def test_names_are_known_only_once_the_hello_is_whole(hello, names):
     assert named_hosts(hello[:-1]) is None
     assert named_hosts(hello) == names
+    parser = parser_for(hello[:1])
+    *early, last = (parser.feed(bytes([byte])) for byte in hello)
+    assert (set(early), last) == ({None}, names)
+
+
+def test_hellos_that_arrive_together_keep_their_own_names():
+    hellos = client_hello("a.example"), client_hello("b.example")
+    parsers = [parser_for(hello) for hello in hellos]
+    assert [each.feed(hello[:-1]) for each, hello in zip(parsers, hellos, strict=True)] == [
+        None
+    ] * 2
+    names = [each.feed(hello[-1:]) for each, hello in zip(parsers, hellos, strict=True)]
+    assert names == [["a.example"], ["b.example"]]
+
+
+def test_a_request_with_a_heap_of_hosts_is_refused():
+    with pytest.raises(OSError, match="1000 Host headers"):
+        named_hosts(b"GET / HTTP/1.1\n" + b"Host: a\n" * 1000 + b"\n")
 
 
 def test_a_hello_in_an_old_tls_version_is_not_taken_for_a_nameless_one():
