@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -13,12 +13,12 @@ from typing import Literal, Protocol
 from pydantic import BaseModel, ValidationError
 
 from previewer.config.settings import Settings
-from previewer.errors import Conflict, Invalid, NotFound
+from previewer.errors import Conflict, Invalid, NotFound, PreviewerError
 from previewer.lifecycle.sweep import BACKUP_PREFIX
 from previewer.machines.client import NodeClient
 from previewer.machines.installation import find_installation_id
 from previewer.model import new_id, now
-from previewer.operate.chunks import Chunks, StoredFile
+from previewer.operate.chunks import Chunks, StoredFile, Unreadable
 from previewer.protocol import INSTALLATION_FILE
 from previewer.store import Store
 
@@ -33,6 +33,7 @@ KEPT = (
     "logs",
 )
 ROUNDS = 20
+CAPTURE_ATTEMPTS = 2  # a guest that dies during the first still has its disk
 
 Say = Callable[[str], None]
 
@@ -48,11 +49,17 @@ class NodeStorage(Protocol):
 
 
 class Manifest(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # 1 lacks only `skipped`
     created_at: datetime
     previews: int
     # Paths begin with `state` or `pool`. A folder has None.
     files: dict[str, StoredFile | None]
+    # Why a machine or snapshot could not be copied. `files` may have an earlier backup's copy.
+    skipped: dict[str, str] = {}
+
+
+class Incomplete(PreviewerError):
+    """The backup was written, and can be recovered, but something is missing from it."""
 
 
 def back_up(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Manifest:
@@ -65,6 +72,7 @@ def back_up(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
             "Put the file itself there, or use a bind mount.",
         )
     chunks = Chunks(folder / "chunks")
+    skipped: dict[str, str] = {}
     node = NodeClient(settings.node_socket, installation=find_installation_id(settings.state_dir))
     with closing(node), _locked(folder):
         held = folder / "held" if settings.fleet else pool.scratch()
@@ -76,21 +84,33 @@ def back_up(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
                 previews = 0
             else:
                 say(f"Taking snapshots on {node.info().runtime}")
-                previews = _hold_still(settings, node, pool, held)
+                previews = _hold_still(settings, node, pool, held, skipped)
             files: dict[str, StoredFile | None] = {}
             roots = {f"pool/{each.relative_to(held)}": each for each in held.glob("*/*")}
             roots |= {f"state/{name}": settings.state_dir / name for name in KEPT}
             for name, root in (roots | {f"state/{DATABASE}": held / DATABASE}).items():
                 say(f"Storing {name}")
-                files |= _store_tree(chunks, name, root)
+                try:
+                    files |= _store_tree(chunks, name, root)
+                except Unreadable as error:
+                    if name.startswith("state/"):
+                        raise
+                    skipped[name] = f"{error}."
         finally:
             shutil.rmtree(held, ignore_errors=True)
-        manifest = Manifest(created_at=now(), previews=previews, files=files)
+        files |= _earlier_copies(folder, skipped)
+        manifest = Manifest(created_at=now(), previews=previews, files=files, skipped=skipped)
         (folder / "manifest.partial").write_text(manifest.model_dump_json())
         os.sync()
         (folder / "manifest.partial").rename(folder / "manifest.json")
         os.sync()
         chunks.keep_only({id for each in files.values() if each for id in each.chunks.values()})
+    if skipped:
+        raise Incomplete(
+            "\n".join([f"The backup in {folder} is not whole.", *_gaps(manifest)]),
+            "All else is stored, and can be recovered. Restore, reset or remove what is named "
+            "here, and back up again.",
+        )
     return manifest
 
 
@@ -102,6 +122,8 @@ def recover(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
             raise Conflict(f"{state} has previews or secrets.", "Recover onto an empty host.")
     chunks, owner = Chunks(folder / "chunks"), state.stat()
     say(f"Recovering {manifest.previews} previews")
+    for gap in _gaps(manifest):
+        say(gap)
     for name, stored in manifest.files.items():
         root, *parts = PurePosixPath(name).parts
         path = {"state": state, "pool": pool.root}[root].joinpath(*parts)
@@ -128,7 +150,9 @@ def _bind_node(settings: Settings) -> None:
         binding.unlink(missing_ok=True)
 
 
-def _hold_still(settings: Settings, node: NodeClient, pool: NodeStorage, held: Path) -> int:
+def _hold_still(
+    settings: Settings, node: NodeClient, pool: NodeStorage, held: Path, skipped: dict[str, str]
+) -> int:
     """Link every snapshot, and one of each machine, into `held` beside a database that agrees.
 
     Nothing is stopped for this. Whatever changed while it was being taken is taken again.
@@ -142,6 +166,7 @@ def _hold_still(settings: Settings, node: NodeClient, pool: NodeStorage, held: P
                 store.previews.all(torn_down=False),
                 store.previews.all(removed_at=None),
             )
+            names = {each.id: each.name for each in previews}
             versions: dict[str, object] = {
                 each.id: (
                     each.release,
@@ -157,20 +182,58 @@ def _hold_still(settings: Settings, node: NodeClient, pool: NodeStorage, held: P
         if not (changed := [id for id in versions if taken.get(id) != versions[id]]):
             return sum(each.source != "base" for each in listed)
         for id in changed:
-            _hold_machine(node, pool, id, held / "machines" / id)
+            skipped.pop(f"pool/machines/{id}", None)
+            if fault := _hold_machine(node, pool, id, held / "machines" / id):
+                skipped[f"pool/machines/{id}"] = f"The machine of {names[id]}: {fault}"
             taken[id] = versions[id]
     raise Conflict("Previews kept changing during the backup.", "Try again at a quieter time.")
 
 
-def _hold_machine(node: NodeClient, pool: NodeStorage, id: str, target: Path) -> None:
+def _hold_machine(node: NodeClient, pool: NodeStorage, id: str, target: Path) -> str | None:
+    """What went wrong, if anything did. A machine that no longer exists is not missed."""
+    fault = None
+    for _ in range(CAPTURE_ATTEMPTS):
+        shutil.rmtree(target, ignore_errors=True)
+        try:
+            with suppress(NotFound, FileNotFoundError):
+                _link_machine(node, pool, id, target)
+            return None
+        except PreviewerError as error:
+            fault = error.message
+        except OSError as error:
+            fault = f"{error}."
     shutil.rmtree(target, ignore_errors=True)
-    with suppress(NotFound, FileNotFoundError):
-        record = (pool.machines / id / "record.json").read_bytes()
-        snapshot = node.capture(id, BACKUP_PREFIX + new_id(), use_reserve=True)
+    return fault
+
+
+def _link_machine(node: NodeClient, pool: NodeStorage, id: str, target: Path) -> None:
+    record = (pool.machines / id / "record.json").read_bytes()
+    snapshot = node.capture(id, BACKUP_PREFIX + new_id(), use_reserve=True)
+    try:
         _link(pool.snapshots / snapshot.id, target)
+    finally:
         node.remove_snapshot(snapshot.id)
-        (target / "record.json").unlink()
-        (target / "record.json").write_bytes(record)
+    (target / "record.json").unlink()
+    (target / "record.json").write_bytes(record)
+
+
+def _earlier_copies(folder: Path, skipped: Collection[str]) -> dict[str, StoredFile | None]:
+    """The backup that is being replaced may hold the only good copy of what was skipped."""
+    try:
+        earlier = _read_manifest(folder).files
+    except Invalid:
+        return {}
+    return {
+        name: stored
+        for name, stored in earlier.items()
+        if any(PurePosixPath(name).is_relative_to(root) for root in skipped)
+    }
+
+
+def _gaps(manifest: Manifest) -> Iterator[str]:
+    for name, reason in manifest.skipped.items():
+        earlier = " An earlier backup's copy is kept." if name in manifest.files else ""
+        yield f"Skipped {name}. {reason}{earlier}"
 
 
 def _link(snapshot: Path, target: Path) -> None:

@@ -22,6 +22,10 @@ class StoredFile(BaseModel):
     chunks: dict[int, str]
 
 
+class Unreadable(OSError):
+    """The fault is in the file that is being stored, and not in the backup's folder."""
+
+
 class Chunks:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -31,7 +35,7 @@ class Chunks:
         with path.open("rb", buffering=0) as file:
             status, chunks = os.fstat(file.fileno()), {}
             for offset in _offsets_with_data(file.fileno()):
-                if (data := os.pread(file.fileno(), CHUNK, offset)) != _ZEROS:
+                if (data := _read(file.fileno(), offset, path)) != _ZEROS:
                     chunks[offset] = self._put(data)
         return StoredFile(size=status.st_size, mode=status.st_mode & 0o777, chunks=chunks)
 
@@ -77,6 +81,13 @@ class Chunks:
 
     def _path(self, digest: str) -> Path:
         return self._folder / digest[:2] / digest
+
+
+def _read(descriptor: int, offset: int, path: Path) -> bytes:
+    try:
+        return os.pread(descriptor, CHUNK, offset)
+    except OSError as error:
+        raise Unreadable(error.errno, error.strerror, str(path)) from error
 
 
 def _copy(source: Path, at: int, target: int, offset: int, length: int) -> bool:
