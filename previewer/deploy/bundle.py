@@ -50,6 +50,8 @@ def release_scripts(plan: Plan) -> dict[str, str]:
         if process.run:
             port = {"PORT": str(process.port)} if process.port else {}
             scripts[f"processes/{name}"] = _script(plan, process, port)
+            if process.port:
+                scripts[f"ports/{name}"] = f"{process.port}\n"
     return scripts
 
 
@@ -70,7 +72,12 @@ def _add_checkout(
     _add(
         archive,
         f"{folder}/place",
-        _fields(checkout.path, checkout.sha, "lfs" if checkout.large_files else ""),
+        _fields(
+            checkout.path,
+            checkout.sha,
+            "lfs" if checkout.large_files else "",
+            "" if known else "whole",
+        ),
     )
     with tempfile.TemporaryFile() as pack:
         mirror.pack(checkout.sha, known, pack)

@@ -24,6 +24,7 @@ from previewer.runloop.deadline import Deadline, DeployFailed
 HELPER_TIME = timedelta(minutes=10)
 SERVICE_TIME = timedelta(minutes=3)
 LAST_WORDS_TIME = timedelta(seconds=20)
+PORT_HELD = 3  # a status of the helper's `start`
 
 
 class Progress:
@@ -116,7 +117,7 @@ class Rollout:
         if not (self._send_pack(guest, known) or (known and self._send_pack(guest, None))):
             raise DeployFailed(
                 "The commit could not be checked out in the machine.",
-                "See the log. If the disk is full, raise machine.disk.",
+                "The deploy's log has the reason.",
             )
 
     def _send_pack(self, guest: Session, known: Release | None) -> bool:
@@ -164,21 +165,27 @@ class Rollout:
         verdict = bytearray()
 
         def hear(data: bytes) -> None:
-            verdict[:] = (verdict + data)[-200:]
+            verdict[:] = (verdict + data)[-300:]
+
+        def failure(status: int) -> DeployFailed:
+            reason = plain(verdict.decode(errors="replace")).strip()
+            if status == PORT_HELD:
+                return DeployFailed(f"{reason}.", "Stop that, or give the process another port.")
+            return DeployFailed(f"A process does not stay up: {reason}.")
 
         try:
             with guest.start(f"exec {GUEST_HELPER} start", hear) as supervisor:
 
                 def pause(seconds: float) -> None:
-                    if supervisor.poll(seconds) is not None:
-                        reason = plain(verdict.decode(errors="replace")).strip()
-                        raise DeployFailed(f"A process does not stay up: {reason}.")
+                    if (status := supervisor.poll(seconds)) is not None:
+                        raise failure(status)
 
                 await_health(
                     self.settings, self.node, self.preview, self.plan.project, self.deadline, pause
                 )
                 supervisor.end_input()
-                supervisor.wait(self.deadline)
+                if status := supervisor.wait(self.deadline):
+                    raise failure(status)
         except DeployFailed:
             with suppress(PreviewerError):
                 last_words = Deadline().within(LAST_WORDS_TIME, "Reading the log", "")
