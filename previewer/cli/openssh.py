@@ -1,11 +1,14 @@
 """Getting into a machine: the system's OpenSSH, with the API's tunnel as its ProxyCommand."""
 
+import fcntl
 import os
 import shlex
 import shutil
+import signal
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -13,7 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from previewer.cli.client import Client, preview_path, refusal
 from previewer.errors import Invalid, Unavailable
-from previewer.guest import GUEST_USER
+from previewer.guest import GUEST_USER, plain
 
 CHUNK = 256 * 1024
 # The server holds a tunnel's opening for as long as a deploy may keep it waiting.
@@ -55,30 +58,40 @@ def command_line(program: str, *arguments: str) -> list[str]:
 
 
 def host(client: Client, reference: str, user: str) -> str:
-    return f"{user}@{client.preview(reference)['name']}{SUFFIX}"
+    """The login for OpenSSH. It looks at a key file before it starts the tunnel, so that is now."""
+    return f"{user}@{_save_keys(client.get(f'{preview_path(reference)}/ssh/keys'))}"
 
 
 def tunnel(client: Client, reference: str) -> None:
     """Join standard input and output to the machine's SSH port."""
     path = f"{preview_path(reference.removesuffix(SUFFIX))}/ssh"
-    _save_keys(client.get(f"{path}/keys"))
+    with _lent_keys(client.get(f"{path}/keys")):
+        try:
+            with connect(
+                f"ws{client.api.removeprefix('http')}{path}",
+                additional_headers=client.headers,
+                compression=None,
+                open_timeout=OPEN_SECONDS,
+                ping_interval=None,
+            ) as socket:
+                threading.Thread(target=_send_input, args=[socket], daemon=True).start()
+                _receive_output(socket)
+        except InvalidStatus as error:
+            raise refusal(error.response.status_code, bytes(error.response.body)) from error
+        except (WebSocketException, OSError) as error:
+            raise Unavailable(f"The tunnel failed: {error}.", "Try again.") from error
+
+
+def _receive_output(socket: ClientConnection) -> None:
     try:
-        with connect(
-            f"ws{client.api.removeprefix('http')}{path}",
-            additional_headers=client.headers,
-            compression=None,
-            open_timeout=OPEN_SECONDS,
-            ping_interval=None,
-        ) as socket:
-            threading.Thread(target=_send_input, args=[socket], daemon=True).start()
-            with suppress(ConnectionClosed, BrokenPipeError):
-                while True:
-                    sys.stdout.buffer.write(socket.recv(decode=False))
-                    sys.stdout.buffer.flush()
-    except InvalidStatus as error:
-        raise refusal(error.response.status_code, bytes(error.response.body)) from error
-    except (WebSocketException, OSError) as error:
-        raise Unavailable(f"The tunnel failed: {error}.", "Try again.") from error
+        with suppress(BrokenPipeError):
+            while True:
+                sys.stdout.buffer.write(socket.recv(decode=False))
+                sys.stdout.buffer.flush()
+    except ConnectionClosed as closed:
+        # OpenSSH would say only that the connection closed.
+        if closed.rcvd and closed.rcvd.reason:
+            raise Unavailable(plain(closed.rcvd.reason)) from None
 
 
 def _send_input(socket: ClientConnection) -> None:
@@ -88,8 +101,41 @@ def _send_input(socket: ClientConnection) -> None:
     socket.close()
 
 
-def _save_keys(keys: dict[str, str]) -> None:
-    folder, name = keys_folder(), f"{Path(keys['name']).name}{SUFFIX}"
+@contextmanager
+def _lent_keys(keys: dict[str, str]) -> Iterator[None]:
+    """The last tunnel to a preview deletes its private key.
+
+    OpenSSH offers whichever key it found as it started. Left behind, the key of a removed preview
+    would be offered to the next one of that name.
+    """
+    keys_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (keys_folder() / f"{_host_name(keys)}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        name = _save_keys(keys)
+
+        def take_back() -> None:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                (keys_folder() / f"{name}.key").unlink(missing_ok=True)
+
+        def hang_up(*_: object) -> None:
+            take_back()
+            os._exit(0)  # OpenSSH has gone, and its caller may be waiting for standard error to end
+
+        previous = signal.signal(signal.SIGHUP, hang_up)
+        try:
+            yield
+        finally:
+            take_back()
+            signal.signal(signal.SIGHUP, previous)
+
+
+def _host_name(keys: dict[str, str]) -> str:
+    return f"{Path(keys['name']).name}{SUFFIX}"
+
+
+def _save_keys(keys: dict[str, str]) -> str:
+    folder, name = keys_folder(), _host_name(keys)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for suffix, text in (("key", keys["private_key"]), ("known", f"{name} {keys['host_key']}\n")):
         # Another ssh may be reading it, so it is replaced in one step.
@@ -97,3 +143,4 @@ def _save_keys(keys: dict[str, str]) -> None:
         partial.touch(mode=0o600)
         partial.write_text(text)
         partial.replace(folder / f"{name}.{suffix}")
+    return name
