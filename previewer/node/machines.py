@@ -14,6 +14,7 @@ from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
 from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
+from previewer.node.runtimes.guest_operations import AGENT_SECONDS
 from previewer.node.runtimes.registry import Registry
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.sandbox.console import Console
@@ -84,9 +85,8 @@ class Machines:
                 async with self._locks[id]:
                     with suppress(Unavailable):
                         await (run.guest.pause() if held else run.guest.proceed())
-                        run.paused = held
 
-        behind = {id: run for id, run in self._runs.items() if run.paused != held}
+        behind = {id: run for id, run in self._runs.items() if run.guest.paused != held}
         await asyncio.gather(*map(follow, behind, behind.values()))
 
     def all(self) -> list[Machine]:
@@ -110,7 +110,7 @@ class Machines:
                 snapshot = await self._snapshots.copy(new.snapshot, self._folder(id))
                 record = MachineRecord.from_snapshot(snapshot, EgressRules(), new.stamp)
                 started = await self._start(id, record)
-                await self._runs[id].guest.identify(new.identity)
+                await self._identify(id, new)
                 await asyncio.to_thread(record.write, self._folder(id))
             except Exception:
                 await self._remove(id)
@@ -124,13 +124,12 @@ class Machines:
     async def sleep(self, id: str) -> None:
         async with self._locks[id]:
             if self.get(id).state == "running":
-                await self._run(id).guest.suspend()
+                await self._run(id).guest.suspend(self._pool.spare())
                 await self._stop(id)
                 await asyncio.to_thread(sync_folder, self._folder(id))
 
     async def stop(self, id: str) -> None:
-        if self._locks[id].locked():
-            await self._cgroup.child(id).kill()  # so that no operation goes on waiting for it
+        await self._interrupt(id)
         async with self._locks[id]:
             runtime = self._runtime(self._record(id))
             await self._stop(id)
@@ -149,7 +148,7 @@ class Machines:
             if shape != record.shape:
                 if self.get(id).state != "stopped":
                     await self._start(id, record)
-                    await self._runs[id].guest.flush()
+                    await self._runs[id].guest.try_to_flush(AGENT_SECONDS)
                 await self._stop(id)
                 record = record.model_copy(update={"shape": shape})
                 await asyncio.to_thread(record.write, self._folder(id))
@@ -160,9 +159,12 @@ class Machines:
             if existing := self._snapshots.find(snapshot_id):
                 return existing
             record = self._record(id)
-            if not use_reserve:
+            if use_reserve:
+                self._pool.require_any_room()
+            else:
                 self._pool.require_room()
-            self._pool.require_fit(run.guest.save_size() if (run := self._runs.get(id)) else 0)
+            if not self._cgroup.child(id).members():
+                await self._stop(id)  # it may only just have died
             snapshot = await self._capture(id, snapshot_id, record)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
@@ -170,6 +172,7 @@ class Machines:
 
     async def restore(self, id: str, snapshot_id: str) -> Started:
         async with self._locks[id]:
+            self._refuse_while_held()  # before anything is replaced
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged)
@@ -186,7 +189,7 @@ class Machines:
                 finally:
                     await self._stop(id)
                 started = await self._start(id, record)
-                await self._runs[id].guest.reseed()
+                await self._runs[id].guest.try_to_reseed()
             return started
 
     async def copy_whole(self, id: str, target: Path) -> None:
@@ -208,6 +211,7 @@ class Machines:
                 await asyncio.to_thread(record.write, self._folder(id))
 
     async def remove(self, id: str) -> None:
+        await self._interrupt(id)
         async with self._locks[id]:
             await self._remove(id)
 
@@ -220,7 +224,7 @@ class Machines:
                 record = MachineRecord(shape=shape, runtime=runtime.name, parent=None)
                 await asyncio.to_thread(runtime.install, image, self._folder(id) / GUEST)
                 await self._start(id, record)
-                await self._runs[id].guest.flush()
+                await self._runs[id].guest.await_ready()
                 return await self._capture(id, id, record)
             finally:
                 await self._remove(id)
@@ -229,8 +233,9 @@ class Machines:
         self._refuse_while_held()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
-                if id not in self._runs:
-                    async with self._locks[id]:  # it may be starting
+                # It may be starting, or be a clone that still has its parent's identity.
+                if id not in self._runs or not (self._folder(id) / RECORD).exists():
+                    async with self._locks[id]:
                         self._record(id)
                 run = self._run(id)
                 connection = await run.guest.dial(port)
@@ -325,6 +330,20 @@ class Machines:
         self._runs[id] = run
         self._background.spawn(self._clear_after_exit(id, run))
 
+    async def _identify(self, id: str, new: NewMachine) -> None:
+        try:
+            await self._runs[id].guest.identify(new.identity)
+        except Unavailable as error:
+            raise Unavailable(
+                f"A copy could not be given its own keys, so it was removed. {error.message}",
+                "What is copied needs a working /usr/bin/perl and sshd. Mend it, or start afresh.",
+            ) from error
+
+    async def _interrupt(self, id: str) -> None:
+        """End the guest of a busy machine, so that nothing goes on waiting for it."""
+        if self._locks[id].locked():
+            await self._cgroup.child(id).kill()
+
     async def _clear_after_exit(self, id: str, run: Run) -> None:
         await run.guest.exited()
         async with self._locks[id]:
@@ -334,7 +353,7 @@ class Machines:
 
     async def _flush(self, id: str) -> None:
         async with self._locks[id]:
-            await self._run(id).guest.flush()
+            await self._run(id).guest.try_to_flush(FLUSH_SECONDS)
 
     async def _release(self, id: str) -> None:
         if run := self._runs.pop(id, None):
@@ -352,7 +371,7 @@ class Machines:
     async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
         async def fill(folder: Path) -> Snapshot:
             if run := self._runs.get(id):
-                pause = await run.guest.capture(folder / GUEST)
+                pause = await run.guest.capture(folder / GUEST, self._pool.spare())
             else:
                 pause = 0.0
                 await asyncio.to_thread(reflink_folder, self._folder(id) / GUEST, folder / GUEST)

@@ -26,7 +26,6 @@ class Run:
     def __init__(self, guest: Guest, egress: Proxy, resources: AsyncExitStack) -> None:
         self.guest = guest
         self.egress = egress
-        self.paused = False
         self._resources = resources
         self._relays = Tasks()
 

@@ -2,6 +2,8 @@
 # Holds a gVisor machine's mounts and pipes, in namespaces that end with it.
 # Arguments: the numbers of the guest's input and output pipes, then runsc's command line.
 set -e
+# `kill -1` below must reach only this machine, so this is the first process of a pid namespace.
+(($$ == 1))
 # With both ends of each kept open here, the guest outlasts the node, and the next one finds them.
 exec 200<>"/proc/self/fd/$1" 201<>"/proc/self/fd/$2" 202<>/proc/self/fd/2
 for inherited in "$1" "$2"; do exec {inherited}<&-; done
@@ -10,8 +12,22 @@ mkdir /run/root
 cp /machine/config.json /run/
 # The pool is mounted noexec.
 install /machine/runsc /run/
+# Only `mount` makes a loop device that is sure to go when this is killed, so one is borrowed from it.
+options=discard,noatime,nodev,nosuid,noinit_itable,commit=1,errors=remount-ro,data_err=abort
+mount --no-mtab --types ext4 --options "loop,$options" /machine/disk /run/root
+device=$(findmnt --noheadings --output SOURCE /run/root)
+exec {borrowed}<"$device"
+umount --no-mtab /run/root
+# Past the pool's cache, so that ext4 hears of each write that fails, and commits nothing after it.
+{ losetup --sector-size 4096 "$device" && losetup --direct-io=on "$device"; } || true
 # The guest reaches these files only through system calls, so it cannot forge the file system.
-mount --no-mtab --types ext4 --options loop,discard,noatime,nodev,nosuid,commit=1 /machine/disk /run/root
-while sleep 5; do sync --file-system /run/root; done &
+mount --no-mtab --types ext4 --options "$options" "$device" /run/root
+exec {borrowed}<&-
+# The kernel drops such a write, so the guest ends as in a power cut, which its programs can survive.
+{
+    while sync --file-system /run/root; do sleep 5; done
+    echo "previewer: the machine was stopped, as a write to its disk failed" >&2
+    kill -KILL -1
+} &
 "$@" </proc/self/fd/200 >/proc/self/fd/201 200<&- 201<&- 202<&-
 exit

@@ -44,7 +44,11 @@ class Relay:
     async def run(self, id, data):
         command, stdin = json.loads(data)
         pipes = {"stdin": PIPE, "stdout": DEVNULL, "stderr": PIPE}
-        process = await asyncio.create_subprocess_exec(*command, **pipes)
+        try:
+            process = await asyncio.create_subprocess_exec(*command, **pipes)
+        except OSError as error:
+            self.channel.send(id, "failed", str(error).encode())
+            return
         _, errors = await process.communicate(stdin.encode())
         self.channel.send(id, "failed" if process.returncode else "done", errors[:300])
 

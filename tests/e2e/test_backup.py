@@ -3,7 +3,7 @@ from tests.support.cli import Cli
 from tests.support.world import World, installation_for
 
 
-def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, tmp_path):
+def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, host, tmp_path):
     pull = world.open({"version.txt": "one"})
     world.cli("secret", "set", pull.repo.full_name, "KEY", stdin="carried")
     preview = world.deployed(pull)
@@ -11,7 +11,9 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, tmp_path)
     world.cli("checkpoint", "save", name, "early")
     world.write(url, "late")
     backup = tmp_path / "backup"
-    assert "holds 1 previews" in world.cli("backup", backup, "--config", world.server.config).stdout
+    with host.pool_nearly_full():
+        done = world.cli("backup", backup, "--config", world.server.config)
+    assert "holds 1 previews" in done.stdout
     world.write(url, "later")
     assert (
         "Another server"

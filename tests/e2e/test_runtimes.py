@@ -16,10 +16,10 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from previewer.errors import Invalid, NotFound, Stopped, Unavailable
+from previewer.errors import Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.node.runtimes.gvisor.runsc import CONTAINER, runsc
 from previewer.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
-from tests.support.node import Guest, needs_root, running_node, wait_for
+from tests.support.node import Guest, nearly_full, needs_root, running_node, wait_for
 
 pytestmark = needs_root
 
@@ -157,6 +157,15 @@ def test_hypervisors_are_confined_and_share_no_uid(node, template, guest, runtim
         }
     assert len(uids) == 2
     assert "0" not in uids
+
+
+def test_gvisors_disk_hears_of_failed_writes_and_its_loop_device_goes_with_it(node, guest, runtime):
+    if runtime != "gvisor":
+        pytest.skip("QEMU opens its disk itself.")
+    mounts = Path(f"/proc/{node.hypervisor(guest.id)}/mounts").read_text().splitlines()
+    (device,) = (Path(line.split()[0]).name for line in mounts if " /run/root " in line)
+    loop = Path("/sys/block", device, "loop")
+    assert [(loop / flag).read_text() for flag in ("dio", "autoclear")] == ["1\n", "1\n"]
 
 
 def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, guest):
@@ -378,6 +387,72 @@ def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
     assert guest.run("echo later >/app/file; pgrep -c sleep") != "0"
     started = node.client.restore(guest.id, "awkward")
     assert ("deleted file" in (started.memory_lost or "")) == (runtime == "gvisor")
+    assert guest.run("cat /app/file") == "kept"
+
+
+def test_a_guest_without_its_programs_is_still_saved_restored_and_booted(node, guest):
+    guest.run("rm /usr/bin/perl; echo kept | tee /app/file /dev/shm/file; sync", user="root")
+    node.client.capture(guest.id, "broken")
+    assert not node.client.restore(guest.id, "broken").booted
+    node.client.sleep(guest.id)
+    assert not node.client.start(guest.id).booted
+    assert guest.run("cat /dev/shm/file") == "kept"
+    assert node.client.reshape(guest.id, SHAPE.model_copy(update={"cpus": 2})).booted
+    assert guest.run("cat /app/file") == "kept"
+
+    clone = Guest(node.client, "two", "broken")
+    with pytest.raises(Unavailable, match=r"could not be given its own keys.*perl"):
+        clone.create()
+    assert node.client.machine(clone.id) is None
+    assert not node.processes(clone.id)
+
+
+def test_a_guest_whose_agent_hangs_is_still_saved_and_restored(node, guest, runtime):
+    agent = "^python3 -B /run/relay" if runtime == "gvisor" else "^qemu-ga"
+    hang = f"sleep 1; kill -STOP $(pgrep --newest --full '{agent}')"
+    guest.run(f'echo kept >/app/file; sync; setsid sh -c "{hang}" &>/dev/null &', user="root")
+    time.sleep(3)
+
+    node.client.capture(guest.id, "hung")
+    node.client.sleep(guest.id)
+    started = node.client.restore(guest.id, "hung")
+
+    assert started.booted == (runtime == "gvisor")  # whose agent is also its network
+    assert guest.run("cat /app/file") == "kept"
+
+
+def test_stopping_does_not_wait_for_a_guest_that_never_finishes_booting(node, guest):
+    guest.run("rm /usr/sbin/sshd; sync", user="root")
+    node.client.stop(guest.id)
+    with ThreadPoolExecutor() as pool:
+        booting = pool.submit(node.client.start, guest.id)
+        wait_for("the boot", lambda: "sshd" in node.client.console(guest.id), 120)
+        node.client.stop(guest.id)
+        with pytest.raises(Unavailable, match="guest stopped"):
+            booting.result()
+    assert node.client.machine(guest.id).state == "stopped"
+
+
+def test_the_disks_reserve_is_only_for_those_who_ask_and_costs_at_most_memory(node, guest, runtime):
+    guest.run("echo kept | tee /app/file /dev/shm/file")
+    with nearly_full(node.folder / "pool", GIB):
+        with pytest.raises(NoRoom, match="reserved"):
+            node.client.capture(guest.id, "routine")
+        node.client.capture(guest.id, "needed", use_reserve=True)
+        assert not node.client.restore(guest.id, "needed").booted
+        node.client.sleep(guest.id)
+        node.client.start(guest.id)
+        assert guest.run("cat /dev/shm/file") == "kept"
+
+        with nearly_full(node.folder / "pool", 300 * MIB):
+            wait_for("the pause", lambda: "machines are paused" in node.log.read_text())
+            node.client.capture(guest.id, "paused", use_reserve=True)
+            with pytest.raises(NoRoom, match="paused"):
+                node.client.restore(guest.id, "needed")
+    wait_for("room", lambda: "machines run again" in node.log.read_text())
+    assert guest.run("cat /dev/shm/file") == "kept"
+    started = node.client.restore(guest.id, "paused")
+    assert ("too little free disk" in (started.memory_lost or "")) == (runtime == "gvisor")
     assert guest.run("cat /app/file") == "kept"
 
 

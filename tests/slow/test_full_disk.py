@@ -12,8 +12,8 @@ from tests.support.github import FullGitHub
 from tests.support.world import World, installation_for
 
 
-@pytest.fixture
-def world(tmp_path):
+@pytest.fixture(params=["microvm", "gvisor"])
+def world(request, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     run("mkfs.ext4", "-q", "-m", "0", tmp_path / "disk.ext4", "10G")
     run("mount", "-o", "loop", tmp_path / "disk.ext4", disk)
@@ -22,7 +22,7 @@ def world(tmp_path):
         github = stack.enter_context(FullGitHub(tmp_path / "github"))
         actions = stack.enter_context(Actions())
         (tmp_path / "state").symlink_to(disk)
-        settings = {"sweep_interval": "5s"}
+        settings = {"sweep_interval": "5s", "node.runtime": request.param}
         server = stack.enter_context(installation_for(github, actions, tmp_path, settings))
         github.webhook_url = server.webhook_url
         yield World(github, actions, server, tmp_path)

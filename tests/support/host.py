@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-import shutil
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from previewer.machines.installation import find_installation_id
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage.pool import Pool
 from previewer.protocol import GIB, NewMachine
+from tests.support.node import nearly_full
 from tests.support.records import preview
 
 
@@ -57,16 +57,8 @@ class Host:
             asyncio.run(self._cgroup.child(id).destroy())
         self.pool.unmount()
 
-    @contextmanager
     def pool_nearly_full(self, left=GIB):
-        """Unwritten blocks fill the loop-mounted pool, and take none of the disk under it."""
-        ballast = self.pool.root / "ballast"
-        try:
-            with ballast.open("wb") as file:
-                os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(self.pool.root).free - left)
-            yield
-        finally:
-            ballast.unlink()
+        return nearly_full(self.pool.root, left)
 
     def create_stray_machine(self):
         template = next(each for each in self.node.snapshots() if each.template)

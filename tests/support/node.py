@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -31,6 +32,18 @@ def wait_for(what, look, seconds=30):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.02)
     return found
+
+
+@contextmanager
+def nearly_full(pool, left):
+    """Unwritten blocks fill the loop-mounted pool, and take none of the disk under it."""
+    ballast = pool / f"ballast-{left}"
+    try:
+        with ballast.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(pool).free - left)
+        yield
+    finally:
+        ballast.unlink()
 
 
 @contextmanager

@@ -14,16 +14,22 @@ class MemoryLost(Exception):
 
 
 class Guest(Protocol):
-    """A machine that runs. The node stops it by emptying its cgroup, and then calls `close`."""
+    """A machine that runs. The node stops it by emptying its cgroup, and then calls `close`.
 
-    async def capture(self, target: Path) -> float:
-        """Make a folder that `resume` accepts, and carry on. Returns the pause in seconds."""
+    Whoever is root in a guest can break anything in it. So only `dial`, `identify` and
+    `await_ready` may fail for want of its help.
+    """
 
-    def save_size(self) -> int:
-        """The most disk that `capture` or `suspend` would take now, in bytes."""
+    paused: bool
 
-    async def suspend(self) -> None:
-        """Durably save memory in the machine's own folder, and stay paused."""
+    async def capture(self, target: Path, room: int) -> float:
+        """Make a folder that `resume` accepts, and carry on. Returns the pause in seconds.
+
+        Memory that would take more than `room` bytes of the disk is left out.
+        """
+
+    async def suspend(self, room: int) -> None:
+        """Like `capture`, but durably in the machine's own folder, and it stays paused."""
 
     async def pause(self) -> None: ...
 
@@ -31,13 +37,16 @@ class Guest(Protocol):
 
     async def dial(self, port: int) -> socket.socket: ...
 
+    async def await_ready(self) -> None:
+        """Insist that it could be given an identity, and that its disk is complete."""
+
     async def identify(self, identity: Identity) -> None:
-        """Make a clone its own machine, durably. Includes `reseed`."""
+        """Make a clone its own machine, durably, with new entropy."""
 
-    async def reseed(self) -> None: ...
+    async def try_to_reseed(self) -> None: ...
 
-    async def flush(self) -> None:
-        """Have the guest write its caches to its disk."""
+    async def try_to_flush(self, seconds: float) -> None:
+        """Ask the guest to write its caches to its disk."""
 
     async def exited(self) -> None:
         """Wait until the hypervisor is gone."""
@@ -47,7 +56,7 @@ class Guest(Protocol):
 
 
 class Runtime(Protocol):
-    """Every guest that it returns has the right time. After a failure the node stops it.
+    """Its guests have the right time, unless they are broken. After a failure the node stops them.
 
     What it cannot do is in `protocol.LACKS`, where the server can see it too.
     """

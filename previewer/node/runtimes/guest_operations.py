@@ -1,21 +1,37 @@
 """What the node does inside a guest of any runtime, by way of templates/node/machine.pl."""
 
+import asyncio
+import logging
 import secrets
+import socket
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from importlib.resources import files
 
+from previewer.errors import Unavailable
+from previewer.guest import SSH_PORT
 from previewer.protocol import Identity
+
+log = logging.getLogger(__name__)
 
 AGENT_SECONDS = 60
 BOOT_SECONDS = 180
 COURTESY_SECONDS = 10  # for what is worth trying, but must work without the guest's help
 
+_KNOCK_SECONDS = 0.5  # a guest whose network is not up yet does not even refuse
 _SCRIPT = files("previewer.templates").joinpath("node/machine.pl").read_text()
 
 
 class GuestOperations(ABC):
     # The actions that give the guest's kernel new entropy, if it keeps its own.
     reseeding: tuple[str, ...] = ()
+    paused = False
+
+    @abstractmethod
+    async def dial(self, port: int) -> socket.socket: ...
+
+    @abstractmethod
+    def has_exited(self) -> bool: ...
 
     @abstractmethod
     async def execute(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
@@ -26,12 +42,30 @@ class GuestOperations(ABC):
         values = (secrets.token_hex(16), identity.hostname, *keys)
         await self.perform("take its identity", *self.reseeding, "identify", values=values)
 
-    async def reseed(self) -> None:
-        if self.reseeding:
-            await self.perform("take new entropy", *self.reseeding)
+    async def await_boot(self, seconds: float) -> None:
+        """Wait for sshd. A guest that never starts it runs on, so that it can still be saved."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self.has_exited():
+                    with suppress(OSError):
+                        async with asyncio.timeout(_KNOCK_SECONDS):
+                            (await self.dial(SSH_PORT)).close()
+                        return
+                    await asyncio.sleep(0.05)
+        if self.has_exited():
+            raise Unavailable("The guest stopped while it booted.", "Read the machine's console.")
+        log.warning("a guest has not started sshd")
 
-    async def flush(self) -> None:
-        await self.perform("write its caches", "flush")
+    async def await_ready(self) -> None:
+        await self.perform("start sshd", "await_sshd", "flush")
+
+    async def try_to_reseed(self) -> None:
+        if self.reseeding:
+            await self._try_to("take new entropy", *self.reseeding, seconds=COURTESY_SECONDS)
+
+    async def try_to_flush(self, seconds: float) -> None:
+        if not self.paused:
+            await self._try_to("write its caches", "flush", seconds=seconds)
 
     async def perform(
         self,
@@ -42,3 +76,9 @@ class GuestOperations(ABC):
     ) -> None:
         stdin = "\0".join([secrets.token_hex(32), *values]).encode()
         await self.execute(purpose, ["/usr/bin/perl", "-e", _SCRIPT, *actions], stdin, seconds)
+
+    async def _try_to(self, purpose: str, *actions: str, seconds: float) -> None:
+        try:
+            await self.perform(purpose, *actions, seconds=seconds)
+        except Unavailable as error:
+            log.warning("going on without a guest's help", extra={"reason": error.message})

@@ -2,19 +2,22 @@
 
 import asyncio
 import logging
+from typing import Protocol
 
-from previewer.node.machines import Machines
-from previewer.node.storage.pool import Pool
-from previewer.protocol import MIB
+from previewer.node.storage.pool import PAUSE_BELOW, PROCEED_ABOVE, Pool
 
 log = logging.getLogger(__name__)
 
-PAUSE_BELOW = 512 * MIB
-PROCEED_ABOVE = 768 * MIB
 LOOK_SECONDS = 0.2
 
 
-async def watch_disk(pool: Pool, machines: Machines) -> None:
+class Pausable(Protocol):
+    held: bool
+
+    async def hold(self, held: bool) -> None: ...
+
+
+async def watch_disk(pool: Pool, machines: Pausable) -> None:
     while True:
         free = await asyncio.to_thread(pool.free)
         low = free < (PROCEED_ABOVE if machines.held else PAUSE_BELOW)

@@ -12,8 +12,11 @@ from previewer.node.programs import run
 from previewer.node.storage.files import reflink, sync
 from previewer.protocol import DISK_RESERVE, GIB, MIB
 
+PAUSE_BELOW = 512 * MIB
+PROCEED_ABOVE = 768 * MIB
+
 _LARGEST = 4096 * GIB
-_MARGIN = 64 * MIB  # for records, device state and the file system's own tables
+_BOOKKEEPING = 64 * MIB  # for records, device state and the file system's own tables
 
 
 class Pool:
@@ -61,14 +64,17 @@ class Pool:
                 "Remove previews or checkpoints, or free some of that disk.",
             )
 
-    def require_fit(self, size: int) -> None:
-        """For work that may use the reserve. A write that does not fit would harm the pool."""
-        if (free := self.free()) < size + _MARGIN:
+    def require_any_room(self) -> None:
+        """For work that may use the reserve."""
+        if (free := self.free()) < _BOOKKEEPING:
             raise NoRoom(
-                f"The node's disk is full: {self._folder} has {free // MIB} MiB free, and this "
-                f"needs {(size + _MARGIN) // MIB} MiB.",
+                f"The node's disk is full: {self._folder} has {free // MIB} MiB free.",
                 "Remove previews or checkpoints, or free some of that disk.",
             )
+
+    def spare(self) -> int:
+        """How much can be written before guests have to be paused."""
+        return self.free() - PAUSE_BELOW
 
     def _mount(self) -> None:
         if not self._file.exists():

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import socket
 import struct
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from typing import Any
 from previewer.errors import Unavailable
 from previewer.node.egress.proxy import Proxy
 from previewer.node.runtimes.gvisor.channel import Channel
+
+log = logging.getLogger(__name__)
 
 _HINT = "Read the machine's console, or redeploy it."
 
@@ -25,17 +28,33 @@ class Link:
         self._asked: dict[str, tuple[asyncio.Future[str | None], socket.socket | None]] = {}
         self._serving = asyncio.create_task(channel.serve(self._handle))
 
-    async def greet(self, seconds: float) -> None:
+    async def greet(self, seconds: float) -> bool:
         """The guest forgets the streams of any earlier node, or of the time before a restore."""
         self.nudge()
-        await self._request("answer", "hello", b"", seconds)
+        try:
+            async with asyncio.timeout(seconds):
+                fault = await self._ask("hello", b"")
+        except TimeoutError:
+            log.warning("a guest's relay does not answer")
+            return False
+        if self.has_exited():
+            raise Unavailable("The guest stopped before it could answer.", _HINT)
+        if fault is not None:
+            log.warning("a guest cannot connect outwards", extra={"reason": fault})
+        return True
 
     def nudge(self) -> None:
         """A checkpoint takes unread input out of the pipe, and only more input announces it."""
         self._channel.end_line()
 
     async def run(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
-        await self._request(purpose, "run", json.dumps([command, stdin.decode()]).encode(), seconds)
+        try:
+            async with asyncio.timeout(seconds):
+                fault = await self._ask("run", json.dumps([command, stdin.decode()]).encode())
+        except TimeoutError:
+            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
+        if fault is not None:
+            raise Unavailable(f"The guest could not {purpose}: {fault}", _HINT)
 
     async def dial(self, port: int) -> socket.socket:
         ours, carried = socket.socketpair()
@@ -48,6 +67,9 @@ class Link:
             raise
         return ours
 
+    def has_exited(self) -> bool:
+        return self._serving.done()
+
     async def exited(self) -> None:
         await asyncio.wait([self._serving])
 
@@ -56,15 +78,6 @@ class Link:
         await self.exited()
         await self._channel.reset_all()
         self._close_pipes()
-
-    async def _request(self, purpose: str, kind: str, data: bytes, seconds: float) -> None:
-        try:
-            async with asyncio.timeout(seconds):
-                fault = await self._ask(kind, data)
-        except TimeoutError:
-            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
-        if fault is not None:
-            raise Unavailable(f"The guest could not {purpose}: {fault}", _HINT)
 
     async def _ask(
         self, kind: str, data: bytes, carried: socket.socket | None = None

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import logging
 import os
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,11 +29,14 @@ from previewer.node.runtimes.gvisor.runsc import CONFIG, CONTAINER, DISK, IMAGES
 from previewer.node.sandbox import INSIDE, Sandbox
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
-from previewer.protocol import RuntimeName
+from previewer.protocol import MIB, RuntimeName
+
+log = logging.getLogger(__name__)
 
 # Each of the guest's processes has one on the host too.
 THREADS = 4096
 SAVE_SECONDS = 300
+SLOWEST_LOAD = 20 * MIB  # of saved memory, each second
 
 
 class Gvisor:
@@ -54,23 +59,27 @@ class Gvisor:
 
     async def start(self, sandbox: Sandbox) -> Guest:
         await asyncio.to_thread(_prepare_boot, sandbox)
-        guest = await _launch(sandbox, BOOT_SECONDS, restoring=False)
-        try:
-            await guest.perform("start sshd", "await_sshd")
-        except Unavailable:
-            await guest.close()
-            raise
+        guest = await _launch(sandbox, restoring=False)
+        if await guest.greet(BOOT_SECONDS):
+            async with guest.closed_on_failure():
+                await guest.await_boot(BOOT_SECONDS)
         return guest
 
     async def resume(self, sandbox: Sandbox) -> Guest:
-        if reason := (sandbox.folder / SAVED).read_text():
+        folder = sandbox.folder
+        if reason := (folder / SAVED).read_text():
             raise MemoryLost(reason)
-        await asyncio.to_thread(_remove, sandbox.folder, SAVED)
+        await asyncio.to_thread(_remove, folder, SAVED)
+        size = sum(image.stat().st_size for name in IMAGES if (image := folder / name).exists())
         try:
-            guest = await _launch(sandbox, SAVE_SECONDS, restoring=True)
+            guest = await _launch(sandbox, restoring=True)
+            answered = await guest.greet(AGENT_SECONDS + size / SLOWEST_LOAD)
         except Unavailable as error:
             raise MemoryLost("gVisor refused the saved state.") from error
-        await asyncio.to_thread(_remove, sandbox.folder, *IMAGES)
+        if not answered:  # without its relay nothing reaches it, and a boot starts a new one
+            await guest.close()
+            raise MemoryLost("The guest did not answer after it resumed.")
+        await asyncio.to_thread(_remove, folder, *IMAGES)
         return guest
 
     async def adopt(self, sandbox: Sandbox) -> Guest:
@@ -80,7 +89,8 @@ class Gvisor:
         guest = await GvisorGuest.attach(sandbox, *pipes)  # type: ignore[arg-type]
         with suppress(Unavailable):  # it fails unless the last node left it paused
             await guest.proceed()
-        return await guest.greeted(AGENT_SECONDS)
+        await guest.greet(AGENT_SECONDS)
+        return guest
 
 
 class GvisorGuest(GuestOperations):
@@ -88,7 +98,6 @@ class GvisorGuest(GuestOperations):
         self._sandbox = sandbox
         self._link = link
         self._output = Tasks()
-        self._paused = False
 
     @classmethod
     async def attach(
@@ -98,54 +107,57 @@ class GvisorGuest(GuestOperations):
         guest._output.spawn(sandbox.console.record(console))
         return guest
 
-    async def greeted(self, seconds: float) -> "GvisorGuest":
+    @asynccontextmanager
+    async def closed_on_failure(self) -> AsyncIterator[None]:
         try:
-            await self._link.greet(seconds)
+            yield
         except Unavailable:
             await self._output.wait(0.2)  # for its last words
             await self.close()
             raise
-        return self
 
-    async def capture(self, target: Path) -> float:
-        folder, was_paused = self._sandbox.folder, self._paused
+    async def greet(self, seconds: float) -> bool:
+        """Whether its relay answers in time. Only a guest that has stopped is an error."""
+        async with self.closed_on_failure():
+            return await self._link.greet(seconds)
+
+    async def capture(self, target: Path, room: int) -> float:
+        folder, was_paused = self._sandbox.folder, self.paused
         target.mkdir()
         for name in (PROGRAM, CONFIG):
             reflink(folder / name, target / name)
-        await self._write_caches()
+        await self.try_to_flush(COURTESY_SECONDS)  # so that little is left for the pause
         paused_at = time.monotonic()
         try:
-            obstacle = await self._save()
+            obstacle = await self._save(room)
             await asyncio.to_thread(reflink, folder / DISK, target / DISK)
         finally:
             if not was_paused:
-                await self.proceed()
+                await self._resume()
         pause = time.monotonic() - paused_at
         for name in () if obstacle else IMAGES:
             (folder / name).rename(target / name)
         await asyncio.to_thread(_seal, target, obstacle)
         return pause
 
-    def save_size(self) -> int:
-        return self._sandbox.cgroup.resident_memory()
-
-    async def suspend(self) -> None:
-        await self._write_caches()
+    async def suspend(self, room: int) -> None:
+        was_paused = self.paused
+        await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, should the memory be lost
         try:
-            await asyncio.to_thread(_seal, self._sandbox.folder, await self._save())
+            await asyncio.to_thread(_seal, self._sandbox.folder, await self._save(room))
         except Exception:
-            await self.proceed()
+            if not was_paused:
+                await self._resume()
             raise
 
     async def pause(self) -> None:
-        if not self._paused:
+        if not self.paused:
             await self._inside(*runsc.runsc("pause", CONTAINER))
-            self._paused = True
+            self.paused = True
 
     async def proceed(self) -> None:
-        await self._inside(*runsc.runsc("resume", CONTAINER))
-        self._paused = False
-        self._link.nudge()
+        await self._sync_disk()
+        await self._resume()
 
     async def dial(self, port: int) -> socket.socket:
         return await self._link.dial(port)
@@ -154,6 +166,9 @@ class GvisorGuest(GuestOperations):
         await self._link.run(purpose, command, stdin, seconds)
         await self._sync_disk()
 
+    def has_exited(self) -> bool:
+        return self._link.has_exited()
+
     async def exited(self) -> None:
         await self._link.exited()
 
@@ -161,29 +176,45 @@ class GvisorGuest(GuestOperations):
         await self._link.close()
         await self._output.cancel()
 
-    async def _write_caches(self) -> None:
-        """So that little is left for the pause, and the disk is whole if memory cannot be saved."""
-        with suppress(Unavailable):
-            await self.perform("write its caches", "flush", seconds=COURTESY_SECONDS)
+    async def _resume(self) -> None:
+        if self._sandbox.cgroup.members():
+            await self._inside(*runsc.runsc("resume", CONTAINER))
+            self.paused = False
+            self._link.nudge()
 
-    async def _save(self) -> str:
-        """Pause the guest and write its memory beside its disk, or say why that cannot be."""
-        folder, obstacle = self._sandbox.folder, ""
-        await asyncio.to_thread(_remove, folder, *IMAGES)
+    async def _save(self, room: int) -> str:
+        """Pause the guest and sync its disk. Write its memory too, or say why that cannot be."""
+        await asyncio.to_thread(_remove, self._sandbox.folder, *IMAGES)
         await self.pause()
+        if self._sandbox.cgroup.resident_memory() > room:
+            obstacle = "The node had too little free disk to save its memory."
+        else:
+            obstacle = await self._checkpoint()
+        await self._sync_disk()
+        return obstacle
+
+    async def _checkpoint(self) -> str:
         options = (f"--image-path={INSIDE}", "--compression=none", "--leave-running")
         try:
             await self._inside(*runsc.runsc("checkpoint", *options, CONTAINER))
         except Unavailable as error:
-            await asyncio.to_thread(_remove, folder, *IMAGES)
-            if "deleted and invalidated" not in error.message:
-                raise
-            obstacle = "gVisor cannot save memory while a deleted file outside /tmp is open."
-        await self._sync_disk()
-        return obstacle
+            await asyncio.to_thread(_remove, self._sandbox.folder, *IMAGES)
+            if "deleted and invalidated" in error.message:
+                return "gVisor cannot save memory while a deleted file outside /tmp is open."
+            log.warning("a guest's memory cannot be saved", extra={"reason": error.message})
+            return "gVisor could not save its memory. The node's log says why."
+        return ""
 
     async def _sync_disk(self) -> None:
-        await self._inside("sync", "--file-system", runsc.ROOT)
+        """The host's kernel drops a write that fails, so the guest must not run on after one."""
+        try:
+            await self._inside("sync", "--file-system", runsc.ROOT)
+        except Unavailable as error:
+            await self._sandbox.cgroup.kill()
+            raise Unavailable(
+                f"The machine was stopped, as its disk cannot be written. {error.message}",
+                "Check the node's free disk. The next start boots it with all that was synced.",
+            ) from error
 
     async def _inside(self, *command: str) -> None:
         enter = ("nsenter", "--mount", "--pid", "--root", f"--target={_find_holder(self._sandbox)}")
@@ -193,7 +224,7 @@ class GvisorGuest(GuestOperations):
             raise Unavailable(f"gVisor failed: {error.message[:500]}", "Try again.") from error
 
 
-async def _launch(sandbox: Sandbox, seconds: float, *, restoring: bool) -> GvisorGuest:
+async def _launch(sandbox: Sandbox, *, restoring: bool) -> GvisorGuest:
     (their_input, sink), (source, their_output), (console, their_console) = (
         os.pipe() for _ in range(3)
     )
@@ -210,7 +241,7 @@ async def _launch(sandbox: Sandbox, seconds: float, *, restoring: bool) -> Gviso
     finally:
         for descriptor in (*pipes, their_console):
             os.close(descriptor)
-    return await guest.greeted(seconds)
+    return guest
 
 
 def _find_holder(sandbox: Sandbox) -> int:

@@ -37,11 +37,10 @@ class _Status(BaseModel):
 
 
 class Agent:
-    """One conversation at a time; the machine's lock sees to that."""
-
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._turn = asyncio.Lock()
 
     @classmethod
     async def over(cls, connection: socket.socket) -> "Agent":
@@ -74,7 +73,7 @@ class Agent:
     @asynccontextmanager
     async def _conversation(self, purpose: str, seconds: float) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds), self._turn:
                 await self._synchronise()
                 yield
         except TimeoutError:

@@ -7,7 +7,7 @@ import os
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from pathlib import Path
 
 from previewer.errors import Unavailable
@@ -16,7 +16,6 @@ from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
 from previewer.node.runtimes import Guest, MemoryLost
 from previewer.node.runtimes.guest_operations import (
-    AGENT_SECONDS,
     BOOT_SECONDS,
     COURTESY_SECONDS,
     GuestOperations,
@@ -63,8 +62,8 @@ class Qemu:
         async with self._launched(sandbox) as guest:
             async with guest.monitor() as monitor:
                 await monitor.proceed()
-            await guest.agent.set_clock(BOOT_SECONDS)
-            await guest.perform("start sshd", "await_sshd")
+            await guest.await_boot(BOOT_SECONDS)
+            await guest.try_to_set_clock()
         return guest
 
     async def resume(self, sandbox: Sandbox) -> Guest:
@@ -75,10 +74,9 @@ class Qemu:
                 await monitor.load_devices(state)
                 await asyncio.to_thread(_invalidate_memory, sandbox.folder)
                 await monitor.proceed()
-            try:
-                await guest.agent.set_clock(AGENT_SECONDS)
-            except Unavailable as error:
-                raise MemoryLost(error.message) from error
+            await guest.try_to_set_clock()
+            if guest.has_exited():
+                raise MemoryLost("The guest stopped as soon as it resumed.")
         return guest
 
     async def adopt(self, sandbox: Sandbox) -> Guest:
@@ -130,8 +128,8 @@ class QemuGuest(GuestOperations):
     def __init__(self, sandbox: Sandbox, compatibility: str, agent: Agent) -> None:
         self._sandbox = sandbox
         self._compatibility = compatibility
-        self._paused = False
-        self.agent = agent
+        self._agent = agent
+        self._setting_clock = Tasks()
         self.output = Tasks()
         self._serial = self.output.spawn(sandbox.console.record(_connect(sandbox, "serial")))
         self._interception = Interception(sandbox.network, sandbox.egress)
@@ -144,7 +142,8 @@ class QemuGuest(GuestOperations):
     def monitor(self) -> AbstractAsyncContextManager[Monitor]:
         return monitor_over(_connect(self._sandbox, "monitor"))
 
-    async def capture(self, target: Path) -> float:
+    async def capture(self, target: Path, room: int) -> float:
+        """Its memory is a file already, so saving it takes no room."""
         folder = self._sandbox.folder
         target.mkdir()
         await asyncio.to_thread(_reflink_all, folder, target, KERNEL, INITRD)
@@ -158,18 +157,14 @@ class QemuGuest(GuestOperations):
                     for name in (MEMORY, DISK)
                 )
             )
-            if not self._paused:
+            if not self.paused:
                 await monitor.proceed()
             pause = time.monotonic() - paused_at
         await asyncio.gather(asyncio.to_thread(self._seal, target, state), self.try_to_set_clock())
         return pause
 
-    def save_size(self) -> int:
-        return 0  # its memory is a file already
-
-    async def suspend(self) -> None:
-        with suppress(Unavailable):  # so that the disk is complete, should the memory be lost
-            await self.perform("write its caches", "flush", seconds=COURTESY_SECONDS)
+    async def suspend(self, room: int) -> None:
+        await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, should the memory be lost
         async with self._pausing() as monitor:
             await monitor.pause()
             state = await monitor.save_devices()
@@ -178,35 +173,45 @@ class QemuGuest(GuestOperations):
     async def pause(self) -> None:
         async with self.monitor() as monitor:
             await monitor.pause()
-        self._paused = True
+        self.paused = True
 
     async def proceed(self) -> None:
         async with self.monitor() as monitor:
             await monitor.proceed()
-        self._paused = False
+        self.paused = False
         await self.try_to_set_clock()
 
     async def dial(self, port: int) -> socket.socket:
         return await self._sandbox.network.dial(port)
 
     async def execute(self, purpose: str, command: list[str], stdin: bytes, seconds: float) -> None:
-        await self.agent.run(purpose, command, stdin, seconds)
+        await self._agent.run(purpose, command, stdin, seconds)
+
+    def has_exited(self) -> bool:
+        return self._serial.done()
 
     async def exited(self) -> None:
         await asyncio.wait([self._serial])
 
     async def close(self) -> None:
-        self.agent.close()
+        await self._setting_clock.cancel()
+        self._agent.close()
         await self.output.cancel()
         await self._interception.close()
 
     async def try_to_set_clock(self) -> None:
-        if self._paused:
-            return
+        """A guest that is only slow gets the time later, with nobody waiting for that."""
+        await self._setting_clock.cancel()
+        if not self.paused:
+            self._setting_clock.spawn(self._set_clock())
+            await self._setting_clock.wait(COURTESY_SECONDS)
+
+    async def _set_clock(self) -> None:
         try:
-            await self.agent.set_clock(COURTESY_SECONDS)
+            await self._agent.set_clock(BOOT_SECONDS)
         except Unavailable as error:
             log.warning("a guest's clock may be behind", extra={"reason": error.message})
+            await asyncio.wait([self._serial], timeout=0.2)  # if QEMU has exited, it shows by then
 
     @asynccontextmanager
     async def _pausing(self) -> AsyncIterator[Monitor]:
@@ -220,7 +225,7 @@ class QemuGuest(GuestOperations):
                 yield monitor
         except Exception:
             await asyncio.to_thread(_invalidate_memory, folder)
-            if not self._paused:
+            if not self.paused:
                 async with self.monitor() as monitor:
                     await monitor.proceed()
             raise
