@@ -34,3 +34,22 @@ def test_its_previews_checkpoints_and_secrets_work_after_an_upgrade(release, tmp
         world.cli("redeploy", preview["name"])
         assert world.notes(preview["url"]) == ["seeded", "saved"]
         assert world.cli.shell(preview["name"], "echo $GREETING") == f"{SECRET['GREETING']}\n"
+
+
+@pytest.mark.parametrize("runtime", ["microvm", "gvisor"])
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+def test_the_machines_that_it_left_running_carry_on(release, runtime, tmp_path, monkeypatch):
+    unpack(release, tmp_path / "old")
+    monkeypatch.chdir(tmp_path / "old")
+    with running_world(tmp_path, {"node.runtime": runtime}) as world:
+        pull = world.open({"version.txt": "old"})
+        url = world.deployed(pull)["url"]
+        world.write(url, "kept")
+        started = world.get(url)["started"]
+        world.server.stop()
+        monkeypatch.chdir(ROOT)
+        world.server.start()
+        assert world.get(url)["started"] == started
+        pull.push({"version.txt": "new"})
+        world.deployed(pull)
+        assert (world.get(url)["version"], world.notes(url)) == ("new", ["seeded", "kept"])
