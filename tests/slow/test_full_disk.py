@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -28,6 +29,14 @@ def world(request, tmp_path):
         yield World(github, actions, server, tmp_path)
 
 
+def fill_the_disk(world):
+    ballast = world.server.state_dir / "ballast"
+    with ballast.open("wb") as file, suppress(OSError):
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).total)
+    world.wait_for("the pause", lambda: "machines are paused" in world.server.log.read_text(), 60)
+    return ballast
+
+
 def test_nothing_acknowledged_is_lost_and_work_goes_on_afterwards(world):
     pull = world.open({"version.txt": "before"})
     preview = world.deployed(pull)
@@ -38,10 +47,7 @@ def test_nothing_acknowledged_is_lost_and_work_goes_on_afterwards(world):
     busy = "while :; do head -c 1M /dev/urandom >>noise; sync; done"
     world.cli.shell(name, f"setsid bash -c '{busy}' &>/dev/null &")
 
-    ballast = world.server.state_dir / "ballast"
-    with ballast.open("wb") as file, suppress(OSError):
-        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).total)
-    world.wait_for("the pause", lambda: "machines are paused" in world.server.log.read_text(), 60)
+    ballast = fill_the_disk(world)
     with world.github.withholding_webhooks():
         pull.push({"version.txt": "after"})
     assert "full" in world.cli("checkpoint", "save", name, "no-room", status=1).stderr
@@ -52,3 +58,19 @@ def test_nothing_acknowledged_is_lost_and_work_goes_on_afterwards(world):
     world.cli("checkpoint", "restore", name, "saved", "--yes")
     assert world.notes(url) == ["seeded", "saved"]
     assert len(pull.comments) == 1
+
+
+@pytest.mark.parametrize("world", ["microvm"], indirect=True)
+def test_memory_that_the_host_failed_to_write_back_is_whole_in_the_next_checkpoint(world):
+    world.cli("new", "job")
+    digest = world.cli.shell("job", "head -c 32M /dev/urandom | tee /dev/shm/file | md5sum")
+
+    ballast = fill_the_disk(world)
+    writeback = subprocess.run(["sync", "--file-system", ballast.parent / "node/pool"])
+    assert writeback.returncode != 0
+    ballast.unlink()
+    world.wait_for("room", lambda: "machines run again" in world.server.log.read_text(), 60)
+
+    world.cli("checkpoint", "save", "job", "after")
+    world.cli("checkpoint", "restore", "job", "after", "--yes")
+    assert world.cli.shell("job", "md5sum </dev/shm/file") == digest

@@ -4,12 +4,14 @@ import ctypes
 import fcntl
 import hashlib
 import json
+import mmap
 import os
 import time
 from pathlib import Path
 
 UNUSED_SECONDS = 14 * 24 * 3600
 
+_CHUNK = 1024**2
 _FICLONE = 0x40049409
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
@@ -38,6 +40,23 @@ def sync(*paths: Path) -> None:
 
 def sync_folder(folder: Path) -> None:
     sync(*folder.iterdir(), folder)
+
+
+def rewrite_lost_pages(path: Path) -> None:
+    """After a failed writeback, Linux calls the cached pages clean, and never tries again.
+
+    This writes those that differ from the disk. Nothing else may write to the file meanwhile.
+    """
+    with (
+        path.open("r+b", buffering=0) as cached,
+        os.fdopen(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as disk,
+        mmap.mmap(-1, _CHUNK) as stored,  # aligned, as O_DIRECT requires
+    ):
+        for offset in range(0, path.stat().st_size, _CHUNK):
+            length = os.preadv(disk.fileno(), [stored], offset)
+            if (data := os.pread(cached.fileno(), _CHUNK, offset)) != stored[:length]:
+                os.pwrite(cached.fileno(), data, offset)
+        os.fsync(cached.fileno())
 
 
 def publish(path: Path, content: bytes) -> None:

@@ -7,7 +7,7 @@ import os
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from previewer.errors import Unavailable
@@ -25,7 +25,7 @@ from previewer.node.runtimes.qemu.agent import Agent
 from previewer.node.runtimes.qemu.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
 from previewer.node.runtimes.qemu.monitor import Monitor, monitor_over
 from previewer.node.sandbox import Sandbox
-from previewer.node.storage.files import publish, reflink, sync, sync_folder
+from previewer.node.storage.files import publish, reflink, rewrite_lost_pages, sync, sync_folder
 from previewer.node.tasks import Tasks
 from previewer.protocol import RuntimeName
 
@@ -130,6 +130,7 @@ class QemuGuest(GuestOperations):
         self._compatibility = compatibility
         self._agent = agent
         self._setting_clock = Tasks()
+        self._writeback_failed = False
         self.output = Tasks()
         self._serial = self.output.spawn(sandbox.console.record(_connect(sandbox, "serial")))
         self._interception = Interception(sandbox.network, sandbox.egress)
@@ -176,6 +177,9 @@ class QemuGuest(GuestOperations):
         self.paused = True
 
     async def proceed(self) -> None:
+        await self._write_back()
+        with suppress(OSError):  # the next save tries again, and reports it
+            await self._mend_memory()
         async with self.monitor() as monitor:
             await monitor.proceed()
         self.paused = False
@@ -218,17 +222,34 @@ class QemuGuest(GuestOperations):
         """A monitor for a pause that is kept short, and that a failure ends."""
         folder = self._sandbox.folder
         for _ in range(2):  # the second writes only what changed during the first
-            await asyncio.to_thread(sync, folder / DISK, folder / MEMORY)
+            await self._write_back()
         try:
             async with self.monitor() as monitor:
                 await monitor.prepare_transfer()
+                if self._writeback_failed:
+                    await monitor.pause()
+                    await self._mend_memory()
                 yield monitor
-        except Exception:
+        except Exception as error:
+            self._writeback_failed |= isinstance(error, OSError)
             await asyncio.to_thread(_invalidate_memory, folder)
             if not self.paused:
                 async with self.monitor() as monitor:
                     await monitor.proceed()
             raise
+
+    async def _write_back(self) -> None:
+        folder = self._sandbox.folder
+        try:
+            await asyncio.to_thread(sync, folder / DISK, folder / MEMORY)
+        except OSError:  # reported only once, and perhaps long after the disk was full
+            self._writeback_failed = True
+
+    async def _mend_memory(self) -> None:
+        """For a paused guest. A snapshot is of the file's blocks, and would miss what was lost."""
+        if self._writeback_failed:
+            await asyncio.to_thread(rewrite_lost_pages, self._sandbox.folder / MEMORY)
+            self._writeback_failed = False
 
     def _seal(self, folder: Path, state: bytes) -> None:
         """Make the folder's memory valid, once everything that it relies on is on disk."""
