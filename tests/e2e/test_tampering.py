@@ -76,7 +76,8 @@ def test_a_damaged_git_repository_does_not_stop_a_deploy(world, damage, gone):
     world.write(preview["url"], "kept")
     world.cli.shell(preview["name"], damage)
     pull.push({"version.txt": "new", "dropped.txt": None})
-    world.deployed(pull)
+    deploy = world.deployed(pull)["deploy"]
+    assert "Ending the processes" not in world.server.api(f"/deploys/{deploy['id']}/log").text
     assert world.get(preview["url"])["version"] == "new"
     assert world.notes(preview["url"]) == ["seeded", "kept"]
     assert ("dropped.txt" not in world.cli.shell(preview["name"], "ls")) == gone
