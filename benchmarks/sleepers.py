@@ -3,10 +3,11 @@
 import time
 from types import SimpleNamespace
 
+from previewer.lifecycle import sweep
+
 from benchmarks.bench import timed
 from benchmarks.results import Result
 from previewer.github.client import GitHub
-from previewer.lifecycle import sweep
 
 FEW, MANY = 20, 200
 SMALL = {

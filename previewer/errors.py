@@ -77,6 +77,17 @@ class NoRoom(PreviewerError):
     status = 507
 
 
+def explain(error: Exception) -> str:
+    """Any failure, in words for the person who meets it."""
+    if isinstance(error, PreviewerError):
+        return str(error)
+    reason = error.strerror if isinstance(error, OSError) else None
+    return (
+        f"The server met an error of its own ({reason or type(error).__name__}). "
+        "Its log has the details. Ask the operator, or try again."
+    )
+
+
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
     refusals = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge)
     kinds = (*refusals, Stopped, Unavailable, WrongInstallation, NoRoom)

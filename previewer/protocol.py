@@ -61,6 +61,11 @@ class Stamp(Message):
     revision: int = 0
     active_at: datetime | None = None
     pinned: bool = False
+    # Its preview's name, and the commit that it serves.
+    name: str = Field(default="", max_length=63)
+    sha: str | None = Field(default=None, max_length=64)
+    # During a deploy or a restore: the snapshot of what it held before, once that is taken.
+    rollback_id: Id | None = None
 
 
 class EgressRules(Message):

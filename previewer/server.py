@@ -8,24 +8,34 @@ import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from previewer.auth.identities import Identities
+from previewer.capacity.memory import Memory
 from previewer.config.settings import Settings
+from previewer.controllers import Controllers, Outside
+from previewer.deploy.guests import Guests
 from previewer.deploy.logs import DeployLogs
+from previewer.deploy.provisions import Provisions
 from previewer.errors import Conflict, Invalid
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
 from previewer.github.client import GitHub
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.controllers import Controllers
-from previewer.lifecycle.inbox import Inbox
-from previewer.lifecycle.previews import Previews
+from previewer.machines.backend import Backend
 from previewer.machines.client import NodeClient
-from previewer.machines.fleet.fleet import Fleet, Nodes
+from previewer.machines.firewall import Firewall
+from previewer.machines.fleet.fleet import Fleet
 from previewer.machines.installation import installation_id
 from previewer.machines.local import local_node
+from previewer.previews.directory import Directory
 from previewer.previews.gates import Gates
+from previewer.previews.orphans import Orphans
+from previewer.previews.service import PreviewService
+from previewer.pulls.inbox import Inbox
+from previewer.pulls.service import PullService
+from previewer.runloop.loop import ThreadLoop
+from previewer.source.mirror import Mirrors
 from previewer.store import Store
 from previewer.store.vault import Vault
 from previewer.web.app import create_app
@@ -39,26 +49,40 @@ def run(settings: Settings, node_command: Sequence[str] | None) -> None:
     with ExitStack() as stack:
         stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
-        installation = installation_id(settings.state_dir)
-        node = (
-            Fleet(settings.fleet, store, installation)
-            if settings.fleet
-            else NodeClient(settings.node_socket, installation=installation)
-        )
-        stack.callback(node.close)
-        asyncio.run(_serve(Controllers(settings, store, node), node_command, stack))
+        controllers = Controllers(settings, store, outside_of(settings, store))
+        stack.callback(controllers.backend.close)
+        asyncio.run(_serve(controllers, node_command, stack))
+
+
+def outside_of(settings: Settings, store: Store) -> Outside:
+    installation = installation_id(settings.state_dir)
+
+    def connect(memory: Memory) -> Backend:
+        if settings.fleet:
+            return Fleet(settings.fleet, store, memory, installation)
+        return NodeClient(settings.node_socket, installation=installation)
+
+    return Outside(
+        loop=ThreadLoop(),
+        connect=connect,
+        guests=partial(Guests, settings),
+        mirrors=Mirrors(settings.state_dir / "git", settings.limits.mirror),
+        logs=DeployLogs(settings.state_dir / "logs"),
+        github=GitHub(settings.github) if settings.github else None,
+    )
 
 
 async def _serve(
     controllers: Controllers, node_command: Sequence[str] | None, stack: ExitStack
 ) -> None:
-    context = controllers.context
-    settings = context.settings
+    settings, store = controllers.settings, controllers.store
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    identities = Identities(settings, context.store, context.github)
-    gateway = Gateway(settings, context.store, context.traffic, context.node.dial_async, identities)
+    identities = Identities(settings, store, controllers.github)
+    gateway = Gateway(
+        settings, store, controllers.gates, controllers.backend.dial_async, identities
+    )
     # The port comes first: if it is taken, nothing else should have begun.
     async with listen(settings, create_app(web_parts(controllers, identities)), gateway):
         if node_command:
@@ -70,20 +94,24 @@ async def _serve(
 
 def web_parts(controllers: Controllers, identities: Identities) -> Parts:
     """What the API's and the dashboard's handlers can ask for, by type."""
-    context = controllers.context
-    github = context.settings.github
+    github, store = controllers.settings.github, controllers.store
     return {
-        Settings: context.settings,
-        Store: context.store,
+        Settings: controllers.settings,
+        Store: store,
         Identities: identities,
-        Previews: context.previews,
-        DeployLogs: context.logs,
-        Gates: context.traffic,
-        Vault: context.vault,
-        Nodes: context.node,
-        GitHub | None: context.github,
-        Inbox | None: Inbox(github, context.store, controllers.attend) if github else None,
-        Context: context,
+        Directory: controllers.directory,
+        PreviewService: controllers.service,
+        PullService: controllers.pulls,
+        Orphans: controllers.orphans,
+        Firewall: controllers.firewall,
+        Provisions: controllers.provisions,
+        DeployLogs: controllers.logs,
+        Gates: controllers.gates,
+        Vault: controllers.vault,
+        Backend: controllers.backend,
+        Fleet | None: controllers.fleet,
+        GitHub | None: controllers.github,
+        Inbox | None: Inbox(github, store, controllers.pull_queues.attend) if github else None,
     }
 
 

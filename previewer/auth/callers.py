@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from previewer import policy
 from previewer.auth.repositories import Repositories
 from previewer.github.oidc import Claims
 from previewer.model import Preview, Repository, Token, pull_request_id
@@ -96,4 +97,5 @@ class Job(Caller):
         if self.own_pull is None:
             return True
         id = pull_request_id(self.repository.id, self.own_pull)
-        return bool(self.store.pull_requests.count(id=id, fork=False))
+        pull = self.store.pull_requests.last(id=id)
+        return pull is not None and not policy.is_stranger(pull.provenance)

@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from previewer.config.settings import GitHubSettings
 from previewer.errors import NotFound
 from previewer.github.client import GitHub
-from previewer.model import Preview, Repository
+from previewer.model import Repository
 from previewer.runloop.threads import Threads
 from previewer.store import Store
 
@@ -25,12 +25,6 @@ def no_repository(full_name: str) -> NotFound:
         f"This server does not serve a repository {full_name.strip()[:200]} that you may see.",
         "Write it as OWNER/REPO. The operator lists them in github.repositories.",
     )
-
-
-def is_for_collaborators(repository: Repository | None, preview: Preview) -> bool:
-    """The default branch decides. A commit can make its own preview private, and no more."""
-    own = preview.release.project.preview if preview.release else None
-    return any(each and each.is_for_collaborators for each in (repository, own))
 
 
 class Repositories:

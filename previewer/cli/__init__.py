@@ -15,6 +15,7 @@ from previewer.cli import (
     images,
     machines,
     nodes,
+    orphans,
     previews,
     project,
     secrets,
@@ -57,6 +58,7 @@ for group in (
     app.add_typer(group.app)
 app.add_typer(checkpoints.app, name="checkpoint")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(orphans.app, name="orphans")
 
 
 def main() -> None:

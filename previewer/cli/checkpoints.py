@@ -5,7 +5,14 @@ from typing import Annotated
 import typer
 
 from previewer.cli.options import AsJson, P, Yes, confirm, connect
-from previewer.cli.output import local_time, print_json, print_preview, print_table, short
+from previewer.cli.output import (
+    local_time,
+    print_json,
+    print_preview,
+    print_table,
+    say_how_to_undo,
+    short,
+)
 
 app = typer.Typer(help="Save and restore a preview's memory and disk.", no_args_is_help=True)
 
@@ -31,10 +38,16 @@ def ls(preview: P, as_json: AsJson = False) -> None:
         print_json(checkpoints)
     else:
         rows = [
-            (each["name"], short(each["sha"]), local_time(each["created_at"]), each["reason"])
+            (
+                each["name"],
+                short(each["sha"]),
+                local_time(each["created_at"]),
+                each["reason"],
+                each["kept"],
+            )
             for each in checkpoints
         ]
-        print_table([("NAME", "COMMIT", "TAKEN", "REASON"), *rows])
+        print_table([("NAME", "COMMIT", "TAKEN", "REASON", "KEPT"), *rows])
 
 
 @app.command()
@@ -43,10 +56,7 @@ def restore(preview: P, name: Name, yes: Yes = False, as_json: AsJson = False) -
     client = connect()
     confirm(f"Replace the data of {client.preview(preview)['name']} with {name}?", yes)
     client.command(preview, "restore", name)
-    if undo := [
-        each["name"] for each in client.checkpoints(preview) if each["reason"] == "restore"
-    ]:
-        typer.echo(f"To undo this, restore {undo[-1]}.", err=True)
+    say_how_to_undo(client.checkpoints(preview), "restore")
     print_preview(client.preview(preview), as_json)
 
 

@@ -74,6 +74,11 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
     return print_table(row for row in rows if row[1])
 
 
+def say_how_to_undo(checkpoints: list[dict[str, Any]], reason: str) -> None:
+    if undo := [each for each in checkpoints if each["reason"] == reason]:
+        say(f"To undo this, restore {undo[-1]['name']}. It is kept {undo[-1]['kept']}.")
+
+
 def _risk(risk: dict[str, Any]) -> str:
     return f"{risk['path']}:{risk['line']}: {risk['kind']}: {risk['detail']}"
 

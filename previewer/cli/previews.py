@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from previewer.cli.options import AsJson, P, Yes, confirm, connect
-from previewer.cli.output import print_json, print_preview, print_table, short, source, state
+from previewer.cli.output import (
+    local_time,
+    print_json,
+    print_preview,
+    print_table,
+    say_how_to_undo,
+    short,
+    source,
+    state,
+)
 
 app = typer.Typer()
 
@@ -70,7 +79,10 @@ def reset(preview: P, yes: Yes = False, as_json: AsJson = False) -> None:
     """Deploy the newest commit on a newly seeded database. The old data becomes a checkpoint."""
     client = connect()
     confirm(f"Replace the data of {client.preview(preview)['name']} with new data?", yes)
-    print_preview(client.preview(client.command(preview, "reset")["preview"]), as_json)
+    after = client.preview(client.command(preview, "reset")["preview"])
+    if after["deploy"]["checkpoint"]:
+        say_how_to_undo(client.checkpoints(preview), "reset")
+    print_preview(after, as_json)
 
 
 @app.command()
@@ -115,11 +127,12 @@ def bases(as_json: AsJson = False) -> None:
             each["repository"] or "upload",
             " ".join(sha[:7] for sha in each["shas"]) or None,
             short(each["building"]),
+            each["retry_at"] and local_time(each["retry_at"]),
             each["error"],
         )
         for each in families
     ]
-    return print_table([("BUILDER", "SOURCE", "BASES", "BUILDING", "ERROR"), *rows])
+    return print_table([("BUILDER", "SOURCE", "BASES", "BUILDING", "NEXT TRY", "ERROR"), *rows])
 
 
 @app.command()

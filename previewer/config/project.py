@@ -150,10 +150,6 @@ class PreviewOptions(Section):
         default=timedelta(days=7), description="How long it lives after a push, visit or command."
     )
 
-    @property
-    def is_for_collaborators(self) -> bool:
-        return self.access == "collaborators"
-
 
 class Source(Section):
     submodules: StrictBool = Field(default=True, description="Whether to check out submodules.")

@@ -288,6 +288,10 @@ class Limits(Section):
     source: Annotated[Size, size_between(1024, 4096 * GIB)] = Field(
         default=GIB, description="Size of one commit's files, or of one upload."
     )
+    mirror: Annotated[Size, size_between(1024, 4096 * GIB)] = Field(
+        default=20 * GIB,
+        description="Size of the server's copy of one repository. Forks may fill half of it.",
+    )
     awake_memory: Annotated[Size, size_between(128 * MIB, 65536 * GIB)] | None = Field(
         default=None, description="Memory of all awake machines. By default, 75% of the host's."
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 from previewer.demo.github_git import BareRepository, Files
 from previewer.github.slash import OWN_MARK
-from previewer.lifecycle.comment import MARKER
 from previewer.model import now
+from previewer.pulls.comment import MARKER
 
 Json = dict[str, Any]
 

@@ -12,8 +12,8 @@ from urllib.parse import quote, urlsplit
 from previewer.config.project import Project
 from previewer.config.settings import Settings
 from previewer.errors import Unavailable
-from previewer.machines.fleet.fleet import Nodes
-from previewer.model import EMPTY_ORIGIN, Preview
+from previewer.machines.backend import Backend
+from previewer.model import EMPTY_ORIGIN, Owner
 from previewer.names import process_label, scheme_for
 from previewer.runloop.deadline import Deadline, DeployFailed
 
@@ -46,17 +46,17 @@ class Probe:
 
 def await_health(
     settings: Settings,
-    node: Nodes,
-    preview: Preview,
+    backend: Backend,
+    owner: Owner,
     project: Project,
     deadline: Deadline,
     pause: Callable[[float], None] = time.sleep,
 ) -> None:
     """`pause` passes the time between attempts, and may raise to end the wait."""
     for name, process in project.processes.items():
-        if not process.port or preview.origin == EMPTY_ORIGIN:
+        if not process.port or owner.origin == EMPTY_ORIGIN:
             continue
-        host = settings.preview_host(process_label(preview.name, project, name), preview.isolated)
+        host = settings.preview_host(process_label(owner.name, project, name), owner.isolated)
         headers = {
             "Host": process.host_header or host,
             "X-Forwarded-Host": process.host_header or host,
@@ -71,16 +71,16 @@ def await_health(
             f"Waiting for the process {name}",
             f"If it is only slow, raise processes.{name}.health_timeout.",
         )
-        _await_probe(node, preview.id, probe, patience, pause)
+        _await_probe(backend, owner.id, probe, patience, pause)
 
 
 def _await_probe(
-    node: Nodes, machine: str, probe: Probe, deadline: Deadline, pause: Callable[[float], None]
+    backend: Backend, machine: str, probe: Probe, deadline: Deadline, pause: Callable[[float], None]
 ) -> None:
     fault: str | None = None
     while True:
         try:
-            stream = node.dial(machine, probe.port)
+            stream = backend.dial(machine, probe.port)
         except Unavailable:
             fault, wait = f"Nothing listens on port {probe.port}.", CLOSED_PAUSE
         else:

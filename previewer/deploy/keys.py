@@ -5,7 +5,7 @@ import secrets
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from previewer.model import Keys, Preview
+from previewer.model import Keys, Owner
 from previewer.protocol import Identity
 
 
@@ -13,11 +13,11 @@ def new_keys() -> Keys:
     return Keys(host_key=_new_key(), client_key=_new_key(), random=secrets.token_hex(32))
 
 
-def identity_of(preview: Preview) -> Identity:
+def identity_of(owner: Owner) -> Identity:
     return Identity(
-        hostname=preview.name,
-        host_key=preview.keys.host_key,
-        authorized_key=public_key(preview.keys.client_key),
+        hostname=owner.name,
+        host_key=owner.keys.host_key,
+        authorized_key=public_key(owner.keys.client_key),
     )
 
 

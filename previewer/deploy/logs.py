@@ -2,10 +2,9 @@
 
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from previewer.deploy.redaction import Redactor, Stream
 from previewer.model import Deploy
@@ -16,9 +15,9 @@ OVERFLOW_BYTES_PER_SECOND = 4 * 1024**2
 
 
 class Log:
-    def __init__(self, file: BinaryIO, limit: int, redact: Redactor) -> None:
+    def __init__(self, append: Callable[[bytes], object], limit: int, redact: Redactor) -> None:
         self.redact = redact
-        self._file = file
+        self._append = append
         self._room = limit
         self._overflow = b""
         self._at_line_start = True
@@ -40,8 +39,8 @@ class Log:
     def finish(self) -> None:
         self._write(self._stream.flush())
         if self._overflow:
-            self._file.write(b"\n==> The log reached its limit. Only its end follows.\n")
-            self._file.write(self._overflow)
+            self._append(b"\n==> The log reached its limit. Only its end follows.\n")
+            self._append(self._overflow)
 
     def _write(self, text: str) -> None:
         if not (data := text.encode()):
@@ -49,7 +48,7 @@ class Log:
         self._at_line_start = data.endswith(b"\n")
         self._room -= len(data)
         if self._room >= 0:
-            self._file.write(data)
+            self._append(data)
         else:
             self._overflow = (self._overflow + data)[-KEPT_TAIL:]
 
@@ -60,14 +59,20 @@ class DeployLogs:
 
     @contextmanager
     def writing(self, deploy: Deploy, limit: int, redact: Redactor) -> Iterator[Log]:
+        """A log that cannot be written, as on a full disk, loses its text and stops nothing."""
         path = self._path(deploy)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab", buffering=0) as file:
-            log = Log(file, limit, redact)
-            try:
-                yield log
-            finally:
-                log.finish()
+
+        def append(data: bytes) -> None:
+            with suppress(OSError), path.open("ab") as file:
+                file.write(data)
+
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        log = Log(append, limit, redact)
+        try:
+            yield log
+        finally:
+            log.finish()
 
     def read(self, deploy: Deploy, offset: int, max_bytes: int) -> bytes:
         """A negative offset counts from the end."""
@@ -84,8 +89,8 @@ class DeployLogs:
     def remove(self, deploy: Deploy) -> None:
         self._path(deploy).unlink(missing_ok=True)
 
-    def remove_all(self, preview_id: str) -> None:
-        shutil.rmtree(self._folder / preview_id, ignore_errors=True)
+    def remove_all(self, owner_id: str) -> None:
+        shutil.rmtree(self._folder / owner_id, ignore_errors=True)
 
     def _path(self, deploy: Deploy) -> Path:
-        return self._folder / deploy.preview_id / f"{deploy.id}.log"
+        return self._folder / deploy.owner_id / f"{deploy.id}.log"

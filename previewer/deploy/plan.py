@@ -13,7 +13,7 @@ from previewer.config.settings import Settings
 from previewer.deploy.dump import DUMP_VARIABLE
 from previewer.deploy.services import DATABASES, service_variables
 from previewer.guest import GUEST_HELPER, GUEST_LANGUAGES
-from previewer.model import Preview, Release
+from previewer.model import Owner, Release
 from previewer.names import process_label
 from previewer.source.commit import Checkout, Commit
 from previewer.source.mirror import Files
@@ -116,29 +116,27 @@ def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
 
 
 def preview_variables(
-    settings: Settings, preview: Preview, sha: str, project: Project, secrets: Mapping[str, str]
+    settings: Settings, owner: Owner, sha: str, project: Project, secrets: Mapping[str, str]
 ) -> dict[str, str]:
     """What every step, process and shell of the preview is given."""
     own = {
         "PORT": str(project.processes[project.main_process].port),
-        "PREVIEW_URL": settings.preview_url(preview.name, preview.isolated),
-        "PREVIEW_HOST": settings.preview_host(preview.name, preview.isolated),
-        "PREVIEW_NAME": preview.name,
+        "PREVIEW_URL": settings.preview_url(owner.name, owner.isolated),
+        "PREVIEW_HOST": settings.preview_host(owner.name, owner.isolated),
+        "PREVIEW_NAME": owner.name,
         "PREVIEW_SHA": sha,
-        "PREVIEW_PR": str(preview.number or ""),
-        "PREVIEW_RANDOM": preview.keys.random,
+        "PREVIEW_PR": str(owner.number or ""),
+        "PREVIEW_RANDOM": owner.keys.random,
     }
-    for name, url in process_urls(settings, preview, project).items():
+    for name, url in process_urls(settings, owner, project).items():
         own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
     own |= service_variables(project.machine.services)
     return own | substitute(project.env, own) | dict(secrets)
 
 
-def process_urls(settings: Settings, preview: Preview, project: Project) -> dict[str, str]:
+def process_urls(settings: Settings, owner: Owner, project: Project) -> dict[str, str]:
     return {
-        process: settings.preview_url(
-            process_label(preview.name, project, process), preview.isolated
-        )
+        process: settings.preview_url(process_label(owner.name, project, process), owner.isolated)
         + (each.path or "")
         for process, each in project.processes.items()
         if each.port

@@ -17,8 +17,8 @@ from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
 from previewer.deploy.ssh import Session, connect
 from previewer.errors import PreviewerError
 from previewer.guest import GUEST_HELPER, plain
-from previewer.machines.fleet.fleet import Nodes
-from previewer.model import Preview, Release, StepResult
+from previewer.machines.backend import Backend
+from previewer.model import Owner, Release, StepResult
 from previewer.runloop.deadline import Deadline, DeployFailed
 
 HELPER_TIME = timedelta(minutes=10)
@@ -61,8 +61,8 @@ class Progress:
 @dataclass(frozen=True)
 class Rollout:
     settings: Settings
-    node: Nodes
-    preview: Preview
+    backend: Backend
+    owner: Owner
     plan: Plan
     progress: Progress
     deadline: Deadline
@@ -72,7 +72,7 @@ class Rollout:
 
     def run(self) -> Release:
         step_keys = dict(self.plan.release.step_keys)
-        with connect(self.node, self.preview, self.deadline) as guest:
+        with connect(self.backend, self.owner, self.deadline) as guest:
             with self.progress.step("send the commit"):
                 self._send(guest)
             if self.plan.has_services:
@@ -181,7 +181,7 @@ class Rollout:
                         raise failure(status)
 
                 await_health(
-                    self.settings, self.node, self.preview, self.plan.project, self.deadline, pause
+                    self.settings, self.backend, self.owner, self.plan.project, self.deadline, pause
                 )
                 supervisor.end_input()
                 if status := supervisor.wait(self.deadline):

@@ -14,8 +14,8 @@ import paramiko
 from previewer.deploy.ssh_limits import LimitedSocket
 from previewer.errors import Unavailable
 from previewer.guest import SSH_PORT
-from previewer.machines.fleet.fleet import Nodes
-from previewer.model import Preview
+from previewer.machines.backend import Backend
+from previewer.model import Owner
 from previewer.runloop.deadline import Deadline
 
 HANDSHAKE_SECONDS = 60
@@ -100,16 +100,16 @@ class Session:
 
 
 @contextmanager
-def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Session]:
+def connect(backend: Backend, owner: Owner, deadline: Deadline) -> Iterator[Session]:
     """Log in as root, accepting only the host key that the preview was given."""
     host_key, client_key = (
         paramiko.Ed25519Key.from_private_key(io.StringIO(key))
-        for key in (preview.keys.host_key, preview.keys.client_key)
+        for key in (owner.keys.host_key, owner.keys.client_key)
     )
     patience = time.monotonic() + SSHD_START.total_seconds()
     while True:
         try:
-            stream = node.dial(preview.id, SSH_PORT)
+            stream = backend.dial(owner.id, SSH_PORT)
             break
         except Unavailable:
             deadline.check()
@@ -118,7 +118,7 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Sessi
             time.sleep(0.02)
     limited = LimitedSocket(stream, deadline)
     connection = fabric.Connection(
-        preview.name,
+        owner.name,
         user="root",
         config=fabric.Config(lazy=True, overrides={"load_ssh_configs": False}),
         connect_kwargs={
@@ -132,7 +132,7 @@ def connect(node: Nodes, preview: Preview, deadline: Deadline) -> Iterator[Sessi
         connect_timeout=HANDSHAKE_SECONDS,
     )
     connection.client.set_missing_host_key_policy(paramiko.RejectPolicy())
-    connection.client.get_host_keys().add(preview.name, host_key.get_name(), host_key)
+    connection.client.get_host_keys().add(owner.name, host_key.get_name(), host_key)
     with closing(stream), closing(connection.client):
         with _connection_faults():
             connection.open()

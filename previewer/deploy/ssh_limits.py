@@ -9,7 +9,7 @@ from typing import Any
 
 from paramiko import Channel
 
-from previewer.runloop.deadline import Cancelled, Deadline, DeployFailed
+from previewer.runloop.deadline import Deadline, DeployFailed, Unwanted
 
 MAX_PACKET = 256 * 1024  # as in OpenSSH
 MAX_UNREAD = 8 * 1024**2  # four windows
@@ -48,5 +48,5 @@ class LimitedSocket:
         self._asked_at = time.monotonic()
         try:
             self._deadline.check()
-        except (Cancelled, DeployFailed):
+        except (Unwanted, DeployFailed):
             self._overdue = True

@@ -17,12 +17,20 @@ from previewer.gateway.pages import Page
 from previewer.gateway.revocation import Revocation
 from previewer.gateway.routes import Address, Hosts, Route, find_route, routes_of
 from previewer.gateway.upstream import ConnectionPool, Dial, Unreachable
-from previewer.model import Preview, State
+from previewer.model import Preview
 from previewer.names import SEPARATOR
 from previewer.previews.gates import Cut, Gates, Refused, StillClosed, Ticket
+from previewer.previews.summary import State, summarize
 from previewer.store import Store
 
 log = logging.getLogger(__name__)
+
+_PAGES = {
+    State.WAITING: pages.DEPLOYING,
+    State.DEPLOYING: pages.DEPLOYING,
+    State.FAILED: pages.FAILED,
+    State.EXPIRED: pages.EXPIRED,
+}
 
 
 @dataclass(frozen=True)
@@ -37,13 +45,13 @@ class _Site:
 
 class Gateway:
     def __init__(
-        self, settings: Settings, store: Store, traffic: Gates, dial: Dial, identities: Identities
+        self, settings: Settings, store: Store, gates: Gates, dial: Dial, identities: Identities
     ) -> None:
         self._settings = settings
         self._guard = Guard(settings, store, identities)
         self.hosts = Hosts(settings)
         self._store = store
-        self._traffic = traffic
+        self._gates = gates
         self._dial = dial
         self._sites: dict[str, _Site] = {}
         self._requests: Counter[tuple[str, bool]] = Counter()
@@ -69,7 +77,7 @@ class Gateway:
         if self._requests[budget] >= limits.REQUESTS_PER_PREVIEW:
             return pages.respond(request, pages.CROWDED, preview)
         self._requests[budget] += 1
-        admission = self._traffic.admit(
+        admission = self._gates.admit(
             preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request)
         )
         try:
@@ -94,13 +102,16 @@ class Gateway:
     ) -> Page | None:
         page = _page_for(preview)
         if page is pages.DEPLOYING:
-            closed = not self._traffic.is_open(preview.id)
+            closed = not self._gates.is_open(preview.id)
             return page if closed and pages.is_navigation(request) else None
-        if page is None and is_crawler(request) and not self._traffic.is_open(preview.id):
+        if page is pages.HALTED and not is_crawler(request):
+            # Its worker may try to start it once more.
+            return None
+        if page is None and is_crawler(request) and not self._gates.is_open(preview.id):
             return pages.ASLEEP
-        if page is None and preview.release:
+        if page is None and preview.status.release:
             # A mistyped process is no reason to wake a machine.
-            routes = routes_of(preview.name, preview.release.project)
+            routes = routes_of(preview.name, preview.status.release.project)
             return None if find_route(routes, address.label, "/") else pages.UNKNOWN
         return page
 
@@ -111,9 +122,12 @@ class Gateway:
         if site is None or site.epoch != ticket.epoch:
             # A deploy may have changed the processes while the request waited.
             fresh = self._store.previews.last(id=preview.id)
-            if not (fresh and fresh.release) or _page_for(fresh) in (pages.GONE, pages.FAILED):
+            if not (fresh and fresh.status.release) or _page_for(fresh) in (
+                pages.GONE,
+                pages.FAILED,
+            ):
                 return await self._explain(request, address, fresh)
-            routes = routes_of(fresh.name, fresh.release.project)
+            routes = routes_of(fresh.name, fresh.status.release.project)
             site = _Site(fresh, ticket.epoch, routes, ConnectionPool(self._dial, fresh.id))
             self._remember(site)
         caller = await self._guard.check_again(request, address, site.preview)
@@ -137,7 +151,7 @@ class Gateway:
             return await Exchange(request, address, route, site.pool, ticket).run()
         except (Unreachable, BadResponse, TimeoutError) as error:
             if isinstance(error, Unreachable):
-                self._traffic.suspect(preview.id)
+                self._gates.suspect(preview.id)
             fields = {"preview": preview.name, "port": route.port, "reason": repr(error)}
             log.debug("a request was not answered in full", extra=fields)
             # Where a response had begun, the connection is closed and the page goes nowhere.
@@ -157,7 +171,7 @@ class Gateway:
         return pages.respond(request, _page_for(preview) or pages.NOT_READY, preview)
 
     def _is_current(self, site: _Site) -> bool:
-        return self._traffic.epoch(site.preview.id) == site.epoch
+        return self._gates.epoch(site.preview.id) == site.epoch
 
     def _remember(self, site: _Site) -> None:
         for name, other in list(self._sites.items()):
@@ -167,14 +181,13 @@ class Gateway:
 
 
 def _page_for(preview: Preview) -> Page | None:
-    if preview.removed_at:
+    summary = summarize(preview)
+    if summary.headline == "removed":
         return pages.GONE
-    if preview.unavailable_since:
+    if not summary.available:
         return pages.UNAVAILABLE
-    if preview.wanted_sha is None:
+    if summary.headline == "unapproved":
         return pages.UNAPPROVED
-    if preview.state is State.FAILED:
-        return pages.FAILED
-    if preview.state is State.EXPIRED:
-        return pages.EXPIRED
-    return pages.DEPLOYING if preview.state in (State.WAITING, State.DEPLOYING) else None
+    if summary.halted:
+        return pages.HALTED
+    return _PAGES.get(summary.state)

@@ -7,22 +7,21 @@ from urllib.parse import urlencode
 from aiohttp import web
 from cachetools import TTLCache
 
+from previewer import policy
 from previewer.auth.callers import Caller
 from previewer.auth.identities import Identities
 from previewer.auth.preview_sessions import ENTRANCE, SESSION, PreviewSession
-from previewer.auth.repositories import is_for_collaborators
 from previewer.config.settings import Settings
 from previewer.errors import PreviewerError, Unavailable
 from previewer.gateway import pages
 from previewer.gateway.exchange import target_of
 from previewer.gateway.headers import TOKEN_HEADER
 from previewer.gateway.routes import Address
-from previewer.model import Preview, Repository
+from previewer.model import Preview
 from previewer.names import SEPARATOR
 from previewer.store import Store
+from previewer.store.rules import rules_of
 
-# An app may read any of these as a way out of the public path that they begin in.
-_DETOUR = re.compile(r"\.\.|\\|;|%(2[ef5]|5c|3b|0[0-9a-f]|c0)", re.IGNORECASE)
 _PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
 
 # The visitor of a public page, who is not asked for a token.
@@ -37,7 +36,7 @@ class Guard:
         self._sessions = identities.preview_sessions
         self._cookie = self._sessions.cookie_name(SESSION)
         # Read once a second, so that requests to a public preview need no database.
-        self._repositories: TTLCache[str, Repository | None] = TTLCache(1000, 1)
+        self._rules: TTLCache[str, policy.Rules] = TTLCache(1000, 1)
 
     async def check(
         self, request: web.BaseRequest, address: Address, preview: Preview
@@ -61,7 +60,7 @@ class Guard:
         self, request: web.BaseRequest, address: Address, preview: Preview
     ) -> Caller | web.Response:
         """After a wait, during which the preview may have turned private or a token have ended."""
-        self._repositories.pop(preview.origin, None)
+        self._rules.pop(preview.origin, None)
         return await self.check(request, address, preview)
 
     async def still_admits(
@@ -78,15 +77,10 @@ class Guard:
 
     def _is_open(self, preview: Preview, path: str) -> bool:
         try:
-            repository = self._repositories[preview.origin]
+            rules = self._rules[preview.origin]
         except KeyError:
-            repository = self._store.repository_of(preview.origin)
-            self._repositories[preview.origin] = repository
-        if not is_for_collaborators(repository, preview):
-            return True
-        policy = repository or (preview.release.project.preview if preview.release else None)
-        prefixes = tuple(f"{each}/" for each in policy.public_paths) if policy else ()
-        return f"{path}/".startswith(prefixes) and not _DETOUR.search(path)
+            rules = self._rules[preview.origin] = rules_of(self._store, preview.origin)
+        return policy.is_open(preview, rules, path)
 
     async def _may_open(self, caller: Caller, preview: Preview) -> bool:
         allowed = await caller.may_open(preview)

@@ -47,6 +47,13 @@ CROWDED = Page(
 FAILED = Page(
     503, "bad", "This preview failed to deploy", "Deploy a fix to bring it up.", logs=True
 )
+HALTED = Page(
+    503,
+    "bad",
+    "This preview's machine does not run",
+    "Its data is kept. Restore, reset or redeploy it.",
+    logs=True,
+)
 NOT_ANSWERING = Page(
     502,
     "bad",
@@ -115,6 +122,6 @@ def respond(request: web.BaseRequest, page: Page, preview: Preview | None) -> we
     if preview and page.logs:
         where = "see the pull request, or run" if preview.pull_request_id else "run"
         lines.append(f"For details, {where}: previewer logs {preview.name}")
-    if preview and preview.runtime == "emulation":
+    if preview and preview.status.runtime == "emulation":
         lines.append("Runtime: emulation, which is slower than KVM.")
     return web.Response(status=page.status, headers=headers, text="\n".join(lines) + "\n")

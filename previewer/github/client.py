@@ -16,7 +16,7 @@ from previewer.errors import NotFound, Unavailable
 from previewer.github import schemas
 from previewer.github.credentials import AppCredentials, TokenCredentials, credentials_from
 from previewer.github.transport import BadCredentials, Request, Transport
-from previewer.model import Repository
+from previewer.model import Provenance, Repository, now
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class LivePullRequest:
     open: bool
     head_sha: str
     base_branch: str
-    fork: bool
+    provenance: Provenance
     draft: bool
     labels: frozenset[str]
     author: str
@@ -45,9 +45,9 @@ class LivePullRequest:
 
 
 class GitHub:
-    def __init__(self, settings: GitHubSettings) -> None:
+    def __init__(self, settings: GitHubSettings, transport: Transport | None = None) -> None:
         self._settings = settings
-        self._transport = Transport(settings.api_url)
+        self._transport = transport or Transport(settings.api_url)
         self._credentials = credentials_from(settings, self._transport)
 
     @property
@@ -81,13 +81,26 @@ class GitHub:
         return found
 
     def repository(self, full_name: str) -> Repository:
-        request = Request("GET", f"/repos/{full_name}", "metadata: read")
+        request, asked_at = Request("GET", f"/repos/{full_name}", "metadata: read"), now()
         repo, _ = self._send(request, self._credentials.token(full_name, None), schemas.Repo)
-        return repo.record(self._credentials.installation(full_name))
+        return repo.record(self._credentials.installation(full_name), asked_at)
+
+    def reread(self, repository: Repository) -> Repository:
+        request, asked_at = Request("GET", "", "metadata: read"), now()
+        return self._same(repository, self.call(repository, request, schemas.Repo), asked_at)
+
+    def has_file(self, repository: Repository, sha: str, path: str) -> bool:
+        """It works for a fork's commit too, and downloads nothing else of it."""
+        request = Request("GET", f"/contents/{quote(path)}", "contents: read", {"ref": sha})
+        try:
+            # A folder of that name is answered with a list.
+            return isinstance(self.call(repository, request, object), dict)
+        except NotFound:
+            return False
 
     def pull_request(self, repository: Repository, number: int) -> LivePullRequest:
-        request = Request("GET", f"/pulls/{number}", _READ_PULLS)
-        return self._live(repository, self.call(repository, request, schemas.Pull))
+        request, asked_at = Request("GET", f"/pulls/{number}", _READ_PULLS), now()
+        return self._live(repository, self.call(repository, request, schemas.Pull), asked_at)
 
     def open_pull_requests(
         self, repository: Repository, head: str | None = None
@@ -96,9 +109,9 @@ class GitHub:
         # Oldest first, so that one opened meanwhile does not shift the pages.
         query = {"state": "open", "sort": "created", "direction": "asc"}
         query |= {"head": head} if head else {}
-        request = Request("GET", "/pulls", _READ_PULLS, query)
+        request, asked_at = Request("GET", "/pulls", _READ_PULLS, query), now()
         pulls = self.all_pages(repository, request, list[schemas.Pull])
-        return [self._live(repository, pull) for pull in pulls]
+        return [self._live(repository, pull, asked_at) for pull in pulls]
 
     def changed_files(self, repository: Repository, number: int) -> list[str] | None:
         """Every path in the pull request's diff, or None if GitHub may have left some out."""
@@ -157,24 +170,30 @@ class GitHub:
             self._credentials.discard(token)
             raise Unavailable(error.message, "The next try will use a new token.") from error
 
-    def _live(self, repository: Repository, pull: schemas.Pull) -> LivePullRequest:
-        base = pull.base.repo
-        if str(base.id) != repository.id:
+    def _same(self, repository: Repository, repo: schemas.Repo, asked_at: datetime) -> Repository:
+        if str(repo.id) != repository.id:
             # Ours was renamed or deleted, and its name was then given to another.
             raise NotFound(
                 f"{repository.full_name} is now the name of a different repository.",
                 "If the old one was renamed, its next webhook will bring its new name.",
             )
+        return repo.record(self._credentials.installation(repository.full_name), asked_at)
+
+    def _live(
+        self, repository: Repository, pull: schemas.Pull, asked_at: datetime
+    ) -> LivePullRequest:
+        foreign = pull.head.repo is None or pull.head.repo.id != pull.base.repo.id
+        bot = pull.user is not None and pull.user.type == "Bot"
         return LivePullRequest(
-            repository=base.record(self._credentials.installation(repository.full_name)),
+            repository=self._same(repository, pull.base.repo, asked_at),
             number=pull.number,
             open=pull.state == "open",
             head_sha=pull.head.sha,
             base_branch=pull.base.ref,
-            fork=pull.head.repo is None or pull.head.repo.id != base.id,
+            provenance="fork" if foreign else "bot" if bot else "team",
             draft=pull.draft,
             labels=frozenset(label.name for label in pull.labels),
             author=pull.user.login if pull.user else "ghost",
             updated_at=pull.updated_at,
-            bot=pull.user is not None and pull.user.type == "Bot",
+            bot=bot,
         )

@@ -12,7 +12,7 @@ from previewer.errors import Invalid, Unauthorized
 from previewer.github import slash
 from previewer.github.schemas import Comment, Identified, Repo, User
 from previewer.github.writer import APPROVE
-from previewer.model import Repository, Summons, pull_request_id
+from previewer.model import Repository, SlashCommand, now, pull_request_id
 
 P = TypeVar("P", bound=BaseModel)
 
@@ -50,7 +50,7 @@ class InstallationEvent:
 @dataclass(frozen=True)
 class CommentEvent:
     repository: Repository
-    summons: Summons
+    comment: SlashCommand
 
 
 Event = RepositoryEvent | InstallationEvent | CommentEvent
@@ -156,7 +156,7 @@ def _about(payload: _Payload, number: int | None = None) -> RepositoryEvent | No
     if payload.repository is None:
         return None
     installation_id = payload.installation.id if payload.installation else None
-    return RepositoryEvent(payload.repository.record(installation_id), number)
+    return RepositoryEvent(payload.repository.record(installation_id, now()), number)
 
 
 def _commands_in(payload: _IssueComment) -> CommentEvent | None:
@@ -165,7 +165,7 @@ def _commands_in(payload: _IssueComment) -> CommentEvent | None:
         return None
     if not (lines := slash.command_lines(payload.comment.body)):
         return None
-    summons = Summons(
+    comment = SlashCommand(
         id=str(payload.comment.id),
         repository_id=event.repository.id,
         number=issue.number,
@@ -173,7 +173,7 @@ def _commands_in(payload: _IssueComment) -> CommentEvent | None:
         author=user.login,
         lines=lines,
     )
-    return CommentEvent(event.repository, summons)
+    return CommentEvent(event.repository, comment)
 
 
 def _approval_in(payload: _ButtonPress) -> CommentEvent | None:
@@ -186,7 +186,7 @@ def _approval_in(payload: _ButtonPress) -> CommentEvent | None:
         or sender.type == "Bot"
     ):
         return None
-    summons = Summons(
+    comment = SlashCommand(
         id=f"button-{run.id}-{sender.login}",
         repository_id=event.repository.id,
         number=int(key[1]),
@@ -194,7 +194,7 @@ def _approval_in(payload: _ButtonPress) -> CommentEvent | None:
         author=sender.login,
         lines=(f"{slash.PREFIX} deploy {run.head_sha}",),
     )
-    return CommentEvent(event.repository, summons)
+    return CommentEvent(event.repository, comment)
 
 
 def _read(shape: type[P], body: bytes) -> P:

@@ -55,10 +55,12 @@ class Repo(Identified):
     default_branch: str = Field(max_length=1000)
     private: bool
 
-    def record(self, installation_id: int | None) -> Repository:
+    def record(self, installation_id: int | None, as_of: datetime) -> Repository:
         """An unknown installation is left unset, so that storing this keeps a known one."""
         known = {} if installation_id is None else {"installation_id": installation_id}
-        return Repository.model_validate(self.model_dump() | known | {"id": str(self.id)})
+        return Repository.model_validate(
+            self.model_dump() | known | {"id": str(self.id), "private_as_of": as_of}
+        )
 
 
 class Head(BaseModel):

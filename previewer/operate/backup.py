@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid, NotFound, PreviewerError
-from previewer.lifecycle.sweep import BACKUP_PREFIX
+from previewer.machines.claims import BACKUP_PREFIX
 from previewer.machines.client import NodeClient
 from previewer.machines.installation import find_installation_id
 from previewer.model import new_id, now
@@ -163,15 +163,14 @@ def _hold_still(
     for _ in range(ROUNDS):
         with closing(_copy_database(settings.state_dir / DATABASE, held / DATABASE)) as store:
             previews, listed = (
-                store.previews.all(torn_down=False),
+                store.previews.all(gone=False),
                 store.previews.all(removed_at=None),
             )
             names = {each.id: each.name for each in previews}
             versions: dict[str, object] = {
                 each.id: (
-                    each.release,
-                    each.restored,
-                    store.deploys.ids(preview_id=each.id, status="running"),
+                    each.status.revision,
+                    store.deploys.ids(owner_id=each.id, status="running"),
                     store.checkpoints.ids(preview_id=each.id),
                 )
                 for each in previews
@@ -180,7 +179,7 @@ def _hold_still(
             if not snapshot.template and not (held / "snapshots" / snapshot.id).exists():
                 _link(pool.snapshots / snapshot.id, held / "snapshots" / snapshot.id)
         if not (changed := [id for id in versions if taken.get(id) != versions[id]]):
-            return sum(each.source != "base" for each in listed)
+            return len(listed)
         for id in changed:
             skipped.pop(f"pool/machines/{id}", None)
             if fault := _hold_machine(node, pool, id, held / "machines" / id):

@@ -46,6 +46,7 @@ def examine(settings: Settings, missing_programs: Mapping[str, str]) -> list[Fin
         ),
         _mirrors(settings),
         _server(settings),
+        *_orphans(settings),
         *map(_names, dict.fromkeys(map(settings.domain, (False, True)))),
         *_certificates(settings),
         *_github(settings.github),
@@ -130,6 +131,25 @@ def _server(settings: Settings) -> Finding:
         return Finding("server", "ok", f"{settings.url} answers")
     remedy = "Start `previewer serve`, and check that `url` leads to its `listen` address."
     return Finding("server", "warn", f"{settings.url} does not answer", remedy)
+
+
+def _orphans(settings: Settings) -> Iterator[Finding]:
+    """Only the server can tell. If it does not answer, that is a finding already."""
+    try:
+        headers = {"Authorization": f"Bearer {settings.admin_token_file.read_text().strip()}"}
+        url, verify = f"{settings.url}/api/v1/orphans", ssl.create_default_context()
+        count = len(
+            httpx.get(url, headers=headers, timeout=SECONDS, verify=verify)
+            .raise_for_status()
+            .json()
+        )
+    except (OSError, httpx.HTTPError):
+        return
+    if count:
+        remedy = "Put the right database back, or see `previewer orphans`."
+        yield Finding("orphans", "warn", f"{count} machines or snapshots have no record", remedy)
+    else:
+        yield Finding("orphans", "ok", "every machine and snapshot has its record")
 
 
 def _names(domain: str) -> Finding:

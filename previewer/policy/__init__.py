@@ -1,1 +1,40 @@
-"""What a preview may have, reach and show. Pure."""
+"""What a machine may have, reach and show, and whose code may run. Pure.
+
+Nothing here is stored. Each answer is derived from an owner's fixed trust and its repository's
+present rules, and where something is unknown the answer is no.
+"""
+
+from previewer.policy.access import is_open, is_private, may_get_deployment, merge_visibility
+from previewer.policy.confinement import confine
+from previewer.policy.egress import PUBLIC, allowed_hosts, allowed_in_steps
+from previewer.policy.rules import Rules
+from previewer.policy.trust import (
+    awaits_approval,
+    boundary_obstacle,
+    buildable_sha,
+    gets_secrets,
+    is_isolated,
+    is_stranger,
+    needs_approval,
+    unwelcome,
+)
+
+__all__ = [
+    "PUBLIC",
+    "Rules",
+    "allowed_hosts",
+    "allowed_in_steps",
+    "awaits_approval",
+    "boundary_obstacle",
+    "buildable_sha",
+    "confine",
+    "gets_secrets",
+    "is_isolated",
+    "is_open",
+    "is_private",
+    "is_stranger",
+    "may_get_deployment",
+    "merge_visibility",
+    "needs_approval",
+    "unwelcome",
+]

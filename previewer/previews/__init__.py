@@ -1,1 +1,1 @@
-"""A preview's life: what is wanted of it, and the reconciler that makes it so."""
+"""A preview's life. `reconciler.py` looks, `decide.py` names a step, and `actions.py` takes it."""

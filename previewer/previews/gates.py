@@ -1,4 +1,4 @@
-"""The one bridge between the lifecycle's threads and the requests that asyncio serves.
+"""The one bridge between the workers' threads and the requests that asyncio serves.
 
 Each preview has a gate. It starts closed, so after a restart nothing is served until the preview's
 worker has looked at it. Workers open and close gates; requests pass through with `admit`.

@@ -12,7 +12,7 @@ class DeployFailed(PreviewerError):
     """This commit cannot be deployed as it is, so trying again by ourselves is pointless."""
 
 
-class Cancelled(Exception):
+class Unwanted(Exception):
     """A newer commit came, the preview was removed, or the server is stopping."""
 
 
@@ -32,6 +32,6 @@ class Deadline:
 
     def check(self) -> None:
         if self.cancelled():
-            raise Cancelled
+            raise Unwanted
         if time.monotonic() >= self.at:
             raise DeployFailed(self.message, self.hint)

@@ -10,7 +10,7 @@ from previewer.errors import Invalid, PreviewerError
 from previewer.migrations import risks
 from previewer.migrations.layouts import Migrations, find_migrations
 from previewer.model import Release, Risk
-from previewer.policy.confinement import confine
+from previewer.policy import confine
 from previewer.source.mirror import Files, Mirror
 
 MAX_INSPECTED = 50

@@ -13,12 +13,13 @@ from typing import IO, NamedTuple
 
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
 from previewer.config.units import format_size
-from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
+from previewer.errors import Invalid, NoRoom, NotFound, TooLarge, Unavailable
 from previewer.protocol import DISK_RESERVE, MIB
 from previewer.source.git import GitFailed, Remote, git
 
 DEFAULT_REF = "refs/previewer/default"
 FETCHED_REF = "refs/previewer/fetched"
+KEPT_REFS = "refs/previewer/kept"
 UNUSED_SECONDS = 24 * 3600
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
@@ -35,8 +36,9 @@ class Entry(NamedTuple):
 
 
 class Mirror:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_bytes: int) -> None:
         self._path = path
+        self._max_bytes = max_bytes
         self._git = partial(git, path)
         self._changing = threading.Lock()
         self.project = lru_cache(16)(self._read_project)
@@ -44,11 +46,19 @@ class Mirror:
     def fetch(self, remote: Remote, default_branch: str, pull: int | None = None) -> None:
         """Bring the default branch and a pull request up to date, even after a force-push."""
         refs = [f"+refs/heads/{default_branch}:{FETCHED_REF}"]
-        self._fetch(remote, [*refs, _pull_ref(pull)] if pull else refs)
+        try:
+            self._fetch(remote, [*refs, _pull_ref(pull)] if pull else refs)
+        except Unavailable:
+            if self._lacks_branch(remote, default_branch):
+                raise NotFound(
+                    f"The repository has no branch {default_branch}.", "Push a commit to it."
+                ) from None
+            raise
         self.set_default(self._resolve(FETCHED_REF))
 
     def fetch_fork(self, remote: Remote, pull: int, max_bytes: int) -> None:
         """What a stranger adds to the default branch is bounded before it reaches the disk."""
+        self._check_room(self._max_bytes // 2)
         self._fetch(remote, [_pull_ref(pull)], max_bytes)
 
     def fetch_commit(self, remote: Remote, sha: str, max_bytes: int) -> None:
@@ -71,6 +81,7 @@ class Mirror:
         }
         with self._changing:
             self._create()
+            self._check_room(self._max_bytes)
             self._git("lfs", "fetch", remote.url, sha, config=config, max_file=max_bytes)
 
     def submodule_urls(self, sha: str) -> dict[str, str]:
@@ -107,7 +118,7 @@ class Mirror:
 
     def default_sha(self) -> str | None:
         """The default branch's last commit whose previewer.toml is sound or absent."""
-        return (self._resolve(DEFAULT_REF) or None) if self._exists() else None
+        return (self._resolve(DEFAULT_REF) or None) if self.exists() else None
 
     def default_project(self) -> Project | None:
         return self.project(sha) if (sha := self.default_sha()) else None
@@ -118,8 +129,11 @@ class Mirror:
             self.project(sha)
             self._git("update-ref", DEFAULT_REF, sha)
 
+    def exists(self) -> bool:
+        return (self._path / "objects").exists()
+
     def has(self, sha: str) -> bool:
-        return self._exists() and self._describe(sha)[0] == "commit"
+        return self.exists() and self._describe(sha)[0] == "commit"
 
     def is_ancestor(self, sha: str, of: str) -> bool:
         try:
@@ -155,6 +169,19 @@ class Mirror:
         # Deltas cost more to resolve in a guest than they save on the way there.
         self._git("pack-objects", "--quiet", "--stdout", "--window=0", stdin=wanted, stdout=output)
 
+    def prune(self, keep: Collection[str]) -> None:
+        """Once it is a quarter full, drop all but the default branch and these commits."""
+        if self._size() < self._max_bytes // 4:
+            return
+        with self._changing:
+            old = self._git("for-each-ref", "--format=%(refname)", "refs/pull", KEPT_REFS).split()
+            new = {f"{KEPT_REFS}/{sha}": sha for sha in keep if self.has(sha)}
+            changes = [f"delete {ref}" for ref in map(bytes.decode, old) if ref not in new]
+            changes += [f"update {ref} {sha}" for ref, sha in new.items()]
+            self._git("update-ref", "--stdin", stdin="".join(f"{c}\n" for c in changes).encode())
+            # What has just been fetched may not be on record yet.
+            self._git("gc", "--quiet", "--prune=1.hour.ago")
+
     def _read_project(self, sha: str) -> Project | None:
         """The commit's previewer.toml, or None if it has none."""
         content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
@@ -167,6 +194,7 @@ class Mirror:
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--keep", *extra)
         with self._changing:
             self._create()
+            self._check_room(self._max_bytes)
             try:
                 self._git(
                     "fetch", *options, "--", remote.url, *refs, config=config, max_file=max_bytes
@@ -181,6 +209,27 @@ class Mirror:
                     ) from error
                 raise Unavailable(error.message, "It will be tried again.") from error
 
+    def _lacks_branch(self, remote: Remote, branch: str) -> bool:
+        with suppress(GitFailed):
+            listing = ("ls-remote", "--", remote.url, f"refs/heads/{branch}")
+            return not self._git(*listing, config=remote.config)
+        return False
+
+    def _size(self) -> int:
+        total = 0
+        for path in self._path.rglob("*"):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size if path.is_file() else 0
+        return total
+
+    def _check_room(self, max_bytes: int) -> None:
+        if self._size() >= max_bytes:
+            raise NoRoom(
+                f"The server's copy of this repository has reached {format_size(max_bytes)}.",
+                "Close some pull requests and wait an hour, or ask the operator to raise "
+                "limits.mirror.",
+            )
+
     def _resolve(self, ref: str) -> str:
         return self._git("for-each-ref", "--format=%(objectname)", ref).decode().strip()
 
@@ -191,9 +240,6 @@ class Mirror:
         answer = self._git("cat-file", "--batch-check", stdin=f"{name}\n".encode()).decode().split()
         return (answer[1], int(answer[2])) if len(answer) == 3 else ("missing", 0)
 
-    def _exists(self) -> bool:
-        return (self._path / "objects").exists()
-
     def _create(self) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(self._path).free < DISK_RESERVE:
@@ -202,7 +248,7 @@ class Mirror:
                 "Ask the operator to free some. Previews that exist are unharmed.",
             )
         os.utime(self._path)
-        if not self._exists():
+        if not self.exists():
             self._git("init", "--quiet", "--bare", "--template=")
         self._tidy()
 
@@ -227,12 +273,14 @@ def _pull_ref(number: int) -> str:
 class Mirrors:
     """One mirror for each origin: a GitHub repository, or a project that people upload."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder = folder
+        self._max_bytes = max_bytes
         self._mirrors: dict[str, Mirror] = {}
 
     def __getitem__(self, origin: str) -> Mirror:
-        return self._mirrors.setdefault(origin, Mirror(self._folder / f"{origin}.git"))
+        path = self._folder / f"{origin}.git"
+        return self._mirrors.setdefault(origin, Mirror(path, self._max_bytes))
 
     def collect(self, in_use: Collection[str]) -> None:
         for path in self._folder.glob("*.git"):

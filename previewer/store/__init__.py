@@ -3,22 +3,27 @@
 from pathlib import Path
 
 from previewer.model import (
+    GITHUB_ORIGIN,
     Allowlist,
     AuditEntry,
     Base,
+    Builder,
     Checkpoint,
     Command,
+    DefaultBranch,
     Delivery,
     Deploy,
     Member,
     Placement,
     Preview,
     PullRequest,
+    Removal,
     Report,
     Repository,
     Secret,
-    Summons,
+    SlashCommand,
     Token,
+    UsedName,
 )
 from previewer.store.database import Database
 from previewer.store.table import Table
@@ -31,13 +36,17 @@ class Store:
         self.after_commit = database.after_commit
         self.close = database.close
         self.repositories = Table(database, "repositories", Repository)
+        self.default_branches = Table(database, "default_branches", DefaultBranch)
         self.deliveries = Table(database, "deliveries", Delivery)
         self.pull_requests = Table(database, "pull_requests", PullRequest)
-        self.summonses = Table(database, "summonses", Summons)
+        self.slash_commands = Table(database, "summonses", SlashCommand)
         self.reports = Table(database, "reports", Report)
         self.previews = Table(database, "previews", Preview)
         self.deploys = Table(database, "deploys", Deploy)
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
+        self.used_names = Table(database, "used_names", UsedName)
+        self.removals = Table(database, "removals", Removal)
+        self.builders = Table(database, "builders", Builder)
         self.bases = Table(database, "bases", Base)
         self.allowlists = Table(database, "allowlists", Allowlist)
         self.secrets = Table(database, "secrets", Secret)
@@ -48,4 +57,7 @@ class Store:
         self.audit = Table(database, "audit", AuditEntry)
 
     def repository_of(self, origin: str) -> Repository | None:
-        return self.repositories.last(id=origin.removeprefix("github-"))
+        return self.repositories.last(id=origin.removeprefix(GITHUB_ORIGIN))
+
+    def owner(self, id: str) -> Preview | Builder:
+        return self.builders.last(id=id) or self.previews.get(id)

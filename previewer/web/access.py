@@ -7,13 +7,14 @@ from typing import Annotated
 
 from aiohttp import web
 
+from previewer import policy
 from previewer.auth.callers import Admin, Caller, Right
 from previewer.auth.identities import Identities
-from previewer.auth.repositories import is_for_collaborators
 from previewer.errors import Forbidden, NotFound, PreviewerError, Unavailable
-from previewer.lifecycle.previews import Previews, no_preview
-from previewer.model import AuditEntry, Preview
+from previewer.model import AuditEntry, Builder, Preview
+from previewer.previews.directory import Directory, no_preview
 from previewer.store import Store
+from previewer.store.rules import rules_of
 from previewer.web.routing import Parts, Provider
 
 # How often a shell or a stream is checked for having lost its access.
@@ -56,7 +57,7 @@ class Access:
         """For what wakes a preview or shows its traffic, which its own access rule guards too."""
         await self.require("read", preview.origin, no_preview(preview.name))
         preview = self._store.previews.get(preview.id)
-        private = is_for_collaborators(self._store.repository_of(preview.origin), preview)
+        private = policy.is_private(preview, rules_of(self._store, preview.origin))
         if private and not await self.caller.may_open(preview):
             raise Forbidden(f"{preview.name} is for collaborators.", "Ask for write permission.")
 
@@ -117,8 +118,17 @@ def _admin(caller: Caller) -> Admin:
 
 
 def _preview_with(right: Right) -> Provider:
-    async def find(preview: str, previews: Previews, access: Access) -> Preview:
-        found = previews.find(preview)
+    async def find(preview: str, directory: Directory, access: Access) -> Preview:
+        found = directory.find(preview)
+        await access.require(right, found.origin, no_preview(preview))
+        return found
+
+    return Provider(find)
+
+
+def _owner_with(right: Right) -> Provider:
+    async def find(preview: str, directory: Directory, access: Access) -> Preview | Builder:
+        found = directory.find_owner(preview)
         await access.require(right, found.origin, no_preview(preview))
         return found
 
@@ -130,3 +140,6 @@ PROVIDERS: Parts = {Caller: Provider(_caller), Admin: Provider(_admin), Access: 
 # The preview that the path names, if the caller has that permission on its repository.
 Readable = Annotated[Preview, _preview_with("read")]
 Writable = Annotated[Preview, _preview_with("write")]
+# The same, for routes that also take the name of a builder.
+ReadableOwner = Annotated[Preview | Builder, _owner_with("read")]
+WritableOwner = Annotated[Preview | Builder, _owner_with("write")]

@@ -5,7 +5,7 @@ from aiohttp.typedefs import Handler
 
 from previewer.config.settings import Settings
 from previewer.errors import NotFound, PreviewerError
-from previewer.lifecycle.inbox import Inbox
+from previewer.pulls.inbox import Inbox
 from previewer.store import Store
 from previewer.web import access, api, dashboard, openapi, operations
 from previewer.web.dashboard.rendering import error_page

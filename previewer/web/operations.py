@@ -13,9 +13,10 @@ from prometheus_client.registry import Collector
 from previewer.auth.identities import Identities, digest_of
 from previewer.config.settings import Settings
 from previewer.errors import NotFound, PreviewerError
-from previewer.lifecycle.previews import Previews
-from previewer.machines.fleet.fleet import Nodes
+from previewer.machines.backend import Backend
 from previewer.names import SEPARATOR
+from previewer.previews.directory import Directory
+from previewer.previews.orphans import Orphans
 from previewer.store import Store
 from previewer.store.keyfile import read_key
 from previewer.web.access import Access, bearer_token
@@ -48,14 +49,15 @@ async def metrics(
     own_token: MetricsToken,
     identities: Identities,
     store: Store,
-    previews: Previews,
-    node: Nodes,
+    directory: Directory,
+    backend: Backend,
+    orphans: Orphans,
     slow: SlowWork,
 ) -> web.Response:
     if not own_token.matches(token := bearer_token(request)):
         await Access(await identities.identify(token), identities, store).require("admin")
     gauges = CollectorRegistry()
-    gauges.register(_Gauges(store, previews, node))
+    gauges.register(_Gauges(store, directory, backend, orphans))
     body = await slow.node.run("(metrics)", lambda: generate_latest() + generate_latest(gauges))
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -73,15 +75,18 @@ async def may_have_certificate(
 
 
 class _Gauges(Collector):
-    def __init__(self, store: Store, previews: Previews, node: Nodes) -> None:
+    def __init__(
+        self, store: Store, directory: Directory, backend: Backend, orphans: Orphans
+    ) -> None:
         self._store = store
-        self._previews = previews
-        self._node = node
+        self._directory = directory
+        self._backend = backend
+        self._orphans = orphans
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         store = self._store
         previews = GaugeMetricFamily("previewer_previews", "Previews by state.", labels=["state"])
-        for state, count in count_by_state(self._previews.listed()).items():
+        for state, count in count_by_state(self._directory.listed()).items():
             previews.add_metric([state], count)
         yield previews
         values = {
@@ -92,9 +97,10 @@ class _Gauges(Collector):
         }
         node = None
         with suppress(PreviewerError):
-            node = self._node.info()
+            node = self._backend.info()
             values["node_free_disk_bytes"] = (node.free_disk, "Free disk for machines.")
             values["node_free_memory_bytes"] = (node.free_memory, "The node's available memory.")
+            values["orphans"] = (len(self._orphans.all()), "Machines and snapshots with no record.")
         values["node_up"] = (node is not None, "Whether the node answers.")
         for name, (value, meaning) in values.items():
             yield GaugeMetricFamily(f"previewer_{name}", meaning, value)

@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal, cast
 
 from typing_extensions import TypedDict
 
 from previewer.config.settings import Settings
 from previewer.deploy.plan import process_urls
-from previewer.lifecycle import egress
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.idleness import expires_at
 from previewer.machines.fleet.fleet import Fleet
 from previewer.model import (
+    Builder,
     Checkpoint,
     Command,
     CommandKind,
@@ -22,11 +21,14 @@ from previewer.model import (
     Rewind,
     Risk,
     Source,
-    State,
     StepResult,
     Token,
 )
 from previewer.previews.gates import Gates
+from previewer.previews.idleness import expires_at
+from previewer.previews.orphans import Orphan
+from previewer.previews.retention import kept_until
+from previewer.previews.summary import State, summarize
 from previewer.store import Store
 
 
@@ -62,7 +64,7 @@ class PreviewView(TypedDict):
     error: str | None
     notice: str | None
     restored: str | None
-    source: Source
+    source: Literal[Source, "base"]
     repository: str | None
     pull_request: int | None
     created_at: str
@@ -78,6 +80,7 @@ class BasesView(TypedDict):
     shas: list[str]
     building: str | None
     error: str | None
+    retry_at: str | None
 
 
 class CheckpointView(TypedDict):
@@ -85,6 +88,15 @@ class CheckpointView(TypedDict):
     sha: str
     created_at: str
     reason: Reason
+    kept: str
+
+
+class OrphanView(TypedDict):
+    id: str
+    kind: Literal["machine", "snapshot"]
+    name: str | None
+    sha: str | None
+    at: str | None
 
 
 class CommandView(TypedDict):
@@ -156,50 +168,83 @@ class Views:
         self._gates = gates
 
     def preview(self, preview: Preview) -> PreviewView:
-        settings, store, release = self._settings, self._store, preview.release
+        settings, store, status = self._settings, self._store, preview.status
         pull = store.pull_requests.get(preview.pull_request_id) if preview.pull_request_id else None
-        deploy = store.deploys.last(preview_id=preview.id)
-        visited_at = self._gates.last_activity(preview.id) or preview.active_at
-        active_at = max(preview.active_at, visited_at)
-        expiry = expires_at(preview.model_copy(update={"active_at": active_at}), settings.limits)
-        placement = store.placements.last(id=preview.id)
-        member = store.members.last(id=placement.member_id) if placement else None
+        summary, deploy = summarize(preview, pull), store.deploys.last(owner_id=preview.id)
+        serving = summary.serving
         return PreviewView(
             name=preview.name,
             url=settings.preview_url(preview.name, preview.isolated),
-            urls=process_urls(settings, preview, release.project) if release else {},
-            state=preview.state,
-            sha=release.sha if release else None,
-            wanted_sha=preview.wanted_sha,
-            settled=preview.wanted_sha == preview.settled_sha,
-            unapproved_sha=pull.head_sha if pull and pull.awaits_approval else None,
+            urls=process_urls(settings, preview, serving.project) if serving else {},
+            state=summary.state,
+            sha=serving.sha if serving else None,
+            wanted_sha=preview.spec.sha,
+            settled=summary.settled,
+            unapproved_sha=summary.unapproved_sha,
             isolated=preview.isolated,
-            blocked=preview.blocked,
-            runtime=preview.runtime,
-            node=member.name if member else None,
-            available=preview.unavailable_since is None,
-            error=(pull.refusal if pull and pull.refusal_is_fault else None) or preview.error,
-            notice=preview.notice,
-            restored=preview.restored,
+            blocked=status.blocked,
+            runtime=status.runtime,
+            node=self._node_of(preview),
+            available=summary.available,
+            error=summary.error,
+            notice=status.notice,
+            restored=status.restored,
             source=preview.source,
             repository=store.repositories.get(pull.repository_id).full_name if pull else None,
             pull_request=preview.number,
             created_at=preview.created_at.isoformat(),
-            kept=preview.kept,
-            expires_at=expiry.isoformat() if expiry else None,
+            kept=preview.spec.pinned,
+            expires_at=_time(
+                expires_at(preview, settings.limits, self._gates.last_activity(preview.id))
+            ),
             deploy=self.deploy(deploy) if deploy else None,
         )
 
-    def bases(self, builder: Preview) -> BasesView:
+    def owner(self, owner: Preview | Builder) -> PreviewView:
+        """A builder's name works where a preview's does, so it is shown in the same form."""
+        if isinstance(owner, Preview):
+            return self.preview(owner)
+        deploy = self._store.deploys.last(owner_id=owner.id)
+        base = self._store.bases.last(origin=owner.origin, isolated=owner.isolated)
+        state = State.FAILED if owner.error else State.ASLEEP if owner.settled else State.WAITING
+        return PreviewView(
+            name=owner.name,
+            url=self._settings.preview_url(owner.name, owner.isolated),
+            urls={},
+            state=State.DEPLOYING if deploy and deploy.status == "running" else state,
+            sha=None,
+            wanted_sha=owner.sha,
+            settled=owner.settled,
+            unapproved_sha=None,
+            isolated=owner.isolated,
+            blocked=(),
+            runtime=base.runtime if base else None,
+            node=self._node_of(owner),
+            available=True,
+            error=owner.error,
+            notice=None,
+            restored=None,
+            source="base",
+            repository=None,
+            pull_request=None,
+            created_at=owner.created_at.isoformat(),
+            kept=False,
+            expires_at=None,
+            deploy=self.deploy(deploy) if deploy else None,
+        )
+
+    def bases(self, builder: Builder) -> BasesView:
         repository = self._store.repository_of(builder.origin)
         bases = self._store.bases.all(origin=builder.origin, isolated=builder.isolated)
+        retrying = self._store.deploys.count(owner_id=builder.id, status="running")
         return BasesView(
             builder=builder.name,
             repository=repository.full_name if repository else None,
             isolated=builder.isolated,
             shas=[each.release.sha for each in reversed(bases)],
-            building=builder.wanted_sha if builder.wanted_sha != builder.settled_sha else None,
+            building=builder.sha if retrying or not builder.settled else None,
             error=builder.error,
+            retry_at=_time(builder.retry_at),
         )
 
     def deploy(self, deploy: Deploy) -> DeployView:
@@ -213,11 +258,17 @@ class Views:
             sha=checkpoint.release.sha,
             created_at=checkpoint.created_at.isoformat(),
             reason=checkpoint.reason,
+            kept=kept_until(checkpoint.reason),
+        )
+
+    def orphan(self, orphan: Orphan) -> OrphanView:
+        return OrphanView(
+            id=orphan.id, kind=orphan.kind, name=orphan.name, sha=orphan.sha, at=_time(orphan.at)
         )
 
     def command(self, command: Command) -> CommandView:
         fields = command.model_dump(mode="json", include=set(CommandView.__annotations__))
-        name = self._store.previews.get(command.preview_id).name
+        name = self._store.owner(command.owner_id).name
         return cast(CommandView, {"preview": name, **fields})
 
     def token(self, token: Token) -> TokenView:
@@ -231,7 +282,7 @@ class Views:
         )
 
     def builders(self) -> list[BasesView]:
-        return [self.bases(b) for b in self._store.previews.all(source="base", removed_at=None)]
+        return [self.bases(b) for b in self._store.builders.all(removed_at=None)]
 
     def members(self, fleet: Fleet) -> list[MemberView]:
         return [
@@ -247,37 +298,30 @@ class Views:
             for each in fleet.members.all()
         ]
 
-    def is_torn_down(self, preview: Preview) -> bool:
-        return self._store.previews.get(preview.id).torn_down
+    def _node_of(self, owner: Preview | Builder) -> str | None:
+        placement = self._store.placements.last(id=owner.id)
+        member = self._store.members.last(id=placement.member_id) if placement else None
+        return member.name if member else None
 
 
-def show_egress(context: Context, preview: Preview) -> EgressView:
-    """It asks the node."""
-    project = preview.release.project if preview.release else None
-    always, machine = egress.allowed(preview, project), context.node.machine(preview.id)
-    in_steps = egress.allowed_in_steps(context, preview, project)
-    return EgressView(
-        allow=always,
-        during_steps=sorted(set(in_steps) - set(always)),
-        overridden=preview.egress is not None,
-        blocked=(egress.note_blocked(context, preview, machine) if machine else preview).blocked,
-    )
+def _time(at: datetime | None) -> str | None:
+    return at.isoformat() if at else None
 
 
 def count_by_state(previews: Sequence[Preview]) -> dict[State, int]:
-    counts = Counter(each.state for each in previews)
+    counts = Counter(summarize(each).state for each in previews)
     return {state: counts[state] for state in State}
 
 
 def processes_of(preview: Preview) -> list[str]:
     """Those that previewer runs, and so has the output of."""
-    processes = preview.release.project.processes if preview.release else {}
+    processes = preview.status.release.project.processes if preview.status.release else {}
     return [name for name, each in processes.items() if each.run]
 
 
 def landing_path(preview: Preview) -> str:
-    return preview.release.project.preview.open if preview.release else "/"
+    return preview.status.release.project.preview.open if preview.status.release else "/"
 
 
 def note_of(preview: Preview) -> str | None:
-    return preview.release.project.preview.note if preview.release else None
+    return preview.status.release.project.preview.note if preview.status.release else None

@@ -11,8 +11,8 @@ from previewer import metrics
 from previewer.config.settings import GitHubSettings
 from previewer.errors import Invalid, PreviewerError, TooLarge, Unauthorized, Unavailable
 from previewer.github import events
-from previewer.lifecycle.inbox import Inbox
 from previewer.protocol import MIB
+from previewer.pulls.inbox import Inbox
 from previewer.runloop.threads import Threads
 from previewer.store import Store
 from previewer.web.group_commit import GroupCommit

@@ -19,10 +19,10 @@ from previewer.gateway.headers import encode_head, is_well_formed, to_client
 from previewer.gateway.routes import Address, Route
 from previewer.github import markdown, slash
 from previewer.github.events import JSON, parse_event
-from previewer.lifecycle.crashes import looping
 from previewer.migrations.risks import find_risks
 from previewer.node.egress.sni import parser_for
 from previewer.node.runtimes.gvisor.channel import Channel
+from previewer.previews.crashes import looping
 from previewer.source.submodules import locate
 
 

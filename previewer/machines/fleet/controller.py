@@ -1,18 +1,26 @@
 """Keeping Nomad, the nodes and the placements in agreement. Each pass starts from what is there."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from previewer.errors import NotFound
 from previewer.machines.fleet.fleet import Fleet, split_id
-from previewer.machines.fleet.members import Peer
+from previewer.machines.fleet.members import NodeDown, Peer
 from previewer.machines.fleet.nomad import ANCHOR, NODES, RESERVATION, Constraints, NomadDown
 from previewer.model import Placement
 from previewer.protocol import Machine
 from previewer.store import Store
 
 log = logging.getLogger(__name__)
+
+
+def probe(fleet: Fleet, store: Store, call_worker: Callable[[str], None]) -> None:
+    fleet.members.probe()
+    for node in fleet.members.all():
+        if node.member.draining or not node.is_up:
+            for id in store.placements.ids(member_id=node.member.id):
+                call_worker(id)
 
 
 def follow_nomad(fleet: Fleet, store: Store) -> None:
@@ -31,11 +39,11 @@ def follow_nomad(fleet: Fleet, store: Store) -> None:
 
 
 def fence(fleet: Fleet, store: Store) -> None:
-    """Remove every copy of a machine but the one that its placement names."""
+    """Remove the copies of machines that the placements show to be stale, and place the unknown."""
     for node in fleet.members.up():
         for machine in node.client.machines():
-            with _unless_busy(fleet, split_id(machine.id)[0]) as free:
-                if free and not _is_current(store, node.member.id, machine):
+            with _unless_busy(fleet, split_id(machine.id)[0]) as free, suppress(NodeDown):
+                if free and _is_stale(fleet, store, node.member.id, machine):
                     log.warning("removing a stale machine", extra={"machine": machine.id})
                     node.client.remove(machine.id)
 
@@ -66,6 +74,9 @@ def finish_drains(fleet: Fleet, store: Store) -> None:
             fleet.nomad.lift_anchor(node.member.id)
 
 
+JOBS = (follow_nomad, fence, keep_jobs, finish_drains)
+
+
 def _rescue_snapshots(fleet: Fleet, node: Peer) -> None:
     if others := fleet.open_members():
         for snapshot in node.client.snapshots():
@@ -87,23 +98,36 @@ def _match_reservation(fleet: Fleet, store: Store, id: str) -> None:
             fleet.nomad.stop(RESERVATION + id)
 
 
-def _is_current(store: Store, member_id: str, machine: Machine) -> bool:
+def _is_stale(fleet: Fleet, store: Store, member_id: str, machine: Machine) -> bool:
     id, generation = split_id(machine.id)
-    if not store.previews.count(id=id, torn_down=False):
+    placement = store.placements.last(id=id)
+    if placement and (placement.member_id, placement.generation) == (member_id, generation):
         return False
-    placement = store.placements.last(id=id) or Placement(id=id)
-    # One from before the fleet, or from after the backup that this database came from.
-    if (placement.member_id == "" and not generation) or generation > placement.issued:
+    preview = store.previews.last(id=id)
+    known = preview is not None or bool(store.builders.count(id=id))
+    if placement is None:
+        # An orphan, or one from after the copy that this database came from.
+        is_current = True
+    elif placement.member_id is None:
+        ahead = preview is not None and machine.stamp.revision > preview.status.revision
+        is_current = not known or ahead or generation > placement.issued
+    elif generation > placement.generation:
+        # A move that was cut short leaves a newer copy. One that this database missed leaves
+        # only that copy.
+        is_current = generation > placement.issued or fleet.machine(id) is None
+    else:
+        is_current = placement.member_id == "" and not generation
+    if is_current and (known or placement is None or placement.member_id is None):
+        issued = max(generation, placement.issued if placement else 0)
         store.placements.put(
-            Placement(id=id, member_id=member_id, generation=generation, issued=generation)
+            Placement(id=id, member_id=member_id, generation=generation, issued=issued)
         )
-        return True
-    return (placement.member_id, placement.generation) == (member_id, generation)
+    return known and not is_current
 
 
 @contextmanager
 def _unless_busy(fleet: Fleet, id: str) -> Iterator[bool]:
-    free = (lock := fleet.lock(id)).acquire(blocking=False)
+    free = (lock := fleet.locks[id]).acquire(blocking=False)
     try:
         yield free
     finally:

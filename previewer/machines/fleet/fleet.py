@@ -1,15 +1,14 @@
 """Many nodes, used as if they were one. Nomad says where a machine may run; the node runs it."""
 
 import socket
-import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
-from weakref import WeakValueDictionary
 
+from previewer.capacity.memory import Memory
 from previewer.config.settings import FleetSettings
 from previewer.errors import NoRoom, NotFound, Unavailable
+from previewer.machines.claims import snapshots_of
 from previewer.machines.client import NodeClient
 from previewer.machines.fleet.authority import Authority
 from previewer.machines.fleet.members import Members, NodeDown
@@ -25,17 +24,10 @@ from previewer.protocol import (
     Stamp,
     Started,
 )
+from previewer.runloop.locks import Locks
 from previewer.store import Store
 
 ROOM_SECONDS = 30
-
-
-class Tenants(Protocol):
-    """What the fleet has to ask of the previews that its machines belong to."""
-
-    def snapshots_of(self, id: str) -> Collection[str]: ...
-
-    def put_one_to_sleep(self, among: Collection[str]) -> bool: ...
 
 
 def local_id(id: str, generation: int) -> str:
@@ -48,31 +40,27 @@ def split_id(local: str) -> tuple[str, int]:
 
 
 class Fleet:
-    """It has NodeClient's methods. Those of a machine whose node is unreachable raise NodeDown."""
+    """A Backend. Calls about a machine whose node is unreachable raise NodeDown."""
 
-    tenants: Tenants
-
-    def __init__(self, settings: FleetSettings, store: Store, installation: str) -> None:
+    def __init__(
+        self, settings: FleetSettings, store: Store, memory: Memory, installation: str
+    ) -> None:
         self.nomad = Nomad(settings)
         self.members = Members(Authority(settings.authority_file), installation)
         self.nomad_is_up = True
         self._store = store
-        self._locks = WeakValueDictionary[str, "threading.RLock"]()
-        self._making_locks = threading.Lock()
+        self._memory = memory
+        # Held while a machine's place or reservation is changing.
+        self.locks = Locks()
         for member in store.members.all():
             self.members.update(member)
-        for preview in store.previews.all(torn_down=False):
-            if preview.release and not store.placements.count(id=preview.id):
+        for preview in store.previews.all(gone=False):
+            if preview.status.release and not store.placements.count(id=preview.id):
                 store.placements.add(Placement(id=preview.id, member_id=""))
 
     def close(self) -> None:
         self.members.close()
         self.nomad.close()
-
-    def lock(self, id: str) -> "threading.RLock":
-        """Held while a machine's place or reservation is changing."""
-        with self._making_locks:
-            return self._locks.setdefault(id, threading.RLock())
 
     def info(self) -> NodeInfo:
         """With the weakest node's runtime, since a new machine may land on it."""
@@ -111,23 +99,23 @@ class Fleet:
         return None
 
     def create(self, id: str, new: NewMachine) -> Started:
-        with self.lock(id):
+        with self.locks[id]:
             if self.machine(id):
                 return self.start(id)
             client, local = self._place(id, new.snapshot)
             return client.create(local, new)
 
     def start(self, id: str) -> Started:
-        with self.lock(id):
+        with self.locks[id]:
             if (machine := self.machine(id)) and machine.state != "running":
                 self._make_room(id, machine.shape)
             client, local = self._find(id)
             return client.start(local)
 
     def restore(self, machine_id: str, snapshot_id: str) -> Started:
-        with self.lock(machine_id):
+        with self.locks[machine_id]:
             if machine := self.machine(machine_id):
-                shape = self._holder(snapshot_id).snapshot(snapshot_id).shape
+                shape = self.snapshot(snapshot_id).shape
                 if (machine.state, machine.shape) != ("running", shape):
                     self._make_room(machine_id, shape)
                 client, local = self._find(machine_id)
@@ -137,31 +125,31 @@ class Fleet:
             return client.restore(local, snapshot_id)
 
     def reshape(self, id: str, shape: Shape) -> Started:
-        with self.lock(id):
+        with self.locks[id]:
             self._make_room(id, shape)
             client, local = self._find(id)
             return client.reshape(local, shape)
 
     def sleep(self, id: str) -> None:
-        with self.lock(id):
+        with self.locks[id]:
             client, local = self._find(id)
             client.sleep(local)
             self._release(id)
 
     def stop(self, id: str) -> None:
-        with self.lock(id):
+        with self.locks[id]:
             client, local = self._find(id)
             client.stop(local)
             self._release(id)
 
     def stamp(self, id: str, stamp: Stamp) -> None:
-        with self.lock(id):
+        with self.locks[id]:
             client, local = self._find(id)
             client.stamp(local, stamp)
 
     def remove(self, id: str) -> None:
         """It works while the node is unreachable too. The copy there is stale from now on."""
-        with self.lock(id), suppress(NotFound):
+        with self.locks[id], suppress(NotFound):
             try:
                 client, local = self._find(id)
                 client.remove(local)
@@ -179,7 +167,7 @@ class Fleet:
 
     def move(self, id: str, put_to_sleep: Callable[[], None]) -> None:
         """Take a machine off its node. It serves on while its checkpoints go ahead."""
-        with self.lock(id):
+        with self.locks[id]:
             machine = self.machine(id)
             constraints = Constraints(self._able_to_run(machine.runtime) if machine else ())
             target = self.nomad.reserve(id, None, constraints)
@@ -193,7 +181,7 @@ class Fleet:
         return client.capture(local, snapshot_id, use_reserve=use_reserve)
 
     def set_egress(self, id: str, new: NewEgress) -> None:
-        with self.lock(id):
+        with self.locks[id]:
             client, local = self._find(id)
             client.set_egress(local, new)
 
@@ -214,6 +202,9 @@ class Fleet:
             {s.id: s for each in self.members.up() for s in each.client.snapshots()}.values()
         )
 
+    def snapshot(self, id: str) -> Snapshot:
+        return self._holder(id).snapshot(id)
+
     def has_snapshot(self, id: str) -> bool:
         return bool(self.holders(id))
 
@@ -227,7 +218,7 @@ class Fleet:
         ]
 
     def supply(self, snapshot_id: str, target: NodeClient) -> None:
-        with self.lock(f"{snapshot_id} to {hash(target)}"):
+        with self.locks[f"{snapshot_id} to {hash(target)}"]:
             if not target.has_snapshot(snapshot_id):
                 self._holder(snapshot_id).send_snapshot(snapshot_id, target)
 
@@ -250,7 +241,7 @@ class Fleet:
         return self.members.client(placement.member_id), local_id(id, placement.generation)
 
     def _place(self, id: str, snapshot_id: str) -> tuple[NodeClient, str]:
-        snapshot = self._holder(snapshot_id).snapshot(snapshot_id)
+        snapshot = self.snapshot(snapshot_id)
         constraints = Constraints(self._able_to_run(snapshot.runtime), self.holders(snapshot_id))
         if (target := self._reserve(id, snapshot.shape, constraints)) is None:
             raise _no_room()
@@ -282,7 +273,7 @@ class Fleet:
             neighbours = {
                 n for each in constraints.among for n in self._store.placements.ids(member_id=each)
             }
-            if time.monotonic() > deadline or not self.tenants.put_one_to_sleep(neighbours - {id}):
+            if time.monotonic() > deadline or not self._memory.free_up(neighbours - {id}):
                 break
             time.sleep(0.5)
         return target
@@ -290,7 +281,7 @@ class Fleet:
     def _move(self, id: str, target: str, put_to_sleep: Callable[[], None]) -> None:
         """Until the placement is written, the old copy is the machine. After that, only the new."""
         (source, local), destination = self._find(id), self.members.client(target)
-        snapshots = [each for each in self.tenants.snapshots_of(id) if source.has_snapshot(each)]
+        snapshots = [each for each in snapshots_of(self._store, id) if source.has_snapshot(each)]
         for snapshot_id in snapshots:
             self.supply(snapshot_id, destination)
         put_to_sleep()
@@ -322,6 +313,3 @@ def _as_known(machine: Machine) -> Machine:
 
 def _no_room() -> NoRoom:
     return NoRoom("No node of the fleet has room for the machine.", "Add one, or try again later.")
-
-
-Nodes = NodeClient | Fleet

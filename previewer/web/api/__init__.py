@@ -11,6 +11,7 @@ from previewer.web.api import (
     deploys,
     egress,
     nodes,
+    orphans,
     output,
     previews,
     secrets,
@@ -31,6 +32,7 @@ _NOUNS = (
     tokens,
     triggers,
     nodes,
+    orphans,
     audit,
 )
 ROUTES = [route for noun in _NOUNS for route in noun.routes]

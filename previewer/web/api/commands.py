@@ -8,12 +8,11 @@ from pydantic import Field
 from previewer.errors import (
     NotFound,
 )
-from previewer.lifecycle import asks
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.previews import Previews, no_preview
+from previewer.previews.directory import Directory, no_preview
+from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
-from previewer.web.access import Access, Readable
+from previewer.web.access import Access, ReadableOwner
 from previewer.web.inputs import Body
 from previewer.web.routing import Provider, Routes
 from previewer.web.views import (
@@ -32,9 +31,9 @@ class NewCommand(inputs.Input):
     name: str | None = Field(default=None, max_length=200)
 
 
-async def _writable_reference(preview: str, previews: Previews, access: Access) -> str:
+async def _writable_reference(preview: str, directory: Directory, access: Access) -> str:
     """A command can bring a pull request's preview back, so there need be none now."""
-    await access.require("write", previews.origin_of(preview), no_preview(preview))
+    await access.require("write", directory.origin_of(preview), no_preview(preview))
     return preview
 
 
@@ -44,10 +43,10 @@ async def add_command(
     asked: Body[NewCommand],
     access: Access,
     views: Views,
-    context: Context,
+    service: PreviewService,
 ) -> CommandView:
     """Give a preview a command."""
-    command = await asyncio.to_thread(asks.submit, context, reference, asked.kind, asked.name)
+    command = await asyncio.to_thread(service.submit, reference, asked.kind, asked.name)
     await access.audit(asked.kind, reference, asked.name)
     return views.command(command)
 
@@ -58,11 +57,13 @@ async def get_command(id: str, access: Access, store: Store, views: Views) -> Co
     unknown = NotFound(f"There is no command with the id {id[:200]}.", "Check the id.")
     if (command := store.commands.last(id=id)) is None:
         raise unknown
-    await access.require("read", store.previews.get(command.preview_id).origin, unknown)
+    await access.require("read", store.owner(command.owner_id).origin, unknown)
     return views.command(command)
 
 
 @routes.get("/previews/{preview}/checkpoints")
-async def list_checkpoints(preview: Readable, store: Store, views: Views) -> list[CheckpointView]:
+async def list_checkpoints(
+    preview: ReadableOwner, store: Store, views: Views
+) -> list[CheckpointView]:
     """List a preview's checkpoints."""
     return [views.checkpoint(each) for each in store.checkpoints.all(preview_id=preview.id)]

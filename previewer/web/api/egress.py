@@ -2,15 +2,19 @@
 
 from previewer.auth.callers import Caller
 from previewer.config import values
-from previewer.lifecycle import egress
-from previewer.lifecycle.context import Context
+from previewer.deploy.provisions import Provisions
+from previewer.machines.backend import Backend
+from previewer.machines.firewall import Firewall
+from previewer.model import Preview
+from previewer.previews.blocked import blocked_hosts
+from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
-from previewer.web.access import Access, Readable, Writable
+from previewer.web.access import Access, ReadableOwner, WritableOwner
 from previewer.web.inputs import Body
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
-from previewer.web.views import EgressView, show_egress
+from previewer.web.views import EgressView
 
 routes = Routes()
 
@@ -19,26 +23,48 @@ class NewHosts(inputs.Input):
     allow: values.Hosts | None
 
 
+def _show(
+    id: str, store: Store, backend: Backend, firewall: Firewall, provisions: Provisions
+) -> EgressView:
+    machine, owner = backend.machine(id), store.owner(id)
+    always = firewall.allowed(owner)
+    return EgressView(
+        allow=always,
+        during_steps=sorted(set(firewall.allowed_in_steps(owner)) - set(always)),
+        overridden=owner.egress_override is not None,
+        blocked=blocked_hosts(owner, machine, provisions) if isinstance(owner, Preview) else (),
+    )
+
+
 @routes.get("/previews/{preview}/egress")
 async def get_egress(
-    preview: Readable, caller: Caller, slow: SlowWork, context: Context
+    preview: ReadableOwner,
+    caller: Caller,
+    store: Store,
+    backend: Backend,
+    firewall: Firewall,
+    provisions: Provisions,
+    slow: SlowWork,
 ) -> EgressView:
     """Show what a preview may reach."""
-    return await slow.node.run(caller.name, show_egress, context, preview)
+    return await slow.node.run(caller.name, _show, preview.id, store, backend, firewall, provisions)
 
 
 @routes.put("/previews/{preview}/egress")
 async def set_egress(
-    preview: Writable,
+    preview: WritableOwner,
     asked: Body[NewHosts],
     access: Access,
+    service: PreviewService,
     store: Store,
+    backend: Backend,
+    firewall: Firewall,
+    provisions: Provisions,
     slow: SlowWork,
-    context: Context,
 ) -> EgressView:
     """Change what a preview may reach."""
     name = access.caller.name
-    await slow.node.run(name, egress.override, context, preview, asked.allow)
     hosts = "as the file says" if asked.allow is None else " ".join(asked.allow) or "none"
     await access.audit("egress", preview.name, hosts)
-    return await slow.node.run(name, show_egress, context, store.previews.get(preview.id))
+    await slow.node.run(name, service.set_egress, preview, asked.allow)
+    return await slow.node.run(name, _show, preview.id, store, backend, firewall, provisions)

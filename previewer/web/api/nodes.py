@@ -1,7 +1,8 @@
 """The node, or a fleet's nodes."""
 
 from previewer.auth.callers import Admin
-from previewer.machines.fleet.fleet import Fleet, Nodes
+from previewer.machines.backend import Backend
+from previewer.machines.fleet.fleet import Fleet
 from previewer.protocol import NodeInfo
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
@@ -11,12 +12,12 @@ routes = Routes()
 
 
 @routes.get("/node")
-async def get_node(admin: Admin, node: Nodes, slow: SlowWork) -> NodeInfo:
+async def get_node(admin: Admin, backend: Backend, slow: SlowWork) -> NodeInfo:
     """Show the node."""
-    return await slow.node.run(admin.name, node.info)
+    return await slow.node.run(admin.name, backend.info)
 
 
 @routes.get("/nodes")
-async def list_nodes(_: Admin, node: Nodes, views: Views) -> list[MemberView]:
+async def list_nodes(_: Admin, fleet: Fleet | None, views: Views) -> list[MemberView]:
     """List a fleet's nodes."""
-    return views.members(node) if isinstance(node, Fleet) else []
+    return views.members(fleet) if fleet else []

@@ -10,6 +10,7 @@ from functools import partial
 from aiohttp import web
 
 from previewer.config.values import ProcessName
+from previewer.deploy.provisions import Provisions
 from previewer.deploy.redaction import Stream
 from previewer.deploy.ssh import connect
 from previewer.errors import (
@@ -17,13 +18,12 @@ from previewer.errors import (
     PreviewerError,
 )
 from previewer.guest import GUEST_HELPER
-from previewer.lifecycle.context import Context
-from previewer.machines.fleet.fleet import Nodes
+from previewer.machines.backend import Backend
 from previewer.model import (
     Preview,
 )
 from previewer.previews.gates import Gates
-from previewer.runloop.deadline import Cancelled, Deadline
+from previewer.runloop.deadline import Deadline, Unwanted
 from previewer.web import inputs
 from previewer.web.access import Access, Readable, as_long_as
 from previewer.web.inputs import Query
@@ -51,9 +51,9 @@ async def get_output(
     asked: Query[Selection],
     access: Access,
     gates: Gates,
-    node: Nodes,
+    backend: Backend,
     slow: SlowWork,
-    context: Context,
+    provisions: Provisions,
 ) -> PlainText:
     """Read what the processes print.
 
@@ -74,14 +74,14 @@ async def get_output(
         asyncio.run_coroutine_threadsafe(write(text), loop).result(ADMIT_SECONDS)
 
     def read() -> None:
-        stream = Stream(context.redactor(preview))
+        stream = Stream(provisions.redactor(preview))
         deadline = Deadline(lambda: ended.is_set() or request.transport is None).within(
             LONGEST, "", ""
         )
-        with suppress(Cancelled, PreviewerError, OSError):
+        with suppress(Unwanted, PreviewerError, OSError):
             # The headers go first, so that a client knows that it has a quiet stream.
             send("")
-            with connect(node, preview, deadline) as guest:
+            with connect(backend, preview, deadline) as guest:
                 guest.run(command, lambda data: send(stream.feed(data)), deadline)
                 send(stream.flush())
 

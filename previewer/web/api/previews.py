@@ -11,13 +11,13 @@ from previewer.config.settings import Settings
 from previewer.errors import (
     Unavailable,
 )
-from previewer.lifecycle import asks
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.previews import Previews
+from previewer.model import Preview
 from previewer.names import check_name
+from previewer.previews.directory import Directory
+from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
-from previewer.web.access import Access, Readable, Writable
+from previewer.web.access import Access, ReadableOwner, WritableOwner
 from previewer.web.inputs import Body, Query, RawBody
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
@@ -52,42 +52,43 @@ class Change(inputs.Input):
 
 
 @routes.get("/previews")
-async def list_previews(access: Access, previews: Previews, views: Views) -> list[PreviewView]:
+async def list_previews(access: Access, directory: Directory, views: Views) -> list[PreviewView]:
     """List the previews that you may see."""
-    readable = await access.only("read", await asyncio.to_thread(previews.listed))
+    readable = await access.only("read", await asyncio.to_thread(directory.listed))
     return await asyncio.to_thread(lambda: [views.preview(each) for each in readable])
 
 
 @routes.get("/previews/{preview}")
-async def get_preview(preview: Readable, views: Views) -> PreviewView:
+async def get_preview(preview: ReadableOwner, views: Views) -> PreviewView:
     """Show a preview."""
-    return views.preview(preview)
+    return views.owner(preview)
 
 
 @routes.patch("/previews/{preview}")
 async def change_preview(
-    preview: Writable,
+    preview: WritableOwner,
     asked: Body[Change],
     access: Access,
     store: Store,
     views: Views,
-    context: Context,
+    service: PreviewService,
 ) -> PreviewView:
     """Exempt a preview from expiry."""
-    await asyncio.to_thread(asks.keep, context, preview, asked.kept)
+    if isinstance(preview, Preview):
+        await asyncio.to_thread(service.pin, preview, asked.kept)
     await access.audit("keep" if asked.kept else "let expire", preview.name)
-    return views.preview(store.previews.get(preview.id))
+    return views.owner(store.owner(preview.id))
 
 
 @routes.delete("/previews/{preview}")
 async def remove_preview(
-    preview: Writable, access: Access, previews: Previews, views: Views
+    preview: WritableOwner, access: Access, service: PreviewService, store: Store
 ) -> None:
     """Remove a preview and its data."""
-    await asyncio.to_thread(previews.dismiss, preview)
+    await asyncio.to_thread(service.remove, preview)
     await access.audit("destroy", preview.name)
     for _ in range(REMOVAL_SECONDS * 20):
-        if views.is_torn_down(preview):
+        if any(table.count(id=preview.id, gone=True) for table in (store.previews, store.builders)):
             return
         await asyncio.sleep(0.05)
     raise Unavailable(
@@ -98,11 +99,11 @@ async def remove_preview(
 
 @routes.post("/previews", status=202)
 async def create_empty(
-    _: Admin, asked: Body[NewMachine], access: Access, views: Views, context: Context
+    _: Admin, asked: Body[NewMachine], access: Access, views: Views, service: PreviewService
 ) -> CommandView:
     """Make an empty machine."""
     name = check_name(asked.name)
-    command = await asyncio.to_thread(asks.create_empty, context, name, isolated=asked.isolated)
+    command = await asyncio.to_thread(service.create_empty, name, isolated=asked.isolated)
     await access.audit("new", name)
     return views.command(command)
 
@@ -116,7 +117,7 @@ async def upload(
     settings: Settings,
     views: Views,
     slow: SlowWork,
-    context: Context,
+    service: PreviewService,
 ) -> CommandView:
     """Preview a commit in a git pack."""
     check_name(asked.name)
@@ -126,8 +127,7 @@ async def upload(
         await access.require("admin")
         command = await slow.uploads.run(
             admin.name,
-            asks.deploy_upload,
-            context,
+            service.upload,
             asked.name,
             f"upload-{asked.project}",
             asked.sha,

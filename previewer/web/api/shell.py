@@ -13,7 +13,7 @@ from previewer.errors import (
     Unauthorized,
 )
 from previewer.guest import SSH_PORT
-from previewer.machines.fleet.fleet import Nodes
+from previewer.machines.backend import Backend
 from previewer.previews.gates import Cut, Gates, Refused
 from previewer.web.access import Access, Writable, as_long_as
 from previewer.web.routing import Routes
@@ -45,7 +45,7 @@ async def get_keys(preview: Writable) -> KeysView:
 
 @routes.get("/previews/{preview}/ssh", status=101)
 async def tunnel(
-    request: web.Request, preview: Writable, access: Access, gates: Gates, node: Nodes
+    request: web.Request, preview: Writable, access: Access, gates: Gates, backend: Backend
 ) -> web.WebSocketResponse:
     """Open a WebSocket to a machine's SSH port.
 
@@ -63,7 +63,7 @@ async def tunnel(
             ):
                 ticket.mark_endless()
                 await allowed()
-                stream = await node.dial_async(preview.id, SSH_PORT)
+                stream = await backend.dial_async(preview.id, SSH_PORT)
                 reader, writer = await asyncio.open_connection(sock=stream)
                 with closing(writer):
                     await socket.prepare(request)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from previewer import policy
 from previewer.auth.callers import Caller, Job
 from previewer.errors import (
     Conflict,
@@ -13,15 +14,14 @@ from previewer.errors import (
     Unavailable,
 )
 from previewer.github.client import GitHub
-from previewer.lifecycle import asks
-from previewer.lifecycle.approval import approve
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.previews import Previews
 from previewer.model import (
     Delivery,
     PullRequest,
     pull_request_id,
 )
+from previewer.previews.directory import Directory
+from previewer.previews.service import PreviewService
+from previewer.pulls.service import PullService
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
@@ -56,32 +56,32 @@ async def add_approval(
     asked: Body[Approval],
     access: Access,
     store: Store,
-    previews: Previews,
+    directory: Directory,
     views: Views,
-    context: Context,
+    pull_service: PullService,
 ) -> PreviewView:
     """Approve a fork's commit."""
     if preview.pull_request_id is None:
         raise Conflict(f"{preview.name} is not a fork's preview.", "It needs no approval.")
     pull = store.pull_requests.get(preview.pull_request_id)
-    pull = await _reread(store, previews, pull.repository_id, pull.number)
+    pull = await _reread(store, pull_service, pull.repository_id, pull.number)
     # GitHub may have taken minutes.
     await access.require("write", preview.origin)
-    pull = await _once_read(store, await asyncio.to_thread(approve, context, pull, asked.sha))
+    pull = await _once_read(store, await asyncio.to_thread(pull_service.approve, pull, asked.sha))
     await access.audit("approve", preview.name, asked.sha)
     if pull.refusal:
         raise Conflict("It is approved, but gets no preview.", pull.refusal)
-    return views.preview(previews.find(preview.name))
+    return views.preview(directory.find(preview.name))
 
 
-async def _trusted_job(caller: Caller, store: Store, previews: Previews) -> Job:
+async def _trusted_job(caller: Caller, store: Store, pull_service: PullService) -> Job:
     if not isinstance(caller, Job):
         raise Forbidden("Only a GitHub Actions job may ask this.", "Use the job's OIDC token.")
     if caller.own_pull is not None and not store.pull_requests.count(
         id=pull_request_id(caller.repository.id, caller.own_pull)
     ):
         # Only GitHub can say whether its pull request is from a fork.
-        await _reread(store, previews, caller.repository.id, caller.own_pull)
+        await _reread(store, pull_service, caller.repository.id, caller.own_pull)
     if not caller.is_trusted():
         raise Forbidden("A fork wrote this workflow.", "For forks, use workflow_run.")
     return caller
@@ -94,10 +94,11 @@ async def trigger(
     access: Access,
     github: GitHub | None,
     store: Store,
-    previews: Previews,
+    directory: Directory,
     views: Views,
     slow: SlowWork,
-    context: Context,
+    pull_service: PullService,
+    service: PreviewService,
 ) -> TriggerView:
     """Ask as an Actions job.
 
@@ -114,30 +115,32 @@ async def trigger(
         return _skipped(f"{asked.sha[:7]} is not the head of an open pull request.")
     if job.own_pull not in (None, number):
         raise Forbidden("A pull_request run may ask only for its own pull request.")
-    pull = await _reread(store, previews, repository.id, number)
+    pull = await _reread(store, pull_service, repository.id, number)
     reference = f"{repository.full_name}#{number}"
     await access.audit("ask for a preview", reference, asked.sha)
 
-    if job.claims.event_name == "workflow_dispatch" and pull.fork:
+    if job.claims.event_name == "workflow_dispatch" and policy.is_stranger(pull.provenance):
         # A workflow can dispatch another, and then a fork's push would have approved itself.
         actor = job.claims.actor
         if actor.endswith("[bot]") or not await slow.github.run(
             repository.id, github.can_write, repository, actor
         ):
             raise Forbidden(f"{actor} is not a person with write permission, so cannot approve.")
-        pull = await _once_read(store, await asyncio.to_thread(approve, context, pull, asked.sha))
+        pull = await _once_read(
+            store, await asyncio.to_thread(pull_service.approve, pull, asked.sha)
+        )
         await access.audit("approve", reference, asked.sha)
     if not pull.open or pull.head_sha != asked.sha:
         return _skipped(f"{asked.sha[:7]} is no longer the head of an open pull request.")
 
-    preview = previews.of_pull_request(pull.id)
+    preview = directory.of_pull_request(pull.id)
     shown = views.preview(preview) if preview else None
     if reason := _reason_to_skip(pull, shown):
         return _skipped(reason)
     command = None
     if _needs_deploy(job, pull, shown):
-        command = (await asyncio.to_thread(asks.submit, context, reference, "deploy")).id
-    return TriggerView(preview=previews.find(reference).name, command=command, skipped=None)
+        command = (await asyncio.to_thread(service.submit, reference, "deploy")).id
+    return TriggerView(preview=directory.find(reference).name, command=command, skipped=None)
 
 
 def _reason_to_skip(pull: PullRequest, preview: PreviewView | None) -> str | None:
@@ -145,7 +148,7 @@ def _reason_to_skip(pull: PullRequest, preview: PreviewView | None) -> str | Non
         raise Conflict(pull.refusal)
     if pull.refusal or not (preview or pull.dismissed_sha):
         return pull.refusal or "It has no previewer.toml, or lacks the label that it names."
-    if pull.awaits_approval:
+    if policy.awaits_approval(pull):
         return f"It is from a fork. To approve it, comment: /preview deploy {pull.head_sha}"
     return None
 
@@ -164,8 +167,12 @@ def _skipped(reason: str) -> TriggerView:
     return TriggerView(preview=None, command=None, skipped=reason)
 
 
-async def _reread(store: Store, previews: Previews, repository_id: str, number: int) -> PullRequest:
-    return await _once_read(store, await asyncio.to_thread(previews.reread, repository_id, number))
+async def _reread(
+    store: Store, pull_service: PullService, repository_id: str, number: int
+) -> PullRequest:
+    return await _once_read(
+        store, await asyncio.to_thread(pull_service.reread, repository_id, number)
+    )
 
 
 async def _once_read(store: Store, delivery: Delivery) -> PullRequest:

@@ -8,10 +8,10 @@ from aiohttp import web
 from pydantic import Field
 
 from previewer.deploy.logs import DeployLogs
-from previewer.lifecycle import asks
-from previewer.lifecycle.context import Context
-from previewer.lifecycle.previews import Previews
 from previewer.model import Checkpoint, Deploy, Preview
+from previewer.previews.directory import Directory
+from previewer.previews.retention import kept_until
+from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, Readable, Writable
@@ -39,9 +39,9 @@ class Press(inputs.Input):
 
 @routes.get("/")
 async def list_previews(
-    request: web.Request, access: Access, previews: Previews, store: Store, views: Views
+    request: web.Request, access: Access, directory: Directory, store: Store, views: Views
 ) -> web.Response:
-    readable = await access.only("read", previews.listed())
+    readable = await access.only("read", directory.listed())
 
     def by_repository() -> dict[str, list[PreviewView]]:
         groups = defaultdict(list)
@@ -74,21 +74,18 @@ async def press(
     preview: Writable,
     pressed: Form[Press],
     access: Access,
-    previews: Previews,
     links: ShareLinks,
-    context: Context,
+    service: PreviewService,
 ) -> web.Response:
     if pressed.kind == "share":
         advice = f"Anyone with this link can open {preview.name} for a week. It is shown only once."
         link = await links.make(access, preview, None)
         return message_page(request, "Share link", advice, link["url"])
     if pressed.kind == "destroy":
-        await asyncio.to_thread(previews.dismiss, preview)
+        await asyncio.to_thread(service.remove, preview)
         onward = "/"
     else:
-        command = await asyncio.to_thread(
-            asks.submit, context, preview.name, pressed.kind, pressed.name
-        )
+        command = await asyncio.to_thread(service.submit, preview.name, pressed.kind, pressed.name)
         onward = f"/previews/{preview.name}?command={command.id}"
     await access.audit(pressed.kind, preview.name, pressed.name)
     return redirect(onward)
@@ -97,7 +94,7 @@ async def press(
 def _details(
     store: Store, logs: DeployLogs, views: Views, preview: Preview, focus: Focus
 ) -> dict[str, object]:
-    deploys = store.deploys.all(preview_id=preview.id)
+    deploys = store.deploys.all(owner_id=preview.id)
     deploy = next(
         (each for each in deploys if each.id == focus.deploy), deploys[-1] if deploys else None
     )
@@ -108,8 +105,9 @@ def _details(
         "path": landing_path(preview),
         "note": note_of(preview),
         "repository_url": repository and repository.clone_url.removesuffix(".git"),
+        "kept_until": kept_until,
         "deploy": deploy,
         "log": logs.tail(deploy, LOG_BYTES) if deploy else "",
         "events": sorted(events, key=lambda each: each.created_at, reverse=True),
-        "command": store.commands.last(id=focus.command, preview_id=preview.id),
+        "command": store.commands.last(id=focus.command, owner_id=preview.id),
     }

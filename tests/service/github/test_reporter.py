@@ -8,9 +8,9 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.redaction import Redactor
 from previewer.errors import Unavailable
-from previewer.lifecycle.comment import MARKER
-from previewer.lifecycle.report import Reporter
 from previewer.model import Deploy, Keys, Preview, PullRequest, Release, Report, StepResult, now
+from previewer.pulls.comment import MARKER
+from previewer.pulls.reporter import Reporter
 from tests.support.github import FORBIDDEN, RATE_LIMITED
 
 PROJECT = parse_project(b'[processes.web]\nrun = "serve"\nport = 8000\n')

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from previewer.demo.github import NOT_FOUND
-from previewer.lifecycle.summons import MAX_DENIED
 from previewer.model import Deploy
+from previewer.pulls.slash_commands import MAX_DENIED
 from previewer.store import Store
 from tests.support.github import FORBIDDEN
 from tests.support.world import running_world
@@ -147,5 +147,5 @@ def test_strangers_get_a_reaction_at_most_and_leave_little_behind(world, store, 
     said = [pull.say("/preview destroy", f"stranger{n}") for n in range(MAX_DENIED + 5)]
     settle(world, pull)
     assert (said[0]["reactions"], said[-1]["reactions"]) == (["-1"], [])
-    assert store.summonses.count(stage="denied") == MAX_DENIED
+    assert store.slash_commands.count(stage="denied") == MAX_DENIED
     assert world.preview(pull) and not pull.replies

@@ -10,8 +10,8 @@ import pytest
 from previewer.auth.callers import Admin, Person
 from previewer.auth.identities import Identities, digest_of
 from previewer.config.settings import Settings
+from previewer.controllers import Controllers
 from previewer.github.schemas import Repo
-from previewer.lifecycle.controllers import Controllers
 from previewer.previews.gates import Gates
 from previewer.server import web_parts
 from previewer.store import Store

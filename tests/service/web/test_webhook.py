@@ -8,7 +8,7 @@ from aiohttp import web
 
 from previewer.config.settings import GitHubSettings
 from previewer.github.events import FORM, JSON
-from previewer.lifecycle.inbox import Inbox
+from previewer.pulls.inbox import Inbox
 from previewer.web import webhook
 from tests.support.github import FullGitHub
 from tests.support.openapi import SHARED, needs_shared
@@ -135,14 +135,14 @@ async def test_only_a_persons_new_comment_on_a_pull_request_is_stored(receiver, 
         assert (await receiver.send(said(1, **change), "issue_comment"))[0] == 200
     for id in ("d-1", "d-2"):
         assert (await receiver.send(said(1), "issue_comment", id))[0] == 202
-    assert [each.lines for each in store.summonses.all()] == [("/preview reset",)]
+    assert [each.lines for each in store.slash_commands.all()] == [("/preview reset",)]
 
 
 async def test_one_writers_flood_is_bounded_and_keeps_no_one_else_out(receiver, store):
     statuses = [(await receiver.send(said(id), "issue_comment"))[0] for id in range(21)]
     assert statuses == [202] * 20 + [503]
     assert (await receiver.send(said(99, "bob"), "issue_comment"))[0] == 202
-    assert (store.summonses.count(), store.deliveries.count()) == (21, 0)
+    assert (store.slash_commands.count(), store.deliveries.count()) == (21, 0)
 
 
 async def test_only_a_push_to_the_default_branch_matters(receiver):

@@ -8,8 +8,6 @@ from markdown_it import MarkdownIt
 from previewer.config.project import parse_project
 from previewer.config.settings import Settings
 from previewer.github.slash import command_lines
-from previewer.lifecycle.comment import check_of, render_comment, render_reply
-from previewer.lifecycle.standing import Standing
 from previewer.model import (
     Checkpoint,
     Deploy,
@@ -20,10 +18,12 @@ from previewer.model import (
     Repository,
     Rewind,
     Risk,
+    SlashCommand,
     StepResult,
-    Summons,
     now,
 )
+from previewer.pulls.comment import check_of, render_comment, render_reply
+from previewer.pulls.status import PullStatus
 
 A, B = "a" * 40, "b" * 40
 PROJECT = parse_project(b"""
@@ -61,7 +61,7 @@ DROP = Risk(path="db/2 (new).sql", line=3, kind="drop", detail="column orders.to
 def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=()):
     options = PROJECT.preview.model_copy(update=dict(options))
     release = Release(sha=A, project=PROJECT.model_copy(update={"preview": options}))
-    return Standing(
+    return PullStatus(
         PullRequest(repository_id="1", number=12, open=True, head_sha=A).model_copy(
             update=dict(pull)
         ),
@@ -98,7 +98,7 @@ def with_text(text, steps=1):
         "rewind": Rewind(paths=[text] * steps, target=text),
         "risks": [Risk(path=text[:150], line=1, kind="drop", detail=text)] * steps,
     }
-    summons = Summons(
+    summons = SlashCommand(
         repository_id="1",
         number=1,
         pull_request_id="1#1",

@@ -1,9 +1,10 @@
 """Which base a commit starts from, and which bases are kept."""
 
-from previewer.deploy.plan import plan_deploy, seed_key
 from previewer.lifecycle.beginning import choose_base
-from previewer.lifecycle.retention import expendable_bases
+
+from previewer.deploy.plan import plan_deploy, seed_key
 from previewer.model import Base
+from previewer.previews.retention import expendable_bases
 from previewer.source.commit import Commit
 from tests.support.records import project
 

@@ -2,10 +2,10 @@
 
 from hypothesis import given
 from hypothesis import strategies as st
-
 from previewer.lifecycle.beginning import choose_beginning
-from previewer.lifecycle.retention import NEWEST_KEPT, expendable
+
 from previewer.model import Checkpoint
+from previewer.previews.retention import NEWEST_KEPT, expendable
 from previewer.source.commit import Commit
 from tests.support.records import B, preview, project, release
 

@@ -1,7 +1,7 @@
 import pytest
 
-from previewer.lifecycle.decide import Action, Situation, decide
 from previewer.model import Command, Deploy, State, now
+from previewer.previews.decide import Action, Situation, decide
 from previewer.protocol import Machine
 from tests.support.records import A, B, preview, project, release
 

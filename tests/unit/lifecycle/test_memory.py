@@ -1,9 +1,9 @@
 import pytest
 
+from previewer.capacity.memory import Memory
 from previewer.errors import NoRoom
-from previewer.lifecycle.memory import Memory
 from previewer.previews.gates import Gates
-from previewer.runloop.deadline import Cancelled, Deadline
+from previewer.runloop.deadline import Deadline, Unwanted
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_as_few_as_needed_sleep_and_the_least_recently_used_first(full):
 
 def test_a_build_is_never_put_to_sleep(full):
     memory, slept = full
-    with memory.pinned("b"), pytest.raises(Cancelled):
+    with memory.pinned("b"), pytest.raises(Unwanted):
         memory.reserve("new", 3, Deadline(lambda: True))
     assert slept == ["a", "c"]
 

@@ -1,4 +1,4 @@
-from previewer.lifecycle.slots import BuildSlots
+from previewer.capacity.slots import BuildSlots
 
 
 def test_a_busy_repository_does_not_starve_another():

@@ -1,0 +1,25 @@
+"""The hosts that isolated builds may reach: those that the default branch's own build contacted."""
+
+from contextlib import suppress
+
+from previewer.errors import PreviewerError
+from previewer.machines.backend import Backend
+from previewer.model import Allowlist, Builder
+from previewer.protocol import MAX_HOSTS
+from previewer.store import Store
+
+
+def hosts_reached(backend: Backend, builder: Builder) -> tuple[str, ...] | None:
+    """None if the node cannot say."""
+    with suppress(PreviewerError):
+        if machine := backend.machine(builder.id):
+            return machine.reached
+    return None
+
+
+def learn(store: Store, origin: str, reached: tuple[str, ...] | None, *, complete: bool) -> None:
+    """Only a complete cold build has contacted every host, so only that may shrink the list."""
+    hosts = set(reached or ())
+    if (known := store.allowlists.last(id=origin)) and (reached is None or not complete):
+        hosts.update(known.hosts)
+    store.allowlists.put(Allowlist(id=origin, hosts=tuple(sorted(hosts))[: 2 * MAX_HOSTS]))

@@ -1,0 +1,191 @@
+"""A builder's worker: deploy the default branch on a scratch machine, and keep its snapshot."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from previewer.bases.allowlist import hosts_reached, learn
+from previewer.bases.catalog import Bases
+from previewer.capacity.memory import Memory
+from previewer.capacity.slots import BuildSlots
+from previewer.deploy.logs import DeployLogs, Log
+from previewer.deploy.outcome import Failed, Interrupted, Succeeded
+from previewer.deploy.start_point import StartPoint
+from previewer.deploy.transaction import Deployer
+from previewer.errors import PreviewerError
+from previewer.machines.backend import Backend
+from previewer.machines.claims import give_up
+from previewer.model import Base, Builder, Command, Deploy, Reason, now
+from previewer.protocol import Stamp
+from previewer.runloop.queue import WorkQueue
+from previewer.source.commit import Commit
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+# Refreshes build on each other. Starting afresh picks up new images, packages and seed data.
+COLD_EVERY = timedelta(days=7)
+# After each failure in a row. Past the last, it takes a push or a reset.
+RETRY_PAUSES = (timedelta(minutes=1), timedelta(minutes=5), timedelta(minutes=25))
+INTERRUPTED_PAUSE = timedelta(seconds=2)
+
+
+@dataclass(frozen=True)
+class BaseController:
+    store: Store
+    backend: Backend
+    bases: Bases
+    deployer: Deployer
+    logs: DeployLogs
+    slots: BuildSlots
+    memory: Memory
+    queue: WorkQueue
+    call_preview: Callable[[str], None]
+    stopping: threading.Event
+
+    def reconcile(self, id: str) -> None:
+        if (builder := self.store.builders.last(id=id, gone=False)) is None:
+            self.slots.release(id)
+            return
+        try:
+            if unfinished := self.store.deploys.last(owner_id=id, status="running"):
+                builder = self._record_end(builder, unfinished, None)
+            command = self.store.commands.last(owner_id=id, status="pending")
+            due = builder.retry_at is not None and builder.retry_at <= now()
+            if builder.removed_at:
+                self._tear_down(builder)
+            elif command or due or not builder.settled:
+                if not self.slots.request(id, builder.origin, background=self.yields(builder)):
+                    return
+                self._build(builder, command)
+            else:
+                self.backend.remove(id)
+                if builder.retry_at:
+                    self.queue.add_at(id, builder.retry_at)
+        except Exception:
+            self.slots.release(id)
+            raise
+        self.slots.release(id)
+
+    def yields(self, builder: Builder) -> bool:
+        """A build gives way to previews, unless isolated ones are waiting for it."""
+        return not self.bases.lacks_allowlist(builder)
+
+    def _build(self, builder: Builder, command: Command | None) -> None:
+        store = self.store
+        with store.transaction():
+            record = store.deploys.add(
+                Deploy(owner_id=builder.id, sha=builder.sha, generation=builder.generation)
+            )
+            waiting = store.commands.ids(owner_id=builder.id, status="pending")
+            store.commands.update_each(waiting, deploy_id=record.id)
+        try:
+            outcome = self.deployer.run(record, _BaseTarget(self, builder, cold=bool(command)))
+            success = outcome if isinstance(outcome, Succeeded) else None
+            self._record_end(builder, store.deploys.get(record.id), success)
+        finally:
+            self._drop_machine(builder)
+        self.bases.collect()
+        if isinstance(outcome, Interrupted | Failed):
+            self.queue.add_at(builder.id, now() + INTERRUPTED_PAUSE)
+        else:
+            self.queue.add(builder.id)
+
+    def _record_end(self, builder: Builder, record: Deploy, success: Succeeded | None) -> Builder:
+        store, ended = self.store, bool(success or record.error)
+        reached = hosts_reached(self.backend, builder) if builder.isolated and ended else None
+        with store.transaction():
+            self.deployer.finish(record, succeeded=success is not None)
+            builder = store.builders.get(builder.id)
+            if success and not builder.removed_at:
+                store.bases.add(_base_of(builder, record, success))
+            else:
+                give_up(store, record.id, "its build did not succeed")
+            if not ended or builder.removed_at:
+                return builder
+            if builder.isolated:
+                learn(store, builder.origin, reached, complete=bool(success and not success.base))
+                store.after_commit(lambda: self._call_waiting_previews(builder))
+            status = "failed" if record.error else "succeeded"
+            commands = store.commands.ids(deploy_id=record.id)
+            store.commands.update_each(commands, status=status, error=record.error)
+            failures = builder.failures + 1 if record.error else 0
+            pause = RETRY_PAUSES[failures - 1] if 0 < failures <= len(RETRY_PAUSES) else None
+            return store.builders.update(
+                builder.id,
+                tried=record.generation,
+                error=record.error,
+                failures=failures,
+                retry_at=now() + pause if pause else None,
+            )
+
+    def _call_waiting_previews(self, builder: Builder) -> None:
+        for id in self.store.previews.ids(origin=builder.origin, isolated=True, removed_at=None):
+            self.call_preview(id)
+
+    def _drop_machine(self, builder: Builder) -> None:
+        self.memory.note(builder.id, 0)
+        try:
+            self.backend.remove(builder.id)
+        except PreviewerError as error:
+            log.warning("a builder's machine is left for the sweep", extra={"error": str(error)})
+
+    def _tear_down(self, builder: Builder) -> None:
+        self.backend.remove(builder.id)
+        self.logs.remove_all(builder.id)
+        with self.store.transaction():
+            waiting = self.store.commands.ids(owner_id=builder.id, status="pending")
+            self.store.commands.update_each(waiting, status="failed", error="It was removed.")
+            self.store.builders.update(builder.id, gone=True)
+
+
+@dataclass(frozen=True)
+class _BaseTarget:
+    controller: BaseController
+    owner: Builder
+    cold: bool
+
+    serving = None
+    rerun = False
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(name=self.owner.name)
+
+    @property
+    def placeholders(self) -> tuple[str, ...]:
+        return self.owner.name, self.owner.keys.random
+
+    def start_point(self, commit: Commit, variables: Mapping[str, str], log: Log) -> StartPoint:
+        if self.cold:
+            return StartPoint(None)
+        find = self.controller.bases.find
+        return StartPoint(find(self.owner, commit, variables, max_age=COLD_EVERY))
+
+    def is_superseded(self) -> bool:
+        """Not by a push: giving way to each would leave a busy default branch without a base."""
+        controller = self.controller
+        return (
+            controller.stopping.is_set()
+            or controller.store.builders.get(self.owner.id).removed_at is not None
+            or (controller.slots.contended and controller.yields(self.owner))
+        )
+
+    def hold_traffic(self) -> None:
+        """It has none."""
+
+    def keep(self, snapshot_id: str, reason: Reason) -> str:
+        raise AssertionError("a builder has no data to keep")
+
+
+def _base_of(builder: Builder, record: Deploy, success: Succeeded) -> Base:
+    return Base(
+        id=record.id,
+        origin=builder.origin,
+        isolated=builder.isolated,
+        runtime=success.runtime,
+        release=success.release,
+        cold_at=success.base.cold_at if success.base else now(),
+    )

@@ -1,0 +1,1 @@
+"""What the host can do at once: build slots, and the memory of awake machines."""

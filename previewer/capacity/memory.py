@@ -1,0 +1,106 @@
+"""The memory budget of awake machines. To make room, the least recently used goes to sleep."""
+
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from previewer.config.units import format_size
+from previewer.errors import NoRoom
+from previewer.model import now
+from previewer.runloop.deadline import Deadline
+
+# A machine that has just woken gets to answer the request that woke it.
+GRACE = timedelta(seconds=1)
+# One that takes longer to fall asleep is in trouble, and nobody waits for it.
+PATIENCE = timedelta(seconds=20)
+RECHECK_SECONDS = 0.1
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Memory:
+    """Counts what machines may use, not what they do use, so the host cannot be surprised."""
+
+    def __init__(
+        self,
+        budget: Callable[[], int],
+        last_used: Callable[[str], datetime | None],
+        call_worker: Callable[[str], None],
+    ) -> None:
+        self._budget = budget
+        self._last_used = last_used
+        self._call_worker = call_worker
+        self._changed = threading.Condition()
+        self._awake: dict[str, int] = {}
+        self._granted_at: dict[str, datetime] = {}
+        self._pinned: set[str] = set()
+        self._asked: dict[str, datetime] = {}
+
+    def note(self, id: str, size: int) -> None:
+        """What a preview's worker has just seen its machine hold."""
+        with self._changed:
+            if size:
+                self._awake[id] = size
+            else:
+                self._awake.pop(id, None)
+                self._granted_at.pop(id, None)
+                self._asked.pop(id, None)
+            self._changed.notify_all()
+
+    def must_sleep(self, id: str) -> bool:
+        with self._changed:
+            return id in self._asked
+
+    @contextmanager
+    def pinned(self, id: str) -> Iterator[None]:
+        """Its worker is busy for long, so it is no use asking it to sleep."""
+        with self._changed:
+            self._pinned.add(id)
+            self._asked.pop(id, None)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._pinned.discard(id)
+
+    def reserve(self, id: str, size: int, deadline: Deadline) -> None:
+        """Wait until the machine may hold this much."""
+        if size > (budget := self._budget()):
+            raise NoRoom(
+                f"The machine needs {format_size(size)}, more than all awake machines may have.",
+                "Lower machine.memory, or ask the operator to raise limits.awake_memory.",
+            )
+        with self._changed:
+            while size > self._awake.get(id, 0):
+                others = {other: held for other, held in self._awake.items() if other != id}
+                if (excess := sum(others.values()) + size - budget) <= 0:
+                    self._awake[id], self._granted_at[id] = size, now()
+                    break
+                coming = sum(others.get(other, 0) for other in self._leaving())
+                if coming >= excess or not self.shed(but=[id]):
+                    self._changed.wait(RECHECK_SECONDS)
+                    deadline.check()
+
+    def free_up(self, among: Collection[str]) -> bool:
+        """Whether one of these is, or will now be, on its way to sleep."""
+        with self._changed:
+            leaving = not self._leaving().isdisjoint(among)
+            return leaving or self.shed(but=self._awake.keys() - set(among))
+
+    def shed(self, but: Collection[str] = ()) -> bool:
+        """Ask the least recently used machine to sleep, if any can."""
+        with self._changed:
+            able = [
+                id
+                for id in self._awake
+                if not (id in self._pinned or id in self._asked or id in but)
+                and self._granted_at.get(id, _NEVER) < now() - GRACE
+            ]
+            if able:
+                chosen = min(able, key=lambda id: self._last_used(id) or _NEVER)
+                self._asked[chosen] = now()
+                self._call_worker(chosen)
+            return bool(able)
+
+    def _leaving(self) -> set[str]:
+        return {id for id, asked_at in self._asked.items() if asked_at > now() - PATIENCE}

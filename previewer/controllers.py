@@ -1,0 +1,267 @@
+"""The controllers, their queues and their timers, wired together.
+
+    webhook, sweep -> intake -> worker -> reporter
+
+Intake reads GitHub and records what is wanted. A worker makes it so. The reporter tells GitHub.
+Each has its own queue and retries, so an outage at GitHub never stops a worker.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache, partial
+
+from previewer.bases.catalog import Bases
+from previewer.bases.controller import BaseController
+from previewer.capacity.memory import Memory
+from previewer.capacity.slots import BuildSlots
+from previewer.config.settings import Settings
+from previewer.deploy.guests import Guests
+from previewer.deploy.logs import DeployLogs
+from previewer.deploy.provisions import Provisions
+from previewer.deploy.transaction import Deployer
+from previewer.github.client import GitHub
+from previewer.machines.backend import Backend
+from previewer.machines.boundary import Boundary
+from previewer.machines.firewall import Firewall
+from previewer.machines.fleet import controller as fleet_controller
+from previewer.machines.fleet.fleet import Fleet
+from previewer.previews.actions import Actions
+from previewer.previews.adoption import Adoption
+from previewer.previews.commands import Commands
+from previewer.previews.crashes import watch_crashes
+from previewer.previews.deploys import Deploys
+from previewer.previews.directory import Directory
+from previewer.previews.ending import Endings
+from previewer.previews.freezing import Freezing
+from previewer.previews.gates import Gates
+from previewer.previews.housekeeping import Housekeeping
+from previewer.previews.observer import Observer
+from previewer.previews.orphans import Orphans
+from previewer.previews.outages import Outages
+from previewer.previews.power import Power
+from previewer.previews.reconciler import Reconciler
+from previewer.previews.records import Previews
+from previewer.previews.service import PreviewService
+from previewer.previews.sweep import Sweep
+from previewer.pulls.controllers import PullControllers, PullQueues
+from previewer.pulls.default_branches import DefaultBranches
+from previewer.pulls.repositories import git_credentials
+from previewer.pulls.service import PullService
+from previewer.runloop.loop import Loop
+from previewer.runloop.queue import WorkQueue
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+from previewer.store.vault import Vault
+
+MACHINE_SWEEP = timedelta(seconds=10)
+MEMORY_WATCH = timedelta(seconds=2)
+FLEET_WATCH = timedelta(seconds=3)
+SECOND_CHANCE = timedelta(minutes=1)
+COLLECTION = timedelta(hours=1)
+AWAKE_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Outside:
+    """All that the controllers touch besides the database. The simulation replaces each."""
+
+    loop: Loop
+    # A fleet makes room on a node by asking the memory budget to put a neighbour to sleep.
+    connect: Callable[[Memory], Backend]
+    guests: Callable[[Backend], Guests]
+    mirrors: Mirrors
+    logs: DeployLogs
+    # None without [github].
+    github: GitHub | None
+
+
+class Controllers:
+    def __init__(self, settings: Settings, store: Store, outside: Outside) -> None:
+        limits, loop, mirrors, github = (
+            settings.limits,
+            outside.loop,
+            outside.mirrors,
+            outside.github,
+        )
+        self.settings, self.store, self.logs, self.github = settings, store, outside.logs, github
+        self._loop, self._mirrors, self._stopping = loop, mirrors, threading.Event()
+
+        # A worker that is busy must never keep another waiting.
+        self.workers = WorkQueue("worker", loop, workers=sys.maxsize)
+        self.builders = WorkQueue("builder", loop, workers=sys.maxsize)
+        self.firewalls = WorkQueue("firewall", loop, workers=16)
+        self.pull_queues = PullQueues(loop)
+
+        self.gates = Gates(self.workers.add)
+        self._slots = BuildSlots(limits.builds, self._call_worker)
+        self._memory = Memory(cache(self._memory_budget), self.gates.last_used, self._call_worker)
+        self.backend = backend = outside.connect(self._memory)
+        self.fleet = backend if isinstance(backend, Fleet) else None
+        self._guests = outside.guests(backend)
+        self.firewall = Firewall(store, backend, mirrors)
+        self._boundary = Boundary(backend, waived=settings.node.allow_emulated_forks)
+
+        self.vault = Vault(store, settings.state_dir / "secrets-key")
+        credentials = partial(git_credentials, github) if github else None
+        self.provisions = Provisions(settings, store, self.vault, credentials)
+        self._deployer = Deployer(
+            settings,
+            store,
+            backend,
+            self._guests,
+            mirrors,
+            self.logs,
+            self._memory,
+            self.firewall,
+            self._boundary,
+            self.provisions,
+        )
+        self._bases = Bases(limits, store, backend, mirrors, self.provisions, self.builders.add)
+
+        self.directory = Directory(store)
+        self.previews = Previews(store, limits, self.workers.add, self.pull_queues.report)
+        self.orphans = Orphans(store, self.previews, backend)
+        self.pulls = PullService(store, self.pull_queues.intake.add)
+        self._default_branches = DefaultBranches(store, mirrors, self.pulls, self.firewalls.add)
+        self.service = PreviewService(
+            limits,
+            store,
+            self.previews,
+            self.directory,
+            self._bases,
+            mirrors,
+            self.firewall,
+            self._default_branches.read,
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            self._default_branches.read_all()
+            self._start_machines()
+            if self.fleet:
+                self._follow_fleet(self.fleet)
+            if self.github:
+                self._follow_github(self.github)
+            yield
+        finally:
+            self._stopping.set()
+            for queue in (self.workers, self.builders, self.firewalls, *self.pull_queues):
+                queue.stop()
+            self._loop.close()
+
+    def _start_machines(self) -> None:
+        store, every = self.store, self._loop.every
+        base_controller = BaseController(
+            store,
+            self.backend,
+            self._bases,
+            self._deployer,
+            self.logs,
+            self._slots,
+            self._memory,
+            self.builders,
+            self.workers.add,
+            self._stopping,
+        )
+        self.workers.start(self._reconciler().reconcile)
+        self.builders.start(base_controller.reconcile)
+        self.firewalls.start(self.firewall.apply)
+        for id in store.previews.ids(gone=False):
+            self.workers.add(id)
+        for id in store.builders.ids(gone=False):
+            self.builders.add(id)
+
+        sweep = Sweep(
+            store, self.backend, self.firewall, self._memory, self._call_worker, self.firewalls.add
+        )
+        housekeeping = Housekeeping(
+            self.settings.limits, store, self.previews, self._mirrors, self.logs
+        )
+        every(MACHINE_SWEEP, sweep.run)
+        every(MACHINE_SWEEP, partial(watch_crashes, store, self.previews, self.backend))
+        every(MEMORY_WATCH, sweep.watch_memory)
+        every(SECOND_CHANCE, self.workers.add_given_up)
+        every(SECOND_CHANCE, self.builders.add_given_up)
+        every(COLLECTION, housekeeping.run)
+        every(COLLECTION, self._bases.collect)
+
+    def _reconciler(self) -> Reconciler:
+        store, previews, backend, gates = self.store, self.previews, self.backend, self.gates
+        limits, memory, stopping = self.settings.limits, self._memory, self._stopping
+        power = Power(
+            store,
+            previews,
+            backend,
+            self._guests,
+            gates,
+            memory,
+            self.firewall,
+            self._boundary,
+            stopping,
+        )
+        outages = Outages(self.settings, store, previews, self.fleet, gates, memory, power)
+        observer = Observer(
+            limits, store, previews, gates, memory, self.firewall, self._boundary, self.provisions
+        )
+        actions = Actions(
+            previews,
+            backend,
+            gates,
+            self.firewall,
+            power,
+            Deploys(store, previews, backend, self._deployer, self._bases, power, stopping),
+            Commands(store, previews, backend, power),
+            Endings(store, previews, backend, gates, self.logs),
+            Freezing(limits, store, previews, backend, gates, self._mirrors, power),
+            Adoption(store, previews, backend, self._guests, self._deployer, power),
+            outages,
+        )
+        return Reconciler(
+            store,
+            backend,
+            observer,
+            actions,
+            outages,
+            power,
+            self._bases,
+            self._slots,
+            self.workers.add_at,
+            stopping,
+        )
+
+    def _follow_fleet(self, fleet: Fleet) -> None:
+        self._loop.every(
+            FLEET_WATCH, partial(fleet_controller.probe, fleet, self.store, self.workers.add)
+        )
+        for job in fleet_controller.JOBS:
+            self._loop.every(FLEET_WATCH, partial(job, fleet, self.store))
+
+    def _follow_github(self, github: GitHub) -> None:
+        PullControllers(
+            self.settings,
+            self.store,
+            github,
+            self._mirrors,
+            self.logs,
+            self._boundary,
+            self._bases,
+            self.previews,
+            self.directory,
+            self.service,
+            self.pulls,
+            self._default_branches,
+        ).start(self._loop, self.pull_queues)
+
+    def _call_worker(self, id: str) -> None:
+        (self.builders if self.store.builders.count(id=id) else self.workers).add(id)
+
+    def _memory_budget(self) -> int:
+        if limit := self.settings.limits.awake_memory:
+            return limit
+        # Nomad keeps the account of each node of a fleet.
+        return sys.maxsize if self.fleet else int(self.backend.info().total_memory * AWAKE_SHARE)

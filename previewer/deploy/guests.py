@@ -1,0 +1,59 @@
+"""All that the server does inside a machine. The simulation puts its own guests here."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+
+from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
+from previewer.config.settings import Settings
+from previewer.deploy.dump import Dump
+from previewer.deploy.health import await_health
+from previewer.deploy.plan import Plan
+from previewer.deploy.rollout import Progress, Rollout
+from previewer.deploy.ssh import connect
+from previewer.errors import Invalid
+from previewer.guest import GUEST_CHECKOUT
+from previewer.machines.backend import Backend
+from previewer.model import Owner, Release
+from previewer.runloop.deadline import Deadline
+
+
+@dataclass(frozen=True)
+class Guests:
+    settings: Settings
+    backend: Backend
+
+    def roll_out(
+        self,
+        owner: Owner,
+        plan: Plan,
+        progress: Progress,
+        deadline: Deadline,
+        step_network: Callable[[], AbstractContextManager[None]],
+        dump: Dump | None,
+    ) -> Release:
+        return Rollout(
+            self.settings, self.backend, owner, plan, progress, deadline, step_network, dump
+        ).run()
+
+    def await_health(self, owner: Owner, project: Project, deadline: Deadline) -> None:
+        await_health(self.settings, self.backend, owner, project, deadline)
+
+    def read_checkout(self, owner: Owner, deadline: Deadline) -> tuple[str, Project] | None:
+        """The commit and project that the guest says it holds, if what it says makes sense."""
+        answer = bytearray()
+
+        def hear(data: bytes) -> None:
+            answer.extend(data[: MAX_BYTES + 100 - len(answer)])
+
+        command = (
+            f"cd {GUEST_CHECKOUT} && git -c safe.directory='*' rev-parse HEAD && cat {FILE_NAME}"
+        )
+        with connect(self.backend, owner, deadline) as guest:
+            guest.run(command, hear, deadline)
+        sha, _, content = bytes(answer).partition(b"\n")
+        with suppress(Invalid):
+            if re.fullmatch(rb"[0-9a-f]{40}", sha):
+                return sha.decode(), parse_project(content)
+        return None

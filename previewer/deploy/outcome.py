@@ -1,0 +1,34 @@
+"""How a deploy ended. After any end but success, its caller rolls the machine back."""
+
+from dataclasses import dataclass
+
+from previewer.model import Base, Release
+from previewer.protocol import RuntimeName
+
+
+@dataclass(frozen=True)
+class Succeeded:
+    release: Release
+    runtime: RuntimeName
+    # The base that it started from.
+    base: Base | None
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Trying this commit again by ourselves is pointless."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """By a fault that may pass, so it is worth another try."""
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    """It is no longer wanted."""
+
+
+Outcome = Succeeded | Failed | Interrupted | Cancelled

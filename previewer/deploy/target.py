@@ -1,0 +1,40 @@
+"""What a deploy needs to ask of the preview or builder that it is for."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from previewer.deploy.logs import Log
+from previewer.deploy.start_point import StartPoint
+from previewer.model import Owner, Reason, Release
+from previewer.protocol import Stamp
+from previewer.source.commit import Commit
+
+
+class Target(Protocol):
+    @property
+    def owner(self) -> Owner: ...
+
+    @property
+    def serving(self) -> Release | None:
+        """What its machine holds, if that is worth going back to."""
+
+    @property
+    def stamp(self) -> Stamp:
+        """For a machine that the deploy creates."""
+
+    @property
+    def rerun(self) -> bool:
+        """Whether to run steps whose inputs have not changed."""
+
+    @property
+    def placeholders(self) -> tuple[str, ...]:
+        """For a base: the values in whose place each clone will need its own."""
+
+    def start_point(self, commit: Commit, variables: Mapping[str, str], log: Log) -> StartPoint: ...
+
+    def is_superseded(self) -> bool: ...
+
+    def hold_traffic(self) -> None: ...
+
+    def keep(self, snapshot_id: str, reason: Reason) -> str:
+        """Record the rollback snapshot as a checkpoint, and return its name."""

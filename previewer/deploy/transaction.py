@@ -1,0 +1,247 @@
+"""A deploy as a transaction: it either succeeds, or the machine can go back to what it was.
+
+Plan, hold traffic, take the rollback snapshot, get a machine with the right data, and roll out.
+It writes only its own record. A kill at any point leaves that `running`, to be rolled back.
+"""
+
+import logging
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from previewer import metrics
+from previewer.capacity.memory import Memory
+from previewer.config.settings import Settings
+from previewer.deploy.dump import DUMP_VARIABLE, Dump
+from previewer.deploy.guests import Guests
+from previewer.deploy.keys import identity_of
+from previewer.deploy.logs import DeployLogs, Log
+from previewer.deploy.outcome import Cancelled, Failed, Interrupted, Outcome, Succeeded
+from previewer.deploy.plan import Plan, plan_deploy, preview_variables
+from previewer.deploy.provisions import Provisions
+from previewer.deploy.rollout import Progress
+from previewer.deploy.start_point import StartPoint
+from previewer.deploy.target import Target
+from previewer.errors import NoRoom, PreviewerError, Stopped, Unavailable, explain
+from previewer.machines.backend import Backend
+from previewer.machines.boundary import Boundary
+from previewer.machines.firewall import Firewall
+from previewer.machines.rescue import rescue
+from previewer.model import Base, Checkpoint, Deploy, Release, Start, now
+from previewer.protocol import LACKS, NewMachine, RuntimeName, Shape, Started
+from previewer.runloop.deadline import Deadline, DeployFailed, Unwanted
+from previewer.source.commit import read_commit, read_risks
+from previewer.source.mirror import Mirrors
+from previewer.source.submodules import Fetcher
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+# A guest that runs out of memory looks like a passing fault, so those are not retried for ever.
+ATTEMPTS = 3
+RECHECK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Deployer:
+    settings: Settings
+    store: Store
+    backend: Backend
+    guests: Guests
+    mirrors: Mirrors
+    logs: DeployLogs
+    memory: Memory
+    firewall: Firewall
+    boundary: Boundary
+    provisions: Provisions
+
+    def run(self, record: Deploy, target: Target) -> Outcome:
+        """Whatever goes wrong is an outcome. A failure is on the record before this returns."""
+        redact = self.provisions.redactor(target.owner)
+        with (
+            self.memory.pinned(record.owner_id),
+            self.logs.writing(record, self.settings.limits.log, redact) as output,
+        ):
+            try:
+                return _Transaction(self, record, target, output).run()
+            except Unwanted:
+                output.say("Cancelled.")
+                return Cancelled()
+            except Exception as error:
+                if not isinstance(error, PreviewerError):
+                    log.exception("a deploy met an unexpected error", extra={"deploy": record.id})
+                output.say(message := redact(explain(error)))
+                if isinstance(error, Unavailable | Stopped) and self._has_tries_left(record):
+                    return Interrupted()
+                self.store.deploys.update(record.id, error=message)
+                return Failed(message)
+
+    def finish(self, record: Deploy, *, succeeded: bool = False) -> Deploy:
+        """Call it in the transaction that records what the deploy means for its owner."""
+        status = "succeeded" if succeeded else "failed" if record.error else "cancelled"
+        metrics.DEPLOYS.labels(status).observe((now() - record.created_at).total_seconds())
+        return self.store.deploys.update(record.id, status=status, finished_at=now())
+
+    def _has_tries_left(self, record: Deploy) -> bool:
+        earlier = self.store.deploys.newest(ATTEMPTS, owner_id=record.owner_id)[1:]
+        spent = [e for e in earlier if (e.generation, e.status) == (record.generation, "cancelled")]
+        return len(spent) < ATTEMPTS - 1
+
+
+class _Transaction:
+    def __init__(self, deployer: Deployer, record: Deploy, target: Target, output: Log) -> None:
+        self._deployer = deployer
+        self._backend = deployer.backend
+        self._record = record
+        self._target = target
+        self._owner = target.owner
+        self._log = output
+        self._progress = Progress(
+            output, lambda steps: self._deploys.update(record.id, steps=steps)
+        )
+        self._deploys = deployer.store.deploys
+        self._deadline = Deadline(self._is_superseded).within(
+            deployer.settings.limits.build_time,
+            "The deploy",
+            "The operator sets limits.build_time.",
+        )
+        self._next_look = 0.0
+
+    def run(self) -> Succeeded:
+        deployer, owner, serving = self._deployer, self._owner, self._target.serving
+        dump = deployer.provisions.dump(owner)
+        start, plan = self._plan(dump)
+        self._check_runtime(start, plan)
+
+        releases = filter(None, (serving, plan.previous, plan.release))
+        memory = max(each.project.machine.memory for each in releases)
+        deployer.memory.reserve(owner.id, memory, self._deadline)
+        self._target.hold_traffic()
+        if serving:
+            with self._progress.step("checkpoint"):
+                self._take_rollback_snapshot(start, plan)
+
+        with deployer.firewall.receiving(owner.id, plan.project):
+            deployer.firewall.apply(owner.id)
+            started = self._get_machine(start, plan)
+            self._resize(started, plan.project.machine.shape)
+            deployer.firewall.apply(owner.id, forget=True)
+            step_network = partial(deployer.firewall.during_step, owner)
+            release = deployer.guests.roll_out(
+                owner, plan, self._progress, self._deadline, step_network, dump
+            )
+        self._deadline.check()
+
+        if plan.placeholders:
+            with self._progress.step("freeze the machine"):
+                self._backend.capture(owner.id, self._record.id)
+        self._log.say(f"{release.sha[:7]} is {'a base' if plan.placeholders else 'serving'}.")
+        base = start.source if isinstance(start.source, Base) else None
+        return Succeeded(release, started.machine.runtime, base)
+
+    def _plan(self, dump: Dump | None) -> tuple[StartPoint, Plan]:
+        deployer, owner, target = self._deployer, self._owner, self._target
+        limits, mirror = deployer.settings.limits, deployer.mirrors[owner.origin]
+        credentials = deployer.provisions.credentials(owner)
+        commit = read_commit(mirror, self._record.sha, limits, isolated=owner.isolated)
+        commit = Fetcher(deployer.mirrors, credentials, limits.source, self._log.say).complete(
+            commit, mirror
+        )
+        secrets = deployer.provisions.secrets(owner)
+        secrets |= {DUMP_VARIABLE: dump.guest_path} if dump else {}
+        variables = preview_variables(deployer.settings, owner, commit.sha, commit.project, secrets)
+        start = target.start_point(commit, variables, self._log)
+        plan = plan_deploy(
+            commit, variables, start.release, rerun=target.rerun, placeholders=target.placeholders
+        )
+        self._deploys.update(
+            self._record.id,
+            rewind=start.rewind,
+            base=start.source.release.sha if isinstance(start.source, Base) else None,
+            migrates=plan.migrates,
+            risks=read_risks(mirror, commit, target.serving, limits),
+            ignored=commit.ignored,
+        )
+        return start, plan
+
+    def _check_runtime(self, start: StartPoint, plan: Plan) -> None:
+        """Data stays with the runtime that it has. Only a new machine gets the node's default."""
+
+        def runtime() -> RuntimeName:
+            if isinstance(start.source, Release) and (own := self._backend.machine(self._owner.id)):
+                return own.runtime
+            return self._deployer.boundary.runtime_for(start.snapshot_id)
+
+        self._deployer.boundary.check(self._owner, runtime)
+        if "docker" in plan.project.machine.services and (why := LACKS[runtime()].get("docker")):
+            raise DeployFailed(
+                f"The service docker cannot run on {runtime()}: {why}.",
+                "Run the app without it, or have the operator set node.runtime, and then reset.",
+            )
+
+    def _take_rollback_snapshot(self, start: StartPoint, plan: Plan) -> None:
+        """Nothing touches the machine until the way back is recorded."""
+        id = self._record.id
+        try:
+            if start.displaces == "reset":
+                rescue(self._backend, self._owner.id, id)
+            else:
+                self._backend.capture(self._owner.id, id)
+        except NoRoom as error:
+            message = f"No checkpoint could be taken, so nothing was changed. {error.message}"
+            raise DeployFailed(message, error.hint) from error
+        reason = start.displaces or ("migration" if plan.migrates else None)
+        with self._deployer.store.transaction():
+            kept = self._target.keep(id, reason) if reason else None
+            self._deploys.update(id, rollback_id=id, checkpoint=kept)
+        if kept:
+            self._log.say(f"The present data is kept as the checkpoint {kept}.")
+
+    def _get_machine(self, start: StartPoint, plan: Plan) -> Started:
+        if start.rewind:
+            paths = ", ".join(start.rewind.paths[:10])
+            self._log.say(f"Applied migrations were edited, renamed or removed: {paths}")
+        match start.source:
+            case Release():
+                return self._backend.start(self._owner.id)
+            case Checkpoint(id=id, name=name):
+                with self._progress.step(f"rewind to {name}"):
+                    return self._backend.restore(self._owner.id, id)
+            case Base(id=id, release=release):
+                with self._progress.step(f"clone the base {release.sha[:7]}"):
+                    return self._create(id)
+            case Start(snapshot_id=id):
+                with self._progress.step("create the machine"):
+                    return self._create(id)
+            case None:
+                with self._progress.step("create the machine"):
+                    template = self._backend.template(plan.project.machine.shape, self._relay)
+                    return self._create(template.id)
+
+    def _create(self, snapshot_id: str) -> Started:
+        # The machine's data is in the rollback snapshot, or else it never served.
+        self._backend.remove(self._owner.id)
+        identity, stamp = identity_of(self._owner), self._target.stamp
+        new = NewMachine(snapshot=snapshot_id, identity=identity, stamp=stamp)
+        return self._backend.create(self._owner.id, new)
+
+    def _resize(self, started: Started, wanted: Shape) -> None:
+        if started.memory_lost:
+            self._log.say(f"The machine started from its disk. {started.memory_lost}")
+        present = started.machine.shape
+        wanted = wanted.model_copy(update={"disk": max(wanted.disk, present.disk)})
+        if wanted != present:
+            with self._progress.step("resize the machine"):
+                self._backend.reshape(self._owner.id, wanted)
+
+    def _relay(self, line: str) -> None:
+        self._deadline.check()
+        self._log.output(f"{line}\n".encode() if line else b"")
+
+    def _is_superseded(self) -> bool:
+        if time.monotonic() < self._next_look:
+            return False
+        if self._target.is_superseded():
+            return True
+        self._next_look = time.monotonic() + RECHECK_SECONDS
+        return False

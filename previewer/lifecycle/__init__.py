@@ -1,1 +1,0 @@
-"""The controllers that bring what exists in line with what is wanted."""

@@ -1,0 +1,39 @@
+"""The check that comes before any start of code that needs a security boundary."""
+
+from collections.abc import Callable
+
+from previewer import policy
+from previewer.errors import Forbidden
+from previewer.machines.backend import Backend
+from previewer.model import Owner, Provenance
+from previewer.protocol import Machine, RuntimeName
+
+
+class Boundary:
+    def __init__(self, backend: Backend, *, waived: bool) -> None:
+        self._backend = backend
+        self._waived = waived
+
+    def runtime_for(self, snapshot_id: str | None) -> RuntimeName:
+        """Of a machine made from this snapshot, or from a new image."""
+        default = self._backend.info().runtime
+        saved = self._backend.snapshot(snapshot_id).runtime if snapshot_id else default
+        # A node that has lost KVM may run its machines in the emulator.
+        return default if (saved, default) == ("kvm", "emulation") else saved
+
+    def obstacle_to_new(self, provenance: Provenance, isolated: bool) -> str | None:
+        return policy.boundary_obstacle(
+            provenance, isolated, lambda: self.runtime_for(None), waived=self._waived
+        )
+
+    def obstacle(self, owner: Owner, machine: Machine) -> str | None:
+        return self._obstacle(owner, lambda: machine.runtime)
+
+    def check(self, owner: Owner, runtime: Callable[[], RuntimeName]) -> None:
+        if reason := self._obstacle(owner, runtime):
+            raise Forbidden(reason)
+
+    def _obstacle(self, owner: Owner, runtime: Callable[[], RuntimeName]) -> str | None:
+        return policy.boundary_obstacle(
+            owner.provenance, owner.isolated, runtime, waived=self._waived
+        )

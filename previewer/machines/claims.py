@@ -1,0 +1,36 @@
+"""Which snapshots the database has a use for, and the record by which it gives one up.
+
+A snapshot that is neither claimed nor given up is an orphan, and is kept.
+"""
+
+from previewer.model import Preview, Removal
+from previewer.store import Store
+
+# A backup takes snapshots that no record claims, and removes them itself unless it is killed.
+BACKUP_PREFIX = "backup-"
+
+
+def snapshots_of(store: Store, owner_id: str) -> list[str]:
+    """Every snapshot that is the owner's, or may be about to become so."""
+    owner = store.owner(owner_id)
+    start = owner.spec.start if isinstance(owner, Preview) else None
+    return [
+        *store.checkpoints.ids(preview_id=owner_id),
+        *store.deploys.ids(owner_id=owner_id, status="running"),
+        *store.commands.ids(owner_id=owner_id, status="pending"),
+        *([start.snapshot_id] if start else []),
+    ]
+
+
+def live_owners(store: Store) -> list[str]:
+    return [*store.previews.ids(gone=False), *store.builders.ids(gone=False)]
+
+
+def claimed_snapshots(store: Store) -> set[str]:
+    owned = (id for owner_id in live_owners(store) for id in snapshots_of(store, owner_id))
+    return {*owned, *store.bases.ids()}
+
+
+def give_up(store: Store, snapshot_id: str, reason: str, preview_id: str | None = None) -> None:
+    """Call it in the transaction that ends the claim."""
+    store.removals.put(Removal(id=snapshot_id, reason=reason, preview_id=preview_id))

@@ -1,0 +1,93 @@
+"""Keeping the egress rules on the node equal to what policy gives each machine now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from previewer import policy
+from previewer.config.mirrors import mirror_urls
+from previewer.config.project import Project
+from previewer.errors import NotFound, PreviewerError
+from previewer.machines.backend import Backend
+from previewer.model import Builder, Owner, Preview
+from previewer.protocol import EgressRules, Machine, NewEgress
+from previewer.runloop.locks import Locks
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+from previewer.store.rules import rules_of
+
+
+@dataclass(frozen=True)
+class _Incoming:
+    """The commit that a deploy or a restore is putting on a machine."""
+
+    project: Project
+    in_step: bool = False
+
+
+class Firewall:
+    def __init__(self, store: Store, backend: Backend, mirrors: Mirrors) -> None:
+        self._store = store
+        self._backend = backend
+        self._mirrors = mirrors
+        self._incoming: dict[str, _Incoming] = {}
+        # Rules may change during a deploy. Whoever tells the node last has read them last.
+        self._telling = Locks()
+
+    def allowed(self, owner: Preview | Builder) -> tuple[str, ...]:
+        return policy.allowed_hosts(owner, self._project(owner), self._rules(owner))
+
+    def allowed_in_steps(self, owner: Preview | Builder) -> tuple[str, ...]:
+        hosts = filter(None, (urlsplit(url).hostname for url in mirror_urls()))
+        return policy.allowed_in_steps(owner, self._project(owner), self._rules(owner), hosts)
+
+    def differs(self, owner: Preview | Builder, machine: Machine) -> bool:
+        return machine.egress.allow != self._wanted(owner)
+
+    def apply(self, id: str, *, cut: bool = False, forget: bool = False) -> None:
+        """`cut` ends every connection, and `forget` empties the lists of hosts asked for."""
+        with self._telling[id], suppress(NotFound):
+            rules = EgressRules(allow=self._wanted(self._store.owner(id)))
+            self._backend.set_egress(id, NewEgress(rules=rules, cut=cut, forget=forget))
+
+    @contextmanager
+    def receiving(self, id: str, project: Project) -> Iterator[None]:
+        """Inside, the machine's rules follow this project and not the one on record."""
+        self._incoming[id] = _Incoming(project)
+        try:
+            yield
+        finally:
+            del self._incoming[id]
+
+    @contextmanager
+    def during_step(self, owner: Owner) -> Iterator[None]:
+        between = self._incoming[owner.id]
+        self._incoming[owner.id] = _Incoming(between.project, in_step=True)
+        try:
+            self.apply(owner.id)
+            yield
+        finally:
+            self._incoming[owner.id] = between
+            self.apply(owner.id, cut=owner.isolated)
+
+    def _wanted(self, owner: Preview | Builder) -> tuple[str, ...]:
+        incoming = self._incoming.get(owner.id)
+        return (
+            self.allowed_in_steps(owner) if incoming and incoming.in_step else self.allowed(owner)
+        )
+
+    def _rules(self, owner: Owner) -> policy.Rules:
+        return rules_of(self._store, owner.origin)
+
+    def _project(self, owner: Preview | Builder) -> Project | None:
+        if incoming := self._incoming.get(owner.id):
+            return incoming.project
+        if isinstance(owner, Preview) and owner.status.release:
+            return owner.status.release.project
+        tried = self._store.deploys.last(owner_id=owner.id)
+        wanted = owner.spec.sha if isinstance(owner, Preview) else owner.sha
+        with suppress(PreviewerError):
+            if sha := tried.sha if tried else wanted:
+                return self._mirrors[owner.origin].project(sha)
+        return None

@@ -1,0 +1,15 @@
+"""Saving a machine's data before it is replaced, however broken the machine is."""
+
+from previewer.errors import NoRoom, NotFound, PreviewerError, Unavailable
+from previewer.machines.backend import Backend
+
+
+def rescue(backend: Backend, machine_id: str, snapshot_id: str) -> None:
+    """If its memory cannot be saved, its power is cut and the disk alone is kept."""
+    try:
+        backend.capture(machine_id, snapshot_id, use_reserve=True)
+    except (Unavailable, NoRoom, NotFound):
+        raise
+    except PreviewerError:
+        backend.stop(machine_id)
+        backend.capture(machine_id, snapshot_id, use_reserve=True)

@@ -1,0 +1,76 @@
+"""The records that the server keeps. Each is a row of a table in `store/schema/`."""
+
+from previewer.model.access import AuditEntry, Token
+from previewer.model.base import Base, Builder
+from previewer.model.checkpoint import Checkpoint, Reason, Removal, UsedName
+from previewer.model.command import DEPLOYING_COMMANDS, Command, CommandKind
+from previewer.model.deploy import Deploy, Rewind, Risk, StepResult
+from previewer.model.fleet import Member, Placement
+from previewer.model.owner import Keys, Owner, Provenance
+from previewer.model.preview import Phase, Preview, Source, Spec, Status
+from previewer.model.pull import (
+    Delivery,
+    Posted,
+    PullRequest,
+    Report,
+    SlashCommand,
+    pull_request_id,
+)
+from previewer.model.record import Record, Value, new_id, now
+from previewer.model.release import Release, Start
+from previewer.model.repository import (
+    EMPTY_ORIGIN,
+    GITHUB_ORIGIN,
+    ORPHAN_ORIGIN,
+    Allowlist,
+    DefaultBranch,
+    Repository,
+    Secret,
+)
+
+__all__ = [
+    "DEPLOYING_COMMANDS",
+    "EMPTY_ORIGIN",
+    "GITHUB_ORIGIN",
+    "ORPHAN_ORIGIN",
+    "Allowlist",
+    "AuditEntry",
+    "Base",
+    "Builder",
+    "Checkpoint",
+    "Command",
+    "CommandKind",
+    "DefaultBranch",
+    "Delivery",
+    "Deploy",
+    "Keys",
+    "Member",
+    "Owner",
+    "Phase",
+    "Placement",
+    "Posted",
+    "Preview",
+    "Provenance",
+    "PullRequest",
+    "Reason",
+    "Record",
+    "Release",
+    "Removal",
+    "Report",
+    "Repository",
+    "Rewind",
+    "Risk",
+    "Secret",
+    "SlashCommand",
+    "Source",
+    "Spec",
+    "Start",
+    "Status",
+    "StepResult",
+    "Token",
+    "UsedName",
+    "Value",
+    "new_id",
+    "now",
+    "pull_request_id",
+]

@@ -1,0 +1,27 @@
+"""Who may come in, and what they did."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from previewer.model.record import Record
+
+
+class Token(Record):
+    """A login or a share link. Only its holder has the secret."""
+
+    kind: Literal["browser", "cli", "share"]
+    digest: str = Field(repr=False)
+    # Who made it: a GitHub login, or the admin, together with a mark of that admin token.
+    owner: str
+    # The preview that a share link opens.
+    preview_id: str | None = None
+    expires_at: datetime
+
+
+class AuditEntry(Record):
+    actor: str
+    action: str
+    subject: str
+    detail: str = ""

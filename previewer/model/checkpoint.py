@@ -1,0 +1,34 @@
+"""Checkpoints, and the record that lets a snapshot be deleted."""
+
+from typing import Literal
+
+from previewer.model.record import Record
+from previewer.model.release import Release
+
+# Why a checkpoint was taken: on request, before a migration, or of data that was then replaced.
+Reason = Literal["manual", "migration", "rewind", "restore", "reset", "rollback"]
+
+
+class Checkpoint(Record):
+    """A snapshot that a preview can return to. The node knows the snapshot by the same id."""
+
+    preview_id: str
+    name: str
+    reason: Reason
+    release: Release
+
+
+class UsedName(Record):
+    """A name that one of a preview's checkpoints has had."""
+
+    preview_id: str
+    name: str
+    automatic: bool
+
+
+class Removal(Record):
+    """The snapshot with the same id is no longer needed. Without this, none is deleted."""
+
+    reason: str
+    # The preview whose worker deletes it. The sweep deletes the rest, and any that come back.
+    preview_id: str | None = None

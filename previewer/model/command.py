@@ -1,0 +1,33 @@
+"""What people ask of a preview or a builder."""
+
+from typing import Literal
+
+from previewer.model.record import Record
+
+CommandKind = Literal[
+    "deploy",
+    "redeploy",
+    "reset",
+    "checkpoint",
+    "restore",
+    "remove_checkpoint",
+    "clone",
+    "sleep",
+    "wake",
+]
+DEPLOYING_COMMANDS = ("deploy", "redeploy", "reset")
+
+
+class Command(Record):
+    """Only its owner's worker executes it."""
+
+    owner_id: str
+    kind: CommandKind
+    # The checkpoint that it saves or restores, or the copy that it makes.
+    name: str | None = None
+    # Its preview's generation when it was asked. A restore does not override a later push.
+    generation: int = 0
+    # The deploy that is carrying it out, whose log shows its progress.
+    deploy_id: str | None = None
+    status: Literal["pending", "succeeded", "failed"] = "pending"
+    error: str | None = None

@@ -1,0 +1,39 @@
+"""What a machine belongs to: a preview, or the builder of a repository's bases."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from previewer.model.record import Record, Value
+
+# Whose code it runs. Only `policy/` draws conclusions from this.
+Provenance = Literal["default_branch", "team", "bot", "fork", "unknown"]
+
+
+class Keys(Value):
+    """A machine's own secrets. SSH keys are private keys in OpenSSH's format."""
+
+    host_key: str = Field(repr=False)
+    client_key: str = Field(repr=False)
+    random: str = Field(repr=False)
+
+
+class Owner(Record):
+    """Its id is also its machine's."""
+
+    name: str
+    origin: str
+    keys: Keys
+    # Its trust, for life. No snapshot crosses between isolated and trusted machines.
+    provenance: Provenance
+    isolated: bool
+
+    @property
+    def egress_override(self) -> tuple[str, ...] | None:
+        """The hosts that a person has put in the place of its project's rules."""
+        return None
+
+    @property
+    def number(self) -> int | None:
+        """Of its pull request."""
+        return None

@@ -1,0 +1,103 @@
+"""A preview is a spec, which says what is wanted, and a status, which says what exists.
+
+Both change only through the functions in `previews/spec.py` and `previews/transitions.py`.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from previewer.model.owner import Owner
+from previewer.model.record import now
+from previewer.model.release import Release, Start
+from previewer.names import process_label
+from previewer.protocol import RuntimeName
+
+Source = Literal["pull_request", "upload", "copy", "empty"]
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"  # for its first deploy
+    DEPLOYING = "deploying"
+    RESTORING = "restoring"
+    RUNNING = "running"
+    ASLEEP = "asleep"
+    FAILED = "failed"  # it has nothing to serve
+    BROKEN = "broken"  # it has data, but its machine cannot or may not run
+    FROZEN = "frozen"  # its machine is newer than this database, so it is left alone
+    EXPIRED = "expired"
+    GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Spec:
+    # None for a fork that has had no approval yet.
+    sha: str | None
+    # Raised by each change of commit.
+    generation: int
+    # For a copy, until it first serves: the snapshot that it begins from.
+    start: Start | None = None
+    # Its pull request no longer passes the filters, so it keeps its data but gets no deploys.
+    suspended: bool = False
+    # Exempt from expiry.
+    pinned: bool = False
+    egress: tuple[str, ...] | None = None
+    removed_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase = Phase.WAITING
+    # The spec's generation that needs no more work, whether its deploy succeeded or failed.
+    generation: int = 0
+    # Rises whenever the machine's contents may change. The machine is stamped with it.
+    revision: int = 0
+    release: Release | None = None
+    # The checkpoint that it was restored to, and stays on until the next deploy.
+    restored: str | None = None
+    # The checkpoint that has its data, while its machine does not.
+    fallback: str | None = None
+    # Why its last deploy failed, and why its machine does not run.
+    error: str | None = None
+    fault: str | None = None
+    notice: str | None = None
+    runtime: RuntimeName | None = None
+    # Hosts that it was refused since its last deploy began. A guest's text.
+    blocked: tuple[str, ...] = ()
+    # Since when its node has not answered.
+    unavailable_since: datetime | None = None
+
+
+class Preview(Owner):
+    """A reopened pull request gets a new one."""
+
+    source: Source
+    pull_request_id: str | None = None
+    spec: Spec
+    status: Status = Status()
+    # Its last push, visit or command.
+    active_at: datetime = Field(default_factory=now)
+
+    @property
+    def egress_override(self) -> tuple[str, ...] | None:
+        return self.spec.egress
+
+    @property
+    def number(self) -> int | None:
+        return int(self.pull_request_id.partition("#")[2]) if self.pull_request_id else None
+
+    @property
+    def settled(self) -> bool:
+        return self.status.generation == self.spec.generation
+
+    @property
+    def labels(self) -> list[str]:
+        """The first part of each host name that it answers on."""
+        if self.status.release is None:
+            return [self.name]
+        project = self.status.release.project
+        served = (key for key, each in project.processes.items() if each.port)
+        return list(dict.fromkeys(process_label(self.name, project, key) for key in served))

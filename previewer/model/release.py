@@ -1,0 +1,28 @@
+"""What a machine or a snapshot holds."""
+
+from pydantic import Field
+
+from previewer.config.project import Project
+from previewer.model.record import Value
+
+
+class Release(Value):
+    """A commit as it stands on a machine."""
+
+    sha: str
+    project: Project
+    # For each step that ran, a digest of the inputs that it ran with.
+    step_keys: dict[str, str] = Field(default_factory=dict)
+    # The migrations that its database has had: each path, and the id of its content.
+    migrations: dict[str, str] = Field(default_factory=dict)
+    # Those that are meant to be edited and run again, which therefore never call for a rewind.
+    repeatable: dict[str, str] = Field(default_factory=dict)
+    # The commit at each submodule's path.
+    submodules: dict[str, str] = Field(default_factory=dict)
+
+
+class Start(Value):
+    """Another machine's snapshot, for a new machine to be cloned from."""
+
+    snapshot_id: str
+    release: Release

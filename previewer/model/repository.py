@@ -1,0 +1,53 @@
+"""A repository, and the rules that it gives its previews."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from previewer.config.project import Project
+from previewer.model.record import Record
+
+# An origin names the git mirror that holds a preview's commits. These two have no repository.
+EMPTY_ORIGIN = "empty"
+ORPHAN_ORIGIN = "orphan"
+GITHUB_ORIGIN = "github-"
+
+
+class Repository(Record):
+    """Its id is GitHub's number for it, which survives renames and transfers."""
+
+    full_name: str
+    clone_url: str
+    default_branch: str
+    private: bool
+    # When `private` was learned. An answer to an older question must not undo it.
+    private_as_of: datetime | None = None
+    installation_id: int | None = None
+    # The name under which the settings admitted it, so that a rename does not lock it out.
+    first_name: str = Field(default_factory=lambda fields: fields["full_name"])
+
+    @property
+    def origin(self) -> str:
+        return GITHUB_ORIGIN + self.id
+
+
+class DefaultBranch(Record):
+    """An origin's default branch as last read. Its id is the origin."""
+
+    # None if it has no previewer.toml.
+    project: Project | None = None
+
+
+class Allowlist(Record):
+    """The hosts that an origin's default branch needs to build. Its id is the origin."""
+
+    hosts: tuple[str, ...]
+
+
+class Secret(Record):
+    origin: str
+    name: str
+    # A Fernet token, which carries its own version.
+    sealed: str = Field(repr=False)
+    # A value that was replaced or removed is kept only to be redacted.
+    current: bool = True

@@ -1,0 +1,61 @@
+"""What follows from whose code a preview runs."""
+
+from collections.abc import Callable
+
+from previewer.config.project import PreviewOptions
+from previewer.model import Owner, Provenance, PullRequest
+from previewer.policy.rules import Rules
+from previewer.protocol import LACKS, RuntimeName
+
+FORK: Provenance = "fork"
+
+
+def is_stranger(provenance: Provenance) -> bool:
+    """Anyone can be its author. So it has a quota of its own, and is fetched within a limit."""
+    return provenance == FORK
+
+
+def is_isolated(provenance: Provenance, default: PreviewOptions) -> bool:
+    """`default` is the default branch's, here and below."""
+    return provenance == FORK or (provenance == "bot" and default.bots != "trusted")
+
+
+def gets_secrets(owner: Owner, rules: Rules) -> bool:
+    """A bot's preview loses them as soon as the default branch stops trusting bots."""
+    return not (owner.isolated or is_isolated(owner.provenance, rules.options))
+
+
+def unwelcome(provenance: Provenance, default: PreviewOptions, *, by_bot: bool) -> str | None:
+    if provenance == FORK and default.forks == "never":
+        return "This repository gives pull requests from forks no preview."
+    if by_bot and default.bots == "never":
+        return "This repository gives pull requests from bots no preview."
+    return None
+
+
+def needs_approval(provenance: Provenance, default: PreviewOptions) -> bool:
+    return provenance == FORK and default.forks != "auto"
+
+
+def awaits_approval(pull: PullRequest) -> bool:
+    return buildable_sha(pull) != pull.head_sha
+
+
+def buildable_sha(pull: PullRequest) -> str | None:
+    """The newest commit that may run."""
+    return pull.approved_sha if pull.provenance == FORK else pull.head_sha
+
+
+def boundary_obstacle(
+    provenance: Provenance, isolated: bool, runtime: Callable[[], RuntimeName], *, waived: bool
+) -> str | None:
+    """Why this code may not start. `runtime` is asked only if the answer depends on it."""
+    if waived or not (isolated and provenance in (FORK, "bot")):
+        return None
+    if "security boundary" not in LACKS[runtime()]:
+        return None
+    return (
+        "This server runs machines under emulation, which is no security boundary, so "
+        f"{'forks' if provenance == FORK else 'isolated bots'} get no preview. "
+        "Its operator can set node.allow_emulated_forks."
+    )

@@ -1,0 +1,101 @@
+"""Taking each action that `decide.py` names, and what happens when one has failed too often."""
+
+import time
+from dataclasses import dataclass
+
+from previewer.errors import explain
+from previewer.machines.backend import Backend
+from previewer.machines.firewall import Firewall
+from previewer.model import ORPHAN_ORIGIN, now
+from previewer.previews import transitions
+from previewer.previews.adoption import Adoption
+from previewer.previews.commands import Commands
+from previewer.previews.decide import Action, Situation
+from previewer.previews.deploys import Deploys
+from previewer.previews.ending import Endings
+from previewer.previews.freezing import Freezing
+from previewer.previews.gates import Gates
+from previewer.previews.outages import Outages
+from previewer.previews.power import Power
+from previewer.previews.records import Previews
+from previewer.previews.stamps import stamp_of
+
+INTERRUPTED_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Actions:
+    previews: Previews
+    backend: Backend
+    gates: Gates
+    firewall: Firewall
+    power: Power
+    deploys: Deploys
+    commands: Commands
+    endings: Endings
+    freezing: Freezing
+    adoption: Adoption
+    outages: Outages
+
+    def take(self, action: Action, situation: Situation) -> None:
+        preview, machine, command = situation.preview, situation.machine, situation.next_command
+        match action:
+            case Action.TEAR_DOWN:
+                self.endings.tear_down(preview)
+            case Action.FREEZE:
+                self.freezing.freeze(preview)
+            case Action.THAW:
+                self.freezing.thaw(preview, machine)
+            case Action.SET_EGRESS:
+                self.firewall.apply(preview.id)
+            case Action.HALT:
+                fault = "It was stopped, because its egress rules could not be set."
+                self.power.halt(preview, situation.obstacle or fault)
+            case Action.ROLL_BACK if situation.unfinished:
+                self.deploys.roll_back(preview, situation.unfinished)
+            case Action.FORGET_MACHINE:
+                self.endings.forget_machine(preview)
+            case Action.MOVE:
+                self.outages.move(preview)
+            case Action.DEPLOY if preview.origin == ORPHAN_ORIGIN:
+                self.adoption.run(preview, command)
+            case Action.DEPLOY:
+                if self.deploys.run(preview, command):
+                    time.sleep(INTERRUPTED_SECONDS)
+            case Action.RUN_COMMAND if command:
+                self.commands.execute(preview, machine, command)
+            case Action.SERVE if machine:
+                self.power.serve(preview, machine)
+            case Action.SLEEP:
+                forced = situation.evicted or not situation.gate_open
+                if forced or self.gates.hold_if_idle(preview.id, preview.active_at):
+                    self.power.sleep(preview)
+            case Action.MARK_ASLEEP:
+                self.power.mark_asleep(preview)
+            case Action.EXPIRE:
+                self.endings.expire(preview)
+            case Action.DROP_MACHINE:
+                self.backend.remove(preview.id)
+            case Action.REFUSE_VISITORS:
+                self.gates.refuse(preview.id)
+            case Action.STAMP:
+                self.backend.stamp(preview.id, stamp_of(preview))
+            case Action.COLLECT:
+                self.endings.collect(preview)
+            case _:
+                raise AssertionError(f"{action} does not fit {preview.status.phase}")
+
+    def give_up(self, action: Action, situation: Situation, error: Exception) -> None:
+        """Whatever it is, the preview says so, and can still be restored, reset or removed."""
+        preview, command = situation.preview, situation.next_command
+        problem = f"previewer could not {action.value}. {explain(error)}"
+        match action:
+            case Action.ROLL_BACK if situation.unfinished:
+                self.deploys.abandon(preview, situation.unfinished, problem)
+            case Action.RUN_COMMAND | Action.THAW if command:
+                self.commands.fail(preview.id, command, explain(error))
+            case Action.SERVE if preview.status.release:
+                self.power.mark_broken(preview, problem)
+            case _:
+                notice = f"At {now():%F %R} UTC, {problem}"
+                self.previews.record(preview.id, transitions.noticed, notice)

@@ -1,0 +1,185 @@
+"""Commands other than deploys. A snapshot takes its command's id, so each can be repeated."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from previewer.errors import Conflict, Invalid, PreviewerError
+from previewer.machines.backend import Backend
+from previewer.machines.rescue import rescue
+from previewer.model import (
+    DEPLOYING_COMMANDS,
+    ORPHAN_ORIGIN,
+    Checkpoint,
+    Command,
+    CommandKind,
+    Phase,
+    Preview,
+    Release,
+    Spec,
+    Start,
+)
+from previewer.names import check_checkpoint_name, check_name
+from previewer.previews import checkpoints, transitions
+from previewer.previews.decide import THAWING_COMMANDS
+from previewer.previews.power import Power
+from previewer.previews.records import Previews
+from previewer.previews.stamps import stamp_of
+from previewer.protocol import Machine
+from previewer.store import Store
+
+
+def check(store: Store, previews: Previews, preview: Preview, kind: CommandKind, name: str) -> None:
+    """Refuse what cannot work. Asked when a command arrives, and again when its turn comes."""
+    status = preview.status
+    if kind in DEPLOYING_COMMANDS and preview.spec.suspended:
+        raise Conflict(
+            "Its pull request no longer passes the filters, so it gets no deploys.",
+            "The comment on the pull request says why.",
+        )
+    if status.unavailable_since and kind != "reset":
+        raise Conflict(
+            f"The node of {preview.name} is unreachable.",
+            "Wait for it. In a fleet, `reset` builds the preview elsewhere, without its data.",
+        )
+    if preview.spec.sha is None:
+        raise Conflict(
+            "No commit of this fork has been approved.", "The comment on its pull request says how."
+        )
+    if (
+        preview.origin == ORPHAN_ORIGIN
+        and not preview.spec.start
+        and kind in (*DEPLOYING_COMMANDS, "clone")
+    ):
+        raise Conflict(
+            f"{preview.name} was adopted, so the server has no commit to deploy on it.",
+            "Copy its data out with `previewer exec`.",
+        )
+    if status.phase is Phase.FROZEN and kind not in THAWING_COMMANDS:
+        raise Conflict(status.fault or "")
+    if status.phase is Phase.EXPIRED and kind in THAWING_COMMANDS:
+        previews.check_room(preview.provenance)
+    if kind == "clone":
+        previews.check_room(preview.provenance, check_name(name))
+    elif kind in ("restore", "remove_checkpoint"):
+        # A command that is still waiting may be about to save it.
+        if not store.commands.count(owner_id=preview.id, status="pending"):
+            checkpoints.find(store, preview, name)
+    elif kind == "checkpoint":
+        checkpoints.check_may_save(store, preview, check_checkpoint_name(name))
+    elif name:
+        raise Invalid(f"The command {kind} takes no name.", "Leave it out.")
+
+
+@dataclass(frozen=True)
+class Commands:
+    store: Store
+    previews: Previews
+    backend: Backend
+    power: Power
+
+    def execute(self, preview: Preview, machine: Machine | None, command: Command) -> None:
+        name = command.name or ""
+        if preview.status.phase is not Phase.RESTORING:
+            check(self.store, self.previews, preview, command.kind, name)
+        match command.kind:
+            case "checkpoint":
+                self._save(preview, command, name)
+            case "restore":
+                self._restore(
+                    preview, machine, command, checkpoints.find(self.store, preview, name)
+                )
+            case "clone":
+                self._clone(preview, command, name)
+            case "remove_checkpoint":
+                with self.store.transaction():
+                    checkpoint = checkpoints.find(self.store, preview, name)
+                    checkpoints.remove(self.store, checkpoint, "a person removed it")
+                    self.previews.finish(command)
+            case "sleep":
+                self.power.sleep(preview)
+                self.previews.finish(command)
+            case "wake":
+                _require_data(preview)
+                assert machine
+                self.power.serve(preview, machine)
+                self.previews.finish(command)
+
+    def fail(self, id: str, command: Command, error: str) -> None:
+        """A restore that had begun leaves the machine in no known state."""
+        with self.store.transaction():
+            preview = self.store.previews.get(id)
+            if begun := preview.status.phase is Phase.RESTORING:
+                undo = self.store.checkpoints.last(id=command.id)
+                fallback = undo.name if undo else preview.status.fallback
+                error += f" The data from before is in the checkpoint {undo.name}." if undo else ""
+                error += " Restore another checkpoint, or reset the preview."
+                generation = max(command.generation, preview.status.generation)
+                self.previews.record(id, transitions.abandoned, generation, error, fallback)
+            self.previews.finish(command, error)
+        if begun:
+            with suppress(PreviewerError):
+                self.backend.stop(id)
+
+    def _save(self, preview: Preview, command: Command, name: str) -> None:
+        release = _require_data(preview)
+        self.backend.capture(preview.id, command.id)
+        with self.store.transaction():
+            checkpoints.keep(self.store, preview.id, release, command.id, "manual", name)
+            self.previews.finish(command)
+
+    def _clone(self, preview: Preview, command: Command, name: str) -> None:
+        release, boundary = _require_data(preview), self.power.boundary
+        boundary.check(preview, lambda: preview.status.runtime or boundary.runtime_for(None))
+        self.backend.capture(preview.id, command.id)
+        start = Start(snapshot_id=command.id, release=release)
+        with self.store.transaction():
+            self.previews.create(
+                name,
+                "copy",
+                preview.origin,
+                Spec(release.sha, generation=1, start=start, egress=preview.spec.egress),
+                provenance=preview.provenance,
+                isolated=preview.isolated,
+            )
+            self.previews.finish(command)
+
+    def _restore(
+        self, preview: Preview, machine: Machine | None, command: Command, target: Checkpoint
+    ) -> None:
+        if preview.status.phase is not Phase.RESTORING:
+            preview = self._begin_restore(preview, command, target)
+        if machine:
+            self.backend.stamp(preview.id, stamp_of(preview, rollback_id=command.id))
+        self.power.load(preview, target.id, target.release)
+        # It overrides what was pushed before it was asked for, and nothing that came later.
+        generation = max(command.generation, preview.status.generation)
+        with self.store.transaction():
+            preview = self.previews.record(preview.id, transitions.restored, generation, target)
+            self.previews.finish(command)
+            checkpoints.prune(self.store, preview)
+
+    def _begin_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Preview:
+        release, boundary = preview.status.release, self.power.boundary
+        self.backend.snapshot(target.id)
+        boundary.check(preview, lambda: boundary.runtime_for(target.id))
+        self.power.close_gate(preview.id)
+        # 0.1 recorded the undo checkpoint apart from the restore.
+        undo = None if self.store.checkpoints.count(id=command.id) else release
+        if undo:
+            # An earlier try may have left one, and visitors may have written since.
+            self.backend.remove_snapshot(command.id)
+            rescue(self.backend, preview.id, command.id)
+        with self.store.transaction():
+            if undo:
+                checkpoints.keep(
+                    self.store, preview.id, undo, command.id, "restore", "before-restore"
+                )
+            return self.previews.record(preview.id, transitions.restore_began)
+
+
+def _require_data(preview: Preview) -> Release:
+    if preview.status.phase is Phase.EXPIRED:
+        raise Conflict(f"{preview.name} has expired.", "`previewer redeploy` brings it back.")
+    if preview.status.release is None:
+        raise Conflict(f"{preview.name} has no data yet.", "Wait until a deploy has succeeded.")
+    return preview.status.release

@@ -1,0 +1,166 @@
+"""A preview's side of a deploy: record the intent, and then the outcome or the rollback."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from previewer.bases.catalog import Bases
+from previewer.deploy.logs import Log
+from previewer.deploy.outcome import Interrupted, Succeeded
+from previewer.deploy.start_point import StartPoint, choose_start_point
+from previewer.deploy.transaction import Deployer
+from previewer.errors import NotFound, PreviewerError
+from previewer.machines.backend import Backend
+from previewer.machines.claims import give_up
+from previewer.model import Command, Deploy, Phase, Preview, Reason, Release
+from previewer.previews import checkpoints, spec, transitions
+from previewer.previews.power import Power
+from previewer.previews.records import Previews
+from previewer.previews.stamps import stamp_of
+from previewer.protocol import Stamp
+from previewer.source.commit import Commit
+from previewer.store import Store
+
+
+@dataclass(frozen=True)
+class Deploys:
+    store: Store
+    previews: Previews
+    backend: Backend
+    deployer: Deployer
+    bases: Bases
+    power: Power
+    stopping: threading.Event
+
+    def run(self, preview: Preview, command: Command | None) -> bool:
+        """Returns whether a passing fault interrupted it. Only success finishes its record."""
+        assert preview.spec.sha
+        store, id = self.store, preview.id
+        rerun = command and command.kind == "redeploy" and preview.status.phase is not Phase.EXPIRED
+        record = Deploy(owner_id=id, sha=preview.spec.sha, generation=preview.spec.generation)
+        with store.transaction():
+            store.deploys.add(record)
+            if command:
+                store.commands.update(command.id, deploy_id=record.id)
+            preview = self.previews.record(id, transitions.deploy_began)
+        reset = command is not None and command.kind == "reset"
+        target = _PreviewTarget(self, preview, record, rerun=bool(rerun), reset=reset)
+        outcome = self.deployer.run(record, target)
+        if isinstance(outcome, Succeeded):
+            with store.transaction():
+                self.previews.record(
+                    id, transitions.deployed, record.generation, outcome.release, outcome.runtime
+                )
+                if preview.spec.start:
+                    give_up(store, preview.spec.start.snapshot_id, "the copy was made", id)
+                    self.previews.want(id, spec.started)
+                self._finish(store.deploys.get(record.id), succeeded=True)
+        return isinstance(outcome, Interrupted)
+
+    def roll_back(self, preview: Preview, record: Deploy) -> None:
+        """End an unfinished deploy. With an error it has failed; without, it may be retried."""
+        id, release = preview.id, preview.status.release
+        if release and self._has_rollback_snapshot(record):
+            self.power.load(preview, record.id, release)
+        with self.store.transaction():
+            if release:
+                self.previews.record(id, transitions.rolled_back, record.generation, record.error)
+            elif record.error:
+                self.previews.record(
+                    id, transitions.first_deploy_failed, record.generation, record.error
+                )
+            else:
+                self.previews.record(id, transitions.first_deploy_cancelled)
+            if not record.error and (kept := self.store.checkpoints.last(id=record.id)):
+                # The next attempt saves the same data again.
+                checkpoints.remove(self.store, kept, "its deploy was cancelled")
+                record = self.store.deploys.update(record.id, checkpoint=None)
+            self._finish(record)
+
+    def abandon(self, preview: Preview, record: Deploy, problem: str) -> None:
+        """The rollback keeps failing. The data stays safe in a checkpoint."""
+        store, id, release = self.store, preview.id, preview.status.release
+        error = " ".join(filter(None, (record.error, problem)))
+        if not (release and record.rollback_id):
+            # The machine was not touched.
+            with store.transaction():
+                failed = transitions.rolled_back if release else transitions.first_deploy_failed
+                self.previews.record(id, failed, record.generation, error)
+                self._finish(store.deploys.update(record.id, error=error))
+            return
+        with store.transaction():
+            kept = store.checkpoints.last(id=record.id) or checkpoints.keep(
+                store, id, release, record.id, "rollback", f"before-{record.sha[:7]}"
+            )
+            error += (
+                f" The data from before is in the checkpoint {kept.name}."
+                " Restore that or an older one, or reset the preview."
+            )
+            self.previews.record(id, transitions.abandoned, record.generation, error, kept.name)
+            self._finish(store.deploys.update(record.id, error=error, checkpoint=kept.name))
+        with suppress(PreviewerError):
+            self.backend.stop(id)
+
+    def _has_rollback_snapshot(self, record: Deploy) -> bool:
+        # A database that was put back from a copy may not know that the deploy got that far.
+        return record.rollback_id is not None or self.backend.has_snapshot(record.id)
+
+    def _finish(self, record: Deploy, *, succeeded: bool = False) -> None:
+        self.deployer.finish(record, succeeded=succeeded)
+        if not record.checkpoint:
+            give_up(self.store, record.id, "its deploy has ended", record.owner_id)
+        if succeeded or record.error:
+            self.previews.touch(record.owner_id)
+            for command in self.store.commands.all(deploy_id=record.id):
+                self.previews.finish(command, record.error)
+        checkpoints.prune(self.store, self.store.previews.get(record.owner_id))
+
+
+@dataclass(frozen=True)
+class _PreviewTarget:
+    deploys: Deploys
+    owner: Preview
+    record: Deploy
+    rerun: bool
+    reset: bool
+
+    placeholders = ()
+
+    @property
+    def serving(self) -> Release | None:
+        return self.owner.status.release
+
+    @property
+    def stamp(self) -> Stamp:
+        return stamp_of(self.owner, rollback_id=self.record.id)
+
+    def start_point(self, commit: Commit, variables: Mapping[str, str], log: Log) -> StartPoint:
+        preview, bases = self.owner, self.deploys.bases
+        saved = self.deploys.store.checkpoints.all(preview_id=preview.id)
+        find_base = partial(bases.find, preview, commit, variables)
+        start = choose_start_point(preview, commit, saved, find_base, reset=self.reset)
+        builder = bases.builder_for(preview.origin, preview.isolated)
+        if builder and builder.error and not isinstance(start.source, Release):
+            log.say(
+                "The default branch's base failed to build, so this start may be slow. "
+                f"To see why, run `previewer logs {builder.name}`."
+            )
+        return start
+
+    def is_superseded(self) -> bool:
+        wanted = self.deploys.store.previews.get(self.owner.id).spec
+        unwanted = wanted.removed_at or wanted.suspended or self.deploys.stopping.is_set()
+        return bool(unwanted) or wanted.generation != self.record.generation
+
+    def hold_traffic(self) -> None:
+        self.deploys.power.close_gate(self.owner.id)
+        with suppress(NotFound):
+            self.deploys.backend.stamp(self.owner.id, self.stamp)
+
+    def keep(self, snapshot_id: str, reason: Reason) -> str:
+        assert self.serving
+        name = "before-reset" if reason == "reset" else f"before-{self.record.sha[:7]}"
+        store = self.deploys.store
+        return checkpoints.keep(store, self.owner.id, self.serving, snapshot_id, reason, name).name

@@ -1,0 +1,48 @@
+"""Finding a preview by what people call it: its name, or `owner/repo#12`."""
+
+from previewer.errors import NotFound
+from previewer.model import Builder, Preview, pull_request_id
+from previewer.store import Store
+
+
+def no_preview(reference: str) -> NotFound:
+    return NotFound(f"There is no preview {reference[:200]}.", "`previewer ls` lists them.")
+
+
+class Directory:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def listed(self) -> list[Preview]:
+        return self._store.previews.all(removed_at=None)
+
+    def find(self, reference: str) -> Preview:
+        if "#" in reference:
+            found = self.of_pull_request(self.find_pull_request(reference))
+        else:
+            found = self._store.previews.last(name=reference.strip().lower(), removed_at=None)
+        if found is None:
+            raise no_preview(reference)
+        return found
+
+    def find_owner(self, reference: str) -> Preview | Builder:
+        """A builder's name works where a preview's does, for its logs, `reset` and `rm`."""
+        builder = self._store.builders.last(name=reference.strip().lower(), removed_at=None)
+        return builder or self.find(reference)
+
+    def find_pull_request(self, reference: str) -> str:
+        full_name, _, number = reference.strip().partition("#")
+        repository = self._store.repositories.last(full_name=full_name)
+        if repository is None or not number.isdecimal() or len(number) > 9:
+            raise no_preview(reference)
+        return pull_request_id(repository.id, int(number))
+
+    def origin_of(self, reference: str) -> str:
+        """A pull request has one even while it has no preview."""
+        if "#" not in reference:
+            return self.find_owner(reference).origin
+        repository_id = self.find_pull_request(reference).partition("#")[0]
+        return self._store.repositories.get(repository_id).origin
+
+    def of_pull_request(self, id: str) -> Preview | None:
+        return self._store.previews.last(pull_request_id=id, removed_at=None)

@@ -1,0 +1,71 @@
+"""A machine that is newer than the database is left alone, until a person says otherwise."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+from previewer.config.settings import Limits
+from previewer.deploy.plan import SEED, plan_deploy
+from previewer.errors import Conflict, PreviewerError
+from previewer.machines.backend import Backend
+from previewer.model import Preview, Release
+from previewer.previews import transitions
+from previewer.previews.gates import Gates
+from previewer.previews.power import Power
+from previewer.previews.records import Previews
+from previewer.protocol import Machine
+from previewer.source.commit import read_commit
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+FAULT = (
+    "Its machine has changed since this database was saved, so it is left alone. Put the newer "
+    "database back, or run `previewer redeploy` to go on with the machine's data."
+)
+
+
+@dataclass(frozen=True)
+class Freezing:
+    limits: Limits
+    store: Store
+    previews: Previews
+    backend: Backend
+    gates: Gates
+    mirrors: Mirrors
+    power: Power
+
+    def freeze(self, preview: Preview) -> None:
+        log.error("a machine is newer than the database", extra={"preview": preview.name})
+        self.gates.hold(preview.id)
+        with self.store.transaction():
+            # Whatever the database still means to do may have been done already.
+            self.previews.abort_work(preview.id, FAULT)
+            self.previews.record(preview.id, transitions.froze, FAULT)
+
+    def thaw(self, preview: Preview, machine: Machine | None) -> None:
+        """Take the machine as its stamp describes it. The command that asked for this runs next."""
+        if machine is None or machine.stamp.sha is None:
+            notice = "Its machine held no data, so the preview was built anew."
+            self.previews.record(preview.id, transitions.machine_lost, notice)
+            return
+        stamp, release = machine.stamp, self._release(preview, machine.stamp.sha)
+        if stamp.rollback_id and self.backend.has_snapshot(stamp.rollback_id):
+            self.power.load(preview, stamp.rollback_id, release)
+        self.previews.record(preview.id, transitions.thawed, release, stamp.revision)
+
+    def _release(self, preview: Preview, sha: str) -> Release:
+        known = preview.status.release
+        if known and known.sha == sha:
+            return known
+        with suppress(PreviewerError):
+            mirror = self.mirrors[preview.origin]
+            commit = read_commit(mirror, sha, self.limits, isolated=preview.isolated)
+            # Every step runs again, except that its database must not be seeded twice.
+            release = plan_deploy(commit, {}, None).release
+            return release.model_copy(update={"step_keys": {SEED: ""}})
+        raise Conflict(
+            f"The machine holds the commit {sha[:7]}, which the server no longer has.",
+            "Put the newer database and its `git` folder back, or remove the preview.",
+        )

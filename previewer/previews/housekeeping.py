@@ -1,0 +1,86 @@
+"""Dropping records, logs and mirrors that have had their time."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from previewer.config.settings import Limits
+from previewer.deploy.logs import DeployLogs
+from previewer.machines.claims import live_owners
+from previewer.model import GITHUB_ORIGIN, Builder, Phase, Preview, now
+from previewer.previews import spec
+from previewer.previews.records import Previews
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+
+# GitHub redelivers for up to a week. A removed preview's URL says "gone" for a month.
+DELIVERIES_KEPT = timedelta(days=7)
+REMOVED_KEPT = timedelta(days=30)
+AUDIT_KEPT = timedelta(days=400)
+DEPLOYS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Housekeeping:
+    limits: Limits
+    store: Store
+    previews: Previews
+    mirrors: Mirrors
+    logs: DeployLogs
+
+    def run(self) -> None:
+        self._drop_old_rows()
+        self._drop_removed_owners()
+        self._remove_forgotten_previews()
+        self._trim_deploys()
+        self._trim_mirrors()
+
+    def _drop_old_rows(self) -> None:
+        store = self.store
+        store.deliveries.delete_older(now() - DELIVERIES_KEPT, handled=True)
+        store.removals.delete_older(now() - REMOVED_KEPT, preview_id=None)
+        store.audit.delete_older(now() - AUDIT_KEPT)
+        for token in store.tokens.all():
+            if token.expires_at < now():
+                store.tokens.delete(id=token.id)
+        for status in ("succeeded", "failed"):
+            store.commands.delete_older(now() - DELIVERIES_KEPT, status=status)
+
+    def _drop_removed_owners(self) -> None:
+        store, long_ago = self.store, now() - REMOVED_KEPT
+        removed = [(each.id, each.spec.removed_at) for each in store.previews.all(gone=True)]
+        removed += [(each.id, each.removed_at) for each in store.builders.all(gone=True)]
+        for id in (id for id, at in removed if at and at < long_ago):
+            with store.transaction():
+                store.deploys.delete(owner_id=id)
+                store.commands.delete(owner_id=id)
+                for table in (store.placements, store.previews, store.builders):
+                    table.delete(id=id)
+
+    def _remove_forgotten_previews(self) -> None:
+        store, long_ago = self.store, now() - self.limits.expire_after - REMOVED_KEPT
+        for each in store.previews.all(phase=Phase.EXPIRED, pull_request_id=None, removed_at=None):
+            if each.active_at < long_ago and not store.checkpoints.count(preview_id=each.id):
+                self.previews.want(each.id, spec.removed)
+
+    def _trim_deploys(self) -> None:
+        for owner_id in live_owners(self.store):
+            for id in self.store.deploys.ids(owner_id=owner_id)[:-DEPLOYS_KEPT]:
+                self.logs.remove(self.store.deploys.get(id))
+                self.store.deploys.delete(id=id)
+
+    def _trim_mirrors(self) -> None:
+        needed: dict[str, set[str]] = {}
+        for owner in map(self.store.owner, live_owners(self.store)):
+            needed.setdefault(owner.origin, set()).update(self._commits_of(owner))
+        self.mirrors.collect(needed)
+        for origin, commits in needed.items():
+            # An upload holds no history, which git cannot tell from damage.
+            if origin.startswith(GITHUB_ORIGIN):
+                self.mirrors[origin].prune(commits)
+
+    def _commits_of(self, owner: Preview | Builder) -> set[str]:
+        if isinstance(owner, Builder):
+            return {owner.sha, *(b.release.sha for b in self.store.bases.all(origin=owner.origin))}
+        saved = (each.release for each in self.store.checkpoints.all(preview_id=owner.id))
+        held = (each.sha for each in (owner.status.release, *saved) if each)
+        return {*held, *filter(None, [owner.spec.sha])}

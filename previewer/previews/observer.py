@@ -1,0 +1,72 @@
+"""Looking at a preview and its machine, and bringing the record up to date with what is seen."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from previewer.capacity.memory import Memory
+from previewer.config.settings import Limits
+from previewer.deploy.provisions import Provisions
+from previewer.machines.boundary import Boundary
+from previewer.machines.firewall import Firewall
+from previewer.model import Preview, now
+from previewer.previews import spec, transitions
+from previewer.previews.blocked import blocked_hosts
+from previewer.previews.decide import Situation
+from previewer.previews.gates import Gates
+from previewer.previews.idleness import expires_at, sleeps_at
+from previewer.previews.records import Previews
+from previewer.protocol import Machine
+from previewer.store import Store
+
+
+@dataclass(frozen=True)
+class Observer:
+    limits: Limits
+    store: Store
+    previews: Previews
+    gates: Gates
+    memory: Memory
+    firewall: Firewall
+    boundary: Boundary
+    provisions: Provisions
+
+    def observe(self, id: str, machine: Machine | None) -> tuple[Situation, datetime | None]:
+        """The situation, and when it will next change although nothing happens."""
+        store, gates = self.store, self.gates
+        awake = machine if machine and machine.state == "running" else None
+        self.memory.note(id, awake.shape.memory if awake else 0)
+        preview = self._catch_up(store.previews.get(id), machine)
+        sleep = sleeps_at(preview, self.limits, gates.last_used(id)) if awake else None
+        expiry, time = expires_at(preview, self.limits), now()
+        situation = Situation(
+            preview=preview,
+            machine=machine,
+            unfinished=store.deploys.last(owner_id=id, status="running"),
+            commands=tuple(store.commands.all(owner_id=id, status="pending")),
+            gate_open=gates.is_open(id),
+            visitor_waiting=gates.waiting(id),
+            idle=sleep is not None and sleep <= time,
+            evicted=self.memory.must_sleep(id),
+            overdue=expiry is not None and expiry <= time,
+            egress_differs=machine is not None and self.firewall.differs(preview, machine),
+            obstacle=self.boundary.obstacle(preview, machine) if machine else None,
+            has_removals=bool(store.removals.count(preview_id=id)),
+        )
+        return situation, min((at for at in (sleep, expiry) if at and at > time), default=None)
+
+    def _catch_up(self, preview: Preview, machine: Machine | None) -> Preview:
+        id, previews = preview.id, self.previews
+        if preview.status.unavailable_since:
+            preview = previews.record(id, transitions.node_unreachable, None)
+        if machine and (used_at := machine.stamp.active_at) and used_at > preview.active_at:
+            # The database is an older copy, and must not let the preview expire early.
+            with self.store.transaction():
+                previews.want(id, spec.pinned, preview.spec.pinned or machine.stamp.pinned)
+                preview = previews.touch(id, used_at)
+        if (visited_at := self.gates.last_activity(id)) and visited_at > preview.active_at:
+            preview = previews.touch(id, visited_at)
+        if machine and machine.runtime != preview.status.runtime:
+            preview = previews.record(id, transitions.runs_on, machine.runtime)
+        if (blocked := blocked_hosts(preview, machine, self.provisions)) != preview.status.blocked:
+            preview = previews.record(id, transitions.hosts_blocked, blocked)
+        return preview

@@ -1,0 +1,142 @@
+"""Bringing a preview's machine up, and putting it down."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from previewer import metrics
+from previewer.capacity.memory import Memory
+from previewer.deploy.guests import Guests
+from previewer.errors import Conflict, NotFound
+from previewer.machines.backend import Backend
+from previewer.machines.boundary import Boundary
+from previewer.machines.firewall import Firewall
+from previewer.model import Phase, Preview, Release, now
+from previewer.previews import transitions
+from previewer.previews.gates import Gates
+from previewer.previews.records import Previews
+from previewer.previews.stamps import stamp_of
+from previewer.protocol import Machine, Started
+from previewer.runloop.deadline import Deadline, DeployFailed
+from previewer.store import Store
+
+DRAIN_SECONDS = 10
+ROOM_TIME = timedelta(minutes=10)
+# A machine that stops by itself more often than this is not started again unasked.
+RESTARTS = 3
+RESTART_WINDOW = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Power:
+    store: Store
+    previews: Previews
+    backend: Backend
+    guests: Guests
+    gates: Gates
+    memory: Memory
+    firewall: Firewall
+    boundary: Boundary
+    stopping: threading.Event
+    _restarts: dict[str, list[datetime]] = field(default_factory=dict)
+
+    @metrics.WAKES.time()
+    def serve(self, preview: Preview, machine: Machine) -> None:
+        """Start the machine if need be, and open the gate."""
+        id, status = preview.id, preview.status
+        self.gates.hold(id)
+        self.boundary.check(preview, lambda: machine.runtime)
+        if machine.state == "stopped" and status.phase is Phase.RUNNING:
+            self._check_restarts(id)
+        if self.firewall.differs(preview, machine):
+            self.firewall.apply(id)
+        if machine.stamp.revision != status.revision:
+            self.backend.stamp(id, stamp_of(preview))
+        if machine.state != "running":
+            self.make_room(id, machine.shape.memory)
+            self._await_boot(preview, status.release, self.backend.start(id))
+            if machine.state == "stopped":
+                self._restarts.setdefault(id, []).append(now())
+        if status.phase is Phase.BROKEN:
+            self.previews.record(id, transitions.woke)
+        self.gates.reopen(id)
+        # Afterwards, so that the request that woke it does not wait for the database's sync.
+        if status.phase is Phase.ASLEEP:
+            self.previews.record(id, transitions.woke)
+
+    def sleep(self, preview: Preview) -> None:
+        self.close_gate(preview.id)
+        with suppress(NotFound):
+            self.backend.sleep(preview.id)
+        self.mark_asleep(preview)
+
+    def mark_asleep(self, preview: Preview) -> None:
+        self.gates.hold(preview.id)
+        if preview.status.phase is Phase.RUNNING:
+            self.previews.record(preview.id, transitions.slept)
+
+    def halt(self, preview: Preview, fault: str) -> None:
+        """Cut its power. Its disk stays, and can be saved or replaced without the guest's help."""
+        self.mark_broken(preview, fault)
+        self.gates.drain(preview.id, 0)
+        self.backend.stop(preview.id)
+
+    def mark_broken(self, preview: Preview, fault: str) -> None:
+        self.gates.hold(preview.id)
+        if self.store.previews.get(preview.id).status.phase in (Phase.RUNNING, Phase.ASLEEP):
+            self.previews.record(preview.id, transitions.broke, fault)
+
+    def load(self, preview: Preview, snapshot_id: str, release: Release) -> None:
+        """Replace its machine with a snapshot, under the rules of the commit in that snapshot."""
+        self.close_gate(preview.id)
+        self.boundary.check(preview, lambda: self.boundary.runtime_for(snapshot_id))
+        self.make_room(preview.id, release.project.machine.memory)
+        with self.firewall.receiving(preview.id, release.project):
+            self.firewall.apply(preview.id)
+            started = self.backend.restore(preview.id, snapshot_id)
+            if self.firewall.differs(preview, started.machine):
+                self.firewall.apply(preview.id)
+            self._await_boot(preview, release, started)
+
+    def close_gate(self, id: str) -> None:
+        self.gates.hold(id)
+        self.gates.drain(id, DRAIN_SECONDS)
+
+    def make_room(self, id: str, memory: int) -> None:
+        hint = "Builds hold all of limits.awake_memory. Try again when they are done."
+        deadline = self.while_wanted(id).within(ROOM_TIME, "Waiting for memory", hint)
+        self.memory.reserve(id, memory, deadline)
+
+    def while_wanted(self, id: str) -> Deadline:
+        previews = self.store.previews
+        return Deadline(
+            lambda: self.stopping.is_set() or not previews.count(id=id, removed_at=None)
+        )
+
+    def forget(self, id: str) -> None:
+        self.gates.forget(id)
+        self.memory.note(id, 0)
+        self._restarts.pop(id, None)
+
+    def _check_restarts(self, id: str) -> None:
+        recent = [at for at in self._restarts.pop(id, []) if at > now() - RESTART_WINDOW]
+        if len(recent) >= RESTARTS:
+            raise Conflict("It keeps stopping by itself.", "It may need more machine.memory.")
+        self._restarts[id] = recent
+
+    def _await_boot(self, preview: Preview, release: Release | None, started: Started) -> None:
+        """If the machine came up without its memory, say why, and give its app time to start."""
+        if started.memory_lost:
+            notice = (
+                "The machine's saved memory could not be used, so it started from its disk. "
+                f"{started.memory_lost}"
+            )
+            self.previews.record(preview.id, transitions.noticed, notice)
+        if started.booted and release:
+            try:
+                self.guests.await_health(preview, release.project, self.while_wanted(preview.id))
+            except DeployFailed as error:
+                # Its data is intact, and a shell or a push can mend it, so it is served regardless.
+                problem = f"After the machine restarted: {error}"
+                self.previews.record(preview.id, transitions.found_unhealthy, problem)

@@ -1,0 +1,24 @@
+"""How many previews may exist. Those of strangers, and their copies, have a limit of their own."""
+
+from functools import partial
+from typing import get_args
+
+from previewer import policy
+from previewer.config.settings import Limits
+from previewer.errors import Conflict
+from previewer.model import Phase, Provenance
+from previewer.store import Store
+
+
+def check_room(store: Store, limits: Limits, provenance: Provenance) -> None:
+    stranger, used = policy.is_stranger(provenance), 0
+    for each in get_args(Provenance):
+        if policy.is_stranger(each) == stranger:
+            count = partial(store.previews.count, removed_at=None, provenance=each)
+            used += count() - count(phase=Phase.EXPIRED) - count(wanted_sha=None)
+    key, what = ("fork_previews", "previews of forks") if stranger else ("previews", "previews")
+    if used >= (limit := getattr(limits, key)):
+        raise Conflict(
+            f"This server has reached its limit of {limit} {what}.",
+            f"Remove one, or ask the operator to raise limits.{key}.",
+        )

@@ -1,0 +1,194 @@
+"""The only writer of previews. Each change is followed by a call on whoever must act on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Concatenate, ParamSpec
+
+from previewer import policy
+from previewer.config.settings import Limits
+from previewer.deploy.keys import new_keys
+from previewer.errors import Conflict
+from previewer.model import (
+    Command,
+    CommandKind,
+    Phase,
+    Preview,
+    Provenance,
+    PullRequest,
+    Report,
+    Source,
+    Spec,
+    Status,
+    now,
+)
+from previewer.names import pull_request_name
+from previewer.previews import quota, spec
+from previewer.store import Store
+
+P = ParamSpec("P")
+
+MAX_PENDING_COMMANDS = 20
+
+
+@dataclass(frozen=True)
+class Previews:
+    store: Store
+    limits: Limits
+    call_worker: Callable[[str], None]
+    call_reporter: Callable[[str], None]
+
+    def want(
+        self,
+        id: str,
+        change: Callable[Concatenate[Spec, P], Spec],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Preview:
+        """Apply a function of `spec.py`."""
+        with self.store.transaction():
+            preview = self.store.previews.get(id)
+            if (wanted := change(preview.spec, *args, **kwargs)) == preview.spec:
+                return preview
+            return self._announce(self.store.previews.update(id, spec=wanted))
+
+    def record(
+        self,
+        id: str,
+        transition: Callable[Concatenate[Status, P], Status],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Preview:
+        """Apply a function of `transitions.py`."""
+        with self.store.transaction():
+            preview = self.store.previews.get(id)
+            if (status := transition(preview.status, *args, **kwargs)) == preview.status:
+                return preview
+            self.report(preview.pull_request_id)
+            return self.store.previews.update(id, status=status)
+
+    def touch(self, id: str, at: datetime | None = None) -> Preview:
+        """It was used, which puts off its sleep and its expiry."""
+        with self.store.transaction():
+            preview = self.store.previews.get(id)
+            self.report(preview.pull_request_id)
+            return self.store.previews.update(id, active_at=max(preview.active_at, at or now()))
+
+    def check_room(self, provenance: Provenance, name: str | None = None) -> None:
+        quota.check_room(self.store, self.limits, provenance)
+        if name and self._is_taken(name):
+            raise Conflict(f"The name {name} is taken.", "Choose another.")
+
+    def create(
+        self,
+        name: str,
+        source: Source,
+        origin: str,
+        wanted: Spec,
+        *,
+        provenance: Provenance = "team",
+        isolated: bool = False,
+        pull_request_id: str | None = None,
+    ) -> Preview:
+        with self.store.transaction():
+            if wanted.sha:
+                self.check_room(provenance, name)
+            preview = Preview(
+                name=name,
+                source=source,
+                origin=origin,
+                keys=new_keys(),
+                provenance=provenance,
+                isolated=isolated,
+                pull_request_id=pull_request_id,
+                spec=wanted,
+            )
+            return self._announce(self.store.previews.add(preview))
+
+    def create_for(self, pull: PullRequest) -> Preview:
+        repository, sha = (
+            self.store.repositories.get(pull.repository_id),
+            policy.buildable_sha(pull),
+        )
+        with self.store.transaction():
+            name = pull_request_name(repository.full_name, pull.number)
+            if self._is_taken(name):
+                name = pull_request_name(repository.full_name, pull.number, distinct=True)
+            if self._is_taken(name):
+                raise Conflict(f"The name {name} is taken.", "Remove the preview that has it.")
+            preview = self.create(
+                name,
+                "pull_request",
+                repository.origin,
+                Spec(sha, generation=1 if sha else 0),
+                provenance=pull.provenance,
+                isolated=pull.isolated,
+                pull_request_id=pull.id,
+            )
+            self.store.pull_requests.update(pull.id, dismissed_sha=None)
+            return preview
+
+    def push(self, preview: Preview, sha: str) -> Preview:
+        """A new commit counts as use, and brings an expired preview back."""
+        if sha == preview.spec.sha:
+            return preview
+        if preview.status.phase is Phase.EXPIRED or preview.spec.sha is None:
+            self.check_room(preview.provenance)
+        with self.store.transaction():
+            self.touch(preview.id)
+            return self.want(preview.id, spec.pushed, sha)
+
+    def follow(self, preview: Preview, origin: str) -> Preview:
+        """An upload may replace one of another project. Neither has rules beyond its own file."""
+        return self.store.previews.update(preview.id, origin=origin)
+
+    def dismiss(self, preview: Preview) -> None:
+        """Remove it at a person's wish. An open pull request then does without until a push."""
+        with self.store.transaction():
+            if preview.pull_request_id:
+                pull = self.store.pull_requests.get(preview.pull_request_id)
+                self.store.pull_requests.update(pull.id, dismissed_sha=pull.head_sha)
+            self.want(preview.id, spec.removed)
+
+    def command(self, preview: Preview, kind: CommandKind, name: str | None = None) -> Command:
+        with self.store.transaction():
+            pending = self.store.commands.count(owner_id=preview.id, status="pending")
+            if pending >= MAX_PENDING_COMMANDS:
+                raise Conflict(
+                    f"{preview.name} already has {pending} commands waiting.",
+                    "Let them finish first.",
+                )
+            generation = self._announce(self.touch(preview.id)).spec.generation
+            return self.store.commands.add(
+                Command(owner_id=preview.id, kind=kind, name=name, generation=generation)
+            )
+
+    def finish(self, command: Command, error: str | None = None) -> None:
+        with self.store.transaction():
+            status = "failed" if error else "succeeded"
+            self.store.commands.update(command.id, status=status, error=error)
+            self.report(self.store.previews.get(command.owner_id).pull_request_id)
+
+    def abort_work(self, id: str, error: str) -> None:
+        """End its deploy and its waiting commands, without touching the machine."""
+        with self.store.transaction():
+            running = self.store.deploys.ids(owner_id=id, status="running")
+            self.store.deploys.update_each(running, status="cancelled", finished_at=now())
+            for command in self.store.commands.all(owner_id=id, status="pending"):
+                self.finish(command, error)
+
+    def report(self, pull_request_id: str | None) -> None:
+        if pull_request_id:
+            with self.store.transaction():
+                self.store.reports.put(Report(id=pull_request_id, stale=True))
+                self.store.after_commit(lambda: self.call_reporter(pull_request_id))
+
+    def _is_taken(self, name: str) -> bool:
+        return bool(self.store.previews.count(name=name, removed_at=None))
+
+    def _announce(self, preview: Preview) -> Preview:
+        self.store.after_commit(lambda: self.call_worker(preview.id))
+        self.report(preview.pull_request_id)
+        return preview

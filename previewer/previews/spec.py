@@ -1,0 +1,37 @@
+"""Every change to what is wanted of a preview. Pure."""
+
+from dataclasses import replace
+
+from previewer.model import Spec, now
+
+
+def pushed(spec: Spec, sha: str) -> Spec:
+    """A deploy of anything else notices, and cancels itself."""
+    return spec if sha == spec.sha else replace(spec, sha=sha, generation=spec.generation + 1)
+
+
+def identified(spec: Spec, sha: str) -> Spec:
+    """An adopted orphan has shown which commit it holds. There is nothing to deploy."""
+    return replace(spec, sha=sha)
+
+
+def started(spec: Spec) -> Spec:
+    """A copy no longer needs the snapshot that it began from."""
+    return replace(spec, start=None)
+
+
+def suspended(spec: Spec, value: bool) -> Spec:
+    return replace(spec, suspended=value)
+
+
+def pinned(spec: Spec, value: bool) -> Spec:
+    return replace(spec, pinned=value)
+
+
+def egress_set(spec: Spec, hosts: tuple[str, ...] | None) -> Spec:
+    """None removes the override."""
+    return replace(spec, egress=hosts)
+
+
+def removed(spec: Spec) -> Spec:
+    return replace(spec, removed_at=spec.removed_at or now())

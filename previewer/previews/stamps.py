@@ -1,0 +1,24 @@
+"""What is noted on a preview's machine, so that an older database can tell that it is older.
+
+The database is written first and the stamp second, and no visitor is let in between the two. So a
+machine whose stamp is ahead of the database holds changes that the database has never heard of.
+"""
+
+from previewer.model import Preview
+from previewer.protocol import Machine, Stamp
+
+
+def stamp_of(preview: Preview, rollback_id: str | None = None) -> Stamp:
+    release = preview.status.release
+    return Stamp(
+        revision=preview.status.revision,
+        active_at=preview.active_at,
+        pinned=preview.spec.pinned,
+        name=preview.name,
+        sha=release.sha if release else None,
+        rollback_id=rollback_id,
+    )
+
+
+def is_ahead(machine: Machine, preview: Preview) -> bool:
+    return machine.stamp.revision > preview.status.revision

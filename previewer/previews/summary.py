@@ -1,0 +1,105 @@
+"""What the comment, the API, the gateway and the dashboard show of a preview. Pure."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from previewer import policy
+from previewer.model import Phase, Preview, PullRequest, Release
+
+
+class State(StrEnum):
+    """Of the machine. The API's `state`, which gets no new value."""
+
+    WAITING = "waiting"
+    DEPLOYING = "deploying"
+    RUNNING = "running"
+    ASLEEP = "asleep"
+    FAILED = "failed"
+    EXPIRED = "expired"
+
+
+# Of the newest commit. Waiting counts as deploying, and asleep as ready, because each change of
+# headline costs writes to GitHub.
+Headline = Literal[
+    "unapproved",
+    "deploying",
+    "ready",
+    "restored",
+    "failed",
+    "refused",
+    "expired",
+    "removed",
+    "absent",
+]
+
+_STATES = {
+    Phase.WAITING: State.WAITING,
+    Phase.DEPLOYING: State.DEPLOYING,
+    Phase.RESTORING: State.DEPLOYING,
+    Phase.RUNNING: State.RUNNING,
+    Phase.ASLEEP: State.ASLEEP,
+    Phase.FAILED: State.FAILED,
+    Phase.BROKEN: State.FAILED,
+    Phase.FROZEN: State.FAILED,
+    Phase.EXPIRED: State.EXPIRED,
+    Phase.GONE: State.EXPIRED,
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: Headline
+    state: State = State.WAITING
+    # What a visitor gets, perhaps after a wait. It may be older than the newest commit.
+    serving: Release | None = None
+    # Whether nothing more will happen until someone acts.
+    settled: bool = True
+    # Whether its node answers, and whether it has data on a machine that cannot or may not run.
+    available: bool = True
+    halted: bool = False
+    error: str | None = None
+    unapproved_sha: str | None = None
+
+
+def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summary:
+    if preview is None:
+        return Summary("refused" if pull and pull.refusal else "absent")
+    status = preview.status
+    removed = preview.spec.removed_at is not None or (pull is not None and not pull.open)
+    halted = status.phase in (Phase.BROKEN, Phase.FROZEN)
+    serving = None if removed or halted else status.release
+    state = _STATES[status.phase]
+    if status.phase is Phase.RESTORING and serving:
+        # A restore is brief, so requests wait for it, as they do for a wake.
+        state = State.RUNNING
+    settled = preview.settled or status.phase is Phase.FROZEN
+    refusal = pull.refusal if pull and pull.open else None
+    unapproved_sha = pull.head_sha if pull and policy.awaits_approval(pull) else None
+
+    headline: Headline
+    if refusal:
+        headline = "refused"
+    elif removed:
+        headline = "removed"
+    elif unapproved_sha or preview.spec.sha is None:
+        headline = "unapproved"
+    elif not settled or state is State.DEPLOYING:
+        headline = "deploying"
+    elif state is State.EXPIRED:
+        headline = "expired"
+    elif status.error or not serving:
+        headline = "failed"
+    else:
+        headline = "restored" if status.restored else "ready"
+    errors = (refusal if pull and pull.refusal_is_fault else None, status.fault, status.error)
+    return Summary(
+        headline,
+        state,
+        serving,
+        settled,
+        available=status.unavailable_since is None,
+        halted=halted,
+        error=next(filter(None, errors), None),
+        unapproved_sha=unapproved_sha,
+    )

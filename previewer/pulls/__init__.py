@@ -1,0 +1,1 @@
+"""Pull requests: reading them from GitHub, obeying their comments, and reporting back."""

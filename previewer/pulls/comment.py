@@ -1,0 +1,130 @@
+"""The wording of a pull request's comment and check, and of replies to commands. Pure."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import quote
+
+from previewer.config.settings import Settings
+from previewer.deploy.plan import process_urls
+from previewer.github import markdown
+from previewer.github.slash import OWN_MARK
+from previewer.github.writer import Check
+from previewer.guest import plain
+from previewer.model import Repository, Risk, SlashCommand
+from previewer.previews.idleness import expires_at
+from previewer.previews.retention import kept_until
+from previewer.pulls.status import PullStatus
+from previewer.templating import templates_in
+
+MARKER = f"{OWN_MARK} -->"
+# With the templates' own cuts, these keep a comment well under GitHub's 65,536 bytes.
+LOG_BYTES = 8000
+LOG_LINES = 60
+MAX_PATH = 2000
+MAX_BLOB_URL = 600
+
+
+def _clip(text: str, max_bytes: int) -> str:
+    data = plain(text).encode()
+    return data[:max_bytes].decode(errors="ignore") + ("…" if len(data) > max_bytes else "")
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+_templates = templates_in("comments")
+_templates.filters.update(
+    code=lambda text, max_bytes=80: markdown.code(_clip(text, max_bytes)),
+    restore=lambda name: markdown.code(_clip(f"/preview restore {name}", 200)),
+    prose=lambda text: markdown.prose(_clip(text, 2000)),
+    block=lambda text, max_bytes=4000: markdown.block(_clip(text, max_bytes)),
+    short=lambda sha: f"`{sha[:7]}`",
+    duration=_duration,
+    allow_line=lambda hosts: f"allow = {json.dumps(list(hosts))}",
+)
+
+
+def link(settings: Settings, status: PullStatus) -> str | None:
+    """Where a reviewer should go. During a first deploy, that is the deploying page."""
+    preview, serving = status.preview, status.summary.serving
+    if preview is None or not (serving or status.summary.headline == "deploying"):
+        return None
+    path = quote(serving.project.preview.open, safe="/?#&=%:+,") if serving else "/"
+    return settings.preview_url(preview.name, preview.isolated) + (
+        path if len(path) <= MAX_PATH else "/"
+    )
+
+
+def render_comment(
+    settings: Settings, repository: Repository, status: PullStatus, log_tail: str
+) -> str:
+    body = _templates.get_template("comment.md.j2").render(
+        headline=status.summary.headline,
+        error=status.summary.error,
+        halted=status.summary.halted,
+        in_fleet=settings.fleet is not None,
+        kept_until=kept_until,
+        pull=status.pull,
+        preview=status.preview,
+        serving=status.summary.serving,
+        deploy=status.finished_deploy,
+        checkpoints=status.checkpoints,
+        blob_url=partial(_blob_url, repository),
+        reference=f"{repository.full_name}#{status.pull.number}",
+        url=link(settings, status),
+        other_urls=_other_urls(settings, status),
+        log="\n".join(plain(log_tail).splitlines()[-LOG_LINES:])[-LOG_BYTES:].strip("\n"),
+        log_bytes=LOG_BYTES,
+        expiry=expires_at(status.preview, settings.limits) if status.preview else None,
+    )
+    return f"{MARKER}\n{body.strip()}"
+
+
+def reply_marker(comment: SlashCommand) -> str:
+    return f"{OWN_MARK} reply {comment.id} -->"
+
+
+def render_reply(comment: SlashCommand, errors: Sequence[str]) -> str:
+    body = _templates.get_template("reply.md.j2").render(comment=comment, errors=errors)
+    return f"{reply_marker(comment)}\n{body.strip()}"
+
+
+def check_of(status: PullStatus, comment: str, url: str | None) -> Check | None:
+    """None where there is nothing to say of the head commit. Titles hold no one else's text."""
+    summary = comment.removeprefix(MARKER).strip()
+    match status.summary.headline:
+        case "unapproved":
+            return Check("action_required", "The preview waits for approval", summary)
+        case "deploying":
+            return Check(None, "Deploying the preview", url=url)
+        case "ready":
+            return Check("success", "The preview is ready", summary, url)
+        case "restored" if (
+            status.summary.serving and status.summary.serving.sha == status.pull.head_sha
+        ):
+            return Check("success", "The preview was restored from a checkpoint", summary, url)
+        case "restored":
+            return Check("skipped", "Skipped: the preview was restored to another commit", summary)
+        case "failed":
+            return Check("failure", "The preview failed. The comment says why", summary)
+        case "refused" if status.pull.refusal_is_fault:
+            return Check("failure", "No preview. The comment says why", summary)
+        case "refused":
+            return Check("skipped", "Skipped: no preview. The comment says why", summary)
+    return None
+
+
+def _blob_url(repository: Repository, sha: str, risk: Risk) -> str | None:
+    url = f"{repository.clone_url.removesuffix('.git')}/blob/{sha}/{quote(risk.path)}#L{risk.line}"
+    return url if len(url) <= MAX_BLOB_URL else None
+
+
+def _other_urls(settings: Settings, status: PullStatus) -> list[tuple[str, str]]:
+    if status.preview is None or status.summary.serving is None:
+        return []
+    project = status.summary.serving.project
+    urls = process_urls(settings, status.preview, project).items()
+    return [(name, url[:600]) for name, url in urls if name != project.main_process]

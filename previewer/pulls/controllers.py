@@ -1,0 +1,125 @@
+"""The queues and timers of everything that talks to GitHub."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from previewer.bases.catalog import Bases
+from previewer.config.settings import Settings
+from previewer.deploy.logs import DeployLogs
+from previewer.github.client import GitHub
+from previewer.machines.boundary import Boundary
+from previewer.model import Delivery, SlashCommand, pull_request_id
+from previewer.previews.directory import Directory
+from previewer.previews.records import Previews
+from previewer.previews.service import PreviewService
+from previewer.pulls.default_branches import DefaultBranches
+from previewer.pulls.intake import Intake
+from previewer.pulls.replies import Replies
+from previewer.pulls.reporter import Reporter
+from previewer.pulls.repositories import RepositorySync
+from previewer.pulls.service import PullService
+from previewer.pulls.slash_commands import SlashCommands, collect_slash_commands
+from previewer.pulls.verdict import Judge
+from previewer.runloop.loop import Loop
+from previewer.runloop.queue import WorkQueue
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+
+COLLECTION = timedelta(hours=1)
+
+
+class PullQueues:
+    def __init__(self, loop: Loop) -> None:
+        self.intake = WorkQueue("intake", loop, workers=8)
+        self.repositories = WorkQueue("repository", loop, workers=2)
+        self.reports = WorkQueue("reporter", loop, workers=4)
+        self.slash_commands = WorkQueue("summons", loop, workers=4)
+        self.replies = WorkQueue("answer", loop, workers=2)
+
+    def __iter__(self) -> Iterator[WorkQueue]:
+        return iter(
+            (self.intake, self.repositories, self.reports, self.slash_commands, self.replies)
+        )
+
+    def attend(self, delivery: Delivery | SlashCommand) -> None:
+        if isinstance(delivery, SlashCommand):
+            self.slash_commands.add(delivery.pull_request_id)
+        elif delivery.number is None:
+            self.repositories.add(delivery.repository_id)
+        else:
+            self.intake.add(pull_request_id(delivery.repository_id, delivery.number))
+
+    def report(self, pull_request_id: str) -> None:
+        self.reports.add(pull_request_id)
+        self.replies.add(pull_request_id)
+
+
+@dataclass(frozen=True)
+class PullControllers:
+    settings: Settings
+    store: Store
+    github: GitHub
+    mirrors: Mirrors
+    logs: DeployLogs
+    boundary: Boundary
+    bases: Bases
+    previews: Previews
+    directory: Directory
+    service: PreviewService
+    pulls: PullService
+    default_branches: DefaultBranches
+
+    def start(self, loop: Loop, queues: PullQueues) -> None:
+        settings, store, github = self.settings, self.store, self.github
+        assert settings.github
+        repositories = RepositorySync(
+            settings.github,
+            store,
+            github,
+            self.mirrors,
+            self.default_branches,
+            self.bases,
+            queues.intake.add,
+        )
+        judge = Judge(settings.limits, store, github, self.mirrors, repositories, self.boundary)
+        intake = Intake(
+            store,
+            github,
+            judge,
+            self.previews,
+            self.directory,
+            self.bases,
+            queues.intake.add,
+            queues.slash_commands.add,
+        )
+        slash_commands = SlashCommands(
+            store, github, self.pulls, self.service, self.directory, queues.replies.add
+        )
+        queues.repositories.start(repositories.sync, repositories.give_up)
+        queues.intake.start(intake.sync, intake.give_up)
+        queues.slash_commands.start(slash_commands.sync)
+        queues.replies.start(Replies(store, github).sync)
+        queues.reports.start(Reporter(settings, store, github, self.logs).sync)
+
+        for delivery in store.deliveries.all(handled=False):
+            queues.attend(delivery)
+        # Another database may have written their comments since this one did.
+        for preview in self.directory.listed():
+            if preview.pull_request_id:
+                queues.reports.add(preview.pull_request_id)
+        loop.every(settings.sweep_interval, partial(self._sweep, queues, repositories))
+        loop.every(COLLECTION, partial(collect_slash_commands, store))
+
+    def _sweep(self, queues: PullQueues, repositories: RepositorySync) -> None:
+        """Repairs lost webhooks, and gives one more try to whatever a queue has given up on."""
+        for id in self.store.reports.ids(stale=True):
+            queues.reports.add(id)
+        for comment in self.store.slash_commands.all(answered=False):
+            queues.slash_commands.add(comment.pull_request_id)
+            queues.replies.add(comment.pull_request_id)
+        for id in self.store.repositories.ids():
+            queues.repositories.add(id)
+        for id in repositories.discover():
+            queues.repositories.add(id)

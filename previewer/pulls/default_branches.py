@@ -1,0 +1,51 @@
+"""Recording what a default branch says, and having a change of its rules take effect at once."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from previewer.errors import PreviewerError
+from previewer.model import DefaultBranch
+from previewer.pulls.service import PullService
+from previewer.runloop.locks import Locks
+from previewer.source.mirror import Mirrors
+from previewer.store import Store
+from previewer.store.rules import rules_of
+
+
+@dataclass(frozen=True)
+class DefaultBranches:
+    store: Store
+    mirrors: Mirrors
+    pulls: PullService
+    call_firewall: Callable[[str], None]
+    _reading: Locks = field(default_factory=Locks)
+
+    def read(self, origin: str) -> None:
+        """From the mirror, which has just been brought up to date."""
+        store, mirror = self.store, self.mirrors[origin]
+        with self._reading[origin]:
+            sha, before = mirror.default_sha(), rules_of(store, origin)
+            project = mirror.project(sha) if sha else None
+            # A mirror that was lost, and then met a broken file, must not loosen the rules.
+            if before.default_branch and (sha is None or project == before.project):
+                return
+            with store.transaction():
+                store.default_branches.put(DefaultBranch(id=origin, project=project))
+                changed = before.options != rules_of(store, origin).options
+                if changed and before.repository and before.default_branch:
+                    self._reread_pulls(before.repository.id)
+        for owners in (store.previews, store.builders):
+            for id in owners.ids(origin=origin, gone=False):
+                self.call_firewall(id)
+
+    def read_all(self) -> None:
+        """The database may be behind the mirrors, after a kill, an upgrade or a recovery."""
+        for origin in sorted({each.origin for each in self.store.previews.all(gone=False)}):
+            with suppress(PreviewerError):
+                if self.mirrors[origin].exists():
+                    self.read(origin)
+
+    def _reread_pulls(self, repository_id: str) -> None:
+        for each in self.store.pull_requests.all(repository_id=repository_id, open=True):
+            self.pulls.reread(repository_id, each.number)

@@ -1,0 +1,135 @@
+"""Turning a pull request's live state on GitHub into what is wanted of its preview."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from previewer import policy
+from previewer.bases.catalog import Bases
+from previewer.errors import Conflict, NotFound, explain
+from previewer.github.client import GitHub, LivePullRequest
+from previewer.model import Preview, PullRequest, Repository
+from previewer.previews import spec
+from previewer.previews.directory import Directory
+from previewer.previews.records import Previews
+from previewer.pulls.eligibility import fingerprint
+from previewer.pulls.repositories import remember
+from previewer.pulls.verdict import Judge, Verdict
+from previewer.store import Store
+from previewer.store.rules import rules_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Intake:
+    store: Store
+    github: GitHub
+    judge: Judge
+    previews: Previews
+    directory: Directory
+    bases: Bases
+    call_intake: Callable[[str], None]
+    call_slash_commands: Callable[[str], None]
+
+    def sync(self, id: str) -> None:
+        """One pass, which can be repeated."""
+        repository_id, _, number = id.partition("#")
+        deliveries = self._waiting(id)
+        try:
+            pull = self.github.pull_request(self.store.repositories.get(repository_id), int(number))
+            repository = remember(self.store, pull.repository, live=True)
+            known = self.store.pull_requests.last(id=id)
+            approved = known.approved_sha if known else None
+            verdict = self.judge.judge(repository, pull, approved)
+        except NotFound as error:
+            # Lost access looks the same as deletion. Only "closed" removes a preview.
+            log.warning("a pull request cannot be read", extra={"pull": id, "why": str(error)})
+        else:
+            self._apply(id, repository, pull, verdict, approved)
+        self.store.deliveries.update_each(deliveries, handled=True)
+        self.call_slash_commands(id)
+        if preview := self.directory.of_pull_request(id):
+            self.bases.follow_default(preview.origin, preview.isolated)
+
+    def give_up(self, id: str, error: Exception) -> None:
+        """Say why, and have every sweep ask again."""
+        with self.store.transaction():
+            self.store.deliveries.update_each(self._waiting(id), handled=True)
+            if self.store.pull_requests.count(id=id):
+                self.store.pull_requests.update(id, fingerprint=None)
+            if self.directory.of_pull_request(id):
+                why = f"The pull request could not be read. {explain(error)}"
+                self.store.pull_requests.update(id, refusal=why, refusal_is_fault=True)
+                self.previews.report(id)
+        self.call_slash_commands(id)
+
+    def _waiting(self, id: str) -> list[str]:
+        repository_id, _, number = id.partition("#")
+        return self.store.deliveries.ids(
+            handled=False, repository_id=repository_id, number=int(number)
+        )
+
+    def _apply(
+        self,
+        id: str,
+        repository: Repository,
+        pull: LivePullRequest,
+        verdict: Verdict,
+        approved_before: str | None,
+    ) -> None:
+        store = self.store
+        with store.transaction():
+            preview = self.directory.of_pull_request(id)
+            record = store.pull_requests.put(
+                PullRequest(
+                    id=id,
+                    repository_id=repository.id,
+                    number=pull.number,
+                    open=pull.open,
+                    head_sha=pull.head_sha,
+                    fingerprint=None if verdict.passing else fingerprint(pull),
+                    refusal=verdict.refusal if verdict.asked or preview else None,
+                    refusal_is_fault=verdict.fault,
+                    provenance=pull.provenance,
+                )
+            )
+            self.previews.report(id)
+            if not pull.open:
+                store.pull_requests.update(id, dismissed_sha=None)
+                if preview:
+                    self.previews.want(preview.id, spec.removed)
+            elif verdict.refusal is None:
+                basis = rules_of(store, repository.origin).options
+                if (record.approved_sha, basis) != (approved_before, verdict.basis):
+                    # An approval or a change of rules came during this pass, and stands.
+                    store.pull_requests.update(id, fingerprint=None)
+                    store.after_commit(lambda: self.call_intake(id))
+                    return
+                record = store.pull_requests.update(
+                    id, isolated=verdict.isolated, approved_sha=verdict.approved_sha
+                )
+                self._provide(record, preview)
+            elif preview and not verdict.fault and not preview.spec.suspended:
+                self._suspend(preview)
+
+    def _suspend(self, preview: Preview) -> None:
+        self.previews.want(preview.id, spec.suspended, True)
+        waiting = self.store.commands.count(owner_id=preview.id, status="pending")
+        if preview.spec.sha and not waiting:
+            self.previews.command(preview, "sleep")
+
+    def _provide(self, pull: PullRequest, preview: Preview | None) -> None:
+        if preview and preview.isolated != pull.isolated:
+            # The policy for bots has changed, and no data crosses between trust classes.
+            self.previews.want(preview.id, spec.removed)
+            preview = None
+        try:
+            if preview:
+                preview = self.previews.want(preview.id, spec.suspended, False)
+                if sha := policy.buildable_sha(pull):
+                    self.previews.push(preview, sha)
+            elif pull.dismissed_sha != pull.head_sha:
+                self.previews.create_for(pull)
+        except Conflict as full:
+            self.store.pull_requests.update(pull.id, refusal=str(full), fingerprint=None)

@@ -1,0 +1,116 @@
+"""Keeping a repository's record and mirror up to date with GitHub."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from previewer import policy
+from previewer.bases.catalog import Bases
+from previewer.config.settings import GitHubSettings
+from previewer.errors import NotFound
+from previewer.github.client import GitHub
+from previewer.model import Repository, now, pull_request_id
+from previewer.pulls.default_branches import DefaultBranches
+from previewer.pulls.eligibility import fingerprint
+from previewer.source.git import Remote
+from previewer.source.mirror import Mirrors
+from previewer.source.submodules import Credentials
+from previewer.store import Store
+
+log = logging.getLogger(__name__)
+
+# Without this, a new installation would comment on every pull request that was ever left open.
+UNSEEN_RECENT = timedelta(days=7)
+
+
+def remember(store: Store, told: Repository, *, live: bool) -> Repository:
+    """`live` says that it is GitHub's answer to a question, and not a webhook's payload."""
+    with store.transaction():
+        known = store.repositories.last(id=told.id)
+        return store.repositories.put(policy.merge_visibility(known, told, live=live))
+
+
+def git_credentials(github: GitHub, repository: Repository, trusted: bool) -> Credentials:
+    token_for = github.submodule_token if trusted else lambda _: None
+    return Credentials(repository.clone_url, partial(github.git_token, repository), token_for)
+
+
+@dataclass(frozen=True)
+class RepositorySync:
+    settings: GitHubSettings
+    store: Store
+    github: GitHub
+    mirrors: Mirrors
+    default_branches: DefaultBranches
+    bases: Bases
+    call_intake: Callable[[str], None]
+
+    def sync(self, id: str) -> None:
+        """One pass, which can be repeated."""
+        store = self.store
+        deliveries = store.deliveries.ids(handled=False, repository_id=id, number=None)
+        repository = store.repositories.get(id)
+        previews = partial(store.previews.count, origin=repository.origin, removed_at=None)
+        # A repository that is quiet and has no previews is not worth a mirror.
+        active = bool(deliveries or previews())
+        try:
+            repository = self._read(repository) if active else repository
+            self._mark_changed_pulls(repository)
+            if active and self.serves(repository):
+                self.fetch(repository)
+                self.bases.follow_default(repository.origin, isolated=False)
+                if previews(isolated=True):
+                    self.bases.follow_default(repository.origin, isolated=True)
+        except NotFound as error:
+            # It is empty, deleted or withdrawn. Asking again now would not change that.
+            log.warning("a repository cannot be read", extra={"repository": id, "why": str(error)})
+        store.deliveries.update_each(deliveries, handled=True)
+
+    def give_up(self, id: str, _: Exception) -> None:
+        """The next sweep looks again."""
+        waiting = self.store.deliveries.ids(handled=False, repository_id=id, number=None)
+        self.store.deliveries.update_each(waiting, handled=True)
+
+    def discover(self) -> list[str]:
+        """Store the repositories that the settings name, and return the ids of the new ones."""
+        known = set(self.store.repositories.ids())
+        named = [remember(self.store, each, live=True) for each in self.github.named_repositories()]
+        return [each.id for each in named if each.id not in known]
+
+    def serves(self, repository: Repository) -> bool:
+        return any(map(self.settings.allows, (repository.full_name, repository.first_name)))
+
+    def fetch(self, repository: Repository, pull: int | None = None) -> None:
+        self.mirrors[repository.origin].fetch(
+            self.remote(repository), repository.default_branch, pull
+        )
+        self.default_branches.read(repository.origin)
+
+    def remote(self, repository: Repository) -> Remote:
+        return Remote(repository.clone_url, self.github.git_token(repository))
+
+    def _read(self, repository: Repository) -> Repository:
+        try:
+            return remember(self.store, self.github.reread(repository), live=True)
+        except NotFound:
+            # It may have turned private, and we can no longer ask.
+            self.store.repositories.update(repository.id, private=True, private_as_of=now())
+            raise
+
+    def _mark_changed_pulls(self, repository: Repository) -> None:
+        """Intake then asks about each of them itself."""
+        known = {
+            each.id: each for each in self.store.pull_requests.all(repository_id=repository.id)
+        }
+        pulls = self.github.open_pull_requests(repository)
+        live = {pull_request_id(repository.id, pull.number): pull for pull in pulls}
+        for id, pull in live.items():
+            if id not in known and pull.updated_at < now() - UNSEEN_RECENT:
+                continue
+            if id not in known or known[id].fingerprint != fingerprint(pull):
+                self.call_intake(id)
+        for id, record in known.items():
+            if record.open and id not in live:
+                self.call_intake(id)

@@ -1,0 +1,159 @@
+"""Acting on `/preview` comments: ask who wrote one, have its pull request read, and obey."""
+
+import math
+from collections.abc import Callable
+from datetime import timedelta
+from typing import cast
+
+from previewer import policy
+from previewer.errors import Conflict, Invalid, NotFound, PreviewerError, Unavailable
+from previewer.github import slash
+from previewer.github.client import GitHub
+from previewer.model import AuditEntry, Command, CommandKind, SlashCommand, now
+from previewer.previews.directory import Directory
+from previewer.previews.service import PreviewService
+from previewer.pulls.service import PullService
+from previewer.store import Store
+
+# Longer than GitHub redelivers for, as a comment's record is what keeps it from running twice.
+KEPT = timedelta(days=14)
+# A reaction is a write too. Past this many for the whole server, strangers get none.
+MAX_DENIED = 30
+DENIED_KEPT = timedelta(hours=1)
+MIN_SHA = 7
+
+
+class SlashCommands:
+    def __init__(
+        self,
+        store: Store,
+        github: GitHub,
+        pulls: PullService,
+        service: PreviewService,
+        directory: Directory,
+        call_replies: Callable[[str], None],
+    ) -> None:
+        self._store = store
+        self._pulls = pulls
+        self._service = service
+        self._directory = directory
+        self._github = github
+        self._call_replies = call_replies
+
+    def sync(self, pull_request_id: str) -> None:
+        """One pass, which can be repeated. No comment overtakes one that is held up."""
+        store = self._store
+        unanswered = store.slash_commands.all(pull_request_id=pull_request_id, answered=False)
+        held_up = False
+        for comment in sorted(unanswered, key=lambda each: each.comment_id or math.inf):
+            if comment.stage == "new":
+                held_up |= self._admit(comment)
+            elif comment.stage == "allowed":
+                held_up |= bool(store.deliveries.count(id=_reading(comment), handled=False))
+                if not held_up:
+                    self._obey(comment)
+
+    def _admit(self, comment: SlashCommand) -> bool:
+        store = self._store
+        allowed = self._github.can_write(
+            store.repositories.get(comment.repository_id), comment.author
+        )
+        with store.transaction():
+            if allowed:
+                self._advance(comment, stage="allowed")
+                # A comment does not say what the head is, and can arrive before `opened` does.
+                self._pulls.reread(comment.repository_id, comment.number, _reading(comment))
+            else:
+                self._deny(comment)
+        return allowed
+
+    def _deny(self, comment: SlashCommand) -> None:
+        comments = self._store.slash_commands
+        comments.delete_older(now() - DENIED_KEPT, stage="denied")
+        if comments.count(stage="denied") < MAX_DENIED:
+            self._advance(comment, stage="denied", lines=())
+        else:
+            comments.delete(id=comment.id)
+
+    def _obey(self, comment: SlashCommand) -> None:
+        try:
+            orders = slash.parse(comment.lines)
+        except Invalid as typo:
+            self._advance(comment, stage="obeyed", refusal=str(typo), needs_help=True)
+            return
+        command_ids, refusal = [], None
+        # The commands and the mark commit together, so a crash neither loses nor repeats them.
+        with self._store.transaction():
+            try:
+                for order in orders:
+                    if order.verb != "help" and (command := self._ask(comment, order)):
+                        command_ids.append(command.id)
+                    self._audit(comment, order)
+            except Unavailable:
+                raise
+            except PreviewerError as error:
+                refusal = str(error)
+            self._advance(
+                comment,
+                stage="obeyed",
+                command_ids=command_ids,
+                refusal=refusal,
+                needs_help=slash.Order("help") in orders,
+            )
+
+    def _ask(self, comment: SlashCommand, order: slash.Order) -> Command | None:
+        pull = self._store.pull_requests.last(id=comment.pull_request_id)
+        if pull is None or not pull.open:
+            raise Conflict("This pull request is not open.", "Reopen it to get a preview.")
+        reference = f"{self._store.repositories.get(pull.repository_id).full_name}#{pull.number}"
+        if order.verb == "deploy":
+            if policy.awaits_approval(pull) and order.argument and not pull.refusal:
+                self._pulls.approve(pull, order.argument)
+                return None
+            _check_head(order.argument, pull.head_sha)
+            return self._service.submit(reference, "redeploy")
+        if (preview := self._directory.of_pull_request(pull.id)) is None:
+            raise NotFound(
+                "This pull request has no preview.",
+                pull.refusal or "Ask for one with `/preview deploy`.",
+            )
+        match order.verb:
+            case "keep":
+                return self._service.pin(preview, True)
+            case "destroy":
+                self._service.remove(preview)
+            case kind:
+                return self._service.submit(reference, cast(CommandKind, kind), order.argument)
+        return None
+
+    def _audit(self, comment: SlashCommand, order: slash.Order) -> None:
+        full_name = self._store.repositories.get(comment.repository_id).full_name
+        entry = AuditEntry(
+            actor=comment.author,
+            action=f"{slash.PREFIX} {order.verb}",
+            subject=f"{full_name}#{comment.number}",
+            detail=order.argument or "",
+        )
+        self._store.audit.add(entry)
+
+    def _advance(self, comment: SlashCommand, **changes: object) -> None:
+        with self._store.transaction():
+            self._store.slash_commands.update(comment.id, **changes)
+            self._store.after_commit(lambda: self._call_replies(comment.pull_request_id))
+
+
+def collect_slash_commands(store: Store) -> None:
+    store.slash_commands.delete_older(now() - KEPT)
+
+
+def _reading(comment: SlashCommand) -> str:
+    """The id of the delivery by which intake is asked to read the pull request."""
+    return f"comment/{comment.id}"
+
+
+def _check_head(sha: str | None, head: str) -> None:
+    if sha and not (len(sha) >= MIN_SHA and head.startswith(sha.lower())):
+        raise Conflict(
+            f"`{sha}` does not name the head of this pull request, which is `{head[:12]}`.",
+            f"To deploy that, comment `/preview deploy {head[:12]}`.",
+        )

@@ -1,0 +1,13 @@
+"""An origin's rules, gathered for `policy/` to judge by."""
+
+from previewer.policy import Rules
+from previewer.store import Store
+
+
+def rules_of(store: Store, origin: str) -> Rules:
+    learned = store.allowlists.last(id=origin)
+    return Rules(
+        repository=store.repository_of(origin),
+        default_branch=store.default_branches.last(id=origin),
+        learned=learned.hosts if learned else (),
+    )

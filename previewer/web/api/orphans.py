@@ -1,0 +1,51 @@
+"""Machines and snapshots that no record claims."""
+
+import asyncio
+
+from previewer.auth.callers import Admin
+from previewer.previews.orphans import Orphans
+from previewer.web import inputs
+from previewer.web.access import Access
+from previewer.web.inputs import Body
+from previewer.web.routing import Routes
+from previewer.web.slow_work import SlowWork
+from previewer.web.views import CommandView, OrphanView, Views
+
+routes = Routes()
+
+
+class Adoption(inputs.Input):
+    name: str
+
+
+@routes.get("/orphans")
+async def list_orphans(
+    admin: Admin, orphans: Orphans, views: Views, slow: SlowWork
+) -> list[OrphanView]:
+    """List what the node has and no record claims."""
+    return [views.orphan(each) for each in await slow.node.run(admin.name, orphans.all)]
+
+
+@routes.post("/orphans/{id}/adoption", status=202)
+async def adopt_orphan(
+    admin: Admin,
+    id: str,
+    asked: Body[Adoption],
+    access: Access,
+    orphans: Orphans,
+    views: Views,
+    slow: SlowWork,
+) -> CommandView:
+    """Make a preview of an orphan."""
+    command = await slow.node.run(admin.name, orphans.adopt, id, asked.name)
+    await access.audit("adopt orphan", asked.name, id)
+    return await asyncio.to_thread(views.command, command)
+
+
+@routes.delete("/orphans/{id}")
+async def remove_orphan(
+    admin: Admin, id: str, access: Access, orphans: Orphans, slow: SlowWork
+) -> None:
+    """Delete an orphan."""
+    await slow.node.run(admin.name, orphans.remove, id)
+    await access.audit("remove orphan", id)
