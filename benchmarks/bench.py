@@ -107,10 +107,11 @@ class Bench:
     def deployed(self, pull):
         def look():
             preview = self.store.previews.last(pull_request_id=f"{pull.repo.id}#{pull.number}")
-            return preview if preview and preview.settled_sha == pull.head_sha else None
+            done = preview and preview.settled and preview.spec.sha == pull.head_sha
+            return preview if done else None
 
         preview = self.server.wait_for("a deploy", look)
-        assert not preview.error, preview.error
+        assert not preview.status.error, preview.status.error
         return preview
 
     def url(self, name):

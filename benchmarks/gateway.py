@@ -14,6 +14,7 @@ from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
+from previewer.model import Phase
 from previewer.node.sandbox.network import Network
 from previewer.previews.gates import Gates
 from previewer.store import Store
@@ -128,14 +129,16 @@ def serve_gateway(folder, address, upstream):
         return connection
 
     async def serve():
-        settings, traffic, store = (
+        settings, gates, store = (
             Settings(listen=address, state_dir=folder),
             Gates(print),
             Store(folder / "native.db"),
         )
-        preview = store.previews.add(records.preview(state="running", release=records.release()))
-        traffic.reopen(preview.id)
-        gateway = Gateway(settings, store, traffic, dial, Identities(settings, store, None))
+        preview = store.previews.add(
+            records.preview(phase=Phase.RUNNING, release=records.release(), settled=True)
+        )
+        gates.reopen(preview.id)
+        gateway = Gateway(settings, store, gates, dial, Identities(settings, store, None))
         async with listen(settings, web.Application(), gateway):
             await asyncio.Future()
 

@@ -50,6 +50,6 @@ def observe(bench):
         with timed(took["Restore to first page"]):
             bench.command(preview, "restore", "saved")
             bench.first_page(preview.name)
-        assert not bench.store.previews.get(preview.id).notice
+        assert not bench.store.previews.get(preview.id).status.notice
         bench.close(pull)
     return took

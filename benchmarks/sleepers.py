@@ -3,11 +3,15 @@
 import time
 from types import SimpleNamespace
 
-from previewer.lifecycle import sweep
-
 from benchmarks.bench import timed
 from benchmarks.results import Result
+from previewer.config.settings import Limits
 from previewer.github.client import GitHub
+from previewer.machines.firewall import Firewall
+from previewer.model import Phase
+from previewer.previews.sweep import Sweep
+from previewer.pulls.repositories import RepositorySync
+from previewer.source.mirror import Mirrors
 
 FEW, MANY = 20, 200
 SMALL = {
@@ -42,6 +46,21 @@ def measure(bench):
     yield Result("Its calls to GitHub", "", many.calls, baseline, few.calls, at_most=linear)
 
 
+def sweep_of(bench, repo, mark):
+    """The parts of the server's two sweeps that grow with the number of previews."""
+    store, settings = bench.store, bench.github.settings()
+    mirrors = Mirrors(bench.server.state_dir / "git", Limits().mirror)
+    machines = Sweep(store, bench.node, Firewall(store, bench.node, mirrors), None, mark, mark)
+    pulls = RepositorySync(settings, store, GitHub(settings), mirrors, None, None, mark)
+    repository = store.repositories.get(str(repo.id))
+
+    def sweep():
+        machines.run()
+        pulls._mark_changed_pulls(repository)
+
+    return sweep
+
+
 def observe(bench, repo, count):
     while (number := len(repo.pulls) + 1) <= count:
         repo.push(f"change-{number}", {"number": str(number)})
@@ -49,9 +68,9 @@ def observe(bench, repo, count):
 
     def asleep():
         time.sleep(0.5)
-        assert not (failed := bench.store.previews.last(state="failed")), failed.error
+        assert not (failed := bench.store.previews.last(phase=Phase.FAILED)), failed.status.error
         return (
-            bench.store.previews.count(state="asleep", source="pull_request", removed_at=None)
+            bench.store.previews.count(phase=Phase.ASLEEP, source="pull_request", removed_at=None)
             == count
         )
 
@@ -59,12 +78,12 @@ def observe(bench, repo, count):
     previews = bench.store.previews.all(source="pull_request", removed_at=None)
     seen = SimpleNamespace(wake=[], sweep=[], calls=[])
     seen.processes = [sum(len(bench.processes(each)) for each in previews)]
-    github, marked = GitHub(bench.github.settings()), []
+    marked = []
+    sweep = sweep_of(bench, repo, marked.append)
     for preview in previews[-bench.repeats :]:
         before = len(bench.github.requests)
         with timed(seen.sweep, 1000):
-            sweep.sweep_machines(bench, marked.append)
-            sweep.sweep_repository(bench.store, github, str(repo.id), marked.append)
+            sweep()
         seen.calls.append(len(bench.github.requests) - before + len(marked))
         with timed(seen.wake):
             bench.first_page(preview.name)

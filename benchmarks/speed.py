@@ -11,7 +11,7 @@ VERSION_FILE = "shop/version.py"
 
 
 def measure(bench):
-    builder = bench.base and bench.store.previews.last(origin=bench.origin, source="base")
+    builder = bench.base and bench.store.builders.last(origin=bench.origin)
     took = defaultdict(list)
     for _ in range(bench.repeats):
         pull, preview = open_timed(bench, bench.repo, took["warm"])
@@ -63,7 +63,7 @@ def open_timed(bench, repo, samples, files=None):
 
 
 def own_share(bench, preview, total):
-    steps = bench.store.deploys.last(preview_id=preview.id).steps
+    steps = bench.store.deploys.last(owner_id=preview.id).steps
     bench.note(", ".join(f"{step.name} {step.seconds}" for step in steps if step.seconds), total)
     return total - next(step.seconds for step in steps if step.name == "start the app")
 
