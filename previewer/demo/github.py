@@ -14,6 +14,7 @@ from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 from previewer.demo.github_git import BareRepository, Files, files_in
 from previewer.demo.github_http import Request, Response, Server
@@ -41,6 +42,7 @@ class StandIn:
         # Methods, and paths under /repos/OWNER/NAME.
         self._routes: dict[str, Callable[..., Response]] = {
             r"GET ": lambda request, repo: Response(200, repo.json()),
+            r"GET /contents/(.+)": self._get_content,
             r"GET /pulls": self._list_pulls,
             r"GET /pulls/(\d+)": self._get_pull,
             r"GET /issues/(\d+)/comments": self._list_comments,
@@ -127,6 +129,17 @@ class StandIn:
             for route, handler in self._routes.items():
                 if match := re.fullmatch(route, f"{request.method} {under[2]}"):
                     return handler(request, repo, *match.groups())
+        return NOT_FOUND
+
+    def _get_content(self, request: Request, repo: Repo, path: str) -> Response:
+        """Says what is at the path, and leaves the content out."""
+        name = f"{request.query.get('ref', 'main')}:{unquote(path)}\n"
+        match repo.bare.git("cat-file", "--batch-check", stdin=name.encode()).split():
+            case [sha, "blob", size]:
+                file = {"type": "file", "path": unquote(path), "sha": sha, "size": int(size)}
+                return Response(200, file)
+            case [_, "tree", _]:
+                return Response(200, [])
         return NOT_FOUND
 
     def _list_pulls(self, request: Request, repo: Repo) -> Response:

@@ -35,7 +35,9 @@ def _faults(schema, value):
 def violations(request):
     """What is wrong with the request's path, method, query and body. Unknown keys are wrong."""
     for template, methods in _description()["paths"].items():
-        matches = re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), request.path)
+        # Only a file's path may hold slashes.
+        pattern = re.sub(r"\{\w+\}", "[^/]+", template.replace("{path}", ".+"))
+        matches = re.fullmatch(pattern, request.path)
         if matches and (operation := methods.get(request.method.lower())):
             found = _query_faults(operation, request.query) + _body_faults(operation, request)
             return [f"{request.method} {request.path}: {fault}" for fault in found]
