@@ -14,9 +14,10 @@ from previewer.config.settings import Settings
 from previewer.errors import Unavailable
 from previewer.gateway import Gateway
 from previewer.gateway.listener import listen
-from previewer.model import Keys, Preview, Release, State
+from previewer.model import Phase, Release
 from previewer.previews.gates import Gates
 from previewer.store import Store
+from tests.support import records
 
 HOST = "shop.preview.test"
 
@@ -27,7 +28,7 @@ class Rig:
         self.store = store
         self.stack = stack
         self.demands = asyncio.Queue()
-        self.traffic = Gates(self.demands.put_nowait)
+        self.gates = Gates(self.demands.put_nowait)
         self.dials = []
         self.guest_ports = {}
         self.app = web.Application()
@@ -44,7 +45,7 @@ class Rig:
             state_dir=self.folder,
         )
         self.identities = Identities(self.settings, self.store, None)
-        self.gateway = Gateway(self.settings, self.store, self.traffic, self.dial, self.identities)
+        self.gateway = Gateway(self.settings, self.store, self.gates, self.dial, self.identities)
         await self.stack.enter_async_context(self.serving)
         await self.serving.enter_async_context(listen(self.settings, self.app, self.gateway))
         self.client = await self.stack.enter_async_context(
@@ -64,15 +65,14 @@ class Rig:
         return Release(sha="a" * 40, project=Project.model_validate({"processes": processes}))
 
     def add_preview(self, *, open=True, **fields):
-        defaults = {"name": "shop", "state": State.RUNNING, "release": self.release()}
-        keys = Keys(host_key="", client_key="", random="")
-        preview = Preview(
-            source="upload", origin="shop", keys=keys, wanted_sha="a" * 40, **defaults | fields
-        )
-        self.store.previews.add(preview)
+        defaults = {"phase": Phase.RUNNING, "release": self.release(), "settled": True}
+        preview = self.store.previews.add(records.preview(**defaults | fields))
         if open:
-            self.traffic.reopen(preview.id)
+            self.gates.reopen(preview.id)
         return preview
+
+    def update(self, preview, **fields):
+        records.update(self.store, preview.id, **fields)
 
     async def guest(self, handler, port=8000):
         runner = web.ServerRunner(

@@ -8,7 +8,7 @@ from aiohttp import web
 from previewer.errors import Unavailable
 from previewer.gateway import limits
 from previewer.gateway.listener import listen
-from previewer.model import State, now
+from previewer.model import Phase, now
 
 BROWSER = {"Accept": "text/html,*/*;q=0.8"}
 
@@ -103,34 +103,32 @@ async def test_a_dev_server_sees_its_own_host_on_requests_and_upgrades(rig):
     assert response.headers["Location"] == "https://shop.preview.test/in"
 
 
-@pytest.mark.parametrize("state", [State.WAITING, State.DEPLOYING])
-async def test_a_browser_gets_the_deploying_page_which_reloads(rig, state):
-    rig.add_preview(open=False, state=state, release=None, runtime="emulation")
+@pytest.mark.parametrize("phase", [Phase.WAITING, Phase.DEPLOYING])
+async def test_a_browser_gets_the_deploying_page_which_reloads(rig, phase):
+    rig.add_preview(open=False, phase=phase, release=None, settled=False, runtime="emulation")
     response, html = await rig.get(**BROWSER)
     assert (response.status, response.headers["Retry-After"]) == (503, "2")
     assert "being deployed" in html and 'http-equiv="refresh"' in html and ">emulation<" in html
 
 
 async def test_the_old_commit_serves_until_a_deploy_closes_the_gate(rig):
-    rig.add_preview(state=State.DEPLOYING)
+    rig.add_preview(phase=Phase.DEPLOYING)
     await rig.text_guest("old")
     assert (await rig.get(**BROWSER))[1] == "old"
 
 
 async def test_an_asset_waits_for_the_deploy_and_goes_to_the_new_port(rig):
-    preview = rig.add_preview(open=False, state=State.DEPLOYING)
+    preview = rig.add_preview(open=False, phase=Phase.DEPLOYING)
     await rig.text_guest("new", port=9000)
     request = await held(rig, "/app.js")
-    rig.store.previews.update(
-        preview.id, state=State.RUNNING, release=rig.release(web={"port": 9000})
-    )
-    rig.traffic.reopen(preview.id)
+    rig.update(preview, phase=Phase.RUNNING, release=rig.release(web={"port": 9000}))
+    rig.gates.reopen(preview.id)
     assert (await request)[1] == "new"
 
 
 async def test_an_asset_that_waits_too_long_gets_nothing_to_cache(rig, monkeypatch):
     monkeypatch.setattr(limits, "HOLD_SECONDS", 0.05)
-    rig.add_preview(open=False, state=State.DEPLOYING)
+    rig.add_preview(open=False, phase=Phase.DEPLOYING)
     response, _ = await rig.get("/app.js")
     assert (response.status, response.content_type) == (503, "text/plain")
     assert (response.headers["Cache-Control"], response.headers["Retry-After"]) == ("no-store", "2")
@@ -139,17 +137,17 @@ async def test_an_asset_that_waits_too_long_gets_nothing_to_cache(rig, monkeypat
 async def test_requests_that_race_with_sleep_share_one_wake(rig):
     preview = rig.add_preview()
     await rig.text_guest("awake")
-    assert rig.traffic.hold_if_idle(preview.id, since=now())
+    assert rig.gates.hold_if_idle(preview.id, since=now())
     first = await held(rig, **BROWSER)
-    rig.store.previews.update(preview.id, state=State.ASLEEP)
+    rig.update(preview, phase=Phase.ASLEEP)
     second = await held(rig, **BROWSER)
     assert rig.dials == []
-    await asyncio.to_thread(rig.traffic.reopen, preview.id)
+    await asyncio.to_thread(rig.gates.reopen, preview.id)
     assert [(await first)[1], (await second)[1]] == ["awake", "awake"]
 
 
 async def test_an_unknown_process_wakes_nothing(rig):
-    rig.add_preview(open=False, state=State.ASLEEP)
+    rig.add_preview(open=False, phase=Phase.ASLEEP)
     assert (await rig.get(Host="shop--typo.preview.test"))[0].status == 404
     assert rig.demands.empty()
 
@@ -158,7 +156,7 @@ async def test_an_unknown_process_wakes_nothing(rig):
 @pytest.mark.parametrize(
     ("change", "status", "words"),
     [
-        ({"state": State.FAILED, "error": "hunter2"}, 503, "previewer logs shop"),
+        ({"phase": Phase.FAILED, "release": None, "error": "hunter2"}, 503, "previewer logs shop"),
         ({"removed_at": now()}, 410, "is gone"),
     ],
 )
@@ -167,8 +165,8 @@ async def test_held_and_later_requests_learn_of_a_failure_or_removal(
 ):
     preview = rig.add_preview(open=False)
     request = await held(rig, Accept=accept)
-    rig.store.previews.update(preview.id, **change)
-    rig.traffic.refuse(preview.id)
+    rig.update(preview, **change)
+    rig.gates.refuse(preview.id)
     for response, text in (await request, await rig.get(Accept=accept)):
         assert response.status == status and words in text and "hunter2" not in text
         assert response.content_type == ("text/html" if accept == "text/html" else "text/plain")
@@ -179,8 +177,8 @@ async def test_a_reopened_pull_request_is_served_by_its_new_machine(rig):
     await rig.text_guest("ok")
     old = rig.add_preview()
     await rig.get()
-    rig.store.previews.update(old.id, removed_at=now())
-    rig.traffic.forget(old.id)
+    rig.update(old, removed_at=now())
+    rig.gates.forget(old.id)
     new = rig.add_preview()
     await rig.get()
     assert rig.dials == [(old.id, 8000), (new.id, 8000)]
@@ -197,8 +195,8 @@ async def test_a_request_that_a_drain_cuts_is_told_to_retry(rig):
     await rig.guest(hang)
     request = asyncio.create_task(rig.get())
     await arrived.wait()
-    rig.traffic.hold(preview.id)
-    await asyncio.to_thread(rig.traffic.drain, preview.id, 0.01)
+    rig.gates.hold(preview.id)
+    await asyncio.to_thread(rig.gates.drain, preview.id, 0.01)
     response, _ = await request
     assert (response.status, response.headers["Retry-After"]) == (503, "2")
 
@@ -211,19 +209,19 @@ async def test_a_crowded_preview_refuses_at_once_and_spares_the_others(rig, monk
     request = await held(rig)
     assert "too many" in (await rig.get())[1]
     assert (await rig.get(Host="other.preview.test"))[1] == "ok"
-    rig.traffic.reopen(preview.id)
+    rig.gates.reopen(preview.id)
     assert [(await request)[1], (await rig.get())[1]] == ["ok", "ok"]
 
 
 async def test_a_name_stays_text_on_a_page(rig):
     preview = rig.add_preview(open=False)
     request = await held(rig, **BROWSER)
-    rig.store.previews.update(preview.id, name="<b>", state=State.FAILED)
-    rig.traffic.refuse(preview.id)
+    rig.update(preview, name="<b>", phase=Phase.FAILED, release=None)
+    rig.gates.refuse(preview.id)
     assert "logs &lt;b&gt;" in (await request)[1]
 
 
 async def test_an_isolated_preview_is_only_on_the_isolated_domain(rig):
-    rig.add_preview(isolated=True, state=State.FAILED, open=False)
+    rig.add_preview(isolated=True, phase=Phase.FAILED, release=None, open=False)
     hosts = ("shop.isolated.test", "shop.preview.test")
     assert [(await rig.client.get("/", headers={"Host": h})).status for h in hosts] == [503, 404]

@@ -231,8 +231,8 @@ async def test_connections_are_reused_until_the_gate_reopens(rig, preview):
     for _ in range(3):
         await rig.get()
     assert rig.dials == [(preview.id, 8000)]
-    rig.traffic.hold(preview.id)
-    rig.traffic.reopen(preview.id)
+    rig.gates.hold(preview.id)
+    rig.gates.reopen(preview.id)
     await rig.get()
     assert len(rig.dials) == 2
 

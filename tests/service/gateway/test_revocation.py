@@ -8,7 +8,7 @@ from aiohttp import ClientPayloadError, web
 from previewer.auth.callers import Admin
 from previewer.auth.identities import digest_of
 from previewer.gateway import limits
-from previewer.model import Repository
+from previewer.model import DefaultBranch
 from tests.support import records
 
 PRIVATE = records.release(
@@ -31,19 +31,17 @@ async def stream(request):
 @pytest.mark.parametrize("outcome", ["reopen", "refuse"])
 @pytest.mark.parametrize("cause", ["commit", "repository"])
 async def test_a_held_request_is_refused_if_the_preview_turned_private(rig, cause, outcome):
-    preview = rig.add_preview(open=False)
+    repository = rig.store.repositories.add(records.repository())
+    rig.store.default_branches.add(DefaultBranch(id=repository.origin))
+    preview = rig.add_preview(open=False, origin=repository.origin)
     await rig.text_guest("private page")
     request = asyncio.create_task(rig.get())
     await rig.demands.get()
     if cause == "commit":
-        rig.store.previews.update(preview.id, release=PRIVATE)
+        rig.update(preview, release=PRIVATE)
     else:
-        rig.store.repositories.add(
-            Repository(
-                id="shop", full_name="a/b", clone_url="", default_branch="main", private=True
-            )
-        )
-    getattr(rig.traffic, outcome)(preview.id)
+        rig.store.repositories.update(repository.id, private=True)
+    getattr(rig.gates, outcome)(preview.id)
     assert ((await request)[0].status, rig.dials) == (401, [])
 
 
@@ -53,7 +51,7 @@ async def test_a_held_request_is_refused_if_its_token_was_revoked(rig):
     request = asyncio.create_task(rig.get(**TOKEN))
     await rig.demands.get()
     rig.store.tokens.delete(id=token.id)
-    rig.traffic.reopen(preview.id)
+    rig.gates.reopen(preview.id)
     assert ((await request)[0].status, rig.dials) == (401, [])
 
 

@@ -121,7 +121,7 @@ async def test_a_silent_websocket_is_closed(rig, monkeypatch):
 async def test_a_preview_does_not_sleep_during_a_stream(rig, preview):
     await rig.guest(events_from(asyncio.Queue()))
     async with rig.client.get("/"):
-        assert not rig.traffic.hold_if_idle(preview.id, since=now())
+        assert not rig.gates.hold_if_idle(preview.id, since=now())
 
 
 async def test_a_push_does_not_wait_for_open_tabs(rig, preview):
@@ -130,8 +130,8 @@ async def test_a_push_does_not_wait_for_open_tabs(rig, preview):
 
     await rig.guest(serve)
     socket, events = await rig.client.ws_connect("/ws"), await rig.client.get("/")
-    rig.traffic.hold(preview.id)
-    await asyncio.wait_for(asyncio.to_thread(rig.traffic.drain, preview.id, 60), 30)
+    rig.gates.hold(preview.id)
+    await asyncio.wait_for(asyncio.to_thread(rig.gates.drain, preview.id, 60), 30)
     assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSED
     with pytest.raises(aiohttp.ClientPayloadError):
         await events.read()

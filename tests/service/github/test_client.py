@@ -26,7 +26,7 @@ def test_a_pull_request_is_read_live(client, repo, repository):
     pull = repo.open_pull_request("bump", labels=["preview"], draft=True, author="dependabot[bot]")
     live = client.pull_request(repository, pull.number)
     assert (live.open, live.head_sha, live.labels) == (True, sha, {"preview"})
-    assert (live.draft, live.bot, live.fork) == (True, True, False)
+    assert (live.draft, live.bot, live.provenance) == (True, True, "bot")
     assert live.base_branch == "main"
     pull.close()
     assert not client.pull_request(repository, pull.number).open
@@ -41,7 +41,7 @@ def test_an_unknown_installation_does_not_overwrite_a_stored_one(client, pull, r
 @pytest.mark.parametrize("deleted", [False, True])
 def test_a_fork_is_a_fork_even_once_deleted(client, repo, repository, deleted):
     pull = repo.open_fork_pull_request({"a": "1"}, fork_deleted=deleted)
-    assert client.pull_request(repository, pull.number).fork
+    assert client.pull_request(repository, pull.number).provenance == "fork"
 
 
 def test_a_renamed_repository_is_followed(client, repo, pull, repository):
@@ -148,6 +148,12 @@ def test_named_repositories_skips_wildcards_and_missing_ones(github, client, rep
     assert (found.id, found.clone_url) == (str(repo.id), repo.clone_url)
     assert found.installation_id == (github.installation_id if github.app else None)
     assert client.identity() == github.user["login"]
+
+
+def test_a_forks_file_is_found_without_git_and_a_folder_is_no_file(client, repo, repository):
+    sha = repo.open_fork_pull_request({"a b/file": "1"}).head_sha
+    found = [client.has_file(repository, sha, path) for path in ("a b/file", "a b", "other")]
+    assert found == [True, False, False]
 
 
 def test_the_git_token_fetches_a_forks_head(client, repo, repository, tmp_path):

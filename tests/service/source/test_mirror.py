@@ -5,6 +5,7 @@ import pytest
 
 from previewer.demo.github import StandIn
 from previewer.errors import Invalid, TooLarge, Unavailable
+from previewer.protocol import GIB
 from previewer.source.git import Remote
 from previewer.source.mirror import Mirrors
 from tests.support.records import PROCESS
@@ -25,7 +26,7 @@ def repo(github):
 
 @pytest.fixture
 def mirror(tmp_path):
-    return Mirrors(tmp_path / "git")["origin"]
+    return Mirrors(tmp_path / "git", GIB)["origin"]
 
 
 def fetch_main(mirror, github, repo):

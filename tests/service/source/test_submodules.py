@@ -26,7 +26,7 @@ def repo(github):
 
 @pytest.fixture
 def gather(github, repo, tmp_path):
-    mirrors = Mirrors(tmp_path / "git")
+    mirrors = Mirrors(tmp_path / "git", 2**30)
 
     def gather(trusted=True):
         (mirror := mirrors["shop"]).fetch(Remote(repo.clone_url, github.token), "main")

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import socket
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -12,9 +13,9 @@ from previewer.auth.identities import Identities, digest_of
 from previewer.config.settings import Settings
 from previewer.controllers import Controllers
 from previewer.github.schemas import Repo
+from previewer.model import DefaultBranch, now
 from previewer.previews.gates import Gates
-from previewer.server import web_parts
-from previewer.store import Store
+from previewer.server import outside_of, web_parts
 from previewer.web.app import create_app
 from tests.support import records
 from tests.support.github import FullGitHub
@@ -46,14 +47,17 @@ class Site:
         self.demands = asyncio.Queue()
         self.gates = Gates(self.demands.put_nowait)
         settings = Settings(state_dir=folder, github=github.settings("acme/*"))
-        controllers = Controllers(settings, store, self.node)
-        self.identities = Identities(settings, store, controllers.context.github)
+        outside = replace(outside_of(settings, store), connect=lambda _: self.node)
+        self.loop = outside.loop
+        controllers = Controllers(settings, store, outside)
+        self.identities = Identities(settings, store, controllers.github)
         self.app = create_app({**web_parts(controllers, self.identities), Gates: self.gates})
 
     def add_preview(self, name="shop", private=True, **fields):
         repo = self.github.create_repository(f"acme/{name}", {"a": "1"})
         repo.private = private
-        repository = self.store.repositories.put(Repo(**repo.json()).record(None))
+        repository = self.store.repositories.put(Repo(**repo.json()).record(None, now()))
+        self.store.default_branches.add(DefaultBranch(id=repository.origin))
         return self.store.previews.add(
             records.preview(name=name, origin=repository.origin, **fields)
         )
@@ -71,12 +75,6 @@ class Site:
 
 
 @pytest.fixture
-def store(tmp_path):
-    with closing(Store(tmp_path / "previewer.db")) as store:
-        yield store
-
-
-@pytest.fixture
 async def site(tmp_path, store, aiohttp_client, monkeypatch):
     monkeypatch.setattr("previewer.web.access.RECHECK_SECONDS", 0.01)
     with FullGitHub(tmp_path / "github") as github:
@@ -84,3 +82,4 @@ async def site(tmp_path, store, aiohttp_client, monkeypatch):
         site.client = await aiohttp_client(site.app)
         yield site
         await site.client.close()
+        site.loop.close()

@@ -13,8 +13,8 @@ from tests.support import records
 
 async def test_no_route_tells_what_is_hidden_from_what_is_not_there(site):
     preview, (_, stranger) = site.add_preview(), site.log_in("stranger")
-    site.store.commands.add(Command(id="shop", preview_id=preview.id, kind="sleep"))
-    site.store.deploys.add(Deploy(id="shop", preview_id=preview.id, sha=records.A))
+    site.store.commands.add(Command(id="shop", owner_id=preview.id, kind="sleep"))
+    site.store.deploys.add(Deploy(id="shop", owner_id=preview.id, sha=records.A))
     for route in (each for each in api.ROUTES if "{" in each.path):
         answers = []
         for name in ("shop", "nothing"):

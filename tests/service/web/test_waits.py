@@ -73,7 +73,7 @@ async def test_output_is_refused_if_the_deploy_that_it_waited_for_made_it_privat
     site.add_preview(private=False)
     asking = asyncio.create_task(site.ask("GET", "/previews/shop/output", site.log_in("ann")[1]))
     id = await site.demands.get()
-    site.store.previews.update(id, release=records.release(text='preview.access = "collaborators"'))
+    records.update(site.store, id, release=records.release(text='preview.access = "collaborators"'))
     site.gates.reopen(id)
     assert (await asking)[0] == 403
 

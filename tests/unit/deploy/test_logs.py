@@ -2,7 +2,7 @@ from previewer.deploy.logs import KEPT_TAIL, DeployLogs
 from previewer.deploy.redaction import Redactor
 from previewer.model import Deploy
 
-DEPLOY = Deploy(preview_id="p", sha="a")
+DEPLOY = Deploy(owner_id="p", sha="a")
 
 
 def written(tmp_path, *chunks, limit=10_000):

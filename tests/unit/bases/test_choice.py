@@ -1,10 +1,8 @@
 """Which base a commit starts from, and which bases are kept."""
 
-from previewer.lifecycle.beginning import choose_base
-
+from previewer.bases.choice import choose_base, expendable_bases
 from previewer.deploy.plan import plan_deploy, seed_key
 from previewer.model import Base
-from previewer.previews.retention import expendable_bases
 from previewer.source.commit import Commit
 from tests.support.records import project
 

@@ -2,10 +2,10 @@
 
 from hypothesis import given
 from hypothesis import strategies as st
-from previewer.lifecycle.beginning import choose_beginning
 
+from previewer.deploy.start_point import choose_start_point
 from previewer.model import Checkpoint
-from previewer.previews.retention import NEWEST_KEPT, expendable
+from previewer.previews.retention import ROUTINE_KEPT, expendable
 from previewer.source.commit import Commit
 from tests.support.records import B, preview, project, release
 
@@ -23,7 +23,7 @@ def checkpoint(name, *applied, reason="migration"):
 def begin(applied, wanted, checkpoints=(), text="", reset=False):
     serving = preview(release=release(migrations=migrations(*applied)))
     commit = Commit.of(B, project(text), migrations(*wanted))
-    return choose_beginning(serving, commit, checkpoints, lambda: None, reset=reset)
+    return choose_start_point(serving, commit, checkpoints, lambda: None, reset=reset)
 
 
 SAVED = [
@@ -35,20 +35,20 @@ SAVED = [
 
 
 def test_new_migrations_go_on_the_present_data():
-    beginning = begin(["1a"], ["1a", "2a"], SAVED)
-    assert (beginning.release.migrations, beginning.displaces) == (migrations("1a"), None)
+    start = begin(["1a"], ["1a", "2a"], SAVED)
+    assert (start.release.migrations, start.displaces) == (migrations("1a"), None)
 
 
 def test_an_edit_a_rename_or_a_removal_rewinds_to_the_newest_checkpoint_that_fits():
     for wanted in (["1a", "2b"], ["1a", "3a"], ["1a"]):
-        beginning = begin(["1a", "2a"], wanted, SAVED)
-        assert (beginning.source.name, beginning.displaces) == ("new", "rewind")
-        assert beginning.rewind.paths == ("migrations/2.sql",)
+        start = begin(["1a", "2a"], wanted, SAVED)
+        assert (start.source.name, start.displaces) == ("new", "rewind")
+        assert start.rewind.paths == ("migrations/2.sql",)
 
 
 def test_with_no_checkpoint_that_fits_it_starts_afresh():
-    beginning = begin(["1a"], ["1b"], SAVED[1:])
-    assert (beginning.source, beginning.rewind.target) == (None, None)
+    start = begin(["1a"], ["1b"], SAVED[1:])
+    assert (start.source, start.rewind.target) == (None, None)
 
 
 def test_a_project_may_keep_its_data_on_an_edit():
@@ -60,13 +60,13 @@ def test_naming_other_files_as_migrations_is_no_edit():
 
 
 def test_a_reset_keeps_the_present_data_and_uses_no_checkpoint():
-    beginning = begin(["1a"], ["1a"], SAVED, reset=True)
-    assert (beginning.source, beginning.displaces) == (None, "reset")
+    start = begin(["1a"], ["1a"], SAVED, reset=True)
+    assert (start.source, start.displaces) == (None, "reset")
 
 
 def test_automatic_checkpoints_are_bounded():
     saved = [checkpoint(str(n), "1a") for n in range(30)]
-    assert expendable(saved, release(migrations=migrations("1a"))) == saved[:-NEWEST_KEPT]
+    assert expendable(saved, release(migrations=migrations("1a"))) == saved[:-ROUTINE_KEPT]
 
 
 ALL = ["1a", "2a", "3a", "4a"]

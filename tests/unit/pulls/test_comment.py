@@ -11,8 +11,7 @@ from previewer.github.slash import command_lines
 from previewer.model import (
     Checkpoint,
     Deploy,
-    Keys,
-    Preview,
+    Phase,
     PullRequest,
     Release,
     Repository,
@@ -24,6 +23,7 @@ from previewer.model import (
 )
 from previewer.pulls.comment import check_of, render_comment, render_reply
 from previewer.pulls.status import PullStatus
+from tests.support import records
 
 A, B = "a" * 40, "b" * 40
 PROJECT = parse_project(b"""
@@ -61,21 +61,20 @@ DROP = Risk(path="db/2 (new).sql", line=3, kind="drop", detail="column orders.to
 def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=()):
     options = PROJECT.preview.model_copy(update=dict(options))
     release = Release(sha=A, project=PROJECT.model_copy(update={"preview": options}))
+    serving = records.preview(
+        name="shop-pr-12",
+        source="pull_request",
+        active_at=datetime(2030, 1, 1, tzinfo=UTC),
+        phase=Phase.RUNNING,
+        release=release,
+        settled=True,
+    )
     return PullStatus(
         PullRequest(repository_id="1", number=12, open=True, head_sha=A).model_copy(
             update=dict(pull)
         ),
-        Preview(
-            name="shop-pr-12",
-            source="pull_request",
-            origin="o",
-            keys=Keys(host_key="", client_key="", random=""),
-            wanted_sha=A,
-            settled_sha=A,
-            active_at=datetime(2030, 1, 1, tzinfo=UTC),
-            release=release,
-        ).model_copy(update=dict(preview)),
-        Deploy(preview_id="p", sha=A, status="succeeded", steps=STEPS).model_copy(
+        records.changed(serving, **dict(preview)),
+        Deploy(owner_id="p", sha=A, status="succeeded", steps=STEPS).model_copy(
             update=dict(deploy)
         ),
         tuple(
@@ -91,14 +90,18 @@ def render(*, log="", **parts):
 
 def with_text(text, steps=1):
     """Each kind of comment, with this text wherever a repository or a guest can put any."""
-    failed = {"status": "failed", "steps": [StepResult(name=text, status="failed")] * steps}
+    failed = {
+        "status": "failed",
+        "error": text,
+        "steps": [StepResult(name=text, status="failed")] * steps,
+    }
     options = {"note": text, "open": f"/{text}"}
     migrated = {
         "checkpoint": text,
         "rewind": Rewind(paths=[text] * steps, target=text),
         "risks": [Risk(path=text[:150], line=1, kind="drop", detail=text)] * steps,
     }
-    summons = SlashCommand(
+    command = SlashCommand(
         repository_id="1",
         number=1,
         pull_request_id="1#1",
@@ -110,7 +113,7 @@ def with_text(text, steps=1):
     return [
         render(deploy=migrated, checkpoints=[text] * steps, options=options),
         render(preview={"restored": text}),
-        render_reply(summons, [text] * 5),
+        render_reply(command, [text] * 5),
         render(preview={"error": text, "notice": text}, deploy=failed, options=options, log=text),
         render(pull={"refusal": text}, options=options),
         render(pull={"refusal": text, "refusal_is_fault": True}, options=options),
@@ -140,7 +143,7 @@ def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
 
 
 def test_a_first_deploy_that_fails_offers_no_link():
-    comment = render(preview={"release": None, "error": "install failed"})
+    comment = render(preview={"phase": Phase.FAILED, "release": None, "error": "install failed"})
     assert "Nothing is serving" in comment and "http" not in comment
 
 
@@ -153,8 +156,8 @@ def test_a_preview_that_a_person_removed_says_how_to_bring_it_back():
     assert "`/preview deploy`" in render(preview={"removed_at": now()})
 
 
-def test_a_parked_preview_says_what_is_serving():
-    comment = render(pull={"head_sha": B, "refusal": "A draft."}, preview={"parked": True})
+def test_a_suspended_preview_says_what_is_serving():
+    comment = render(pull={"head_sha": B, "refusal": "A draft."}, preview={"suspended": True})
     assert "No preview of `bbbbbbb`" in comment and "still serving `aaaaaaa`" in comment
 
 
@@ -172,8 +175,10 @@ A checkpoint was kept before this deploy. To go back to it, comment `/preview re
 
 <details><summary>Checkpoints (2)</summary>
 
-- `before-a` at `aaaaaaa`, before a migration: `/preview restore before-a`
-- `old` at `aaaaaaa`, before a migration: `/preview restore old`
+- `before-a` at `aaaaaaa`, before a migration, kept until 5 more migrations: \
+`/preview restore before-a`
+- `old` at `aaaaaaa`, before a migration, kept until 5 more migrations: \
+`/preview restore old`
 
 </details>""")
 
@@ -192,7 +197,8 @@ def test_a_rewind_says_what_changed_and_where_the_data_went():
 
 
 def test_a_failed_migration_lists_risks_and_offers_a_reset_but_tells_of_no_rewind():
-    deploy = {"status": "failed", "risks": [DROP] * 12, "rewind": Rewind(paths=["x"], target=None)}
+    rewind = Rewind(paths=["x"], target=None)
+    deploy = {"status": "failed", "error": "failed", "risks": [DROP] * 12, "rewind": rewind}
     comment = render(preview={"error": "failed"}, deploy=deploy | {"migrates": True})
     assert "`/preview reset`" in comment and "rewound" not in comment
     assert comment.count("orders.total") == 10 and "and 2 more" in comment
@@ -201,12 +207,12 @@ def test_a_failed_migration_lists_risks_and_offers_a_reset_but_tells_of_no_rewin
 
 def test_a_restored_preview_says_so_and_passes_only_the_commit_that_it_serves():
     for head, conclusion in [(A, "success"), (B, "skipped")]:
-        preview = {"restored": "good", "wanted_sha": head, "settled_sha": head}
-        standing = stand(pull={"head_sha": head}, preview=preview, deploy={"risks": [DROP]})
-        comment = render_comment(Settings(), SHOP, standing, "")
+        preview = {"restored": "good", "sha": head}
+        status = stand(pull={"head_sha": head}, preview=preview, deploy={"risks": [DROP]})
+        comment = render_comment(Settings(), SHOP, status, "")
         assert "serving `aaaaaaa`, restored from the checkpoint `good`" in comment
         assert "orders.total" not in comment
-        assert check_of(standing, comment, None).conclusion == conclusion
+        assert check_of(status, comment, None).conclusion == conclusion
 
 
 def test_nothing_that_previewer_writes_is_a_command_even_without_its_marker():

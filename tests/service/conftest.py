@@ -2,6 +2,7 @@ import pytest
 
 from previewer.github.client import GitHub
 from previewer.github.schemas import Repo
+from previewer.model import now
 from previewer.store import Store
 from tests.support.github import FullGitHub
 
@@ -26,7 +27,7 @@ def pull(repo):
 
 @pytest.fixture
 def repository(repo):
-    return Repo(**repo.json()).record(None)
+    return Repo(**repo.json()).record(None, now())
 
 
 @pytest.fixture

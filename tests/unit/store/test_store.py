@@ -7,7 +7,7 @@ import pytest
 from previewer.errors import Conflict
 from previewer.model import Repository, now
 from previewer.store import Store
-from tests.support.records import preview, release
+from tests.support.records import preview, release, update
 
 
 @pytest.fixture
@@ -24,14 +24,14 @@ def test_a_record_comes_back_as_it_was_stored(store, tmp_path):
     with closing(Store(tmp_path / "db")) as reopened:
         found = reopened.previews.get(stored.id)
     assert found.model_dump() == stored.model_dump()
-    assert list(found.release.project.steps) == ["z", "a"]
+    assert list(found.status.release.project.steps) == ["z", "a"]
 
 
 def test_a_name_is_free_again_only_once_its_preview_is_removed(store):
     first = store.previews.add(preview())
     with pytest.raises(sqlite3.IntegrityError):
         store.previews.add(preview())
-    store.previews.update(first.id, removed_at=now())
+    update(store, first.id, removed_at=now())
     assert store.previews.add(preview()).id == store.previews.last(name="shop").id
 
 

@@ -9,16 +9,16 @@ from previewer.runloop.deadline import Deadline, Unwanted
 @pytest.fixture
 def full():
     """Three machines fill the budget. Whichever is asked to sleep does so at once."""
-    traffic, slept = Gates(print), []
+    gates, slept = Gates(print), []
 
     def sleep(id):
         slept.append(id)
         memory.note(id, 0)
 
-    memory = Memory(lambda: 3, traffic, sleep)
+    memory = Memory(lambda: 3, gates.last_used, sleep)
     for id in "bac":
         memory.note(id, 1)
-        traffic.reopen(id)
+        gates.reopen(id)
     return memory, slept
 
 

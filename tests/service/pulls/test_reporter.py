@@ -8,9 +8,10 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.redaction import Redactor
 from previewer.errors import Unavailable
-from previewer.model import Deploy, Keys, Preview, PullRequest, Release, Report, StepResult, now
+from previewer.model import Deploy, Phase, PullRequest, Release, Report, StepResult, now
 from previewer.pulls.comment import MARKER
 from previewer.pulls.reporter import Reporter
+from tests.support import records
 from tests.support.github import FORBIDDEN, RATE_LIMITED
 
 PROJECT = parse_project(b'[processes.web]\nrun = "serve"\nport = 8000\n')
@@ -42,26 +43,27 @@ class Story:
         self.store.pull_requests.update(self.id, **changes)
 
     def preview(self, **changes):
-        self.store.previews.update("p", **changes)
+        records.update(self.store, "p", **changes)
 
     def start(self, sha):
         self.pull(head_sha=sha, refusal=None)
-        keys = Keys(host_key="", client_key="", random="")
-        fields = {"name": "shop-pr-1", "source": "pull_request", "origin": "o", "keys": keys}
-        self.store.previews.put(Preview(id="p", pull_request_id=self.id, wanted_sha=sha, **fields))
-        self.deploy = self.store.deploys.add(Deploy(preview_id="p", sha=sha))
+        if not self.store.previews.count():
+            fields = {"name": "shop-pr-1", "source": "pull_request", "pull_request_id": self.id}
+            self.store.previews.add(records.preview(id="p", **fields))
+        self.preview(sha=sha, phase=Phase.DEPLOYING, settled=False)
+        self.deploy = self.store.deploys.add(Deploy(owner_id="p", sha=sha))
 
     def succeed(self):
         steps = [StepResult(name="install", status="passed", seconds=1.5)]
         self.store.deploys.update(self.deploy.id, status="succeeded", steps=steps)
         release = Release(sha=self.deploy.sha, project=PROJECT)
-        self.preview(state="running", release=release, settled_sha=release.sha, error=None)
+        self.preview(phase=Phase.RUNNING, release=release, settled=True, error=None)
 
     def fail(self, output):
         with self.logs.writing(self.deploy, 10**7, Redactor()) as log:
             log.output(output)
         self.store.deploys.update(self.deploy.id, status="failed", error="migrate failed")
-        self.preview(settled_sha=self.deploy.sha, error="migrate failed")
+        self.preview(phase=Phase.RUNNING, settled=True, error="migrate failed")
 
     def serve(self, sha):
         self.start(sha)
@@ -131,7 +133,7 @@ def test_steps_sleep_and_repeats_cost_no_request(github, story):
     story.succeed()
     story.sync()
     github.requests.clear()
-    story.preview(state="asleep")
+    story.preview(phase=Phase.ASLEEP)
     story.sync()
     assert github.requests == []
 

@@ -56,7 +56,7 @@ def settle(world, pull):
 
 def commands(store, pull):
     preview = store.previews.last(pull_request_id=f"{pull.repo.id}#{pull.number}")
-    return store.commands.all(preview_id=preview.id)
+    return store.commands.all(owner_id=preview.id)
 
 
 def test_destroy_removes_a_preview_and_deploy_brings_it_back(world, pull):
@@ -71,7 +71,7 @@ def test_a_comment_that_arrives_before_its_pull_request_is_obeyed(world, store):
     with world.github.withholding_webhooks():
         pull = world.open({"a": "1"})
     settle(world, pull)
-    assert store.previews.last(pull_request_id=f"{pull.repo.id}#1").kept
+    assert store.previews.last(pull_request_id=f"{pull.repo.id}#1").spec.pinned
 
 
 def test_commands_run_once_and_in_order_through_an_outage_and_a_crash(world, store, pull):
@@ -96,7 +96,7 @@ def test_a_commands_end_is_told_by_a_reaction_or_else_one_reply(world, store, pu
     said = [pull.say("/preview deploy") for _ in range(3)]
     settle(world, pull)
     done, explained, unexplained = commands(store, pull)
-    deploy = store.deploys.add(Deploy(preview_id=done.preview_id, sha="a" * 40, status="failed"))
+    deploy = store.deploys.add(Deploy(owner_id=done.owner_id, sha="a" * 40, status="failed"))
     store.commands.update(done.id, status="succeeded")
     store.commands.update(explained.id, status="failed", error="x", deploy_id=deploy.id)
     store.commands.update(unexplained.id, status="failed", error="No room, @octocat")
