@@ -163,11 +163,15 @@ def test_a_pull_request_that_loses_its_label_sleeps_with_its_data(world, host):
     assert world.notes(url) == ["seeded", "kept"]
 
 
-def test_a_machine_that_no_preview_claims_is_removed(world, host):
+def test_a_machine_that_no_preview_claims_sleeps_until_a_person_removes_it(world, host):
     before = host.footprint()
     host.create_stray_machine()
-    world.wait_for("the sweep", lambda: host.footprint() == before, 60)
-    assert host.node.machines() == []
+    try:
+        world.wait_for("the sweep", lambda: host.node.machine("stray").state == "asleep", 60)
+        assert [(o["id"], o["kind"]) for o in world.cli.json("orphans")] == [("stray", "machine")]
+    finally:
+        world.cli("orphans", "rm", "stray", "--yes")
+    world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)
 
 
 def test_under_emulation_a_fork_gets_nothing_unless_the_operator_allows_it(world, host):
