@@ -26,7 +26,14 @@ class EchoingNode:
 
     def __init__(self):
         self.dials = 0
+        self.allowed = {}
         self._echoes = []
+
+    def machine(self, id):
+        return None
+
+    def set_egress(self, id, change):
+        self.allowed[id] = change.rules.allow
 
     async def dial_async(self, id, port):
         self.dials += 1

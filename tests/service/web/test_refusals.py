@@ -21,7 +21,9 @@ async def test_no_route_tells_what_is_hidden_from_what_is_not_there(site):
             path = route.path.format(preview=name, id=name, owner="acme", name=name, secret="A")
             answer = await site.ask(route.method, path, stranger)
             answers.append(json.dumps(answer).replace(name, "NAME"))
-        assert answers[0] == answers[1] and answers[0].startswith("[404"), route
+        # Only the admin may ask about orphans at all.
+        status = 403 if route.path.startswith("/orphans/") else 404
+        assert answers[0] == answers[1] and answers[0].startswith(f"[{status}"), route
     assert site.demands.empty() and not site.store.audit.count()
 
 
