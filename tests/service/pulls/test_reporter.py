@@ -286,3 +286,20 @@ def test_reporting_ends_when_a_closed_pull_requests_repository_is_gone(github, s
     story.close()
     story.sync()
     assert not story.stale
+
+
+@pytest.mark.parametrize("provenance", ["fork", "bot"])
+def test_an_isolated_preview_gets_no_deployment(story, repo, pull, provenance):
+    story.start(A)
+    story.preview(provenance=provenance, isolated=True)
+    story.succeed()
+    story.sync()
+    assert ("ready" in pull.comment, repo.outcome(A), repo.deployments) == (True, "success", [])
+
+
+def test_a_deployment_that_an_older_release_made_for_a_fork_is_retired(story, repo):
+    story.serve(A)
+    story.preview(provenance="fork", isolated=True)
+    story.sync()
+    assert repo.deployed() == [(A, "inactive")]
+    assert story.store.reports.get(story.id).deployments == ()

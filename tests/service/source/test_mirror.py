@@ -4,7 +4,7 @@ import tempfile
 import pytest
 
 from previewer.demo.github import StandIn
-from previewer.errors import Invalid, TooLarge, Unavailable
+from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.protocol import GIB
 from previewer.source.git import Remote
 from previewer.source.mirror import Mirrors
@@ -131,3 +131,68 @@ def test_a_broken_file_on_the_default_branch_leaves_the_last_policy_in_force(git
     assert fetch_main(mirror, github, repo) == strict
     repo.push("main", {"previewer.toml": "typo"})
     assert fetch_main(mirror, github, repo) == strict
+
+
+LIMIT = 2**20
+
+
+@pytest.fixture
+def small(tmp_path):
+    return Mirrors(tmp_path / "git", LIMIT)["origin"]
+
+
+def fetch_pull(mirror, github, repo, size):
+    branch = f"branch{len(repo.pulls)}"
+    repo.push(branch, {"noise": os.urandom(size)})
+    pull = repo.open_pull_request(branch)
+    mirror.fetch(Remote(repo.clone_url, github.token), "main", pull.number)
+    return pull.head_sha
+
+
+def age(folder):
+    for path in folder.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def test_a_mirror_refuses_forks_at_half_its_limit_and_everyone_at_the_limit(github, repo, small):
+    remote = Remote(repo.clone_url, github.token)
+    fetch_pull(small, github, repo, LIMIT * 2 // 5)
+    small.fetch_fork(remote, 1, LIMIT)
+    fetch_pull(small, github, repo, LIMIT // 5)
+    with pytest.raises(NoRoom, match=r"reached 512 ?KiB.*limits\.mirror"):
+        small.fetch_fork(remote, 1, LIMIT)
+    assert small.has(fetch_pull(small, github, repo, LIMIT // 2))
+    with pytest.raises(NoRoom, match=r"reached 1 ?MiB.*limits\.mirror"):
+        fetch_pull(small, github, repo, 1)
+
+
+def test_pruning_keeps_the_named_commits_and_frees_the_rest(github, repo, small, tmp_path):
+    first, second, unneeded = (fetch_pull(small, github, repo, LIMIT * n // 10) for n in (3, 1, 7))
+    age(tmp_path / "git")
+    small.prune([first, second, "0" * 40])
+    assert [small.has(sha) for sha in (first, second, unneeded)] == [True, True, False]
+    assert len(small.read(f"{first}:noise", LIMIT)) == LIMIT * 3 // 10
+    assert size_of(tmp_path / "git") < LIMIT // 2
+
+    age(tmp_path / "git")
+    small.prune([second])
+    assert [small.has(sha) for sha in (first, second)] == [False, True]
+    assert small.default_project().main_process == "web"
+    assert small.has(fetch_pull(small, github, repo, 1))
+
+
+def test_pruning_spares_what_has_just_been_fetched(github, repo, small):
+    sha = fetch_pull(small, github, repo, LIMIT // 2)
+    small.prune([])
+    assert small.has(sha)
+
+
+def test_a_mirror_with_room_is_not_pruned(github, repo, small, tmp_path):
+    sha = fetch_pull(small, github, repo, LIMIT // 10)
+    age(tmp_path / "git")
+    small.prune([])
+    assert small.has(sha)
