@@ -34,7 +34,7 @@ class BuildSlots:
         with self._lock:
             if id not in self._holders:
                 self._waiting.setdefault(id, _Build(origin, background, stranger))
-                self._grant()
+                self._grant(asking=id)
             return id in self._holders
 
     def release(self, id: str) -> None:
@@ -50,13 +50,14 @@ class BuildSlots:
         with self._lock:
             return bool(self._foreground())
 
-    def _grant(self) -> None:
+    def _grant(self, asking: str | None = None) -> None:
         while len(self._holders) < self._count and (ready := self._ready()):
             # The origin whose last turn is longest ago goes first; within one, the oldest request.
             chosen = min(ready, key=lambda id: self._last_turn.get(self._waiting[id], 0))
             build = self._holders[chosen] = self._waiting.pop(chosen)
             self._last_turn[build] = next(self._turns)
-            self._on_granted(chosen)
+            if chosen != asking:
+                self._on_granted(chosen)
 
     def _ready(self) -> list[str]:
         foreground = self._foreground()
