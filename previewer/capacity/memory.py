@@ -12,8 +12,8 @@ from previewer.runloop.deadline import Deadline
 
 # A machine that has just woken gets to answer the request that woke it.
 GRACE = timedelta(seconds=1)
-# One that takes longer to fall asleep is in trouble, and nobody waits for it.
-PATIENCE = timedelta(seconds=20)
+# One that takes longer to fall asleep is in trouble. Nobody waits for it, and it is not counted.
+PATIENCE = timedelta(seconds=30)
 RECHECK_SECONDS = 0.1
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -72,11 +72,13 @@ class Memory:
             )
         with self._changed:
             while size > self._awake.get(id, 0):
-                others = {other: held for other, held in self._awake.items() if other != id}
+                leaving = self._leaving()
+                exempt = {id, *(self._asked.keys() - leaving)}
+                others = {each: held for each, held in self._awake.items() if each not in exempt}
                 if (excess := sum(others.values()) + size - budget) <= 0:
                     self._awake[id], self._granted_at[id] = size, now()
                     break
-                coming = sum(others.get(other, 0) for other in self._leaving())
+                coming = sum(others.get(other, 0) for other in leaving)
                 if coming >= excess or not self.shed(but=[id]):
                     self._changed.wait(RECHECK_SECONDS)
                     deadline.check()
