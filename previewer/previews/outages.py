@@ -18,6 +18,7 @@ from previewer.store import Store
 
 # A node that is only restarting is back before anyone is told. A fleet has its own probes.
 PATIENCE = timedelta(seconds=30)
+COMMAND_PATIENCE = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Outages:
         self.previews.record(id, transitions.node_unreachable, since)
         self.gates.refuse(id)
         self.gates.drain(id, 0)
+        if time > since + COMMAND_PATIENCE:
+            self._fail_commands(preview, error)
         if not (self.fleet and self.settings.fleet and isinstance(error, NodeDown)):
             return False
         self.memory.note(id, 0)
@@ -62,6 +65,13 @@ class Outages:
         self.memory.note(preview.id, 0)
         if preview.status.phase is Phase.RUNNING and (machine := self.fleet.machine(preview.id)):
             self.power.serve(self.store.previews.get(preview.id), machine)
+
+    def _fail_commands(self, preview: Preview, error: PreviewerError) -> None:
+        """A restore that has begun must be finished when the node is back."""
+        waiting = self.store.commands.all(owner_id=preview.id, status="pending")
+        for command in waiting[1:] if preview.status.phase is Phase.RESTORING else waiting:
+            if not (self.fleet and command.kind == "reset"):
+                self.previews.finish(command, str(error))
 
     def _rebuild_elsewhere(self, fleet: Fleet, preview: Preview, since: datetime) -> None:
         store, id = self.store, preview.id
