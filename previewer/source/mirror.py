@@ -45,6 +45,9 @@ class Mirror:
 
     def fetch(self, remote: Remote, default_branch: str, pull: int | None = None) -> None:
         """Bring the default branch and a pull request up to date, even after a force-push."""
+        if pull:
+            # The default branch alone is always fetched, as a full mirror must not hide new rules.
+            self._check_room(self._max_bytes)
         refs = [f"+refs/heads/{default_branch}:{FETCHED_REF}"]
         try:
             self._fetch(remote, [*refs, _pull_ref(pull)] if pull else refs)
@@ -63,6 +66,7 @@ class Mirror:
 
     def fetch_commit(self, remote: Remote, sha: str, max_bytes: int) -> None:
         if not self.has(sha):
+            self._check_room(self._max_bytes)
             self._fetch(remote, [f"{sha}:refs/previewer/commits/{sha}"], max_bytes, "--depth=1")
 
     def large_files(self, sha: str) -> dict[str, int]:
@@ -194,7 +198,6 @@ class Mirror:
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--keep", *extra)
         with self._changing:
             self._create()
-            self._check_room(self._max_bytes)
             try:
                 self._git(
                     "fetch", *options, "--", remote.url, *refs, config=config, max_file=max_bytes
