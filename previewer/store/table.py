@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from pydantic_core import to_json, to_jsonable_python
@@ -14,6 +15,8 @@ from previewer.store.database import Database
 
 R = TypeVar("R", bound=Record)
 
+REMEMBERED_ROWS = 512
+
 
 class Table(Generic[R]):
     """Keyword arguments are column names. Rows come in the order that they were added."""
@@ -23,6 +26,8 @@ class Table(Generic[R]):
         self._name = name
         self._record = record
         columns = database.read(f"PRAGMA table_info({name})")
+        # Records are frozen, so a row that has not changed need not be validated again.
+        self._decode = lru_cache(REMEMBERED_ROWS)(self._validate)
         self._json = {column["name"] for column in columns if "JSON" in column["type"]}
 
     def get(self, id: str) -> R:
@@ -95,11 +100,13 @@ class Table(Generic[R]):
         return [
             to_json(value).decode()
             if column in self._json and value is not None
+            else value
+            if value is None or type(value) in (str, int, bool)
             else to_jsonable_python(value)
             for column, value in fields.items()
         ]
 
-    def _decode(self, row: sqlite3.Row) -> R:
+    def _validate(self, row: sqlite3.Row) -> R:
         fields = dict(row)
         nested = {column: json.loads(fields[column]) for column in self._json if fields[column]}
         return self._record.model_validate(fields | nested)
