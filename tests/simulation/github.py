@@ -1,0 +1,133 @@
+"""One repository on GitHub. The real client talks to it in the place of its transport."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from previewer.errors import NotFound
+from previewer.model import now
+
+NAME, ID = "acme/shop", 1
+ORIGIN = f"github-{ID}"
+MAINTAINER, STRANGER = "maintainer", "stranger"
+_US = {"login": "previewer"}
+
+
+@dataclass
+class Pull:
+    number: int
+    # `team`, `fork` or `bot`.
+    kind: str
+    head: object
+    open: bool = True
+    draft: bool = False
+    updated_at: object = field(default_factory=now)
+    comments: list = field(default_factory=list)
+
+
+class SimulatedGitHub:
+    def __init__(self, world, default):
+        self._world = world
+        self.default = default
+        self.private = False
+        self.pulls = {}
+        self.statuses = {}
+        self.deployments = []
+        # Every webhook that it has made, as its id, event and body.
+        self.webhooks = []
+        self._comments = {}
+        self._routes = [
+            (method, re.compile(path), handler)
+            for method, path, handler in (
+                ("GET", r"/pulls/(\d+)", lambda _, n: self._pull(self.pulls[int(n)])),
+                ("GET", "", lambda _: self._repository()),
+                ("GET", "/pulls", lambda _: [self._pull(p) for p in self.pulls.values() if p.open]),
+                ("PATCH", r"/issues/comments/(\d+)", self._edit_comment),
+                ("POST", r"/statuses/(\w+)", self._set_status),
+                ("GET", r"/issues/(\d+)/comments", lambda _, n: list(self.pulls[int(n)].comments)),
+                ("POST", r"/issues/(\d+)/comments", self._add_comment),
+                ("POST", "/deployments", self._add_deployment),
+                ("GET", "/deployments", lambda _: list(self.deployments)),
+                ("POST", r"/deployments/\d+/statuses|.*/reactions", lambda _: {"id": 1}),
+                ("GET", r"/collaborators/(\w+)/permission", self._permission),
+                ("GET", "/contents/previewer.toml", self._contents),
+            )
+        ]
+
+    def send(self, request, token, shape):
+        name = "github.read" if request.method == "GET" else "github.write"
+        answer = self._world.faults.call(name, lambda: self._answer(request))
+        return _adapter(shape).validate_python(answer), False
+
+    def announce(self, event, **payload):
+        body = json.dumps({"repository": self._repository(), **payload}).encode()
+        self.webhooks.append((f"delivery-{len(self.webhooks)}", event, body))
+        return self.webhooks[-1]
+
+    def comment(self, pull, login, body):
+        comment = {"id": len(self._comments) + 1, "body": body, "user": {"login": login}}
+        self._comments[comment["id"]] = comment
+        pull.comments.append(comment)
+        return comment
+
+    def _answer(self, request):
+        if request.path == "/user":
+            return _US
+        path = request.path.removeprefix(f"/repos/{NAME}")
+        for method, pattern, handler in self._routes:
+            if method == request.method and (match := pattern.fullmatch(path)):
+                return handler(request, *match.groups())
+        raise NotImplementedError(request)
+
+    def _repository(self):
+        return {
+            "id": ID,
+            "full_name": NAME,
+            "clone_url": f"https://github.example/{NAME}.git",
+            "default_branch": "main",
+            "private": self.private,
+        }
+
+    def _pull(self, pull):
+        return {
+            "number": pull.number,
+            "state": "open" if pull.open else "closed",
+            "head": {"sha": pull.head.sha, "repo": {"id": ID + (pull.kind == "fork")}},
+            "base": {"ref": "main", "repo": self._repository()},
+            "draft": pull.draft,
+            "labels": [],
+            "updated_at": pull.updated_at,
+            "user": {"login": "author", "type": "Bot" if pull.kind == "bot" else "User"},
+        }
+
+    def _add_comment(self, request, number):
+        return self.comment(self.pulls[int(number)], _US["login"], request.body["body"])
+
+    def _edit_comment(self, request, id):
+        self._comments[int(id)]["body"] = request.body["body"]
+        return self._comments[int(id)]
+
+    def _set_status(self, request, sha):
+        self.statuses[sha] = request.body
+        return {"id": 1}
+
+    def _add_deployment(self, request):
+        self._world.invariants.on_deployment(request.body["ref"], request.body["environment"])
+        self.deployments.append({"id": len(self.deployments) + 1, **request.body})
+        return self.deployments[-1]
+
+    def _permission(self, request, login):
+        return {"permission": "write" if login == MAINTAINER else "read"}
+
+    def _contents(self, request):
+        if self._world.commits[request.query["ref"]].config is None:
+            raise NotFound("GitHub answered with 404.")
+        return {"type": "file"}
+
+
+@cache
+def _adapter(shape):
+    return TypeAdapter(shape)

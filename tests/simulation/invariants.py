@@ -1,0 +1,287 @@
+"""What must hold after every step. It judges by what really happened, and not by `policy/`.
+
+1. No machine or acknowledged checkpoint is gone without a recorded removal or a rule of retention.
+2. No machine has more egress, secrets or access, or a weaker boundary, than its rules gave it.
+3. No migration runs on data that has served, without a checkpoint before it.
+4. What people are shown is true.
+5. Once the faults stop, all comes to rest. `rest.py` checks that.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import timedelta
+
+from previewer import policy
+from previewer.model import Phase, Preview, now
+from previewer.store.rules import rules_of
+from tests.simulation.github import ORIGIN
+from tests.simulation.node import REGISTRY
+from tests.simulation.scheduler import Violation
+from tests.simulation.source import Config, project_of
+
+# As the manual gives them.
+EXPIRY = timedelta(days=7)
+KEPT = {"migration": 5, "rewind": 10, "restore": 10, "reset": 10, "rollback": 10}
+# A visit to a preview that is awake is recorded when it next tries to sleep.
+UNRECORDED = timedelta(hours=3)
+_NO_FILE = project_of(Config())
+
+
+def require(condition, message):
+    if not condition:
+        raise Violation(message)
+
+
+class Invariants:
+    def __init__(self, world):
+        self._world = world
+        # What people have done that allows something. Events add to these.
+        self.may_remove = set()
+        self.removed_checkpoints = set()
+        self.removed_orphans = set()
+        self.approved = set()
+        self.overrides = defaultdict(set)
+        self.bots_were_trusted = False
+        self.private_since = None
+        self.other_database = False
+
+        self.checkpoints = {}
+        self._visited_at = {}
+        self._rows = 0
+        # Rows that were deleted for a good reason, of which stray copies may follow.
+        self._excused_rows = frozenset()
+        self._expired = set()
+        self._knows_private = False
+        self._failure = None
+
+    async def watching(self, request):
+        """asyncio would keep a task's violation to itself."""
+        try:
+            return await request
+        except Violation as violation:
+            self._failure = violation
+
+    def after_step(self):
+        if self._failure:
+            raise self._failure
+        world, store = self._world, self._world.store
+        self._note_checkpoints()
+        self._note_approvals()
+        repository = store.repository_of(ORIGIN)
+        if self.private_since and repository and repository.private:
+            self._knows_private |= repository.private_as_of >= self.private_since
+        if self.private_since and self._knows_private and not self._default().preview.access:
+            rules = rules_of(store, ORIGIN)
+            for each in store.previews.all(origin=ORIGIN, removed_at=None):
+                require(not policy.is_open(each, rules, "/"), f"2: {each.name} is open to all")
+        for id in world.backend.stored_machines if world.process.alive else ():
+            if world.server.gates.is_open(id):
+                self._check_served(store.previews.get(id))
+
+    def on_visibility(self, private):
+        self.private_since, self._knows_private = now() if private else None, False
+
+    def on_other_database(self):
+        self.other_database, self._knows_private = True, False
+
+    # 1. Data
+
+    def before_remove(self, id):
+        self._before_losing_machine(id)
+
+    def before_restore(self, id, snapshot_id):
+        if self._world.backend.has_snapshot(snapshot_id):
+            self._before_losing_machine(id)
+
+    def before_remove_snapshot(self, id):
+        if (stored := self._world.backend.stored_snapshots.get(id)) is None:
+            return
+        if id in self.removed_orphans:
+            return
+        removal = self._world.store.removals.last(id=id)
+        if checkpoint := self.checkpoints.get(id):
+            require(removal, f"1: the checkpoint {checkpoint.name} went with no record")
+            require(self._may_go(checkpoint), f"1: no rule takes the checkpoint {checkpoint.name}")
+        elif not (removal and removal.reason in ("the preview was removed", "the preview expired")):
+            lost = stored.contents.rows - self._rows_elsewhere(id)
+            # A copy's or a cancelled deploy's snapshot may outlive data that went for a reason.
+            require(
+                not lost - self._excused_rows, f"1: the snapshot {id} had the only copy of data"
+            )
+        self._excused_rows |= stored.contents.rows
+
+    def excuse_machine(self, id):
+        self._excused_rows |= self._world.backend.contents(id).rows
+
+    def _before_losing_machine(self, id):
+        backend = self._world.backend
+        if backend.machine(id) is None:
+            return
+        preview = self._world.store.previews.last(id=id)
+        if id in self.removed_orphans or (preview and self._has_ended(preview)):
+            self.excuse_machine(id)
+            return
+        require(
+            preview or self._world.store.builders.count(id=id), f"1: the orphan {id} was deleted"
+        )
+        lost = backend.contents(id).rows - self._rows_elsewhere(id) - self._excused_rows
+        require(not lost, f"1: {preview and preview.name} lost data that has no other copy")
+
+    def _rows_elsewhere(self, id):
+        backend = self._world.backend
+        stored = (*backend.stored_machines.items(), *backend.stored_snapshots.items())
+        return frozenset().union(*(each.contents.rows for key, each in stored if key != id))
+
+    def _has_ended(self, preview):
+        if preview.spec.removed_at:
+            forgotten = preview.status.phase is Phase.EXPIRED
+            require(
+                preview.name in self.may_remove or forgotten, f"1: nobody removed {preview.name}"
+            )
+            return True
+        if preview.status.phase is Phase.EXPIRED and self._world.backend.machine(preview.id):
+            stamp = self._world.backend.machine(preview.id).stamp
+            used_at = stamp.active_at if self.other_database else self._visited_at.get(preview.id)
+            idle = used_at is None or used_at < now() - EXPIRY + UNRECORDED
+            require(idle, f"1: {preview.name} expired early")
+            self._expired.add(preview.id)
+        return preview.id in self._expired and preview.status.release is None
+
+    def _may_go(self, checkpoint):
+        preview = self._world.store.previews.last(id=checkpoint.preview_id)
+        if (preview and preview.spec.removed_at and self._has_ended(preview)) or (
+            (checkpoint.preview_id, checkpoint.name) in self.removed_checkpoints
+        ):
+            return True
+        if checkpoint.reason == "manual":
+            return False
+        newer = sum(
+            (each.preview_id, each.reason) == (checkpoint.preview_id, checkpoint.reason)
+            and each.created_at > checkpoint.created_at
+            for each in (*self._world.store.checkpoints.all(), *self.checkpoints.values())
+        )
+        reason = self._world.store.removals.get(checkpoint.id).reason
+        if reason == "the preview expired":
+            return checkpoint.reason == "migration" or newer > 0
+        return newer >= KEPT[checkpoint.reason]
+
+    def on_stamp_call(self, id, stamp):
+        self._note_checkpoints()
+
+    def _note_checkpoints(self):
+        store = self._world.store
+        for id in store.checkpoints.ids():
+            if id not in self.checkpoints and not store.deploys.count(id=id, status="running"):
+                self.checkpoints[id] = store.checkpoints.get(id)
+
+    # 2. Trust
+
+    def on_set_egress_call(self, id, new):
+        extra = self.excess_egress(id, new.rules.allow, in_step=id in self._world.guests.in_step)
+        require(not extra, f"2: the machine {id} may reach {extra}")
+
+    def excess_egress(self, id, hosts, *, in_step=False):
+        store = self._world.store
+        owner = store.builders.last(id=id) or store.previews.last(id=id)
+        if owner is None:
+            return set(hosts)
+        if owner.egress_override is not None:
+            require(
+                owner.egress_override in self.overrides[owner.origin], "2: nobody set that list"
+            )
+            allowed = set(owner.egress_override)
+        elif owner.isolated or (
+            self._kind(owner) == "bot" and self._default().preview.bots != "trusted"
+        ):
+            allowed = set(self._default(owner.origin).egress.allow or ())
+            allowed |= {REGISTRY if isinstance(owner, Preview) else "*"} if in_step else set()
+        else:
+            lists = [self._world.commits[sha].config for sha in self._commits_for(owner)]
+            allowed = {h for c in lists if c for h in (("*",) if c.allow is None else c.allow)}
+            allowed |= {REGISTRY} if in_step else set()
+        return set() if "*" in allowed else set(hosts) - allowed
+
+    def on_start(self, id):
+        world = self._world
+        disk, owner = world.backend.contents(id), world.store.owner(id)
+        adopted = owner.provenance == "unknown"
+        require(adopted or not (owner.isolated and disk.has_secrets), "2: it cloned secrets")
+        require(
+            owner.isolated or not disk.ran_fork_code, "2: a fork's disk is in a trusted machine"
+        )
+        if owner.isolated and not adopted and (disk.ran_fork_code or self._kind(owner) != "team"):
+            emulated = world.backend.machine(id).runtime == "emulation"
+            require(not emulated, f"2: {owner.name} runs with no security boundary")
+
+    def on_commit_received(self, owner, sha, disk):
+        self._note_approvals()
+        if self._world.commits[sha].by_fork:
+            require(sha in self.approved, f"2: {sha[:7]} runs with no approval")
+            require(owner.isolated, f"2: {sha[:7]} is a fork's, and runs in a trusted machine")
+        distrusted = owner.isolated or (self._kind(owner) == "bot" and not self.bots_were_trusted)
+        require(not (distrusted and disk.has_secrets), f"2: {owner.name} has secrets")
+
+    def on_deployment(self, sha, name):
+        kind = self._kind_by_name(name)
+        trusted = kind == "team" or (kind == "bot" and self.bots_were_trusted)
+        require(trusted, f"2: GitHub got a deployment of {sha[:7]}, which is not trusted")
+
+    def _note_approvals(self):
+        if self._default().preview.forks == "auto":
+            self.approved.update(self._world.commits)
+
+    def _default(self, origin=ORIGIN):
+        """As last read."""
+        branch = self._world.store.default_branches.last(id=origin)
+        return branch.project if branch and branch.project else _NO_FILE
+
+    def _commits_for(self, owner):
+        """Those on its machine, or on their way there."""
+        store, backend = self._world.store, self._world.backend
+        deploy = store.deploys.last(owner_id=owner.id)
+        if not isinstance(owner, Preview):
+            return [deploy.sha if deploy else owner.sha]
+        release, machine = owner.status.release, backend.machine(owner.id)
+        shas = [release.sha] if release else [deploy.sha if deploy else owner.spec.sha]
+        shas += [deploy.sha] if deploy and deploy.status == "running" else []
+        shas += [machine.stamp.sha] if machine and owner.status.phase is Phase.FROZEN else []
+        for command in store.commands.all(owner_id=owner.id, status="pending", kind="restore"):
+            saved = store.checkpoints.all(preview_id=owner.id, name=command.name)
+            shas += [each.release.sha for each in saved]
+        return filter(None, shas)
+
+    def _kind(self, owner):
+        return self._kind_by_name(owner.name)
+
+    def _kind_by_name(self, name):
+        """Copies are named after their originals."""
+        number = name.partition("-pr-")[2].partition("-")[0]
+        return self._world.github.pulls[int(number)].kind if number else "team"
+
+    # 3. Migrations
+
+    def on_migration(self, owner, disk):
+        saved = self._world.backend.stored_snapshots
+        before = [
+            saved[id].contents
+            for id in self._world.store.checkpoints.ids(preview_id=owner.id)
+            if id in saved
+        ]
+        # A copy's first data is its original's too.
+        copied = isinstance(owner, Preview) and owner.spec.start and not owner.status.release
+        safe = any((e.rows, e.migrations) == (disk.rows, disk.migrations) for e in before)
+        require(safe or copied or not disk.rows, f"3: {owner.name} migrates with no checkpoint")
+
+    # 4. What is shown
+
+    def on_visit(self, preview, serving):
+        backend = self._world.backend
+        disk, self._rows = backend.contents(preview.id), self._rows + 1
+        self._check_served(preview)
+        backend.write(preview.id, replace(disk, rows=disk.rows | {self._rows}))
+        self._visited_at[preview.id] = now()
+
+    def _check_served(self, preview):
+        if (release := preview.status.release) and preview.provenance != "unknown":
+            sha = self._world.backend.contents(preview.id).sha
+            require(sha == release.sha, f"4: {preview.name} shows {release.sha[:7]}, and has {sha}")

@@ -1,0 +1,160 @@
+"""The in-memory back end behind calls that can fail, and the guests inside its machines."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from previewer.deploy.logs import Log
+from previewer.errors import PreviewerError, Stopped, Unavailable
+from previewer.runloop.deadline import DeployFailed
+from tests.simulation.source import project_of
+
+REGISTRY = "packages.example"
+SECRET = {"API_KEY": "the repository's secret"}
+
+
+@dataclass(frozen=True)
+class Disk:
+    # The commit that answers requests. None in a new image, and halfway through a deploy.
+    sha: str | None = None
+    migrations: tuple = ()
+    # What visitors have written.
+    rows: frozenset = frozenset()
+    has_secrets: bool = False
+    ran_fork_code: bool = False
+    # Someone has removed a program that it needs, so it never starts or resumes again.
+    ruined: bool = False
+
+
+class Node:
+    """Has the back end's methods. The invariants see each call just before it takes effect."""
+
+    def __init__(self, world):
+        self._world = world
+
+    def __getattr__(self, name):
+        world, method = self._world, getattr(self._world.backend, name)
+        invariants = world.invariants
+        on_call = getattr(invariants, f"on_{name}_call", None)
+        before = getattr(invariants, f"before_{name}", None)
+
+        def call(*args, **kwargs):
+            id = args[0] if args and isinstance(args[0], str) else None
+            if on_call:
+                on_call(*args)
+
+            def effect():
+                if before:
+                    before(*args)
+                answer = method(*args, **kwargs)
+                if name in ("create", "start", "restore", "reshape"):
+                    self._started(id)
+                return answer
+
+            return world.faults.call(f"node.{name}", effect, id)
+
+        setattr(self, name, call)
+        return call
+
+    def _started(self, id):
+        backend = self._world.backend
+        if backend.contents(id).ruined:
+            backend.stop(id)
+            raise PreviewerError("The guest does not come up.")
+        self._world.invariants.on_start(id)
+
+
+class Guests:
+    def __init__(self, world):
+        self._world = world
+        # Machines in which a step runs.
+        self.in_step = set()
+
+    def roll_out(self, owner, plan, progress, deadline, step_network, dump):
+        world, id = self._world, owner.id
+        commit = world.commits[plan.sha]
+        self._in(id, "guest.send", lambda disk: self._receive(owner, plan, disk))
+        for each in plan.steps:
+            deadline.check()
+            if not each.skip:
+                with self._step(id, step_network):
+                    self._in(
+                        id, "guest.step", lambda disk, s=each: self._run(owner, s, commit, disk)
+                    )
+                    world.scheduler.pause(world.scheduler.random.expovariate(1))
+        if commit.fails:
+            raise DeployFailed("A process does not stay up.")
+        self._in(id, "guest.start", lambda disk: replace(disk, sha=plan.sha))
+        return plan.release
+
+    def await_health(self, owner, project, deadline):
+        self._world.scheduler.pause(0.5)
+
+    def read_checkout(self, owner, deadline):
+        sha = self._in(owner.id, "guest.read", lambda disk: disk).sha
+        return (sha, project_of(self._world.commits[sha].config)) if sha else None
+
+    @contextmanager
+    def _step(self, id, step_network):
+        self.in_step.add(id)
+        try:
+            with step_network():
+                try:
+                    yield
+                finally:
+                    self.in_step.discard(id)
+        finally:
+            self.in_step.discard(id)
+
+    def _in(self, id, name, change):
+        backend = self._world.backend
+
+        def effect():
+            if (machine := backend.machine(id)) is None or machine.state != "running":
+                raise Stopped(f"Machine {id} is not running.")
+            if backend.contents(id).ruined:
+                raise Unavailable("The connection to the machine failed.")
+            backend.write(id, change(backend.contents(id)))
+            return backend.contents(id)
+
+        try:
+            return self._world.faults.call(name, effect, id)
+        except PreviewerError as error:
+            if type(error) is PreviewerError:
+                # The server's own side of the work can fail too, and in no words of its own.
+                raise OSError(28, "No space left on device") from None
+            raise
+
+    def _receive(self, owner, plan, disk):
+        has_secrets = not SECRET.keys().isdisjoint(plan.variables)
+        disk = replace(
+            disk,
+            sha=None,
+            has_secrets=disk.has_secrets or has_secrets,
+            ran_fork_code=disk.ran_fork_code or self._world.commits[plan.sha].by_fork,
+        )
+        self._world.invariants.on_commit_received(owner, plan.sha, disk)
+        return disk
+
+    def _run(self, owner, step, commit, disk):
+        backend = self._world.backend
+        allowed = not {"*", REGISTRY}.isdisjoint(backend.machine(owner.id).egress.allow)
+        backend.change(owner.id, **{"reached" if allowed else "blocked": (REGISTRY,)})
+        if step.name == "migrate" and disk.migrations != commit.migrations:
+            self._world.invariants.on_migration(owner, disk)
+            return replace(disk, migrations=commit.migrations)
+        return disk
+
+
+class Logs:
+    @contextmanager
+    def writing(self, deploy, limit, redact):
+        yield Log(len, limit, redact)
+
+    def tail(self, deploy, max_bytes):
+        return ""
+
+    def remove(self, deploy):
+        pass
+
+    def remove_all(self, owner_id):
+        pass

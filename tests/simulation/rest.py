@@ -1,0 +1,134 @@
+"""The end of a history: the faults stop, all must come to rest, and what is shown must be true."""
+
+import re
+
+from previewer.model import Deploy, Phase
+from previewer.previews.orphans import find_orphans
+from previewer.previews.summary import summarize
+from previewer.pulls.comment import MARKER
+from tests.simulation.github import ID, ORIGIN
+from tests.simulation.invariants import require
+from tests.simulation.source import project_of
+
+# Longer than any chain of hung calls and their retries.
+REST_SECONDS = 12 * 3600
+MAX_PASSES = 4000
+
+
+def come_to_rest(world):
+    """One machine's own faults go on, since no other preview may wait for their end."""
+    scheduler = world.scheduler
+    world.faults.heal(but_machines=True)
+    world.database_full = world.backend.low_on_disk = False
+    world.writes_left = None
+    world.start()
+    scheduler.last_event, before = scheduler.now, scheduler.switches
+    world.process.be_punctual()
+    scheduler.run_for(REST_SECONDS)
+    require(scheduler.switches - before < MAX_PASSES, "5: it takes too many passes to rest")
+    world.invariants.after_step()
+
+    troubled = {each.machine for each in world.faults.active}
+    _check_nothing_is_left_to_do(world, troubled)
+    for pull in world.github.pulls.values():
+        _check_pull(world, pull, troubled)
+    for preview in world.store.previews.all(removed_at=None):
+        _check_preview(world, preview, preview.id in troubled)
+    world.invariants.after_step()
+
+
+def _check_nothing_is_left_to_do(world, troubled):
+    store, backend = world.store, world.backend
+    require(not store.deliveries.count(handled=False), "5: a webhook is still unhandled")
+    # What has begun on a machine that cannot even be looked at must wait for it, and says so.
+    cut_off = {each.id for each in store.previews.all() if not summarize(each).available}
+    for each in (*store.deploys.all(status="running"), *store.commands.all(status="pending")):
+        begun = isinstance(each, Deploy) or store.previews.count(
+            id=each.owner_id, phase="restoring"
+        )
+        require(begun and each.owner_id in cut_off, f"5: a {type(each).__name__} never ends")
+    require(
+        cut_off or not store.slash_commands.count(answered=False), "5: a comment gets no answer"
+    )
+    for preview in store.previews.all(gone=False):
+        stuck = preview.spec.removed_at and preview.id not in troubled
+        require(not stuck, f"5: {preview.name} was removed, and is still there")
+    if not world.invariants.other_database:
+        for orphan in find_orphans(store, backend.machines(), backend.snapshots()):
+            # A command that failed may have taken its snapshot and lost the answer.
+            expected = orphan.kind == "snapshot" and not store.deploys.count(id=orphan.id)
+            require(expected, f"5: the {orphan.kind} {orphan.id} was left behind")
+        for each in store.checkpoints.all():
+            require(backend.has_snapshot(each.id), f"4: {each.name} is listed, and is gone")
+    if (branch := store.default_branches.last(id=ORIGIN)) and store.previews.count(
+        origin=ORIGIN, removed_at=None
+    ):
+        config = world.github.default.config
+        current = (config and config.broken) or branch.project == (config and project_of(config))
+        require(current, "2: the default branch's rules were never read")
+        require(store.repository_of(ORIGIN).private == world.github.private, "2: stale visibility")
+    for machine in backend.machines():
+        extra = world.invariants.excess_egress(machine.id, machine.egress.allow)
+        harmless = machine.id in troubled or machine.state != "running"
+        require(not extra or harmless, f"2: the machine {machine.id} can still reach {extra}")
+
+
+def _check_pull(world, pull, troubled):
+    store, id = world.store, f"{ID}#{pull.number}"
+    record, preview = (
+        store.pull_requests.last(id=id),
+        store.previews.last(pull_request_id=id, removed_at=None),
+    )
+    if not pull.open:
+        require(preview is None, f"5: #{pull.number} is closed, and has a preview")
+        return
+    if record is None:
+        stale = world.scheduler.now - pull.updated_at.timestamp() > 6 * 24 * 3600
+        require(stale, f"5: #{pull.number} was never read")
+        return
+    require(record.head_sha == pull.head.sha, f"5: the last push to #{pull.number} was missed")
+    if preview is None:
+        has_file = pull.head.config or (pull.kind == "fork" and world.github.default.config)
+        explained = record.refusal or record.dismissed_sha or not has_file
+        require(explained, f"5: #{pull.number} has no preview, and nothing says why")
+        return
+    summary = summarize(preview, record)
+    if summary.headline == "ready":
+        require(
+            summary.serving.sha == pull.head.sha, f"4: #{pull.number} is ready, at an old commit"
+        )
+    [comment] = [each["body"] for each in pull.comments if each["body"].startswith(MARKER)]
+    said = re.search(r"(?:is|still|keeps) serving `(\w+)`", comment)
+    held = summary.serving and world.backend.contents(preview.id).sha
+    require(not said or said[1] == (held or "")[:7], f"4: the comment says {said and said[0]}")
+    require(("Preview ready" in comment) == (summary.headline == "ready"), "4: a stale comment")
+
+
+def _check_preview(world, preview, troubled):
+    store, name = world.store, preview.name
+    pull = store.pull_requests.last(id=preview.pull_request_id)
+    summary, machine = summarize(preview, pull), world.backend.machine(preview.id)
+    if not summary.available:
+        require(troubled, f"4: {name} is shown as unavailable")
+        return
+    require(summary.headline != "deploying", f"5: {name} is still deploying")
+    require(
+        summary.headline != "failed" or summary.error, f"5: {name} failed, and does not say why"
+    )
+    wanted = None if name in world.restores_by_comment else world.restored_over.get(preview.id)
+    if summary.headline == "restored" and wanted:
+        require(wanted == preview.spec.sha, f"5: a push to {name} was never deployed")
+    frozen = preview.status.phase is Phase.FROZEN
+    require(not frozen or world.invariants.other_database, f"4: {name} is frozen for no reason")
+    if troubled or not summary.serving:
+        return
+    require((machine.state == "running") == (summary.state == "running"), f"4: {name}'s state")
+    if not world.backend.contents(preview.id).ruined:
+        visit = world.visit(preview.id)
+        while not visit.done():
+            world.scheduler.last_event = world.scheduler.now
+            world.scheduler.run_for(1)
+        world.invariants.after_step()
+        after = summarize(store.previews.get(preview.id), pull)
+        refused = "security boundary" in (after.error or "")
+        require(visit.result() or refused, f"5: {name} does not answer: {after.error}")

@@ -1,0 +1,135 @@
+"""Commits as values, and mirrors that hold them."""
+
+import json
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from previewer.config.project import FILE_NAME, parse_project
+from previewer.errors import Invalid
+
+
+@dataclass(frozen=True)
+class Config:
+    """What varies in a previewer.toml. A commit has None for no file."""
+
+    allow: tuple | None = None
+    forks: str = "approve"
+    bots: str = "isolated"
+    access: str | None = None
+    memory: str = "1GiB"
+    broken: bool = False
+
+
+@cache
+def project_of(config):
+    lines = [
+        f'machine.memory = "{config.memory}"',
+        'steps.migrate = "migrate"',
+        'steps.seed = "seed"',
+        'processes.web = { run = "serve", port = 8000 }',
+        f'preview.forks = "{config.forks}"',
+        f'preview.bots = "{config.bots}"',
+        f'preview.access = "{config.access}"' if config.access else "",
+        "" if config.allow is None else f"egress.allow = {json.dumps(config.allow)}",
+    ]
+    return parse_project("\n".join(lines).encode())
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str = ""
+    parent: "Commit | None" = field(default=None, repr=False)
+    config: Config | None = Config()
+    # The content of each migration.
+    migrations: tuple = ("init",)
+    fails: bool = False
+    by_fork: bool = False
+
+    @property
+    def files(self):
+        numbered = enumerate(self.migrations, 1)
+        return {f"migrations/{number:04}_change.sql": content for number, content in numbered}
+
+
+class Commits(dict):
+    def add(self, parent, **changes):
+        sha = f"{len(self) + 1:07x}".ljust(40, "c")
+        fields = {"sha": sha, "parent": parent, "fails": False, **changes}
+        self[sha] = replace(parent or Commit(), **fields)
+        return self[sha]
+
+
+class Mirror:
+    def __init__(self, world):
+        self._world = world
+        self._held = {}
+        self._default = None
+
+    def fetch(self, remote, default_branch, pull=None):
+        github = self._world.github
+
+        def download():
+            self.hold(github.default)
+            if pull:
+                self.hold(github.pulls[pull].head)
+            self.set_default(github.default.sha)
+
+        self._world.faults.call("git.fetch", download)
+
+    def fetch_fork(self, remote, pull, max_bytes):
+        self._world.faults.call("git.fetch", lambda: self.hold(self._world.github.pulls[pull].head))
+
+    def hold(self, commit):
+        while commit and commit.sha not in self._held:
+            self._held[commit.sha], commit = commit, commit.parent
+
+    def receive(self, pack):
+        self.hold(pack)
+
+    def exists(self):
+        return bool(self._held)
+
+    def has(self, sha):
+        return sha in self._held
+
+    def project(self, sha):
+        config = self._held[sha].config if sha in self._held else None
+        if config and config.broken:
+            raise Invalid(f"{FILE_NAME} is not TOML.", "Mend it.")
+        return project_of(config) if config else None
+
+    def set_default(self, sha):
+        if not ((config := self._held[sha].config) and config.broken):
+            self._default = sha
+
+    def default_sha(self):
+        return self._default
+
+    def default_project(self):
+        return self.project(self._default) if self._default else None
+
+    def files(self, sha, max_bytes):
+        return self._held[sha].files
+
+    def read(self, name, max_bytes):
+        return b""
+
+    def is_ancestor(self, sha, of):
+        commit = self._held.get(of)
+        while commit and commit.sha != sha:
+            commit = commit.parent
+        return commit is not None
+
+    def prune(self, keep):
+        pass
+
+
+class Mirrors(dict):
+    def __init__(self, world):
+        self._world = world
+
+    def __missing__(self, origin):
+        return self.setdefault(origin, Mirror(self._world))
+
+    def collect(self, in_use):
+        pass

@@ -1,0 +1,222 @@
+"""A server, its node and GitHub. The server can be killed, and started on any of its databases."""
+
+import asyncio
+import gc
+import logging
+import tempfile
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+from greenlet import getcurrent
+
+from previewer.config.settings import Settings
+from previewer.controllers import Controllers, Outside
+from previewer.deploy.keys import new_keys
+from previewer.errors import PreviewerError, Unavailable
+from previewer.github import events
+from previewer.github.client import GitHub
+from previewer.machines import firewall
+from previewer.previews.summary import summarize
+from previewer.pulls.inbox import Inbox
+from previewer.store import Store, database
+from tests.simulation.database import MemoryDatabase
+from tests.simulation.faults import Faults
+from tests.simulation.github import NAME, ORIGIN, SimulatedGitHub
+from tests.simulation.invariants import Invariants
+from tests.simulation.node import REGISTRY, SECRET, Disk, Guests, Logs, Node
+from tests.simulation.scheduler import Killed, Process, Scheduler, Violation, virtual_time
+from tests.simulation.source import Commits, Config, Mirrors
+from tests.support.memory_backend import MemoryBackend
+
+VISIT_SECONDS = 60
+
+_world = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """What histories share, because it is slow to make."""
+
+    folder: Path
+    database: MemoryDatabase
+    store: Store
+
+
+class World:
+    def __init__(self, seed, site):
+        global _world
+        _world = self
+        self.scheduler = Scheduler(seed)
+        choose = self.scheduler.random.choice
+        self.settings = _settings(site.folder, choose(("2GiB", "3GiB", "16GiB")), choose((0, 0, 2)))
+        self.faults = Faults(self.scheduler)
+        self.commits = Commits()
+        allow = choose((None, ("api.example", "cdn.example")))
+        config = Config(allow=allow, forks=choose(("approve", "auto")))
+        self.github = SimulatedGitHub(self, self.commits.add(None, config=config))
+        self.backend = MemoryBackend(Disk())
+        self.mirrors = Mirrors(self)
+        self.invariants = Invariants(self)
+        self.node, self.guests = Node(self), Guests(self)
+
+        self.database, self.store = site.database, site.store
+        self.database.put_back(None)
+        self.copies, self.right_database = [], None
+        self.database_full = False
+        # For each preview, the commit that was wanted when a restore was last asked for.
+        self.restored_over = {}
+        self.restores_by_comment = set()
+        # The server is killed in the place of this many-th write from now.
+        self.writes_left = None
+        self.process = self.server = None
+        self.start()
+        self.server.vault.put(ORIGIN, SECRET)
+
+    def start(self):
+        if self.process and self.process.alive:
+            return
+        self.process, self.writes_left = Process(self.scheduler), None
+        outside = Outside(
+            loop=self.process,
+            connect=lambda memory: self.node,
+            guests=lambda backend: self.guests,
+            mirrors=self.mirrors,
+            logs=Logs(),
+            github=GitHub(self.settings.github, self.github),
+        )
+        self.server = Controllers(self.settings, self.store, outside)
+        self._inbox = Inbox(self.settings.github, self.store, self.server.pull_queues.attend)
+        self._running = self.server.running()
+        self._running.__enter__()
+
+    def kill(self):
+        self.process.close()
+        self.guests.in_step.clear()
+
+    def use_database(self, content):
+        self.kill()
+        self.database.put_back(content)
+        self.invariants.on_other_database()
+
+    def ask(self, request):
+        """As the API would. It may be refused, and is lost if the server is down."""
+
+        def run():
+            with suppress(PreviewerError):
+                request(self.server)
+
+        self.process.spawn(run)
+
+    def deliver(self, webhook):
+        id, name, body = webhook
+        event = events.parse_event(name, events.JSON, body)
+        self.ask(lambda _: self._inbox.receive(id, name, event))
+
+    def visit(self, id):
+        """Returns a task, whose result is whether the app answered."""
+        gates, process = self.server.gates, self.process
+
+        async def request():
+            with suppress(PreviewerError):
+                async with gates.admit(id, timeout=VISIT_SECONDS):
+                    preview = self.store.previews.last(id=id) if process.alive else None
+                    if preview and (serving := summarize(preview).serving):
+                        return self._answer(preview, serving, gates)
+            return False
+
+        return self.scheduler.asyncio.create_task(self.invariants.watching(request()))
+
+    def close(self):
+        self.kill()
+        self._running.__exit__(None, None, None)
+        self.scheduler.asyncio.set_exception_handler(lambda *_: None)
+        for task in asyncio.all_tasks(self.scheduler.asyncio):
+            task.cancel()
+        self.scheduler.asyncio.spin()
+        self.scheduler.asyncio.close()
+
+    def _answer(self, preview, serving, gates):
+        machine = self.backend.machine(preview.id)
+        if machine is None or machine.state != "running":
+            gates.suspect(preview.id)
+            return False
+        self.invariants.on_visit(preview, serving)
+        return True
+
+
+@contextmanager
+def simulating():
+    """Puts the virtual clock in place, and yields the Site for histories to be played on."""
+    real_transaction = database.Database.transaction
+
+    @contextmanager
+    def outermost(self):
+        if process := getattr(getcurrent(), "process", None):
+            _before_write(process)
+        try:
+            with real_transaction(self):
+                yield
+        except BaseException:
+            memory.forget_answers()
+            raise
+
+    def transaction(self):
+        return outermost(self) if self._writing_thread is None else nullcontext()
+
+    def report_bug(record):
+        # The server logs a traceback for any error that it did not expect.
+        error = record.exc_info and record.exc_info[1]
+        if error and not isinstance(error, OSError | PreviewerError) and _world.process.alive:
+            raise Violation(f"the server met a bug: {error!r}") from error
+        return False
+
+    handler, logger = logging.Handler(), logging.getLogger("previewer")
+    handler.addFilter(report_bug)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        keys, memory = new_keys(), MemoryDatabase()
+        stack.enter_context(virtual_time())
+        for replacement in (
+            (database, "_connect", lambda path: memory.connection),
+            (database.Database, "transaction", transaction),
+            (firewall, "mirror_urls", lambda: [f"https://{REGISTRY}"]),
+            (logger, "handlers", [handler]),
+            (logger, "propagate", False),
+            (logging, "_srcfile", None),
+        ):
+            stack.enter_context(patch.object(*replacement))
+        # Making keys would take a tenth of a history's time.
+        for module in ("previews.records", "bases.catalog"):
+            stack.enter_context(patch(f"previewer.{module}.new_keys", lambda: keys))
+        stack.enter_context(patch("previewer.deploy.keys.public_key", lambda key: "public"))
+        memory.remember_answers(store := Store(folder / "previewer.db"))
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        yield Site(folder, memory, store)
+
+
+def _before_write(process):
+    process.check_alive()
+    if _world.database_full:
+        raise Unavailable("The server's disk is full, so nothing was stored.")
+    if _world.writes_left is not None:
+        _world.writes_left -= 1
+        if _world.writes_left < 0:
+            process.alive = False
+            _world.scheduler.call_at(_world.scheduler.now, _world.kill)
+            _world.scheduler.call_at(_world.scheduler.now + 1, _world.start)
+            raise Killed
+
+
+@cache
+def _settings(folder, awake_memory, bases):
+    return Settings.model_validate(
+        {
+            "state_dir": str(folder),
+            "github": {"token": "token", "webhook_secret": "s" * 32, "repositories": [NAME]},
+            "limits": {"awake_memory": awake_memory, "bases": bases, "fork_previews": 2},
+        }
+    )

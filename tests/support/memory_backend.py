@@ -1,0 +1,167 @@
+"""A back end whose machines are values in a dict. `contract.py` holds it to what a node does."""
+
+from dataclasses import dataclass, replace
+
+from previewer.errors import Invalid, NoRoom, NotFound
+from previewer.model import now
+from previewer.protocol import GIB, EgressRules, Machine, NodeInfo, Snapshot, Stamp, Started
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A machine or a snapshot. `contents` stands for its disk, and must be immutable."""
+
+    record: Machine | Snapshot
+    contents: object
+    has_memory: bool = True
+
+
+class MemoryBackend:
+    def __init__(self, image=None, runtime="kvm"):
+        self.image = image
+        self.runtime = runtime
+        self.low_on_disk = False
+        self.stored_machines = {}
+        self.stored_snapshots = {}
+
+    def contents(self, id):
+        return self._machine(id).contents
+
+    def write(self, id, contents):
+        self.stored_machines[id] = replace(self._machine(id), contents=contents)
+
+    def change(self, id, **fields):
+        stored = self._machine(id)
+        record = stored.record.model_copy(update=fields)
+        self.stored_machines[id] = replace(stored, record=record)
+        return record
+
+    def close(self):
+        pass
+
+    def info(self):
+        return NodeInfo(
+            runtime=self.runtime,
+            runtime_reason="it is simulated",
+            runtime_version="1",
+            free_disk=GIB if self.low_on_disk else 100 * GIB,
+            total_memory=64 * GIB,
+            free_memory=32 * GIB,
+        )
+
+    def template(self, shape, on_progress):
+        id = f"template-{self.runtime}-{shape.cpus}-{shape.memory}-{shape.disk}"
+        if id not in self.stored_snapshots:
+            self._require_room()
+            record = _snapshot(id, shape, self.runtime, template=True)
+            self.stored_snapshots[id] = Stored(record, self.image)
+        return self.snapshot(id)
+
+    def machines(self):
+        return [self.stored_machines[id].record for id in sorted(self.stored_machines)]
+
+    def machine(self, id):
+        return self.stored_machines[id].record if id in self.stored_machines else None
+
+    def create(self, id, new):
+        if id in self.stored_machines:
+            return self.start(id)
+        self._require_room()
+        return self._load(id, new.snapshot, new.stamp, EgressRules())
+
+    def restore(self, machine_id, snapshot_id):
+        old = self.machine(machine_id)
+        kept = (old.stamp, old.egress) if old else (Stamp(), EgressRules())
+        return self._load(machine_id, snapshot_id, *kept)
+
+    def start(self, id):
+        booted = self._machine(id).record.state == "stopped"
+        return Started(machine=self.change(id, state="running"), booted=booted)
+
+    def sleep(self, id):
+        if self._machine(id).record.state == "running":
+            self.change(id, state="asleep")
+
+    def stop(self, id):
+        self.change(id, state="stopped")
+
+    def reshape(self, id, shape):
+        present = self._machine(id).record.shape
+        if shape.disk < present.disk or shape.image != present.image:
+            raise Invalid("A disk only grows, and keeps its image.", "Reset the preview.")
+        if shape != present:
+            self.change(id, state="stopped", shape=shape)
+        return self.start(id)
+
+    def remove(self, id):
+        self.stored_machines.pop(id, None)
+
+    def stamp(self, id, stamp):
+        self.change(id, stamp=stamp)
+
+    def set_egress(self, id, new):
+        self.change(id, egress=new.rules, **({"reached": (), "blocked": ()} if new.forget else {}))
+
+    def console(self, id):
+        self._machine(id)
+        return ""
+
+    def capture(self, machine_id, snapshot_id, *, use_reserve=False):
+        if snapshot_id not in self.stored_snapshots:
+            stored = self._machine(machine_id)
+            if not use_reserve:
+                self._require_room()
+            record = _snapshot(snapshot_id, stored.record.shape, stored.record.runtime)
+            has_memory = stored.record.state != "stopped"
+            self.stored_snapshots[snapshot_id] = Stored(record, stored.contents, has_memory)
+        return self.snapshot(snapshot_id)
+
+    def snapshots(self):
+        return [self.stored_snapshots[id].record for id in sorted(self.stored_snapshots)]
+
+    def snapshot(self, id):
+        if id not in self.stored_snapshots:
+            raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
+        return self.stored_snapshots[id].record
+
+    def has_snapshot(self, id):
+        return id in self.stored_snapshots
+
+    def remove_snapshot(self, id):
+        self.stored_snapshots.pop(id, None)
+
+    def _load(self, id, snapshot_id, stamp, egress):
+        saved, stored = self.snapshot(snapshot_id), self.stored_snapshots[snapshot_id]
+        lost_kvm = (saved.runtime, self.runtime) == ("kvm", "emulation")
+        record = Machine(
+            id=id,
+            state="asleep" if stored.has_memory else "stopped",
+            shape=saved.shape,
+            runtime=self.runtime if lost_kvm else saved.runtime,
+            stamp=stamp,
+            egress=egress,
+        )
+        self.stored_machines[id] = Stored(record, stored.contents)
+        return self.start(id)
+
+    def _machine(self, id):
+        if id not in self.stored_machines:
+            raise NotFound(f"There is no machine {id}.", "Create it, or restore it.")
+        return self.stored_machines[id]
+
+    def _require_room(self):
+        if self.low_on_disk:
+            raise NoRoom("The node is low on disk.", "Free some.")
+
+
+def _snapshot(id, shape, runtime, template=False):
+    return Snapshot(
+        id=id,
+        parent=None,
+        shape=shape,
+        runtime=runtime,
+        runtime_version="1",
+        created_at=now(),
+        pause_seconds=0,
+        template=template,
+    )
