@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support.contract")
 
 # Seeded, and never judged by the clock.
 settings.register_profile(

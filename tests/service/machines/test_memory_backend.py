@@ -1,0 +1,33 @@
+from contextlib import contextmanager
+
+import pytest
+
+from previewer.protocol import GIB, Identity, NewMachine, Shape
+from tests.support.contract import BackendContract
+from tests.support.memory_backend import MemoryBackend
+
+
+class Bench:
+    def __init__(self):
+        self.backend = MemoryBackend()
+        self.write, self.read = self.backend.write, self.backend.contents
+        shape = Shape(image="default", cpus=1, memory=GIB, disk=3 * GIB)
+        self.template = self.backend.template(shape, print)
+
+    def create(self, id, snapshot, stamp):
+        identity = Identity(hostname=id, host_key="host", authorized_key="user")
+        return self.backend.create(
+            id, NewMachine(snapshot=snapshot, identity=identity, stamp=stamp)
+        )
+
+    @contextmanager
+    def low_on_disk(self):
+        self.backend.low_on_disk = True
+        yield
+        self.backend.low_on_disk = False
+
+
+class TestContract(BackendContract):
+    @pytest.fixture
+    def bench(self):
+        return Bench()

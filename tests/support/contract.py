@@ -1,0 +1,141 @@
+"""What every back end does. The real node and the in-memory one both pass these tests.
+
+A subclass gives the fixture `bench`, which has:
+
+- `backend`, and `template`, the snapshot that machines begin from;
+- `create(id, snapshot, stamp)`;
+- `write(id, text)` and `read(id)`, which reach a running machine's disk;
+- `low_on_disk()`, a context in which only the disk's reserve is left.
+"""
+
+import pytest
+
+from previewer.errors import Invalid, NoRoom, NotFound
+from previewer.protocol import GIB, EgressRules, NewEgress, Stamp
+
+RULES = EgressRules(allow=("api.example",))
+STAMP = Stamp(revision=7, name="shop-pr-1")
+
+
+class BackendContract:
+    @pytest.fixture
+    def backend(self, bench):
+        """It has one running machine, whose disk says `first`."""
+        backend = bench.backend
+        bench.create("one", bench.template.id, STAMP)
+        bench.write("one", "first")
+        yield backend
+        for machine in backend.machines():
+            backend.remove(machine.id)
+        for snapshot in backend.snapshots():
+            if not snapshot.template:
+                backend.remove_snapshot(snapshot.id)
+
+    def test_a_new_machine_runs_with_its_stamp_and_no_egress(self, bench, backend):
+        machine = backend.machine("one")
+        assert backend.machines() == [machine]
+        assert (machine.state, machine.stamp, machine.egress) == ("running", STAMP, EgressRules())
+        assert (machine.shape, machine.runtime) == (bench.template.shape, backend.info().runtime)
+        assert bench.template.template
+        assert backend.template(machine.shape, print) == bench.template
+
+    def test_what_is_not_there_is_not_found_and_can_be_removed(self, bench, backend):
+        assert backend.machine("other") is None
+        assert not backend.has_snapshot("other")
+        for call, *arguments in (
+            (backend.start,),
+            (backend.sleep,),
+            (backend.stop,),
+            (backend.console,),
+            (backend.snapshot,),
+            (backend.stamp, STAMP),
+            (backend.set_egress, NewEgress(rules=RULES)),
+            (backend.reshape, bench.template.shape),
+            (backend.capture, "saved"),
+            (bench.create, "missing", STAMP),
+        ):
+            with pytest.raises(NotFound):
+                call("other", *arguments)
+        with pytest.raises(NotFound):
+            backend.restore("one", "missing")
+        backend.remove("other")
+        backend.remove_snapshot("other")
+        assert [each.id for each in backend.machines()] == ["one"]
+        assert bench.read("one") == "first"
+
+    def test_a_call_that_is_repeated_changes_nothing_more(self, bench, backend):
+        saved = backend.capture("one", "saved")
+        bench.write("one", "second")
+        assert backend.capture("one", "saved") == saved == backend.snapshot("saved")
+        assert bench.create("one", "saved", Stamp()).machine.stamp == STAMP
+        assert not backend.start("one").booted
+        assert bench.read("one") == "second"
+        backend.restore("one", "saved")
+        assert bench.read("one") == "first"
+
+    def test_sleep_keeps_memory_and_a_stop_keeps_only_the_disk(self, bench, backend):
+        for _ in range(2):
+            backend.sleep("one")
+            assert backend.machine("one").state == "asleep"
+        backend.capture("one", "asleep")
+        assert backend.machine("one").state == "asleep"
+        assert not backend.start("one").booted
+
+        backend.stop("one")
+        backend.sleep("one")
+        assert backend.machine("one").state == "stopped"
+        backend.capture("one", "stopped")
+        assert not backend.restore("one", "asleep").booted
+        started = backend.restore("one", "stopped")
+        assert (started.booted, started.machine.state) == (True, "running")
+        assert bench.read("one") == "first"
+
+    def test_a_clone_has_the_data_and_neither_the_stamp_nor_the_egress(self, bench, backend):
+        backend.set_egress("one", NewEgress(rules=RULES))
+        backend.capture("one", "saved")
+        clone = bench.create("two", "saved", Stamp(name="copy")).machine
+        assert (clone.stamp, clone.egress) == (Stamp(name="copy"), EgressRules())
+        backend.remove_snapshot("saved")
+        assert not backend.has_snapshot("saved")
+        assert bench.read("two") == "first"
+        bench.write("two", "second")
+        assert bench.read("one") == "first"
+
+    def test_a_restore_keeps_the_present_stamp_and_egress(self, bench, backend):
+        backend.capture("one", "saved")
+        backend.stamp("one", newer := Stamp(revision=8))
+        backend.set_egress("one", NewEgress(rules=RULES))
+        machine = backend.restore("one", "saved").machine
+        assert (machine.stamp, machine.egress) == (newer, RULES)
+
+    def test_a_snapshot_outlives_its_machine_and_brings_it_back_closed(self, bench, backend):
+        backend.set_egress("one", NewEgress(rules=RULES))
+        backend.capture("one", "saved")
+        backend.remove("one")
+        assert backend.machines() == []
+        assert [each.id for each in backend.snapshots() if not each.template] == ["saved"]
+        machine = backend.restore("one", "saved").machine
+        assert (machine.stamp, machine.egress) == (Stamp(), EgressRules())
+        assert bench.read("one") == "first"
+
+    def test_a_disk_only_grows_and_keeps_its_data(self, bench, backend):
+        shape = bench.template.shape
+        assert not backend.reshape("one", shape).booted
+        with pytest.raises(Invalid):
+            backend.reshape("one", shape.model_copy(update={"disk": shape.disk - GIB}))
+        larger = shape.model_copy(update={"disk": shape.disk + GIB})
+        started = backend.reshape("one", larger)
+        assert (started.booted, started.machine.shape) == (True, larger)
+        assert bench.read("one") == "first"
+
+    def test_a_low_disk_refuses_new_things_and_not_the_way_back(self, bench, backend):
+        with bench.low_on_disk():
+            with pytest.raises(NoRoom):
+                backend.capture("one", "saved")
+            with pytest.raises(NoRoom):
+                bench.create("two", bench.template.id, STAMP)
+            backend.capture("one", "saved", use_reserve=True)
+            bench.write("one", "second")
+            backend.restore("one", "saved")
+        assert [each.id for each in backend.machines()] == ["one"]
+        assert bench.read("one") == "first"
