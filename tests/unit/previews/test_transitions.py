@@ -1,4 +1,6 @@
+import re
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,26 @@ def test_an_illegal_transition_is_refused_and_stores_nothing(tmp_path, phase, tr
         with pytest.raises(IllegalTransition, match=f"{transition.__name__} cannot follow {phase}"):
             Previews(store, Limits(), print, print).record(stored.id, transition)
         assert store.previews.get(stored.id) == stored
+
+
+def test_the_diagram_in_the_manual_has_every_transition_and_no_other():
+    page = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
+    inside, boxes, drawn = {}, [], set()
+    for line in re.search(r"stateDiagram-v2\n(.*?)\n```", page, re.DOTALL)[1].splitlines():
+        match re.split(r"[\s:,]+", line.strip()):
+            case ["state", box, "{"]:
+                boxes.append(box)
+            case ["}"]:
+                boxes.pop()
+            case [phase]:
+                for box in boxes:
+                    inside.setdefault(box, []).append(phase)
+            case ["[*]", "-->", first]:
+                assert first == Status().phase
+            case [source, "-->", target, *names]:
+                sources = inside.get(source, [source])
+                drawn |= {(Phase(each), Phase(target), name) for each in sources for name in names}
+    assert drawn == EDGES
 
 
 def test_every_phase_can_end_and_nothing_follows_the_end():
