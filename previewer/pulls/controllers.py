@@ -103,8 +103,6 @@ class PullControllers:
         queues.replies.start(Replies(store, github).sync)
         queues.reports.start(Reporter(settings, store, github, self.logs).sync)
 
-        for delivery in store.deliveries.all(handled=False):
-            queues.attend(delivery)
         # Another database may have written their comments since this one did.
         for preview in self.directory.listed():
             if preview.pull_request_id:
@@ -114,6 +112,8 @@ class PullControllers:
 
     def _sweep(self, queues: PullQueues, repositories: RepositorySync) -> None:
         """Repairs lost webhooks, and gives one more try to whatever a queue has given up on."""
+        for delivery in self.store.deliveries.all(handled=False):
+            queues.attend(delivery)
         for id in self.store.reports.ids(stale=True):
             queues.reports.add(id)
         for comment in self.store.slash_commands.all(answered=False):
