@@ -128,7 +128,7 @@ def slash_command(world, random):
                 world.invariants.may_remove.add(_name(pull))
             # When the server will hear of it is not known.
             if verb == "restore a":
-                world.restores_by_comment.add(_name(pull))
+                world.invariants.restores_by_comment.add(_name(pull))
         return _comment(world, random, pull, login, f"/preview {verb}")
     return None
 
@@ -171,7 +171,7 @@ def restore_checkpoint(world, random):
         def request(server):
             server.service.submit(preview.name, "restore", checkpoint.name)
             asked = server.directory.find(preview.name)
-            world.restored_over[asked.id] = asked.spec.sha
+            world.invariants.restored_over[asked.id] = asked.spec.sha
 
         world.ask(request)
         return preview.name, checkpoint.name
@@ -274,7 +274,6 @@ def swap_database(world, random):
         world.right_database = world.right_database or present
         what = f"copy {world.copies.index(content) + 1}" if content else "a new one"
     world.use_database(content)
-    world.restored_over.clear()
     world.start()
     return what
 
@@ -366,8 +365,8 @@ def _commit(world, random, parent, **changes):
     if (roll := random.random()) < 0.5:
         edited = migrations[:-1] if roll < 0.12 else migrations
         migrations = (*edited, f"change {len(world.commits)}")
-    fails = random.random() < 0.2
-    return world.commits.add(parent, config=config, migrations=migrations, fails=fails, **changes)
+    changes |= {"fails": random.random() < 0.2, "step_seconds": random.choice((1, 1, 1, 8))}
+    return world.commits.add(parent, config=config, migrations=migrations, **changes)
 
 
 def _announce(world, random, pull, action):

@@ -13,6 +13,7 @@ from datetime import timedelta
 
 from previewer import policy
 from previewer.model import Phase, Preview, now
+from previewer.previews.summary import summarize
 from previewer.store.rules import rules_of
 from tests.simulation.github import ORIGIN
 from tests.simulation.node import REGISTRY
@@ -44,6 +45,9 @@ class Invariants:
         self.bots_were_trusted = False
         self.private_since = None
         self.other_database = False
+        # For each preview, the commit that was wanted when a restore was last asked for.
+        self.restored_over = {}
+        self.restores_by_comment = set()
 
         self.checkpoints = {}
         self._visited_at = {}
@@ -77,12 +81,15 @@ class Invariants:
         for id in world.backend.stored_machines if world.process.alive else ():
             if world.server.gates.is_open(id):
                 self._check_served(store.previews.get(id))
+        for id, sha in self.restored_over.items():
+            self._check_restored(store.previews.get(id), sha)
 
     def on_visibility(self, private):
         self.private_since, self._knows_private = now() if private else None, False
 
     def on_other_database(self):
         self.other_database, self._knows_private = True, False
+        self.restored_over.clear()
 
     # 1. Data
 
@@ -285,3 +292,9 @@ class Invariants:
         if (release := preview.status.release) and preview.provenance != "unknown":
             sha = self._world.backend.contents(preview.id).sha
             require(sha == release.sha, f"4: {preview.name} shows {release.sha[:7]}, and has {sha}")
+
+    def _check_restored(self, preview, overridden_sha):
+        """A restore overrides what was pushed before it was asked for, and nothing later."""
+        restored = summarize(preview).headline == "restored"
+        if restored and preview.name not in self.restores_by_comment:
+            require(overridden_sha == preview.spec.sha, f"4: a push to {preview.name} was dropped")

@@ -80,7 +80,9 @@ class Guests:
                     self._in(
                         id, "guest.step", lambda disk, s=each: self._run(owner, s, commit, disk)
                     )
-                    world.scheduler.pause(world.scheduler.random.expovariate(1))
+                    world.scheduler.pause(
+                        commit.step_seconds * world.scheduler.random.expovariate(1)
+                    )
         if commit.fails:
             raise DeployFailed("A process does not stay up.")
         self._in(id, "guest.start", lambda disk: replace(disk, sha=plan.sha))

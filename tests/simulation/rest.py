@@ -115,9 +115,6 @@ def _check_preview(world, preview, troubled):
     require(
         summary.headline != "failed" or summary.error, f"5: {name} failed, and does not say why"
     )
-    wanted = None if name in world.restores_by_comment else world.restored_over.get(preview.id)
-    if summary.headline == "restored" and wanted:
-        require(wanted == preview.spec.sha, f"5: a push to {name} was never deployed")
     frozen = preview.status.phase is Phase.FROZEN
     require(not frozen or world.invariants.other_database, f"4: {name} is frozen for no reason")
     if troubled or not summary.serving:

@@ -123,7 +123,9 @@ class Process:
             if self._appointments.get(id) is appointment:
                 self._run(self._appointments.pop(id)[1])
 
-        scheduler.call_at(scheduler.late(due) if self._repeats[id] > PUNCTUAL_REPEATS else due, keep)
+        scheduler.call_at(
+            scheduler.late(due) if self._repeats[id] > PUNCTUAL_REPEATS else due, keep
+        )
 
     def every(self, interval, job):
         self._periodic.append(timer := _Periodic(self, max(interval.total_seconds(), 10), job))

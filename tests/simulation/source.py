@@ -44,6 +44,8 @@ class Commit:
     migrations: tuple = ("init",)
     fails: bool = False
     by_fork: bool = False
+    # The mean time that each of its steps takes.
+    step_seconds: float = 1
 
     @property
     def files(self):

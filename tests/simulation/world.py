@@ -66,9 +66,6 @@ class World:
         self.database.put_back(None)
         self.copies, self.right_database = [], None
         self.database_full = False
-        # For each preview, the commit that was wanted when a restore was last asked for.
-        self.restored_over = {}
-        self.restores_by_comment = set()
         # The server is killed in the place of this many-th write from now.
         self.writes_left = None
         self.process = self.server = None
