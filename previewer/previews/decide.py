@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from previewer.model import DEPLOYING_COMMANDS, Command, Deploy, Phase, Preview
-from previewer.previews.stamps import is_ahead, stamp_of
+from previewer.previews.stamps import is_ahead, is_behind
 from previewer.protocol import Machine
 
 # Each of these keeps the data that it replaces, or deploys on top of it.
@@ -121,6 +121,6 @@ def _rules(situation: Situation, has_slot: bool) -> list[tuple[Action, object]]:
         (Action.SERVE, enterable and (visited or crashed or not_open)),
         (Action.MARK_ASLEEP, phase is Phase.RUNNING and not running),
         (Action.REFUSE_VISITORS, visited and (has_data or not deploying)),
-        (Action.STAMP, machine and machine.stamp != stamp_of(preview)),
+        (Action.STAMP, machine and is_behind(machine, preview)),
         (Action.COLLECT, situation.has_removals and Action.STAMP not in situation.paused),
     ]

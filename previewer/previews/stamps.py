@@ -4,8 +4,13 @@ The database is written first and the stamp second, and no visitor is let in bet
 machine whose stamp is ahead of the database holds changes that the database has never heard of.
 """
 
+from datetime import timedelta
+
 from previewer.model import Preview
 from previewer.protocol import Machine, Stamp
+
+# A preview with an open connection is in use at every moment, so its stamp is never quite current.
+ACTIVITY_LAG = timedelta(minutes=5)
 
 
 def stamp_of(preview: Preview, rollback_id: str | None = None) -> Stamp:
@@ -22,3 +27,10 @@ def stamp_of(preview: Preview, rollback_id: str | None = None) -> Stamp:
 
 def is_ahead(machine: Machine, preview: Preview) -> bool:
     return machine.stamp.revision > preview.status.revision
+
+
+def is_behind(machine: Machine, preview: Preview) -> bool:
+    stamped_at = machine.stamp.active_at
+    if stamped_at is None or stamped_at < preview.active_at - ACTIVITY_LAG:
+        return True
+    return machine.stamp != stamp_of(preview).model_copy(update={"active_at": stamped_at})

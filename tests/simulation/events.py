@@ -139,8 +139,8 @@ def slash_command(world, random):
 @event(14)
 def visit(world, random):
     if world.process.alive and (preview := _preview(world, random)):
-        world.visit(preview.id)
-        return preview.name
+        world.visit(preview.id, stay := random.choice((0, 0, 0, 0, 20, 1200)))
+        return f"{preview.name} for {stay} s"
     return None
 
 

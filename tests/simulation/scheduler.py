@@ -16,6 +16,7 @@ from greenlet import getcurrent, greenlet
 
 from previewer.capacity import memory
 from previewer.errors import PreviewerError
+from previewer.previews import gates
 from previewer.runloop import locks
 
 START = 1_800_000_000.0
@@ -206,6 +207,11 @@ class _Condition:
     def wait(self, timeout):
         current.suspend(current.late(current.now + max(timeout, 2)), self._waiters)
 
+    def wait_for(self, predicate, timeout):
+        if not predicate():
+            self.wait(timeout)
+        return predicate()
+
     def notify_all(self):
         current.wake(self._waiters)
 
@@ -262,6 +268,7 @@ def virtual_time():
         (secrets, "token_hex", lambda size: current.ids.randbytes(size).hex()),
         (memory, "threading", cooperative),
         (locks, "threading", cooperative),
+        (gates, "threading", cooperative),
     )
     with ExitStack() as stack:
         for replacement in replacements:

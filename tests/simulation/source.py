@@ -133,5 +133,5 @@ class Mirrors(dict):
     def __missing__(self, origin):
         return self.setdefault(origin, Mirror(self._world))
 
-    def collect(self, in_use):
+    def collect(self, is_needed):
         pass

@@ -112,17 +112,21 @@ class World:
         event = events.parse_event(name, events.JSON, body)
         self.ask(lambda _: self._inbox.receive(id, name, event))
 
-    def visit(self, id):
-        """Returns a task, whose result is whether the app answered."""
+    def visit(self, id, stay=0):
+        """Returns a task, whose result is whether the app answered. A stream stays open."""
         gates, process = self.server.gates, self.process
 
         async def request():
+            answered = False
             with suppress(PreviewerError):
-                async with gates.admit(id, timeout=VISIT_SECONDS):
+                async with gates.admit(id, timeout=VISIT_SECONDS) as ticket:
                     preview = self.store.previews.last(id=id) if process.alive else None
                     if preview and (serving := summarize(preview).serving):
-                        return self._answer(preview, serving, gates)
-            return False
+                        answered = self._answer(preview, serving, gates)
+                    if answered and stay:
+                        ticket.mark_endless()
+                        await asyncio.sleep(stay)
+            return answered
 
         return self.scheduler.asyncio.create_task(self.invariants.watching(request()))
 
