@@ -32,6 +32,7 @@ def follow_nomad(fleet: Fleet, store: Store) -> None:
     fleet.nomad_is_up = True
     for member in members:
         fleet.members.update(store.members.put(member))
+    fleet.has_read_members = True
     for id in set(store.members.ids()) - {member.id for member in members}:
         if not store.placements.count(member_id=id):
             store.members.delete(id=id)
@@ -91,7 +92,7 @@ def _match_reservation(fleet: Fleet, store: Store, id: str) -> None:
         here = placement.member_id if placement else None
         if not free or (here and here not in fleet.open_members()):
             return
-        machine = fleet.machine(id) if here else None
+        machine = fleet.placed_machine(id) if here else None
         if here and machine and machine.state == "running":
             fleet.nomad.reserve(id, machine.shape, Constraints([here]))
         else:
@@ -114,7 +115,7 @@ def _is_stale(fleet: Fleet, store: Store, member_id: str, machine: Machine) -> b
     elif generation > placement.generation:
         # A move that was cut short leaves a newer copy. One that this database missed leaves
         # only that copy.
-        is_current = generation > placement.issued or fleet.machine(id) is None
+        is_current = generation > placement.issued or fleet.placed_machine(id) is None
     else:
         is_current = placement.member_id == "" and not generation
     if is_current and (known or placement is None or placement.member_id is None):

@@ -48,6 +48,7 @@ class Fleet:
         self.nomad = Nomad(settings)
         self.members = Members(Authority(settings.authority_file), installation)
         self.nomad_is_up = True
+        self.has_read_members = False
         self._store = store
         self._memory = memory
         # Held while a machine's place or reservation is changing.
@@ -93,6 +94,11 @@ class Fleet:
         ]
 
     def machine(self, id: str) -> Machine | None:
+        if (machine := self.placed_machine(id)) is None:
+            self._check_is_nowhere(id)
+        return machine
+
+    def placed_machine(self, id: str) -> Machine | None:
         with suppress(NotFound):
             client, local = self._find(id)
             return _as_known(machine) if (machine := client.machine(local)) else None
@@ -100,21 +106,21 @@ class Fleet:
 
     def create(self, id: str, new: NewMachine) -> Started:
         with self.locks[id]:
-            if self.machine(id):
+            if self.placed_machine(id):
                 return self.start(id)
             client, local = self._place(id, new.snapshot)
             return client.create(local, new)
 
     def start(self, id: str) -> Started:
         with self.locks[id]:
-            if (machine := self.machine(id)) and machine.state != "running":
+            if (machine := self.placed_machine(id)) and machine.state != "running":
                 self._make_room(id, machine.shape)
             client, local = self._find(id)
             return client.start(local)
 
     def restore(self, machine_id: str, snapshot_id: str) -> Started:
         with self.locks[machine_id]:
-            if machine := self.machine(machine_id):
+            if machine := self.placed_machine(machine_id):
                 shape = self.snapshot(snapshot_id).shape
                 if (machine.state, machine.shape) != ("running", shape):
                     self._make_room(machine_id, shape)
@@ -163,12 +169,12 @@ class Fleet:
         placement = self._store.placements.last(id=id)
         if not (placement and self.members.is_draining(placement.member_id) and self.nomad_is_up):
             return False
-        return bool((machine := self.machine(id)) and self._able_to_run(machine.runtime))
+        return bool((machine := self.placed_machine(id)) and self._able_to_run(machine.runtime))
 
     def move(self, id: str, put_to_sleep: Callable[[], None]) -> None:
         """Take a machine off its node. It serves on while its checkpoints go ahead."""
         with self.locks[id]:
-            machine = self.machine(id)
+            machine = self.placed_machine(id)
             constraints = Constraints(self._able_to_run(machine.runtime) if machine else ())
             target = self.nomad.reserve(id, None, constraints)
             self._release(id)
@@ -224,6 +230,21 @@ class Fleet:
 
     def open_members(self) -> list[str]:
         return [each.member.id for each in self.members.up() if not each.member.draining]
+
+    def _check_is_nowhere(self, id: str) -> None:
+        """A database that was put back from a copy may have missed a move. `fence` mends that."""
+        placement, peers = self._store.placements.last(id=id), self.members.all()
+        known = placement.generation if placement else -1
+        copies = (split_id(m.id) for each in peers if each.is_up for m in each.client.machines())
+        if any(owner == id and generation > known for owner, generation in copies):
+            raise Unavailable(f"The machine {id} has moved.", "Try again in a moment.")
+        preview = self._store.previews.last(id=id)
+        expected = placement and placement.member_id and preview and preview.status.release
+        if expected and not (self.has_read_members and all(each.is_up for each in peers)):
+            raise NodeDown(
+                "The machine is not where it was, and may be on a node that is unreachable.",
+                "Run `previewer nodes`.",
+            )
 
     def _holder(self, snapshot_id: str) -> NodeClient:
         if not (holders := self.holders(snapshot_id)):
