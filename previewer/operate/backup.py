@@ -85,6 +85,7 @@ def back_up(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
             else:
                 say(f"Taking snapshots on {node.info().runtime}")
                 previews = _hold_still(settings, node, pool, held, skipped)
+                _mention_orphans(pool, held, say)
             files: dict[str, StoredFile | None] = {}
             roots = {f"pool/{each.relative_to(held)}": each for each in held.glob("*/*")}
             roots |= {f"state/{name}": settings.state_dir / name for name in KEPT}
@@ -120,6 +121,15 @@ def recover(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
     with closing(Store(state / DATABASE)) as store:
         if store.previews.count(removed_at=None) or store.secrets.count():
             raise Conflict(f"{state} has previews or secrets.", "Recover onto an empty host.")
+    # Without this mark, the machines that an interrupted recovery left would look like live ones.
+    begun = pool.root / "recovering"
+    if any(pool.machines.iterdir()) and not begun.exists():
+        raise Conflict(
+            f"{pool.machines} has machines, which may be newer than the backup's.",
+            "To keep them, start the server and run `previewer orphans`. To discard them, run "
+            "`previewer node --purge` first.",
+        )
+    begun.touch()
     chunks, owner = Chunks(folder / "chunks"), state.stat()
     say(f"Recovering {manifest.previews} previews")
     for gap in _gaps(manifest):
@@ -137,6 +147,7 @@ def recover(settings: Settings, pool: NodeStorage, folder: Path, say: Say) -> Ma
     _bind_node(settings)
     os.sync()
     (state / DATABASE).with_suffix(".partial").rename(state / DATABASE)
+    begun.unlink()
     os.sync()
     return manifest
 
@@ -186,6 +197,14 @@ def _hold_still(
                 skipped[f"pool/machines/{id}"] = f"The machine of {names[id]}: {fault}"
             taken[id] = versions[id]
     raise Conflict("Previews kept changing during the backup.", "Try again at a quieter time.")
+
+
+def _mention_orphans(pool: NodeStorage, held: Path, say: Say) -> None:
+    on_node = {each.name for each in pool.machines.iterdir()}
+    with closing(Store(held / DATABASE)) as store:
+        orphans = on_node - {*store.previews.ids(), *store.builders.ids()}
+    for id in sorted(orphans):
+        say(f"The machine {id} belongs to no preview in this backup, and is left out")
 
 
 def _hold_machine(node: NodeClient, pool: NodeStorage, id: str, target: Path) -> str | None:
