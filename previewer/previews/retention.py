@@ -28,7 +28,9 @@ def kept_until(reason: Reason) -> str:
     """The rule, for wherever a checkpoint is promised or listed."""
     if reason == "manual":
         return "until it is removed"
-    return f"until {ROUTINE_KEPT if reason == 'migration' else DISPLACED_KEPT} more {reason}s"
+    if reason == "migration":
+        return f"until {ROUTINE_KEPT} more migrations or expiry"
+    return f"until {DISPLACED_KEPT} more {reason}s, or one more and expiry"
 
 
 def _of(reason: Reason, checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:

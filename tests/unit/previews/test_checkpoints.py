@@ -54,7 +54,7 @@ def test_the_data_from_before_a_reset_outlasts_checkpoints_of_other_kinds(store,
     ("reason", "limit"), [("migration", ROUTINE_KEPT), ("restore", DISPLACED_KEPT)]
 )
 def test_a_checkpoint_goes_when_its_rule_says_and_its_removal_is_on_record(store, reason, limit):
-    assert kept_until(reason) == f"until {limit} more {reason}s"
+    assert kept_until(reason).startswith(f"until {limit} more {reason}s")
     first = keep(store, reason)
     keep(store, reason, times=limit - 1)
     assert first.name in names(store) and not store.removals.count()

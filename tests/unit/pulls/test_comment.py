@@ -175,9 +175,9 @@ A checkpoint was kept before this deploy. To go back to it, comment `/preview re
 
 <details><summary>Checkpoints (2)</summary>
 
-- `before-a` at `aaaaaaa`, before a migration, kept until 5 more migrations: \
+- `before-a` at `aaaaaaa`, before a migration, kept until 5 more migrations or expiry: \
 `/preview restore before-a`
-- `old` at `aaaaaaa`, before a migration, kept until 5 more migrations: \
+- `old` at `aaaaaaa`, before a migration, kept until 5 more migrations or expiry: \
 `/preview restore old`
 
 </details>""")
