@@ -180,7 +180,7 @@ class Controllers:
             store, self.backend, self.firewall, self._memory, self._call_worker, self.firewalls.add
         )
         housekeeping = Housekeeping(
-            self.settings.limits, store, self.previews, self._mirrors, self.logs
+            self.settings.limits, store, self.previews, self.backend, self._mirrors, self.logs
         )
         every(MACHINE_SWEEP, sweep.run)
         every(MACHINE_SWEEP, partial(watch_crashes, store, self.previews, self.backend))
@@ -220,6 +220,7 @@ class Controllers:
             Freezing(limits, store, previews, backend, gates, self._mirrors, power),
             Adoption(store, previews, backend, self._guests, self._deployer, power),
             outages,
+            self.provisions,
         )
         return Reconciler(
             store,
@@ -236,7 +237,7 @@ class Controllers:
 
     def _follow_fleet(self, fleet: Fleet) -> None:
         self._loop.every(
-            FLEET_WATCH, partial(fleet_controller.probe, fleet, self.store, self.workers.add)
+            FLEET_WATCH, partial(fleet_controller.probe, fleet, self.store, self._call_worker)
         )
         for job in fleet_controller.JOBS:
             self._loop.every(FLEET_WATCH, partial(job, fleet, self.store))

@@ -59,10 +59,9 @@ class Person(Caller):
         return await self.repositories.permission(repository, self.login) in (right, "write")
 
     async def may_open(self, preview: Preview) -> bool:
-        """GitHub gives the whole world read permission on a public repository."""
         if (repository := self.repositories.of(preview.origin)) is None:
             return False
-        return await self.has("read" if repository.private else "write", repository)
+        return await self.has(policy.right_to_open(repository), repository)
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,9 @@
 """The hosts that isolated builds may reach: those that the default branch's own build contacted."""
 
-from contextlib import suppress
 
-from previewer.errors import PreviewerError
-from previewer.machines.backend import Backend
-from previewer.model import Allowlist, Builder
+from previewer.model import Allowlist
 from previewer.protocol import MAX_HOSTS
 from previewer.store import Store
-
-
-def hosts_reached(backend: Backend, builder: Builder) -> tuple[str, ...] | None:
-    """None if the node cannot say."""
-    with suppress(PreviewerError):
-        if machine := backend.machine(builder.id):
-            return machine.reached
-    return None
 
 
 def learn(store: Store, origin: str, reached: tuple[str, ...] | None, *, complete: bool) -> None:

@@ -3,13 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from previewer.bases.allowlist import hosts_reached, learn
+from previewer.bases.allowlist import learn
 from previewer.bases.catalog import Bases
 from previewer.capacity.memory import Memory
 from previewer.capacity.slots import BuildSlots
+from previewer.deploy.blocked import blocked_hosts
 from previewer.deploy.logs import DeployLogs, Log
 from previewer.deploy.outcome import Failed, Interrupted, Succeeded
 from previewer.deploy.start_point import StartPoint
@@ -18,7 +20,7 @@ from previewer.errors import PreviewerError
 from previewer.machines.backend import Backend
 from previewer.machines.claims import give_up
 from previewer.model import Base, Builder, Command, Deploy, Reason, now
-from previewer.protocol import Stamp
+from previewer.protocol import Machine, Stamp
 from previewer.runloop.queue import WorkQueue
 from previewer.source.commit import Commit
 from previewer.store import Store
@@ -79,6 +81,8 @@ class BaseController:
             record = store.deploys.add(
                 Deploy(owner_id=builder.id, sha=builder.sha, generation=builder.generation)
             )
+            if builder.blocked:
+                store.builders.update(builder.id, blocked=())
             waiting = store.commands.ids(owner_id=builder.id, status="pending")
             store.commands.update_each(waiting, deploy_id=record.id)
         try:
@@ -95,7 +99,7 @@ class BaseController:
 
     def _record_end(self, builder: Builder, record: Deploy, success: Succeeded | None) -> Builder:
         store, ended = self.store, bool(success or record.error)
-        reached = hosts_reached(self.backend, builder) if builder.isolated and ended else None
+        machine = self._last_look(builder) if ended else None
         with store.transaction():
             self.deployer.finish(record, succeeded=success is not None)
             builder = store.builders.get(builder.id)
@@ -106,6 +110,7 @@ class BaseController:
             if not ended or builder.removed_at:
                 return builder
             if builder.isolated:
+                reached = machine.reached if machine else None
                 learn(store, builder.origin, reached, complete=bool(success and not success.base))
                 store.after_commit(lambda: self._call_waiting_previews(builder))
             status = "failed" if record.error else "succeeded"
@@ -117,9 +122,16 @@ class BaseController:
                 builder.id,
                 tried=record.generation,
                 error=record.error,
+                blocked=blocked_hosts(builder, machine, self.deployer.provisions),
                 failures=failures,
                 retry_at=now() + pause if pause else None,
             )
+
+    def _last_look(self, builder: Builder) -> Machine | None:
+        """For the hosts that it asked for. None if the node cannot say."""
+        with suppress(PreviewerError):
+            return self.backend.machine(builder.id)
+        return None
 
     def _call_waiting_previews(self, builder: Builder) -> None:
         for id in self.store.previews.ids(origin=builder.origin, isolated=True, removed_at=None):

@@ -34,6 +34,8 @@ class Builder(Owner):
     failures: int = 0
     retry_at: datetime | None = None
     egress: tuple[str, ...] | None = None
+    # Hosts that its last build was refused. A guest's text.
+    blocked: tuple[str, ...] = ()
     active_at: datetime = Field(default_factory=now)
     removed_at: datetime | None = None
     gone: bool = False

@@ -11,6 +11,7 @@ from previewer.model.record import Record
 EMPTY_ORIGIN = "empty"
 ORPHAN_ORIGIN = "orphan"
 GITHUB_ORIGIN = "github-"
+UPLOAD_ORIGIN = "upload-"
 
 
 class Repository(Record):
@@ -22,6 +23,8 @@ class Repository(Record):
     private: bool
     # When `private` was learned. An answer to an older question must not undo it.
     private_as_of: datetime | None = None
+    # Whether GitHub's live answer said that it is private, and nothing has said otherwise since.
+    surely_private: bool = False
     installation_id: int | None = None
     # The name under which the settings admitted it, so that a rename does not lock it out.
     first_name: str = Field(default_factory=lambda fields: fields["full_name"])

@@ -4,7 +4,15 @@ Nothing here is stored. Each answer is derived from an owner's fixed trust and i
 present rules, and where something is unknown the answer is no.
 """
 
-from previewer.policy.access import is_open, is_private, may_get_deployment, merge_visibility
+from previewer.policy.access import (
+    hides_output,
+    is_open,
+    is_private,
+    may_get_deployment,
+    may_take_upload,
+    merge_visibility,
+    right_to_open,
+)
 from previewer.policy.confinement import confine
 from previewer.policy.egress import PUBLIC, allowed_hosts, allowed_in_steps
 from previewer.policy.rules import Rules
@@ -29,12 +37,15 @@ __all__ = [
     "buildable_sha",
     "confine",
     "gets_secrets",
+    "hides_output",
     "is_isolated",
     "is_open",
     "is_private",
     "is_stranger",
     "may_get_deployment",
+    "may_take_upload",
     "merge_visibility",
     "needs_approval",
+    "right_to_open",
     "unwelcome",
 ]

@@ -1,7 +1,9 @@
 """Who may open a preview, and where it is announced."""
 
 import re
+from typing import Literal
 
+from previewer.config.project import Project
 from previewer.model import GITHUB_ORIGIN, Preview, Repository
 from previewer.policy.rules import Rules
 
@@ -35,17 +37,37 @@ def is_open(preview: Preview, rules: Rules, path: str) -> bool:
     return f"{path}/".startswith(prefixes) and not _DETOUR.search(path)
 
 
+def hides_output(preview: Preview, rules: Rules) -> bool:
+    """Without a release, it is not known whether its own commit made it private."""
+    return preview.status.release is None or is_private(preview, rules)
+
+
+def right_to_open(repository: Repository) -> Literal["read", "write"]:
+    """For a private preview. GitHub lets the whole world read a public repository."""
+    return "read" if repository.surely_private else "write"
+
+
+def may_take_upload(preview: Preview, origin: str, project: Project) -> bool:
+    """An upload brings its own access rule, so it must not land on data that has a stricter one."""
+    if preview.origin.startswith(GITHUB_ORIGIN) or preview.provenance == "unknown":
+        return False
+    own_data = preview.source != "copy" and preview.origin == origin
+    return own_data or project.preview.access == "collaborators" or not is_private(preview, Rules())
+
+
 def merge_visibility(known: Repository | None, told: Repository, *, live: bool) -> Repository:
     """A webhook may be a late copy, so it can only close. GitHub's live answer can also open."""
-    if known is None:
-        return told if live else told.model_copy(update={"private": True})
-    asked, learned = told.private_as_of, known.private_as_of
+    asked, learned = told.private_as_of, known.private_as_of if known else None
     newest = max(filter(None, (asked, learned)), default=None)
-    if told.private:
-        return told.model_copy(update={"private_as_of": newest})
     if live and asked == newest:
-        return told
-    return told.model_copy(update={"private": known.private, "private_as_of": learned})
+        return told.model_copy(update={"surely_private": told.private})
+    return told.model_copy(
+        update={
+            "private": told.private or known is None or known.private,
+            "private_as_of": newest if told.private or known is None else learned,
+            "surely_private": told.private and known is not None and known.surely_private,
+        }
+    )
 
 
 def may_get_deployment(preview: Preview) -> bool:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from previewer.deploy.provisions import Provisions
 from previewer.errors import explain
 from previewer.machines.backend import Backend
 from previewer.machines.firewall import Firewall
@@ -36,6 +37,7 @@ class Actions:
     freezing: Freezing
     adoption: Adoption
     outages: Outages
+    provisions: Provisions
 
     def take(self, action: Action, situation: Situation) -> None:
         preview, machine, command = situation.preview, situation.machine, situation.next_command
@@ -88,12 +90,14 @@ class Actions:
     def give_up(self, action: Action, situation: Situation, error: Exception) -> None:
         """Whatever it is, the preview says so, and can still be restored, reset or removed."""
         preview, command = situation.preview, situation.next_command
-        problem = f"previewer could not {action.value}. {explain(error)}"
+        # It may quote the guest's console.
+        reason = self.provisions.redactor(preview)(explain(error))
+        problem = f"previewer could not {action.value}. {reason}"
         match action:
             case Action.ROLL_BACK if situation.unfinished:
                 self.deploys.abandon(preview, situation.unfinished, problem)
             case Action.RUN_COMMAND | Action.THAW if command:
-                self.commands.fail(preview.id, command, explain(error))
+                self.commands.fail(preview.id, command, reason)
             case Action.SERVE if preview.status.release:
                 self.power.mark_broken(preview, problem)
             case _:

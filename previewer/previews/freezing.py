@@ -9,7 +9,7 @@ from previewer.deploy.plan import SEED, plan_deploy
 from previewer.errors import Conflict, PreviewerError
 from previewer.machines.backend import Backend
 from previewer.model import Preview, Release
-from previewer.previews import transitions
+from previewer.previews import spec, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
@@ -53,7 +53,14 @@ class Freezing:
         stamp, release = machine.stamp, self._release(preview, machine.stamp.sha)
         if stamp.rollback_id and self.backend.has_snapshot(stamp.rollback_id):
             self.power.load(preview, stamp.rollback_id, release)
-        self.previews.record(preview.id, transitions.thawed, release, stamp.revision)
+        with self.store.transaction():
+            self.previews.record(preview.id, transitions.thawed, release, stamp.revision)
+            uploaded = self.store.commands.count(
+                owner_id=preview.id, kind="deploy", status="pending"
+            )
+            # GitHub says what a pull request wants. For the rest, the machine knows best.
+            if not (preview.pull_request_id or uploaded):
+                self.previews.want(preview.id, spec.identified, release.sha)
 
     def _release(self, preview: Preview, sha: str) -> Release:
         known = preview.status.release

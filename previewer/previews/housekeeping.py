@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from previewer import policy
 from previewer.config.settings import Limits
 from previewer.deploy.logs import DeployLogs
+from previewer.machines.backend import Backend
 from previewer.machines.claims import live_owners
-from previewer.model import GITHUB_ORIGIN, Builder, Phase, Preview, now
+from previewer.model import GITHUB_ORIGIN, UPLOAD_ORIGIN, Builder, Phase, Preview, now
 from previewer.previews import spec
 from previewer.previews.records import Previews
+from previewer.previews.stamps import is_ahead
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
 
@@ -24,15 +27,26 @@ class Housekeeping:
     limits: Limits
     store: Store
     previews: Previews
+    backend: Backend
     mirrors: Mirrors
     logs: DeployLogs
 
     def run(self) -> None:
         self._drop_old_rows()
         self._drop_removed_owners()
-        self._remove_forgotten_previews()
         self._trim_deploys()
-        self._trim_mirrors()
+        if self._knows_every_machine():
+            self._remove_forgotten_previews()
+            self._trim_mirrors()
+
+    def _knows_every_machine(self) -> bool:
+        """If not, this may be the wrong database, and cannot say what is still needed."""
+        for machine in self.backend.machines():
+            preview = self.store.previews.last(id=machine.id)
+            known = preview or self.store.builders.count(id=machine.id)
+            if not known or (preview and is_ahead(machine, preview)):
+                return False
+        return True
 
     def _drop_old_rows(self) -> None:
         store = self.store
@@ -72,11 +86,21 @@ class Housekeeping:
         needed: dict[str, set[str]] = {}
         for owner in map(self.store.owner, live_owners(self.store)):
             needed.setdefault(owner.origin, set()).update(self._commits_of(owner))
-        self.mirrors.collect(needed)
+        for pull in self.store.pull_requests.all(open=True):
+            # A command can bring its preview back, and fetches nothing.
+            if sha := policy.buildable_sha(pull):
+                needed.setdefault(GITHUB_ORIGIN + pull.repository_id, set()).add(sha)
+        self.mirrors.collect(lambda origin: origin in needed or self._is_unknown_upload(origin))
         for origin, commits in needed.items():
             # An upload holds no history, which git cannot tell from damage.
             if origin.startswith(GITHUB_ORIGIN):
                 self.mirrors[origin].prune(commits)
+
+    def _is_unknown_upload(self, origin: str) -> bool:
+        """Its commits cannot be fetched again, and another database may need them."""
+        store = self.store
+        known = store.default_branches.count(id=origin) or store.previews.count(origin=origin)
+        return origin.startswith(UPLOAD_ORIGIN) and not known
 
     def _commits_of(self, owner: Preview | Builder) -> set[str]:
         if isinstance(owner, Builder):

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from previewer.capacity.memory import Memory
 from previewer.config.settings import Limits
+from previewer.deploy.blocked import blocked_hosts
 from previewer.deploy.provisions import Provisions
 from previewer.machines.boundary import Boundary
 from previewer.machines.firewall import Firewall
 from previewer.model import Preview, now
 from previewer.previews import spec, transitions
-from previewer.previews.blocked import blocked_hosts
 from previewer.previews.decide import Situation
 from previewer.previews.gates import Gates
 from previewer.previews.idleness import expires_at, sleeps_at

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO
 
+from previewer import policy
 from previewer.bases.catalog import Bases
+from previewer.config.project import Project
 from previewer.config.settings import Limits
 from previewer.errors import Conflict, Invalid
 from previewer.machines.firewall import Firewall
 from previewer.model import (
     DEPLOYING_COMMANDS,
     EMPTY_ORIGIN,
-    GITHUB_ORIGIN,
-    ORPHAN_ORIGIN,
     Builder,
     Command,
     CommandKind,
+    DefaultBranch,
     Phase,
     Preview,
     Spec,
@@ -52,6 +53,8 @@ class PreviewService:
         isolated: bool,
     ) -> Command:
         mirror, previews = self.mirrors[origin], self.previews
+        # On record first, so that the mirror of an upload that is refused is collected too.
+        self.store.default_branches.put(DefaultBranch(id=origin))
         mirror.receive(pack)
         for commit in filter(None, (sha, default_sha)):
             if not mirror.has(commit):
@@ -61,10 +64,10 @@ class PreviewService:
         if default_sha:
             mirror.set_default(default_sha)
             self.read_default_branch(origin)
-        read_commit(mirror, sha, self.limits, isolated=isolated)
+        project = read_commit(mirror, sha, self.limits, isolated=isolated).project
         with self.store.transaction():
             if preview := self.store.previews.last(name=name, removed_at=None):
-                _check_replaceable(preview, isolated)
+                _check_replaceable(preview, origin, project, isolated)
                 commands.check(self.store, previews, preview, "deploy", "")
                 previews.follow(preview, origin)
                 preview = previews.want(preview.id, spec.pushed, sha)
@@ -110,7 +113,7 @@ class PreviewService:
     def set_egress(self, owner: Preview | Builder, hosts: tuple[str, ...] | None) -> None:
         """In force at once, whatever its worker is doing. None removes the override."""
         if isinstance(owner, Builder):
-            self.store.builders.update(owner.id, egress=hosts)
+            self.store.builders.update(owner.id, egress=hosts, blocked=())
         else:
             self.previews.want(owner.id, spec.egress_set, hosts)
         self.firewall.apply(owner.id, forget=True)
@@ -130,11 +133,11 @@ class PreviewService:
         return self.previews.create_for(pull)
 
 
-def _check_replaceable(preview: Preview, isolated: bool) -> None:
+def _check_replaceable(preview: Preview, origin: str, project: Project, isolated: bool) -> None:
     name, other = preview.name, "Choose another --name, or remove it first."
     if preview.source == "pull_request":
         raise Conflict(f"{name} is a pull request's preview.", "Choose another --name.")
-    if preview.origin.startswith(GITHUB_ORIGIN) or preview.origin == ORPHAN_ORIGIN:
+    if not policy.may_take_upload(preview, origin, project):
         raise Conflict(f"{name} holds data that stays under its own access rules.", other)
     if preview.isolated != isolated:
         raise Conflict(

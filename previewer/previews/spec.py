@@ -11,7 +11,7 @@ def pushed(spec: Spec, sha: str) -> Spec:
 
 
 def identified(spec: Spec, sha: str) -> Spec:
-    """An adopted orphan has shown which commit it holds. There is nothing to deploy."""
+    """Its machine has shown which commit it holds, which the database did not know."""
     return replace(spec, sha=sha)
 
 

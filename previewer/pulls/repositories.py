@@ -57,6 +57,8 @@ class RepositorySync:
         active = bool(deliveries or previews())
         try:
             repository = self._read(repository) if active else repository
+            if previews() and not self.mirrors[repository.origin].exists():
+                self._forget_pulls(repository)
             self._mark_changed_pulls(repository)
             if active and self.serves(repository):
                 self.fetch(repository)
@@ -98,6 +100,11 @@ class RepositorySync:
             # It may have turned private, and we can no longer ask.
             self.store.repositories.update(repository.id, private=True, private_as_of=now())
             raise
+
+    def _forget_pulls(self, repository: Repository) -> None:
+        """Its mirror was lost, so each is read and fetched again."""
+        pulls = self.store.pull_requests
+        pulls.update_each(pulls.ids(repository_id=repository.id, open=True), fingerprint=None)
 
     def _mark_changed_pulls(self, repository: Repository) -> None:
         """Intake then asks about each of them itself."""

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -21,6 +21,8 @@ DEFAULT_REF = "refs/previewer/default"
 FETCHED_REF = "refs/previewer/fetched"
 KEPT_REFS = "refs/previewer/kept"
 UNUSED_SECONDS = 24 * 3600
+# What has just been fetched may not be on record yet.
+FRESH_SECONDS = 3600
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
 # Path to the id of its content.
@@ -183,8 +185,13 @@ class Mirror:
             changes = [f"delete {ref}" for ref in map(bytes.decode, old) if ref not in new]
             changes += [f"update {ref} {sha}" for ref, sha in new.items()]
             self._git("update-ref", "--stdin", stdin="".join(f"{c}\n" for c in changes).encode())
-            # What has just been fetched may not be on record yet.
-            self._git("gc", "--quiet", "--prune=1.hour.ago")
+            self._git("gc", "--quiet", f"--prune={FRESH_SECONDS}.seconds.ago")
+            if stored := list(self._path.glob("lfs/objects/*/*/*")):
+                commits = filter(None, (*new.values(), self.default_sha()))
+                named = {oid for sha in commits for oid in self.large_files(sha)}
+                for path in stored:
+                    if path.name not in named and _age(path) > FRESH_SECONDS:
+                        path.unlink()
 
     def _read_project(self, sha: str) -> Project | None:
         """The commit's previewer.toml, or None if it has none."""
@@ -269,6 +276,10 @@ def check_size(total: int, max_bytes: int) -> None:
         )
 
 
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
 def _pull_ref(number: int) -> str:
     return f"+refs/pull/{number}/head:refs/pull/{number}/head"
 
@@ -285,7 +296,7 @@ class Mirrors:
         path = self._folder / f"{origin}.git"
         return self._mirrors.setdefault(origin, Mirror(path, self._max_bytes))
 
-    def collect(self, in_use: Collection[str]) -> None:
+    def collect(self, is_needed: Callable[[str], bool]) -> None:
         for path in self._folder.glob("*.git"):
-            if path.stem not in in_use and path.stat().st_mtime < time.time() - UNUSED_SECONDS:
+            if _age(path) > UNUSED_SECONDS and not is_needed(path.stem):
                 shutil.rmtree(path)

@@ -57,7 +57,7 @@ class Access:
         """For what wakes a preview or shows its traffic, which its own access rule guards too."""
         await self.require("read", preview.origin, no_preview(preview.name))
         preview = self._store.previews.get(preview.id)
-        private = policy.is_private(preview, rules_of(self._store, preview.origin))
+        private = policy.hides_output(preview, rules_of(self._store, preview.origin))
         if private and not await self.caller.may_open(preview):
             raise Forbidden(f"{preview.name} is for collaborators.", "Ask for write permission.")
 

@@ -217,7 +217,7 @@ class Views:
             settled=owner.settled,
             unapproved_sha=None,
             isolated=owner.isolated,
-            blocked=(),
+            blocked=owner.blocked,
             runtime=base.runtime if base else None,
             node=self._node_of(owner),
             available=True,

@@ -16,6 +16,7 @@ CREATE TABLE builders (
     failures INTEGER NOT NULL,
     retry_at TEXT,
     egress JSON TEXT,
+    blocked JSON TEXT NOT NULL,
     active_at TEXT NOT NULL,
     removed_at TEXT,
     gone INTEGER NOT NULL
@@ -23,7 +24,8 @@ CREATE TABLE builders (
 CREATE UNIQUE INDEX one_builder_per_name ON builders (name) WHERE removed_at IS NULL;
 INSERT INTO builders
 SELECT id, created_at, name, origin, keys, 'default_branch', isolated, wanted_sha,
-    1, wanted_sha IS settled_sha, error, 0, NULL, egress, active_at, removed_at, torn_down
+    1, wanted_sha IS settled_sha, error, error IS NOT NULL,
+    iif(error IS NULL, NULL, active_at), egress, blocked, active_at, removed_at, torn_down
 FROM previews WHERE source = 'base' ORDER BY rowid;
 
 -- These three now belong to a preview or a builder, so they lose their foreign key.
@@ -161,6 +163,8 @@ CREATE TABLE default_branches (
     project JSON TEXT
 );
 ALTER TABLE repositories ADD COLUMN private_as_of TEXT;
+ALTER TABLE repositories ADD COLUMN surely_private INTEGER NOT NULL DEFAULT 0;
+UPDATE repositories SET surely_private = private;
 ALTER TABLE repositories DROP COLUMN access;
 ALTER TABLE repositories DROP COLUMN public_paths;
 

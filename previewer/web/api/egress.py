@@ -2,11 +2,10 @@
 
 from previewer.auth.callers import Caller
 from previewer.config import values
+from previewer.deploy.blocked import blocked_hosts
 from previewer.deploy.provisions import Provisions
 from previewer.machines.backend import Backend
 from previewer.machines.firewall import Firewall
-from previewer.model import Preview
-from previewer.previews.blocked import blocked_hosts
 from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
@@ -32,7 +31,7 @@ def _show(
         allow=always,
         during_steps=sorted(set(firewall.allowed_in_steps(owner)) - set(always)),
         overridden=owner.egress_override is not None,
-        blocked=blocked_hosts(owner, machine, provisions) if isinstance(owner, Preview) else (),
+        blocked=blocked_hosts(owner, machine, provisions),
     )
 
 

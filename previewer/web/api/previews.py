@@ -11,7 +11,7 @@ from previewer.config.settings import Settings
 from previewer.errors import (
     Unavailable,
 )
-from previewer.model import Preview
+from previewer.model import UPLOAD_ORIGIN, Preview
 from previewer.names import check_name
 from previewer.previews.directory import Directory
 from previewer.previews.service import PreviewService
@@ -129,7 +129,7 @@ async def upload(
             admin.name,
             service.upload,
             asked.name,
-            f"upload-{asked.project}",
+            UPLOAD_ORIGIN + asked.project,
             asked.sha,
             asked.default_sha,
             pack,
