@@ -5,20 +5,12 @@ import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from functools import partial
 
-from tests.simulation.history import describe, first_failure
+from tests.simulation.history import run_batch
 from tests.simulation.regressions import REGRESSIONS
-from tests.simulation.world import simulating
 
 BATCH = 250
-
-
-def run_batch(fault, seeds):
-    with REGRESSIONS[fault]() if fault else nullcontext(), simulating() as site:
-        seed = first_failure(seeds, site)
-        return None if seed is None else (seed, describe(seed, site))
 
 
 def main():

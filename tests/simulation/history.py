@@ -1,12 +1,14 @@
 """A history is a list of steps that a seed decides. Playing it twice gives the same run."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from random import Random
 
 from tests.simulation import events
+from tests.simulation.regressions import REGRESSIONS
 from tests.simulation.rest import come_to_rest
 from tests.simulation.scheduler import Violation
-from tests.simulation.world import World
+from tests.simulation.world import World, simulating
 
 MIN_STEPS, MEAN_STEPS, MAX_STEPS = 5, 12, 60
 # The pause after a step, and how often it is each: inside a call, inside a deploy, after it, after
@@ -85,3 +87,9 @@ def describe(seed, site):
 def first_failure(seeds, site):
     """The seed, or None."""
     return next((seed for seed in seeds if play(seed, site)), None)
+
+
+def run_batch(fault, seeds):
+    with REGRESSIONS[fault]() if fault else nullcontext(), simulating() as site:
+        seed = first_failure(seeds, site)
+        return None if seed is None else (seed, describe(seed, site))
