@@ -63,7 +63,7 @@ class Repositories:
     async def remember(self, repository: Repository) -> None:
         """Store one that `named` found, once its asker has been authorised."""
         if not self._store.repositories.count(id=repository.id, full_name=repository.full_name):
-            await asyncio.to_thread(self._store.repositories.put, repository)
+            await asyncio.to_thread(self._store.remember, repository, live=True)
 
     async def permission(self, repository: Repository, login: str) -> str:
         key = (repository.id, login)

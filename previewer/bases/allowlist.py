@@ -1,6 +1,5 @@
 """The hosts that isolated builds may reach: those that the default branch's own build contacted."""
 
-
 from previewer.model import Allowlist
 from previewer.protocol import MAX_HOSTS
 from previewer.store import Store

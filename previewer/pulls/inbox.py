@@ -7,7 +7,6 @@ from previewer.config.settings import GitHubSettings
 from previewer.errors import Unavailable
 from previewer.github import events
 from previewer.model import Delivery, SlashCommand
-from previewer.pulls.repositories import remember
 from previewer.store import Store
 
 # Comments in one repository whose writer's permission is not known yet. Anyone can write them.
@@ -38,7 +37,7 @@ class Inbox:
         if not (self._settings.allows(repository.full_name) or self._knows(repository.id)):
             return f"{repository.full_name} is not among github.repositories"
         with self._store.transaction():
-            remember(self._store, repository, live=False)
+            self._store.remember(repository, live=False)
             if isinstance(event, events.CommentEvent):
                 self._keep_command(event.comment)
             else:

@@ -13,7 +13,6 @@ from previewer.previews import spec
 from previewer.previews.directory import Directory
 from previewer.previews.records import Previews
 from previewer.pulls.eligibility import fingerprint
-from previewer.pulls.repositories import remember
 from previewer.pulls.verdict import Judge, Verdict
 from previewer.store import Store
 from previewer.store.rules import rules_of
@@ -38,7 +37,7 @@ class Intake:
         deliveries = self._waiting(id)
         try:
             pull = self.github.pull_request(self.store.repositories.get(repository_id), int(number))
-            repository = remember(self.store, pull.repository, live=True)
+            repository = self.store.remember(pull.repository, live=True)
             known = self.store.pull_requests.last(id=id)
             approved = known.approved_sha if known else None
             verdict = self.judge.judge(repository, pull, approved)

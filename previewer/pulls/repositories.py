@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from previewer import policy
 from previewer.bases.catalog import Bases
 from previewer.config.settings import GitHubSettings
 from previewer.errors import NotFound
@@ -23,13 +22,6 @@ log = logging.getLogger(__name__)
 
 # Without this, a new installation would comment on every pull request that was ever left open.
 UNSEEN_RECENT = timedelta(days=7)
-
-
-def remember(store: Store, told: Repository, *, live: bool) -> Repository:
-    """`live` says that it is GitHub's answer to a question, and not a webhook's payload."""
-    with store.transaction():
-        known = store.repositories.last(id=told.id)
-        return store.repositories.put(policy.merge_visibility(known, told, live=live))
 
 
 def git_credentials(github: GitHub, repository: Repository, trusted: bool) -> Credentials:
@@ -78,7 +70,7 @@ class RepositorySync:
     def discover(self) -> list[str]:
         """Store the repositories that the settings name, and return the ids of the new ones."""
         known = set(self.store.repositories.ids())
-        named = [remember(self.store, each, live=True) for each in self.github.named_repositories()]
+        named = [self.store.remember(each, live=True) for each in self.github.named_repositories()]
         return [each.id for each in named if each.id not in known]
 
     def serves(self, repository: Repository) -> bool:
@@ -95,7 +87,7 @@ class RepositorySync:
 
     def _read(self, repository: Repository) -> Repository:
         try:
-            return remember(self.store, self.github.reread(repository), live=True)
+            return self.store.remember(self.github.reread(repository), live=True)
         except NotFound:
             # It may have turned private, and we can no longer ask.
             self.store.repositories.update(repository.id, private=True, private_as_of=now())

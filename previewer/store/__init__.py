@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from previewer import policy
 from previewer.model import (
     GITHUB_ORIGIN,
     Allowlist,
@@ -58,6 +59,12 @@ class Store:
 
     def repository_of(self, origin: str) -> Repository | None:
         return self.repositories.last(id=origin.removeprefix(GITHUB_ORIGIN))
+
+    def remember(self, told: Repository, *, live: bool) -> Repository:
+        """`live` says that it is GitHub's answer to a question, and not a webhook's payload."""
+        with self.transaction():
+            known = self.repositories.last(id=told.id)
+            return self.repositories.put(policy.merge_visibility(known, told, live=live))
 
     def owner(self, id: str) -> Preview | Builder:
         return self.builders.last(id=id) or self.previews.get(id)

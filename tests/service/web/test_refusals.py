@@ -36,6 +36,22 @@ async def test_a_stranger_cannot_wake_a_private_preview_of_a_public_repository(s
     assert site.demands.empty()
 
 
+async def test_a_stranger_gets_no_output_of_a_preview_that_has_never_served(site):
+    site.add_preview(private=False)
+    status, answer = await site.ask("GET", "/previews/shop/output", site.log_in("stranger")[1])
+    assert status == 403 and "collaborators" in answer["error"]
+    assert site.demands.empty()
+
+
+async def test_a_late_payload_that_calls_a_public_repository_private_lets_no_stranger_in(site):
+    origin = site.add_preview(private=False, release=records.release()).origin
+    late = site.store.repository_of(origin).model_copy(update={"private": True})
+    assert site.store.remember(late, live=False).private
+    status, answer = await site.ask("GET", "/previews/shop/output", site.log_in("stranger")[1])
+    assert status == 403 and "collaborators" in answer["error"]
+    assert site.demands.empty()
+
+
 @pytest.mark.parametrize(("login", "status", "rows"), [("stranger", 404, 0), (MAINTAINER, 200, 1)])
 async def test_a_new_repository_is_stored_only_for_a_writer(site, login, status, rows):
     site.github.create_repository("acme/new", {"a": "1"}).private = True
