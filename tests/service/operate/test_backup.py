@@ -2,17 +2,19 @@ import json
 import shutil
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 from previewer.config.settings import Settings
-from previewer.errors import Invalid, Unavailable
+from previewer.errors import Conflict, Invalid, Unavailable
+from previewer.model import Builder
 from previewer.node.storage.pool import Pool
 from previewer.operate import backup
 from previewer.operate.backup import DATABASE, KEPT, Incomplete, back_up, recover
 from previewer.operate.chunks import Chunks
 from previewer.store import Store
-from tests.support.records import preview
+from tests.support.records import KEYS, A, preview
 
 
 @pytest.mark.parametrize("name", KEPT)
@@ -85,8 +87,7 @@ def test_a_bad_machine_is_named_and_costs_neither_the_others_nor_its_earlier_cop
     settings, pool = installation(tmp_path / "new")
     said = []
     recover(settings, pool, folder, said.append)
-    disks = {each.name: (each / "disk").read_text() for each in pool.machines.iterdir()}
-    assert disks == {"bad": "first", "good": "second"}
+    assert disks_in(pool) == {"bad": "first", "good": "second"}
     assert gap in said[-1]
 
 
@@ -101,3 +102,73 @@ def test_a_backup_of_format_1_recovers_and_leaves_the_node_unbound(tmp_path):
 
     assert recover(settings, pool, tmp_path, print).skipped == {}
     assert not (settings.node_dir / "installation-id").exists()
+
+
+@pytest.fixture
+def backed_up(tmp_path, monkeypatch):
+    """Backs up the preview `shop`, with these orphans beside it. Returns what was said."""
+    settings, pool = installation(tmp_path / "old")
+    node = Node(pool)
+    monkeypatch.setattr(backup, "NodeClient", lambda *_, **__: node)
+
+    def backed_up(*orphans):
+        with closing(Store(settings.state_dir / DATABASE)) as store:
+            store.previews.add(preview(id="shop"))
+            fields = {
+                "origin": "o",
+                "keys": KEYS,
+                "provenance": "default_branch",
+                "isolated": False,
+            }
+            store.builders.add(Builder(id="builder", name="builder", sha=A, **fields))
+        for id in ("shop", "builder", *orphans):
+            node.write(id, "yesterday")
+        said = []
+        back_up(settings, pool, tmp_path / "backup", said.append)
+        return said
+
+    return backed_up
+
+
+def disks_in(pool):
+    return {each.name: (each / "disk").read_text() for each in pool.machines.iterdir()}
+
+
+def previews_in(settings):
+    with closing(Store(settings.state_dir / DATABASE)) as store:
+        return store.previews.ids()
+
+
+def test_an_orphaned_machine_is_mentioned_and_left_out(tmp_path, backed_up):
+    assert [line for line in backed_up("stray") if "left out" in line] == [
+        "The machine stray belongs to no preview in this backup, and is left out"
+    ]
+    settings, pool = installation(tmp_path / "new")
+    recover(settings, pool, tmp_path / "backup", print)
+    assert disks_in(pool) == {"shop": "yesterday"}
+
+
+def test_recovery_refuses_a_pool_that_has_machines_however_often_it_is_asked(tmp_path, backed_up):
+    backed_up()
+    settings, pool = installation(tmp_path / "new")
+    Node(pool).write("shop", "today")
+    for _ in range(2):
+        with pytest.raises(Conflict, match=r"may be newer.*previewer orphans.*--purge"):
+            recover(settings, pool, tmp_path / "backup", print)
+    assert (disks_in(pool), previews_in(settings)) == ({"shop": "today"}, [])
+
+
+def test_an_interrupted_recovery_can_be_repeated_and_a_finished_one_cannot(tmp_path, backed_up):
+    backed_up()
+    settings, pool = installation(tmp_path / "new")
+    interrupt = patch.object(backup, "_bind_node", side_effect=KeyboardInterrupt)
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        recover(settings, pool, tmp_path / "backup", print)
+    assert (disks_in(pool), previews_in(settings)) == ({"shop": "yesterday"}, [])
+
+    recover(settings, pool, tmp_path / "backup", print)
+    assert (disks_in(pool), previews_in(settings)) == ({"shop": "yesterday"}, ["shop"])
+
+    (settings.state_dir / DATABASE).unlink()
+    with pytest.raises(Conflict, match="may be newer"):
+        recover(settings, pool, tmp_path / "backup", print)

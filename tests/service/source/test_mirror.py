@@ -1,13 +1,14 @@
+import hashlib
 import os
 import tempfile
 
 import pytest
 
-from previewer.demo.github import StandIn
 from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.protocol import GIB
 from previewer.source.git import Remote
 from previewer.source.mirror import Mirrors
+from tests.support.github import FullGitHub
 from tests.support.records import PROCESS
 
 MAIN = "refs/heads/main"
@@ -15,7 +16,7 @@ MAIN = "refs/heads/main"
 
 @pytest.fixture
 def github(tmp_path):
-    with StandIn(tmp_path / "github") as github:
+    with FullGitHub(tmp_path / "github") as github:
         yield github
 
 
@@ -196,3 +197,29 @@ def test_a_mirror_with_room_is_not_pruned(github, repo, small, tmp_path):
     age(tmp_path / "git")
     small.prune([])
     assert small.has(sha)
+
+
+def test_pruning_deletes_the_old_large_files_that_no_kept_commit_names(
+    github, repo, small, tmp_path
+):
+    remote = Remote(repo.clone_url, github.token)
+
+    def fetch_large(branch):
+        """Its one large file holds the branch's name."""
+        tracked = {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"}
+        sha = repo.push(branch, tracked | {"a.bin": repo.pointer(branch.encode())})
+        pull = None if branch == "main" else repo.open_pull_request(branch).number
+        small.fetch(remote, "main", pull)
+        small.fetch_large_files(remote, sha, LIMIT)
+        return sha
+
+    def is_stored(branch):
+        return small.large_file(hashlib.sha256(branch.encode()).hexdigest()).exists()
+
+    fetch_pull(small, github, repo, LIMIT // 3)
+    _, kept, _ = map(fetch_large, ("main", "kept", "unneeded"))
+    age(tmp_path / "git")
+    fetch_large("fresh")
+    small.prune([kept])
+    branches = ("main", "kept", "unneeded", "fresh")
+    assert list(filter(is_stored, branches)) == ["main", "kept", "fresh"]

@@ -57,6 +57,18 @@ async def test_its_egress_can_be_read_and_overridden(site, builder, ask):
     assert not (await ask("PUT", f"{PATH}/egress", {"allow": None}))[1]["overridden"]
 
 
+async def test_its_refused_hosts_are_shown_with_no_machine_until_its_egress_changes(
+    store, builder, ask
+):
+    async def blocked():
+        return [(await ask("GET", path))[1]["blocked"] for path in (PATH, f"{PATH}/egress")]
+
+    store.builders.update(builder.id, blocked=("a.test",))
+    assert await blocked() == [["a.test"], ["a.test"]]
+    await ask("PUT", f"{PATH}/egress", {"allow": ["a.test"]})
+    assert await blocked() == [[], []]
+
+
 async def test_it_can_be_removed(store, builder, ask):
     removal = asyncio.create_task(ask("DELETE", PATH))
     while not (store.builders.get(builder.id).removed_at or removal.done()):

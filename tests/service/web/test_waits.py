@@ -70,7 +70,7 @@ async def test_output_is_refused_if_the_deploy_that_it_waited_for_made_it_privat
     site, monkeypatch
 ):
     monkeypatch.setattr("previewer.web.access.RECHECK_SECONDS", 3600)
-    site.add_preview(private=False)
+    site.add_preview(private=False, release=records.release())
     asking = asyncio.create_task(site.ask("GET", "/previews/shop/output", site.log_in("ann")[1]))
     id = await site.demands.get()
     records.update(site.store, id, release=records.release(text='preview.access = "collaborators"'))

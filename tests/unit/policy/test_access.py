@@ -4,7 +4,16 @@ from itertools import permutations
 import pytest
 
 from previewer.model import DefaultBranch
-from previewer.policy import Rules, is_open, is_private, may_get_deployment, merge_visibility
+from previewer.policy import (
+    Rules,
+    hides_output,
+    is_open,
+    is_private,
+    may_get_deployment,
+    may_take_upload,
+    merge_visibility,
+    right_to_open,
+)
 from tests.support.records import preview, project, release, repository
 
 PUBLIC, PRIVATE = 'preview.access = "public"', 'preview.access = "collaborators"'
@@ -78,6 +87,40 @@ def test_only_a_trusted_preview_gets_a_deployment():
     )
 
 
+def test_output_is_hidden_unless_a_release_shows_the_preview_to_be_public():
+    assert not hides_output(of_repository(), rules(False))
+    assert hides_output(of_repository(), rules(True))
+    assert hides_output(of_repository(PRIVATE), rules(False))
+    assert hides_output(preview(origin=repository().origin), rules(False))
+
+
+@pytest.mark.parametrize(
+    ("source", "origin", "present", "uploaded", "expected"),
+    [
+        ("upload", "upload-same", PRIVATE, "", True),
+        ("upload", "upload-other", "", "", True),
+        ("upload", "upload-other", PRIVATE, "", False),
+        ("upload", "upload-other", PRIVATE, PRIVATE, True),
+        ("copy", "upload-same", "", "", True),
+        ("copy", "upload-same", PRIVATE, "", False),
+        ("copy", "upload-same", PRIVATE, PUBLIC, False),
+        ("copy", "upload-same", PRIVATE, PRIVATE, True),
+        ("copy", "github-1", "", "", False),
+        ("copy", "github-1", PRIVATE, PRIVATE, False),
+        ("pull_request", "github-1", "", PRIVATE, False),
+        ("empty", "empty", "", "", True),
+    ],
+)
+def test_an_upload_opens_no_data_but_its_own(source, origin, present, uploaded, expected):
+    target = preview(source=source, origin=origin, release=release(text=present))
+    assert may_take_upload(target, "upload-same", project(uploaded)) is expected
+
+
+def test_an_adopted_orphan_takes_no_upload():
+    adopted = preview(source="copy", origin="orphan", provenance="unknown", release=release())
+    assert not may_take_upload(adopted, "upload-same", project(PRIVATE))
+
+
 def told(private, second, **fields):
     as_of = datetime(2030, 1, 1, 0, 0, second, tzinfo=UTC)
     return repository(private=private, private_as_of=as_of, **fields)
@@ -113,3 +156,25 @@ def test_an_answer_to_an_older_question_never_undoes_a_closing(live):
         for each, is_live in order:
             known = merge_visibility(known, each, live=is_live)
         assert known.private, order
+
+
+@pytest.mark.parametrize(
+    ("news", "expected"),
+    [
+        ([(True, 1, "answer")], "read"),
+        ([(False, 1, "answer")], "write"),
+        ([(True, 1, "payload")], "write"),
+        ([(False, 1, "answer"), (True, 2, "payload")], "write"),
+        ([(False, 1, "answer"), (True, 2, "payload"), (True, 3, "answer")], "read"),
+        ([(False, 2, "answer"), (True, 1, "answer")], "write"),
+        ([(True, 1, "answer"), (True, 2, "payload")], "read"),
+        ([(True, 1, "answer"), (False, 2, "payload")], "write"),
+        ([(True, 1, "answer"), (False, 2, "payload"), (True, 3, "payload")], "write"),
+        ([(True, 1, "answer"), (False, 2, "answer")], "write"),
+    ],
+)
+def test_readers_get_in_only_while_githubs_answer_that_it_is_private_stands(news, expected):
+    known = None
+    for private, second, kind in news:
+        known = merge_visibility(known, told(private, second), live=kind == "answer")
+    assert right_to_open(known) == expected

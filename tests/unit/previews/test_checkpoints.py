@@ -51,10 +51,16 @@ def test_the_data_from_before_a_reset_outlasts_checkpoints_of_other_kinds(store,
 
 
 @pytest.mark.parametrize(
-    ("reason", "limit"), [("migration", ROUTINE_KEPT), ("restore", DISPLACED_KEPT)]
+    ("reason", "limit", "expiry"),
+    [
+        ("migration", ROUTINE_KEPT, " or expiry"),
+        ("restore", DISPLACED_KEPT, ", or one more and expiry"),
+    ],
 )
-def test_a_checkpoint_goes_when_its_rule_says_and_its_removal_is_on_record(store, reason, limit):
-    assert kept_until(reason).startswith(f"until {limit} more {reason}s")
+def test_a_checkpoint_goes_when_its_rule_says_and_its_removal_is_on_record(
+    store, reason, limit, expiry
+):
+    assert kept_until(reason) == f"until {limit} more {reason}s{expiry}"
     first = keep(store, reason)
     keep(store, reason, times=limit - 1)
     assert first.name in names(store) and not store.removals.count()

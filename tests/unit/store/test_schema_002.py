@@ -109,6 +109,7 @@ def populate(database):
     names = {"full_name": "acme/shop", "first_name": "acme/old", "default_branch": "main"}
     insert(database, "repositories", id="1", clone_url="url", private=True, **names)
     failed = {"wanted_sha": B, "settled_sha": B, "error": "seed", "egress": ["a.test"]}
+    failed |= {"blocked": ["b.test"]}
     add_preview(database, "builder", source="base", isolated=True, **failed)
     add_preview(database, "behind", source="base", wanted_sha=B)
     add_preview(database, "old", source="base", name="builder", removed_at=THEN, torn_down=True)
@@ -198,12 +199,22 @@ def test_builders_move_to_their_own_table(store):
     same = {"origin": ORIGIN, "keys": KEYS, "provenance": "default_branch"}
     same |= {"created_at": THEN, "active_at": THEN}
     failed = {"sha": B, "tried": 1, "error": "seed", "egress": ("a.test",)}
+    failed |= {"blocked": ("b.test",), "failures": 1, "retry_at": THEN}
     gone = {"sha": A, "tried": 1, "removed_at": THEN, "gone": True}
     assert store.builders.all() == [
         Builder(id="builder", name="builder", isolated=True, **same, **failed),
         Builder(id="behind", name="behind", isolated=False, sha=B, **same),
         Builder(id="old", name="builder", isolated=False, **same, **gone),
     ]
+
+
+def test_only_a_base_that_had_failed_is_due_for_a_retry(store):
+    retries = {each.id: (each.failures, each.retry_at) for each in store.builders.all()}
+    assert retries == {"builder": (1, THEN), "behind": (0, None), "old": (0, None)}
+
+
+def test_readers_of_a_private_repository_still_open_its_previews(store):
+    assert policy.right_to_open(store.repositories.get("1")) == "read"
 
 
 @pytest.mark.parametrize("owner", ["builder", "unsettled"])

@@ -1,0 +1,47 @@
+"""A node's error may quote a guest's console, and so a secret."""
+
+import pytest
+
+from previewer.errors import PreviewerError
+from previewer.previews.summary import summarize
+from tests.simulation.node import SECRET
+
+VALUE = SECRET["API_KEY"]
+
+
+@pytest.fixture
+def id(world):
+    return world.serving()
+
+
+def quote_console(world, call):
+    def fail(*_):
+        raise PreviewerError(f"The guest does not come up. Its console ends: key={VALUE}")
+
+    setattr(world.node, call, fail)
+
+
+def is_redacted(error):
+    return "Its console ends: key=" in error and VALUE not in error
+
+
+def test_a_secret_is_masked_when_a_machine_does_not_start(world, id):
+    world.command(id, "sleep")
+    quote_console(world, "start")
+    assert not world.answers(id)
+    assert is_redacted(summarize(world.preview(id)).error)
+
+
+def test_a_secret_is_masked_when_a_rollback_fails(world, id):
+    quote_console(world, "restore")
+    world.push(id, fails=True)
+    world.settle()
+    assert is_redacted(summarize(world.preview(id)).error)
+    assert is_redacted(world.store.deploys.last(owner_id=id).error)
+
+
+def test_a_secret_is_masked_when_a_command_fails(world, id):
+    world.command(id, "checkpoint", "saved")
+    quote_console(world, "restore")
+    assert is_redacted(world.command(id, "restore", "saved").error)
+    assert is_redacted(summarize(world.preview(id)).error)

@@ -1,0 +1,33 @@
+"""A restore overrides what was pushed before it was asked for, and nothing later."""
+
+import pytest
+
+from previewer.previews.summary import summarize
+
+
+@pytest.fixture
+def id(world):
+    """A preview with a checkpoint, in the middle of a slow deploy."""
+    id = world.serving()
+    world.command(id, "checkpoint", "saved")
+    world.push(id, step_seconds=20, migrations=("init", "slow"))
+    world.until(lambda: id in world.guests.in_step)
+    return id
+
+
+def test_a_push_after_a_restore_that_waits_behind_a_deploy_is_deployed(world, id):
+    restore = world.submit(id, "restore", "saved")
+    sha = world.push(id, step_seconds=1)
+    assert world.store.commands.get(restore.id).status == "pending"
+    world.settle()
+    assert world.store.commands.get(restore.id).status == "succeeded"
+    assert world.deploys(id)[-1] == (sha, "succeeded")
+    assert (summarize(world.preview(id)).headline, world.backend.contents(id).sha) == ("ready", sha)
+
+
+def test_without_a_later_push_the_preview_stays_restored(world, id):
+    saved = world.store.checkpoints.last(name="saved")
+    assert world.command(id, "restore", "saved").status == "succeeded"
+    world.wait(600)
+    assert summarize(world.preview(id)).headline == "restored"
+    assert world.backend.contents(id).sha == saved.release.sha
