@@ -13,7 +13,8 @@ _DETOUR = re.compile(r"\.\.|\\|;|%(2[ef5]|5c|3b|0[0-9a-f]|c0)", re.IGNORECASE)
 
 def is_private(preview: Preview, rules: Rules) -> bool:
     """The default branch decides. A commit can make its own preview private, and no more."""
-    release = preview.status.release
+    # A copy holds its source's data before it has a release of its own.
+    release = preview.status.release or (preview.spec.start and preview.spec.start.release)
     if preview.provenance == "unknown" or (
         release and release.project.preview.access == "collaborators"
     ):
