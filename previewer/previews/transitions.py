@@ -73,17 +73,13 @@ def first_deploy_cancelled(status: Status) -> Status:
 
 @_leads(IDLE, Phase.RESTORING)
 def restore_began(status: Status) -> Status:
-    return replace(_revised(status), fault=None)
+    return replace(_revised(status), fault=None, notice=None)
 
 
 @_leads({Phase.RESTORING}, Phase.RUNNING)
 def restored(status: Status, generation: int, checkpoint: Checkpoint) -> Status:
-    return replace(
-        _holding(status, checkpoint.release),
-        generation=generation,
-        restored=checkpoint.name,
-        notice=None,
-    )
+    holding = _holding(status, checkpoint.release)
+    return replace(holding, generation=generation, restored=checkpoint.name)
 
 
 @_leads({Phase.DEPLOYING, Phase.RESTORING}, Phase.FAILED)

@@ -31,3 +31,15 @@ def test_without_a_later_push_the_preview_stays_restored(world, id):
     world.wait(600)
     assert summarize(world.preview(id)).headline == "restored"
     assert world.backend.contents(id).sha == saved.release.sha
+
+
+def test_a_restore_that_lost_its_memory_says_so_until_the_next(world, id, monkeypatch):
+    restore, lost = world.backend.restore, {"memory_lost": "It is damaged."}
+    monkeypatch.setattr(
+        world.backend, "restore", lambda *ids: restore(*ids).model_copy(update=lost)
+    )
+    world.command(id, "restore", "saved")
+    assert "started from its disk. It is damaged." in world.preview(id).status.notice
+    lost.clear()
+    world.command(id, "restore", "saved")
+    assert world.preview(id).status.notice is None
