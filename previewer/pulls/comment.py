@@ -70,6 +70,7 @@ def render_comment(
         pull=status.pull,
         preview=status.preview,
         serving=status.summary.serving,
+        available=status.summary.available,
         deploy=status.finished_deploy,
         checkpoints=status.checkpoints,
         blob_url=partial(_blob_url, repository),

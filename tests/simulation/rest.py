@@ -99,7 +99,7 @@ def _check_pull(world, pull, troubled):
         )
     [comment] = [each["body"] for each in pull.comments if each["body"].startswith(MARKER)]
     said = re.search(r"(?:is|still|keeps) serving `(\w+)`", comment)
-    held = summary.serving and world.backend.contents(preview.id).sha
+    held = summary.available and summary.serving and world.backend.contents(preview.id).sha
     require(not said or said[1] == (held or "")[:7], f"4: the comment says {said and said[0]}")
     require(("Preview ready" in comment) == (summary.headline == "ready"), "4: a stale comment")
 

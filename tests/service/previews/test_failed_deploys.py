@@ -98,3 +98,15 @@ def test_egress_is_the_files_list_during_and_after_a_failed_first_deploy(world, 
     assert world.preview(id).status.phase is Phase.FAILED
     assert world.server.firewall.allowed(world.preview(id)) == allowed
     assert world.backend.machine(id).egress.allow == allowed
+
+
+def test_the_comment_does_not_say_that_a_preview_serves_while_its_node_is_unreachable(world):
+    id = world.serving()
+    world.break_calls("node.", id)
+    world.push(id)
+    world.until(lambda: world.preview(id).status.unavailable_since)
+    world.github.pulls[1].draft = True
+    world.deliver(world.github.announce("pull_request", action="converted_to_draft", number=1))
+    world.wait(30)
+    [comment] = world.github.pulls[1].comments
+    assert "was serving" in comment["body"] and "Unavailable" in comment["body"]
