@@ -81,3 +81,24 @@ def test_a_damaged_git_repository_does_not_stop_a_deploy(world, damage, gone):
     assert world.get(preview["url"])["version"] == "new"
     assert world.notes(preview["url"]) == ["seeded", "kept"]
     assert ("dropped.txt" not in world.cli.shell(preview["name"], "ls")) == gone
+
+
+def test_a_guest_that_has_lost_perl_fails_one_deploy_and_can_be_restored_and_reset(world):
+    pull = world.open({"version.txt": "old"})
+    preview = world.deployed(pull)
+    name, url = preview["name"], preview["url"]
+    world.write(url, "saved")
+    world.cli("checkpoint", "save", name, "whole")
+    world.write(url, "later")
+    world.cli.shell(name, "sudo rm /usr/bin/perl")
+    pull.push({"previewer.toml": NOTES_TOML.replace("[steps]", '[steps]\nbad = "false"')})
+
+    assert world.deployed(pull, "failed")["error"]
+    assert world.notes(url) == ["seeded", "saved", "later"]
+    world.cli("checkpoint", "restore", name, "whole", "--yes")
+    assert world.notes(url) == ["seeded", "saved"]
+    world.cli.shell(name, "sudo rm /usr/bin/perl")
+    pull.push({"previewer.toml": NOTES_TOML})
+    world.until(pull, wanted_sha=pull.head_sha, settled=True)
+    world.cli("reset", name, "--yes")
+    assert world.notes(url) == ["seeded"]

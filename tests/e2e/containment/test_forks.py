@@ -84,6 +84,22 @@ def test_a_fork_is_built_on_approval_with_no_secret_and_little_network(world, ho
     isolated = set(host.pool.machines.iterdir()) - trusted
     assert len(isolated) == 2 and not any(holds(folder, CANARY) for folder in isolated)
 
+    cli("checkpoint", "save", run.name, "lenient")
+    repo.push("main", {"previewer.toml": PROJECT.replace('["allowed.test"]', "[]")})
+    world.wait_for("the new list", lambda: cli.json("egress", run.name)["allow"] == [], 60)
+    assert not reaches(world, run.name, "allowed.test")
+    cli("checkpoint", "restore", run.name, "lenient", "--yes")
+    assert not any(reaches(world, name, "allowed.test") for name in (run.name, "copy"))
+
+
+def test_a_first_deploy_has_only_its_own_list_while_it_runs_and_after_it_fails(world, internet):
+    project = NOTES_TOML.replace("[steps]", '[steps]\nbad = "sleep 3; false"')
+    pull = world.open({"previewer.toml": project + '[egress]\nallow = ["allowed.test"]\n'})
+    name = world.until(pull, state="deploying")["name"]
+    assert world.cli.json("egress", name)["allow"] == ["allowed.test"]
+    world.deployed(pull, "failed")
+    assert [reaches(world, name, each) for each in ("allowed.test", "denied.test")] == [True, False]
+
 
 def test_endless_output_is_bounded_and_fails_the_action(world):
     project = NOTES_TOML.replace("[steps]", '[steps]\nshout = { run = "yes @all", timeout = "5s" }')
