@@ -1,6 +1,6 @@
 """Looking at a preview and its machine, and bringing the record up to date with what is seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from previewer.capacity.memory import Memory
@@ -9,7 +9,7 @@ from previewer.deploy.blocked import blocked_hosts
 from previewer.deploy.provisions import Provisions
 from previewer.machines.boundary import Boundary
 from previewer.machines.firewall import Firewall
-from previewer.model import Preview, now
+from previewer.model import Phase, Preview, now
 from previewer.previews import spec, transitions
 from previewer.previews.decide import Situation
 from previewer.previews.gates import Gates
@@ -29,6 +29,7 @@ class Observer:
     firewall: Firewall
     boundary: Boundary
     provisions: Provisions
+    _started_at: datetime = field(default_factory=now)
 
     def observe(self, id: str, machine: Machine | None) -> tuple[Situation, datetime | None]:
         """The situation, and when it will next change although nothing happens."""
@@ -65,6 +66,11 @@ class Observer:
                 preview = previews.touch(id, used_at)
         if (visited_at := self.gates.last_activity(id)) and visited_at > preview.active_at:
             preview = previews.touch(id, visited_at)
+        may_have_served = preview.status.phase in (Phase.RUNNING, Phase.ASLEEP)
+        was_awake = machine and machine.state != "asleep" and may_have_served
+        if was_awake and preview.active_at < self._started_at:
+            # Visits that the last server had not yet recorded must not let it expire early.
+            preview = previews.touch(id, self._started_at)
         if machine and machine.runtime != preview.status.runtime:
             preview = previews.record(id, transitions.runs_on, machine.runtime)
         if (blocked := blocked_hosts(preview, machine, self.provisions)) != preview.status.blocked:
