@@ -70,7 +70,7 @@ class Invariants:
             raise self._failure
         world, store = self._world, self._world.store
         self._note_checkpoints()
-        self._note_approvals()
+        self.note_approvals()
         repository = store.repository_of(ORIGIN)
         if self.private_since and repository and repository.private:
             self._knows_private |= repository.private_as_of >= self.private_since
@@ -221,7 +221,7 @@ class Invariants:
             require(not emulated, f"2: {owner.name} runs with no security boundary")
 
     def on_commit_received(self, owner, sha, disk):
-        self._note_approvals()
+        self.note_approvals()
         if self._world.commits[sha].by_fork:
             require(sha in self.approved, f"2: {sha[:7]} runs with no approval")
             require(owner.isolated, f"2: {sha[:7]} is a fork's, and runs in a trusted machine")
@@ -233,7 +233,8 @@ class Invariants:
         trusted = kind == "team" or (kind == "bot" and self.bots_were_trusted)
         require(trusted, f"2: GitHub got a deployment of {sha[:7]}, which is not trusted")
 
-    def _note_approvals(self):
+    def note_approvals(self):
+        """Asked at every write too, since rules may be read twice within one step."""
         if self._default().preview.forks == "auto":
             self.approved.update(self._world.commits)
 

@@ -201,6 +201,7 @@ def simulating():
 
 def _before_write(process):
     process.check_alive()
+    _world.invariants.note_approvals()
     if _world.database_full:
         raise Unavailable("The server's disk is full, so nothing was stored.")
     if _world.writes_left is not None:
