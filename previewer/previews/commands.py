@@ -113,8 +113,7 @@ class Commands:
                 fallback = undo.name if undo else preview.status.fallback
                 error += f" The data from before is in the checkpoint {undo.name}." if undo else ""
                 error += " Restore another checkpoint, or reset the preview."
-                generation = max(command.generation, preview.status.generation)
-                self.previews.record(id, transitions.abandoned, generation, error, fallback)
+                self.previews.record(id, transitions.abandoned, command.generation, error, fallback)
             self.previews.finish(command, error)
         if begun:
             with suppress(PreviewerError):
@@ -151,8 +150,9 @@ class Commands:
         if machine:
             self.backend.stamp(preview.id, stamp_of(preview, rollback_id=command.id))
         self.power.load(preview, target.id, target.release)
-        # It overrides what was pushed before it was asked for, and nothing that came later.
-        generation = max(command.generation, preview.status.generation)
+        # It overrides what was pushed before it was asked for. A later push is deployed after it,
+        # even if a command that was ahead of this one has deployed it already.
+        generation = command.generation
         with self.store.transaction():
             preview = self.previews.record(preview.id, transitions.restored, generation, target)
             self.previews.finish(command)

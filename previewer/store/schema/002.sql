@@ -71,7 +71,7 @@ CREATE TABLE commands (
 );
 CREATE INDEX commands_by_owner ON commands (owner_id);
 INSERT INTO commands
-SELECT id, created_at, preview_id, kind, name, 0, deploy_id, status, error
+SELECT id, created_at, preview_id, kind, name, 1, deploy_id, status, error
 FROM old_commands ORDER BY rowid;
 DROP TABLE old_commands;
 

@@ -43,3 +43,11 @@ def test_a_restore_that_lost_its_memory_says_so_until_the_next(world, id, monkey
     lost.clear()
     world.command(id, "restore", "saved")
     assert world.preview(id).status.notice is None
+
+
+def test_a_later_push_is_deployed_again_if_a_reset_ahead_of_the_restore_took_it(world, id):
+    world.submit(id, "reset")
+    world.submit(id, "restore", "saved")
+    sha = world.push(id, step_seconds=1)
+    world.settle()
+    assert (summarize(world.preview(id)).headline, world.backend.contents(id).sha) == ("ready", sha)

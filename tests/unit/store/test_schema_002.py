@@ -224,7 +224,9 @@ def test_deploys_commands_and_placements_stay_with_their_owner(store, owner):
         Deploy(id=first, sha=A, status="succeeded", rollback_id=first, steps=STEPS, **same),
         Deploy(id=second, sha=B, generation=1, rollback_id=second, steps=STEPS, **same),
     ]
-    assert store.commands.get(owner) == Command(id=owner, kind="reset", deploy_id=second, **same)
+    assert store.commands.get(owner) == Command(
+        id=owner, kind="reset", generation=1, deploy_id=second, **same
+    )
     assert store.placements.get(owner) == Placement(
         id=owner, created_at=THEN, member_id="node", generation=2, issued=3
     )
