@@ -90,7 +90,7 @@ def test_guests_are_paused_before_the_disk_fills_and_then_carry_on(world, host):
     world.write(preview["url"], "kept")
     with host.pool_nearly_full(left=300 * MIB):
         world.wait_for("the pause", lambda: "machines are paused" in world.server.log.read_text())
-        assert "nearly full" in world.cli("clone", preview["name"], "copy", status=1).stderr
+        assert "free some" in world.cli("clone", preview["name"], "copy", status=1).stderr
     world.wait_for("the app", lambda: world.server.request("GET", preview["url"]).is_success, 60)
     assert world.get(preview["url"])["counter"] == 1
     assert world.notes(preview["url"]) == ["seeded", "kept"]
