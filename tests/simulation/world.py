@@ -194,6 +194,8 @@ def simulating():
             stack.enter_context(patch(f"previewer.{module}.new_keys", lambda: keys))
         stack.enter_context(patch("previewer.deploy.keys.public_key", lambda key: "public"))
         memory.remember_answers(store := Store(folder / "previewer.db"))
+        # Or the last batch's garbage would be frozen too, and never freed.
+        gc.collect()
         gc.freeze()
         stack.callback(gc.unfreeze)
         yield Site(folder, memory, store)
