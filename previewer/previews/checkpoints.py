@@ -61,6 +61,13 @@ def remove(store: Store, checkpoint: Checkpoint, reason: str) -> None:
         give_up(store, checkpoint.id, reason, checkpoint.preview_id)
 
 
+def withdraw(store: Store, checkpoint: Checkpoint) -> None:
+    """Its deploy was cancelled. The next attempt saves the data again, under the same name."""
+    with store.transaction():
+        remove(store, checkpoint, "its deploy was cancelled")
+        store.used_names.delete(preview_id=checkpoint.preview_id, name=checkpoint.name)
+
+
 def prune(store: Store, preview: Preview) -> None:
     status = preview.status
     asked_for = (each.name for each in store.commands.all(owner_id=preview.id, status="pending"))

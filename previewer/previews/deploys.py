@@ -74,8 +74,7 @@ class Deploys:
             else:
                 self.previews.record(id, transitions.first_deploy_cancelled)
             if not record.error and (kept := self.store.checkpoints.last(id=record.id)):
-                # The next attempt saves the same data again.
-                checkpoints.remove(self.store, kept, "its deploy was cancelled")
+                checkpoints.withdraw(self.store, kept)
                 record = self.store.deploys.update(record.id, checkpoint=None)
             self._finish(record)
 

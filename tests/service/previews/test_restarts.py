@@ -14,3 +14,14 @@ def test_a_visit_that_was_never_recorded_still_puts_off_expiry(world):
     world.start()
     world.wait(30)
     assert world.preview(id).status.phase is Phase.RUNNING and world.answers(id)
+
+
+def test_a_deploy_that_is_cut_short_keeps_its_checkpoints_name(world):
+    id = world.serving()
+    sha = world.push(id, step_seconds=20, migrations=("init", "slow"))
+    world.until(lambda: id in world.guests.in_step)
+    world.kill()
+    world.start()
+    world.settle()
+    assert world.deploys(id)[-2:] == [(sha, "cancelled"), (sha, "succeeded")]
+    assert [each.name for each in world.store.checkpoints.all()] == [f"before-{sha[:7]}"]
