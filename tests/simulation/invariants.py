@@ -82,7 +82,9 @@ class Invariants:
             if world.server.gates.is_open(id):
                 self._check_served(store.previews.get(id))
         for id, sha in self.restored_over.items():
-            self._check_restored(store.previews.get(id), sha)
+            # The record of a removed preview is deleted in the end.
+            if preview := store.previews.last(id=id):
+                self._check_restored(preview, sha)
 
     def on_visibility(self, private):
         self.private_since, self._knows_private = now() if private else None, False
