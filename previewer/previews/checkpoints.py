@@ -63,9 +63,12 @@ def remove(store: Store, checkpoint: Checkpoint, reason: str) -> None:
 
 def withdraw(store: Store, checkpoint: Checkpoint) -> None:
     """Its deploy was cancelled. The next attempt saves the data again, under the same name."""
+    id, name = checkpoint.preview_id, checkpoint.name
     with store.transaction():
         remove(store, checkpoint, "its deploy was cancelled")
-        store.used_names.delete(preview_id=checkpoint.preview_id, name=checkpoint.name)
+        # A command that waits with this name must not meet newer data under it.
+        if not store.commands.count(owner_id=id, name=name, status="pending"):
+            store.used_names.delete(preview_id=id, name=name)
 
 
 def prune(store: Store, preview: Preview) -> None:

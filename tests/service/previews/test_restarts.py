@@ -25,3 +25,16 @@ def test_a_deploy_that_is_cut_short_keeps_its_checkpoints_name(world):
     world.settle()
     assert world.deploys(id)[-2:] == [(sha, "cancelled"), (sha, "succeeded")]
     assert [each.name for each in world.store.checkpoints.all()] == [f"before-{sha[:7]}"]
+
+
+def test_a_command_that_names_a_withdrawn_checkpoint_does_not_get_its_successor(world):
+    id = world.serving()
+    world.push(id, step_seconds=20)
+    world.submit(id, "reset")
+    world.until(lambda: world.store.checkpoints.count(name="before-reset"))
+    removal = world.submit(id, "remove_checkpoint", "before-reset")
+    world.kill()
+    world.start()
+    world.settle()
+    assert world.store.commands.get(removal.id).status == "failed"
+    assert world.store.checkpoints.count(name="before-reset-2")
