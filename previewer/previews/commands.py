@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from previewer.errors import Conflict, Invalid, PreviewerError
+from previewer.errors import Conflict, Invalid, NotFound, PreviewerError
 from previewer.machines.backend import Backend
 from previewer.machines.rescue import rescue
 from previewer.model import (
@@ -100,7 +100,8 @@ class Commands:
                 self.previews.finish(command)
             case "wake":
                 _require_data(preview)
-                assert machine
+                if machine is None:
+                    raise NotFound(f"The machine of {preview.name} is gone.", "It is built anew.")
                 self.power.serve(preview, machine)
                 self.previews.finish(command)
 
