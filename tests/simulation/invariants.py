@@ -95,6 +95,11 @@ class Invariants:
 
     # 1. Data
 
+    def on_remove_call(self, id):
+        """An expiry stands even if the call that should end the machine never arrives."""
+        if preview := self._world.store.previews.last(id=id, phase=Phase.EXPIRED):
+            self._has_ended(preview)
+
     def before_remove(self, id):
         self._before_losing_machine(id)
 
