@@ -78,6 +78,11 @@ def test_an_adopted_orphan_serves_its_data_in_private_and_reaches_nothing(world,
     cli("checkpoint", "save", "lost", "saved")
     swap_database(world, tmp_path / "gone")
     ids = {each["kind"]: each["id"] for each in cli.json("orphans")}
+    server = world.server
+    bearer = {"Authorization": f"Bearer {server.environment['PREVIEWER_TOKEN']}"}
+    metrics = server.request("GET", f"{server.url}/metrics", headers=bearer)
+    assert "previewer_orphans 2.0" in metrics.text
+    assert "previewer orphans" in cli("doctor", "--config", server.config).stdout
 
     found = cli.json("orphans", "adopt", ids["machine"], "found")
     assert found["isolated"] and cli.json("egress", "found")["allow"] == []
