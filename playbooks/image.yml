@@ -1,14 +1,10 @@
-# Turns an unpacked Debian tree into the guest image. The roles named guest_* are the image's inputs.
-- name: Guest image
+# Turns an unpacked Debian tree into the minimal guest image, on which every other builds.
+# The roles named guest_* are the images' inputs.
+- name: Minimal guest image
   hosts: image
   gather_facts: false
-  environment: "{{ proxies }}"
   roles:
     - guest_boot
     - guest_access
-    - guest_tools
-    - guest_postgres
-    - guest_mariadb
-    - guest_redis
-    - guest_docker
+    - guest_mirrors
     - guest_gvisor

@@ -1,9 +1,12 @@
 """Commands for guest images."""
 
+from typing import Annotated
+
 import typer
 
 from previewer.cli.options import Config, need_root
 from previewer.cli.output import say
+from previewer.errors import Invalid
 
 app = typer.Typer()
 image = typer.Typer(help="Guest images.", no_args_is_help=True)
@@ -11,7 +14,12 @@ app.add_typer(image, name="image")
 
 
 @image.command()
-def build(config: Config = None) -> None:
+def build(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all of them.")
+    ] = None,
+    config: Config = None,
+) -> None:
     """Build each guest image that is not cached. Needs root."""
     from previewer.config.settings import load_settings
     from previewer.node.images.builder import build
@@ -19,6 +27,9 @@ def build(config: Config = None) -> None:
 
     settings = load_settings(config)
     need_root("Building an image")
-    for name, recipe in find_recipes(settings.images).items():
-        build(settings.cache_dir, say, recipe)
+    recipes = find_recipes(settings.images)
+    if unknown := [name for name in names or () if name not in recipes]:
+        raise Invalid(f"There is no image called {unknown[0]!r}.", f"Name {' or '.join(recipes)}.")
+    for name in names or recipes:
+        build(settings.cache_dir, say, recipes[name])
         typer.echo(f"The image {name} is ready in {settings.cache_dir}.", err=True)

@@ -32,12 +32,7 @@ def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
     with _workshop(images, on_progress) as work:
         if image.exists():
             return image
-        bootstrap = images / f"{recipe.bootstrap_id}.tar"
-        if not bootstrap.exists():
-            on_progress("Installing Debian 13 for the guest image. This takes a few minutes, once.")
-            _bootstrap(recipe, work / "bootstrap.tar", on_progress)
-            sync(work / "bootstrap.tar")
-            (work / "bootstrap.tar").rename(bootstrap)
+        bootstrap = _first_stage(recipe, work, on_progress)
         tree = work / "tree"
         tree.mkdir()
         on_progress("Configuring the guest image")
@@ -49,6 +44,12 @@ def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
         (work / "image").rename(image)
         sync(images)
     return image
+
+
+def prepare(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> None:
+    """Only the first stage, which all images have in common."""
+    with _workshop(cache_dir.absolute() / "images", on_progress) as work:
+        _first_stage(recipe, work, on_progress)
 
 
 def collect(cache_dir: Path, current: Iterable[Recipe]) -> None:
@@ -77,6 +78,15 @@ def _workshop(images: Path, on_progress: Progress) -> Iterator[Path]:
             yield work
         finally:
             shutil.rmtree(work, ignore_errors=True)
+
+
+def _first_stage(recipe: Recipe, work: Path, on_progress: Progress) -> Path:
+    if not (archive := work.parent / f"{recipe.bootstrap_id}.tar").exists():
+        on_progress("Installing Debian 13 for the guest image. This happens once.")
+        _bootstrap(recipe, work / "bootstrap.tar", on_progress)
+        sync(work / "bootstrap.tar")
+        (work / "bootstrap.tar").rename(archive)
+    return archive
 
 
 def _bootstrap(recipe: Recipe, archive: Path, on_progress: Progress) -> None:
@@ -120,7 +130,12 @@ def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) 
         "ansible_remote_tmp": "/tmp/ansible",
     }
     (folder / "inventory").write_text(json.dumps({"all": {"hosts": {"image": target}}}))
-    playbooks = (PLAYBOOKS / "image.yml", recipe.own_playbook, PLAYBOOKS / "image_finish.yml")
+    playbooks = (
+        PLAYBOOKS / "image.yml",
+        None if recipe.minimal else PLAYBOOKS / "image_default.yml",
+        recipe.own_playbook,
+        PLAYBOOKS / "image_finish.yml",
+    )
     (folder / "project").mkdir()
     (folder / "project/all.yml").write_text(
         json.dumps([{"import_playbook": str(each)} for each in playbooks if each])
@@ -147,10 +162,11 @@ def _pack(tree: Path, image: Path) -> None:
     image.mkdir()
     for name in ("kernel", "initrd", "runsc"):
         (tree / "boot" / name).rename(image / name)
-    # The smallest disk that a machine can have, if that holds it. The guest grows it.
+    # Hardly more than its files, since each machine's disk is this and then the size it asks for.
     used = int(run("du", "--summarize", "--block-size=1M", tree).split()[0])
-    size = f"{max(2048, used * 5 // 4)}M"
-    mke2fs = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "1", "-E", "lazy_journal_init"]
+    size = f"{used * 21 // 20 + 256}M"
+    mke2fs = ["mke2fs", "-q", "-t", "ext4", "-T", "default", "-b", "4096", "-m", "1"]
+    mke2fs += ["-J", "size=64", "-E", "lazy_journal_init"]
     run_contained([*mke2fs, "-d", tree, image / "disk", size], {}, lambda _: None)
     sync_folder(image)
 

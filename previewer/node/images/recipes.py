@@ -6,14 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from previewer.config.mirrors import PackageMirrors, host_mirrors
-from previewer.config.settings import ImageSettings
 from previewer.errors import Invalid
 from previewer.node.storage.files import digest
 
-FORMAT = 1  # raise it when the builder would make something else from the same inputs
+if TYPE_CHECKING:  # __main__.py runs before pydantic is installed
+    from previewer.config.settings import ImageSettings
+
+FORMAT = 2  # raise it when the builder would make something else from the same inputs
 SUITE = "trixie"
+MINIMAL = "minimal"
 PLAYBOOKS = Path(str(files("previewer.playbooks")))
 HOST_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
@@ -31,6 +35,8 @@ class Recipe:
     # The hash of each file that Ansible reads.
     playbooks: dict[str, str]
     own_playbook: str | None = None
+    # It stops short of the default image's languages and services, and is quick to build.
+    minimal: bool = False
 
     @property
     def id(self) -> str:
@@ -43,10 +49,10 @@ class Recipe:
         return f"bootstrap-{digest(FORMAT, SUITE, mirrors, self.packages)}"
 
 
-def find_recipes(images: Mapping[str, ImageSettings]) -> dict[str, Recipe]:
-    """The default image, and the operator's, each of which adds a playbook to it."""
+def find_recipes(images: Mapping[str, "ImageSettings"]) -> dict[str, Recipe]:
+    """previewer's two images, and the operator's, each of which adds a playbook to the default."""
     default = find_recipe()
-    recipes = {default.name: default}
+    recipes = {default.name: default, MINIMAL: replace(default, name=MINIMAL, minimal=True)}
     for name, image in images.items():
         if not image.playbook.is_file():
             raise Invalid(f"{image.playbook} is not a file.", f"Correct images.{name}.playbook.")
