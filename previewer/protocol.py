@@ -18,6 +18,8 @@ DIAL_ACCEPTED = (  # byte for byte, so that a client need not read past it
 ).encode()
 
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+# A folder of a node's pool, as a move or a backup names it.
+Item = Annotated[str, Field(pattern=r"^(images|snapshots|machines)/[a-z0-9][a-z0-9-]{0,62}$")]
 # A name or an IPv4 address, or `*.name`, or `*`, each with an optional port.
 HOST_PATTERN = r"(\*|(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*)(:[0-9]{1,5})?"
 MAX_HOSTS = 200
@@ -89,6 +91,7 @@ class Machine(Message):
     state: Literal["running", "asleep", "stopped"]
     shape: Shape
     runtime: RuntimeName
+    used_memory: int = 0  # of the host's, with the hypervisor's own and without what it shares
     stamp: Stamp = Stamp()
     egress: EgressRules = EgressRules()  # the rules in force
     # Hosts that the guest asked for, since they were last forgotten or the node started.
@@ -140,6 +143,39 @@ class Capture(Message):
 
 class Restore(Message):
     snapshot: Id
+
+
+class Keep(Message):
+    """Put a copy of a snapshot or a machine into a hold."""
+
+    source: Id
+    name: Item
+    at_rest: bool = False  # refuse a machine that runs
+
+
+class Hold(Message):
+    images: list[Id]  # those that its copies were made from
+    faults: dict[Item, str]  # why each of these was left out of an archive
+
+
+class Inventory(Message):
+    """What the reader of an archive has already."""
+
+    images: list[Id] = []
+    snapshots: dict[Id, datetime] = {}  # with the time at which each was made
+
+
+class Export(Message):
+    items: list[Item]
+    has: Inventory = Inventory()
+    compress: bool = False
+
+
+class Import(Message):
+    """The first line of the request's body. The archive follows."""
+
+    items: list[Item]
+    compressed: bool = False
 
 
 class TemplateEvent(Message):

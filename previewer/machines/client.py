@@ -1,9 +1,10 @@
 """The server's only way to a machine. Every call can be repeated, and has a deadline."""
 
 import asyncio
+import itertools
 import json
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +17,12 @@ from previewer.protocol import (
     DIAL_PROTOCOL,
     INSTALLATION_HEADER,
     Capture,
+    Export,
+    Hold,
     Id,
+    Import,
+    Inventory,
+    Keep,
     Machine,
     Message,
     NewEgress,
@@ -141,12 +147,37 @@ class NodeClient:
     def snapshot(self, id: str) -> Snapshot:
         return Snapshot.model_validate(self._call("GET", _snapshot(id)).json())
 
-    def send_snapshot(self, id: str, target: "NodeClient") -> None:
-        self._send(_snapshot(id), target, _snapshot(id))
+    def keep(self, hold: str, keep: Keep) -> None:
+        """A hold begins with its first copy, and keeps each as it is until it is released."""
+        self._call("POST", _hold(hold), keep)
 
-    def send_machine(self, id: str, target: "NodeClient", new_id: str) -> None:
-        """It must not be running."""
-        self._send(_machine(id), target, _machine(new_id))
+    def hold(self, id: str) -> Hold:
+        return Hold.model_validate(self._call("GET", _hold(id)).json())
+
+    def release(self, hold: str) -> None:
+        self._call("DELETE", _hold(hold))
+
+    def inventory(self) -> Inventory:
+        return Inventory.model_validate(self._call("GET", "/v1/inventory").json())
+
+    def export(self, hold: str, export: Export) -> Iterator[bytes]:
+        """An archive. `hold` then says what had to be left out."""
+        path, body = f"{_hold(hold)}/archive", export.model_dump(mode="json")
+        with (
+            self._reaching(),
+            self._http.stream("POST", path, json=body, timeout=CHANGE_SECONDS) as response,
+        ):
+            if response.is_error:
+                raise error_from_json(response.status_code, json.loads(response.read()))
+            yield from response.iter_raw()
+
+    def receive(self, wanted: Import, archive: Iterable[bytes]) -> None:
+        """All of the items appear, or none. Those that it has are kept."""
+        body = itertools.chain([f"{wanted.model_dump_json()}\n".encode()], archive)
+        with self._reaching():
+            response = self._http.put("/v1/archive", content=body, timeout=CHANGE_SECONDS)
+        if response.is_error:
+            raise error_from_json(response.status_code, response.json())
 
     def remove_snapshot(self, id: str) -> None:
         self._call("DELETE", _snapshot(id))
@@ -183,19 +214,6 @@ class NodeClient:
                     answer += _received(await loop.sock_recv(connection, wanted))
             on_failure.pop_all()
             return connection
-
-    def _send(self, path: str, target: "NodeClient", target_path: str) -> None:
-        with (
-            self._reaching(),
-            self._http.stream("GET", f"{path}/archive", timeout=CHANGE_SECONDS) as source,
-        ):
-            if source.is_error:
-                raise error_from_json(source.status_code, json.loads(source.read()))
-            answer = target._http.put(
-                f"{target_path}/archive", content=source.iter_raw(), timeout=CHANGE_SECONDS
-            )
-        if answer.is_error:
-            raise error_from_json(answer.status_code, answer.json())
 
     def _call(self, method: str, path: str, body: Message | None = None) -> httpx.Response:
         with self._reaching():
@@ -244,6 +262,10 @@ def _machine(id: str) -> str:
 
 def _snapshot(id: str) -> str:
     return f"/v1/snapshots/{_checked(id)}"
+
+
+def _hold(id: str) -> str:
+    return f"/v1/holds/{_checked(id)}"
 
 
 def _dial_request(id: str, port: int, headers: Mapping[str, str]) -> bytes:

@@ -1,6 +1,5 @@
 """The node's HTTP API. `previewer.machines.client` is its other half."""
 
-import asyncio
 import errno
 import json
 import logging
@@ -16,12 +15,13 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from previewer.errors import Invalid, NoRoom, PreviewerError
-from previewer.node import host
+from previewer.node import host, transfer
 from previewer.node.binding import Binding
+from previewer.node.holds import Holds
 from previewer.node.images.templates import PREFIX, Templates
 from previewer.node.machines import Machines
 from previewer.node.runtimes import Runtime
-from previewer.node.storage import archives
+from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
 from previewer.protocol import (
@@ -29,7 +29,10 @@ from previewer.protocol import (
     DIAL_PROTOCOL,
     INSTALLATION_HEADER,
     Capture,
+    Export,
     Id,
+    Inventory,
+    Keep,
     Message,
     NewEgress,
     NewMachine,
@@ -42,7 +45,7 @@ from previewer.protocol import (
 
 log = logging.getLogger(__name__)
 
-MAX_REQUEST = 256 * 1024
+MAX_REQUEST = 4 * 1024**2  # an export names every snapshot
 _ID = TypeAdapter[str](Id)
 
 M = TypeVar("M", bound=Message)
@@ -59,6 +62,7 @@ class Api:
     machines: Machines
     snapshots: Snapshots
     templates: Templates
+    holds: Holds
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[_errors, self.admit], client_max_size=MAX_REQUEST)
@@ -82,9 +86,13 @@ class Api:
                 web.get("/v1/snapshots", self.list_snapshots),
                 web.get("/v1/snapshots/{id}", self.get_snapshot),
                 web.put("/v1/snapshots/{id}", self.capture),
-                web.get("/v1/{kind:machines|snapshots}/{id}/archive", self.send_archive),
-                web.put("/v1/{kind:machines|snapshots}/{id}/archive", self.receive_archive),
                 web.delete("/v1/snapshots/{id}", self.remove_snapshot),
+                web.get("/v1/holds/{id}", self.get_hold),
+                web.post("/v1/holds/{id}", self.keep),
+                web.post("/v1/holds/{id}/archive", self.send_archive),
+                web.delete("/v1/holds/{id}", self.release),
+                web.get("/v1/inventory", self.inventory),
+                web.put("/v1/archive", self.receive_archive),
             ]
         )
         return app
@@ -197,25 +205,29 @@ class Api:
     async def get_snapshot(self, request: web.Request) -> web.Response:
         return _json(self.snapshots.get(_id(request)))
 
+    async def get_hold(self, request: web.Request) -> web.Response:
+        return _json(self.holds.get(_id(request)))
+
+    async def keep(self, request: web.Request) -> web.Response:
+        await self.holds.keep(_id(request), await _body(request, Keep))
+        return web.Response(status=204)
+
+    async def release(self, request: web.Request) -> web.Response:
+        await self.holds.release(_id(request))
+        return web.Response(status=204)
+
+    async def inventory(self, request: web.Request) -> web.Response:
+        images = [each.image.hash for each in Images(self.pool).all()]
+        snapshots = {each.id: each.created_at for each in self.snapshots.all()}
+        return _json(Inventory(images=images, snapshots=snapshots))
+
     async def send_archive(self, request: web.Request) -> web.StreamResponse:
-        owner = self.machines if request.match_info["kind"] == "machines" else self.snapshots
-        response, copy = web.StreamResponse(), self.pool.scratch()
-        try:
-            await owner.copy_whole(_id(request), copy)
-            await response.prepare(request)
-            with suppress(ConnectionError):
-                await archives.send(copy, response.write)
-        finally:
-            await asyncio.to_thread(self.pool.discard, copy)
-        return response
+        export = await _body(request, Export)
+        chunks = await self.holds.export(_id(request), export)
+        return await transfer.send(request, chunks, compress=export.compress)
 
     async def receive_archive(self, request: web.Request) -> web.Response:
-        target = (
-            self.pool.root
-            / request.match_info["kind"]
-            / _ID.validate_python(request.match_info["id"])
-        )
-        await archives.receive(self.pool, target, request.content.iter_any())
+        await transfer.receive(request, self.pool, MAX_REQUEST)
         return web.Response(status=204)
 
     async def capture(self, request: web.Request) -> web.Response:

@@ -26,7 +26,6 @@ _PROGRAMS = {
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
     "unshare": "util-linux",
-    "zstd": "zstd",
 }
 
 

@@ -21,7 +21,14 @@ from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
 from previewer.node.storage.files import exchange, reflink_folder, sync, sync_folder
 from previewer.node.storage.pool import Pool
-from previewer.node.storage.records import CONSOLE, GUEST, RECORD, MachineRecord
+from previewer.node.storage.records import (
+    CONSOLE,
+    GUEST,
+    RECORD,
+    Image,
+    MachineRecord,
+    SnapshotRecord,
+)
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks
 from previewer.protocol import (
@@ -107,7 +114,7 @@ class Machines:
                 return await self._start(id, record)
             self._pool.require_room()
             try:
-                snapshot = await self._snapshots.copy(new.snapshot, self._folder(id))
+                snapshot = await self._snapshots.copy(new.snapshot, self._folder(id), self._shared)
                 record = MachineRecord.from_snapshot(snapshot, EgressRules(), new.stamp)
                 started = await self._start(id, record)
                 await self._identify(id, new)
@@ -163,8 +170,6 @@ class Machines:
                 self._pool.require_any_room()
             else:
                 self._pool.require_room()
-            if not self._cgroup.child(id).members():
-                await self._stop(id)  # it may only just have died
             snapshot = await self._capture(id, snapshot_id, record)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
@@ -175,7 +180,7 @@ class Machines:
             self._refuse_while_held()  # before anything is replaced
             folder = self._folder(id)
             async with self._scratch() as staged:
-                snapshot = await self._snapshots.copy(snapshot_id, staged)
+                snapshot = await self._snapshots.copy(snapshot_id, staged, self._shared)
                 stamp = old.stamp if (old := self._find(id)) else Stamp()
                 record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules, stamp)
                 await asyncio.to_thread(record.write, staged)
@@ -192,11 +197,16 @@ class Machines:
                 await self._runs[id].guest.try_to_reseed()
             return started
 
-    async def copy_whole(self, id: str, target: Path) -> None:
+    async def copy_whole(self, id: str, target: Path, *, at_rest: bool) -> None:
+        """With its record. Unless it has to be at rest, it may run, and use the disk's reserve."""
         async with self._locks[id]:
-            if self.get(id).state == "running":
+            if at_rest and self.get(id).state == "running":
                 raise Conflict(f"Machine {id} is running.", "Put it to sleep first.")
-            await asyncio.to_thread(records.copy_whole, self._folder(id), target)
+            record = self._record(id)
+            self._pool.require_any_room()
+            target.mkdir()
+            await self._copy(id, record, target)
+            await asyncio.to_thread(record.write, target)
 
     async def set_egress(self, id: str, new: NewEgress) -> None:
         async with self._locks[id]:
@@ -215,14 +225,15 @@ class Machines:
         async with self._locks[id]:
             await self._remove(id)
 
-    async def make_template(self, id: str, image: Path, shape: Shape) -> Snapshot:
+    async def make_template(self, id: str, image: Image, shape: Shape) -> Snapshot:
         """Boot an image in a machine that has no record, and keep only its snapshot."""
         async with self._locks[id]:
             try:
                 self._folder(id).mkdir()
                 runtime = self._runtimes.default
-                record = MachineRecord(shape=shape, runtime=runtime.name, parent=None)
-                await asyncio.to_thread(runtime.install, image, self._folder(id) / GUEST)
+                record = MachineRecord(shape=shape, image=image, runtime=runtime.name, parent=None)
+                source = self._pool.images / image.hash
+                await asyncio.to_thread(runtime.install, source, self._folder(id) / GUEST)
                 await self._start(id, record)
                 await self._runs[id].guest.await_ready()
                 return await self._capture(id, id, record)
@@ -281,6 +292,10 @@ class Machines:
     def _runtime(self, record: MachineRecord) -> Runtime:
         return self._runtimes.of_machine(record.runtime)
 
+    def _shared(self, snapshot: Snapshot) -> tuple[str, ...]:
+        """A template serves every trust class, and none should share pages with another."""
+        return () if snapshot.template else self._runtimes.of_machine(snapshot.runtime).immutable
+
     def _observe(self, id: str, record: MachineRecord) -> Machine:
         asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
         alive = self._cgroup.child(id).members()
@@ -291,6 +306,7 @@ class Machines:
             state=state,
             shape=record.shape,
             runtime=self._runtime(record).name,
+            used_memory=self._cgroup.child(id).resident_memory() if state == "running" else 0,
             stamp=record.stamp,
             egress=policy.rules,
             reached=tuple(policy.reached),
@@ -319,7 +335,7 @@ class Machines:
         fake_network = self._runtime(record).fake_network
         try:
             run = await Run.begin(
-                entry, folder, record.shape, cgroup, self._policy(id), fake_network
+                entry, folder, record.hardware, cgroup, self._policy(id), fake_network
             )
         except Exception as error:
             await self._stop(id)
@@ -369,15 +385,9 @@ class Machines:
         self._policies.pop(id, None)
 
     async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
-        async def fill(folder: Path) -> Snapshot:
-            if run := self._runs.get(id):
-                pause = await run.guest.capture(folder / GUEST, self._pool.spare())
-            else:
-                pause = 0.0
-                await asyncio.to_thread(reflink_folder, self._folder(id) / GUEST, folder / GUEST)
-                await asyncio.to_thread(sync_folder, folder / GUEST)
-            records.copy_names(self._folder(id), folder)
-            return Snapshot(
+        async def fill(folder: Path) -> SnapshotRecord:
+            pause = await self._copy(id, record, folder)
+            snapshot = Snapshot(
                 id=snapshot_id,
                 parent=record.parent,
                 shape=record.shape,
@@ -387,8 +397,22 @@ class Machines:
                 pause_seconds=pause,
                 template=record.parent is None,
             )
+            return SnapshotRecord(snapshot=snapshot, image=record.image)
 
         return await self._snapshots.add(snapshot_id, fill)
+
+    async def _copy(self, id: str, record: MachineRecord, target: Path) -> float:
+        """Fill a folder with the machine as it is now. Returns the pause in seconds."""
+        if not self._cgroup.child(id).members():
+            await self._stop(id)  # it may only just have died
+        if run := self._runs.get(id):
+            pause = await run.guest.capture(target / GUEST, self._pool.spare())
+        else:
+            pause, source, shared = 0.0, self._folder(id) / GUEST, self._runtime(record).immutable
+            await asyncio.to_thread(reflink_folder, source, target / GUEST, shared)
+            await asyncio.to_thread(sync_folder, target / GUEST)
+        records.copy_names(self._folder(id), target)
+        return pause
 
     async def _adopt(self, id: str) -> None:
         if not (self._folder(id) / RECORD).exists():

@@ -21,13 +21,15 @@ from previewer.errors import Conflict, Invalid
 from previewer.node import host
 from previewer.node.api import Api
 from previewer.node.binding import Binding
+from previewer.node.holds import Holds
 from previewer.node.images import builder
-from previewer.node.images.recipes import find_recipes
+from previewer.node.images.recipes import MINIMAL, find_recipes
 from previewer.node.images.templates import Templates
 from previewer.node.machines import Machines
 from previewer.node.runtimes.registry import Registry
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage.disk_pressure import watch_disk
+from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks, in_daemon_thread
@@ -37,6 +39,7 @@ from previewer.tunnel import Forwarder, host_and_port, tls_context
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 3  # for operations under way; the next node repairs the rest
+COLLECT_SECONDS = 3600
 _MAX_SOCKET_PATH = 106
 _DISK_THREADS = 64
 
@@ -80,7 +83,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
         return builder.build(
             settings.cache_dir,
             lambda step: log.info("image", extra={"step": step}),
-            recipes["default"],
+            recipes[MINIMAL],
         )
 
     runtimes = await in_daemon_thread(
@@ -92,11 +95,21 @@ async def _serve(settings: Settings, folder: Path) -> None:
         log.warning(message, extra={"why": runtimes.reason})
     pool = Pool(folder)
     pool.open()
+    Images(pool).migrate()
     snapshots = Snapshots(pool)
     cgroup = Cgroup.of_node(folder)
     machines = Machines(pool, snapshots, runtimes, cgroup, settings.egress.allow_private)
     templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir, recipes)
-    api = Api(Binding(folder), pool, runtime, runtimes.reason, machines, snapshots, templates)
+    holds = Holds(pool, snapshots, machines)
+    api = Api(
+        Binding(folder), pool, runtime, runtimes.reason, machines, snapshots, templates, holds
+    )
+
+    async def keep_collecting() -> None:
+        while True:
+            await asyncio.sleep(COLLECT_SECONDS)
+            await holds.collect()
+            await templates.collect()
 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(machines.release)
@@ -105,7 +118,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
         background = Tasks()
         stack.push_async_callback(background.cancel)
         background.spawn(watch_disk(pool, machines))
-        background.spawn(templates.keep_collecting())
+        background.spawn(keep_collecting())
         runner = web.AppRunner(
             api.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
         )

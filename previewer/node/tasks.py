@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -39,6 +39,15 @@ class Tasks:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("background task failed", exc_info=error)
+
+
+async def finish_all(*work: Awaitable[Any]) -> list[Any]:
+    """Like `asyncio.gather`, but nothing is left running when a failure is raised."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for each in results:
+        if isinstance(each, BaseException):
+            raise each
+    return results
 
 
 async def in_daemon_thread(work: Callable[[], T]) -> T:

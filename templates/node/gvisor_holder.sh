@@ -10,8 +10,9 @@ for inherited in "$1" "$2"; do exec {inherited}<&-; done
 shift 2
 mkdir /run/root
 cp /machine/config.json /run/
-# The pool is mounted noexec.
-install /machine/runsc /run/
+# The pool is mounted noexec. A copy would cost each machine the program's size in memory.
+: >/run/runsc
+mount --no-mtab --bind --options ro,exec,nodev,nosuid /machine/runsc /run/runsc
 # Only `mount` makes a loop device that is sure to go when this is killed, so one is borrowed from it.
 options=discard,noatime,nodev,nosuid,noinit_itable,commit=1,errors=remount-ro,data_err=abort
 mount --no-mtab --types ext4 --options "loop,$options" /machine/disk /run/root

@@ -221,9 +221,10 @@ def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node,
 def test_memory_that_does_not_load_is_reported_lost_and_the_disk_is_kept(node, guest, runtime):
     guest.run("echo unsynced >/app/file")
     node.client.sleep(guest.id)
-    name, reason = ("checkpoint.img", "gVisor") if runtime == "gvisor" else ("devices", "QEMU 1.0")
+    name, reason = ("checkpoint.img", "gVisor") if runtime == "gvisor" else ("devices", "by old")
     saved = node.machine_folder(guest.id) / "guest" / name
-    saved.write_bytes(b"QEMU 1.0\n" + saved.read_bytes().partition(b"\n")[2])
+    content = saved.read_bytes()
+    saved.write_bytes(content[9:] if runtime == "gvisor" else content.replace(b"QEMU", b"old", 1))
 
     started = node.client.start(guest.id)
 
@@ -452,7 +453,7 @@ def test_the_disks_reserve_is_only_for_those_who_ask_and_costs_at_most_memory(no
     wait_for("room", lambda: "machines run again" in node.log.read_text())
     assert guest.run("cat /dev/shm/file") == "kept"
     started = node.client.restore(guest.id, "paused")
-    assert ("too little free disk" in (started.memory_lost or "")) == (runtime == "gvisor")
+    assert "too little free disk" in started.memory_lost
     assert guest.run("cat /app/file") == "kept"
 
 

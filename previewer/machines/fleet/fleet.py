@@ -13,6 +13,7 @@ from previewer.machines.client import NodeClient
 from previewer.machines.fleet.authority import Authority
 from previewer.machines.fleet.members import Members, NodeDown
 from previewer.machines.fleet.nomad import RESERVATION, Constraints, Nomad, NomadDown
+from previewer.machines.fleet.transfer import send_machine, send_snapshot
 from previewer.model import Placement
 from previewer.protocol import (
     Machine,
@@ -226,7 +227,7 @@ class Fleet:
     def supply(self, snapshot_id: str, target: NodeClient) -> None:
         with self.locks[f"{snapshot_id} to {hash(target)}"]:
             if not target.has_snapshot(snapshot_id):
-                self._holder(snapshot_id).send_snapshot(snapshot_id, target)
+                send_snapshot(self._holder(snapshot_id), snapshot_id, target)
 
     def open_members(self) -> list[str]:
         return [each.member.id for each in self.members.up() if not each.member.draining]
@@ -307,7 +308,7 @@ class Fleet:
             self.supply(snapshot_id, destination)
         put_to_sleep()
         generation = self._issue(id)
-        source.send_machine(local, destination, local_id(id, generation))
+        send_machine(source, local, destination, local_id(id, generation))
         self._store.placements.update(id, member_id=target, generation=generation)
         source.remove(local)
         for snapshot_id in snapshots:

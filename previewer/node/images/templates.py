@@ -11,9 +11,9 @@ from previewer.node.images import builder
 from previewer.node.images.recipes import Recipe
 from previewer.node.locks import Locks
 from previewer.node.machines import Machines
-from previewer.node.programs import run
 from previewer.node.runtimes import Runtime
-from previewer.node.storage.files import digest, sync, sync_folder, unused
+from previewer.node.storage.files import digest, unused
+from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import in_daemon_thread
@@ -21,7 +21,6 @@ from previewer.protocol import Shape, Snapshot, TemplateEvent
 
 PREFIX = "template-"
 HEARTBEAT_SECONDS = 1
-COLLECT_SECONDS = 3600
 
 
 @dataclass
@@ -41,6 +40,7 @@ class Templates:
         recipes: Mapping[str, Recipe],
     ) -> None:
         self._pool = pool
+        self._images = Images(pool)
         self._snapshots = snapshots
         self._machines = machines
         self._runtime = runtime
@@ -51,7 +51,7 @@ class Templates:
         self._jobs: dict[str, _Job] = {}
 
     async def collect(self) -> None:
-        """Remove outdated and unused templates and images. Clones have their own copies."""
+        """Remove outdated and unused templates, and the images that nothing needs."""
         for snapshot in self._snapshots.all():
             if snapshot.template and (
                 snapshot.shape.image not in self._recipes
@@ -59,15 +59,8 @@ class Templates:
                 or unused(self._pool.snapshots / snapshot.id)
             ):
                 await self._snapshots.remove(snapshot.id)
-        for folder in self._pool.images.iterdir():
-            if folder.name not in {each.id for each in self._recipes.values()}:
-                await asyncio.to_thread(self._pool.discard, folder)
+        await asyncio.to_thread(self._images.collect, {each.id for each in self._recipes.values()})
         await asyncio.to_thread(builder.collect, self._cache_dir, self._recipes.values())
-
-    async def keep_collecting(self) -> None:
-        while True:
-            await asyncio.sleep(COLLECT_SECONDS)
-            await self.collect()
 
     async def follow(self, shape: Shape) -> AsyncIterator[TemplateEvent]:
         """Progress, and then the template. The work goes on if the caller leaves."""
@@ -103,23 +96,11 @@ class Templates:
     async def _make(self, id: str, shape: Shape, on_progress: builder.Progress) -> Snapshot:
         self._pool.require_room()
         recipe = self._recipes[shape.image]
-        imported = self._pool.images / recipe.id
         async with self._importing[recipe.id]:
-            if not imported.exists():
+            if not (image := self._images.find(recipe.id)):
                 built = await in_daemon_thread(
                     lambda: builder.build(self._cache_dir, on_progress, recipe)
                 )
-                await asyncio.to_thread(self._import, built, imported)
+                image = await asyncio.to_thread(self._images.add, recipe.id, built)
         on_progress(f"Booting the guest image with {self._runtime.name}, once for this size")
-        return await self._machines.make_template(id, imported, shape)
-
-    def _import(self, built: Path, imported: Path) -> None:
-        """The cache may be on another file system, and may be deleted."""
-        partial = self._pool.scratch()
-        try:
-            run("cp", "--recursive", "--reflink=auto", built, partial, timeout=600)
-            sync_folder(partial)
-            partial.rename(imported)
-            sync(imported.parent)
-        finally:
-            self._pool.discard(partial)
+        return await self._machines.make_template(id, image, shape)

@@ -8,6 +8,8 @@ from typing import Protocol
 from previewer.node.sandbox import Sandbox
 from previewer.protocol import Identity, RuntimeName
 
+NO_ROOM_FOR_MEMORY = "The node had too little free disk to save its memory."
+
 
 class MemoryLost(Exception):
     """Saved memory can never be resumed here. Its disk is still good."""
@@ -74,6 +76,10 @@ class Runtime(Protocol):
     @property
     def fake_network(self) -> IPv4Network:
         """The addresses that its guests are given for names."""
+
+    @property
+    def immutable(self) -> tuple[str, ...]:
+        """Its files that are only ever replaced whole, so that machines can share them."""
 
     def install(self, image: Path, folder: Path) -> None:
         """Make a folder that `start` accepts."""

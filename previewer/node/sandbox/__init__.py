@@ -56,9 +56,11 @@ class Sandbox:
     ) -> None:
         """Start an unprivileged program, which sees the named files under INSIDE."""
         mounts = []
-        for option, names in (("--ro-bind", readable), ("--bind", writable)):
+        for option, names, mode in (("--ro-bind", readable, 0o644), ("--bind", writable, 0o666)):
             for name in names:
-                os.chown(self.folder / name, self.uid, self.uid)
+                # Machines share some files. Only root gets into the folders, and so to the rest.
+                os.chown(self.folder / name, 0, 0)
+                (self.folder / name).chmod(mode)
                 mounts += [option, str(self.folder / name), str(INSIDE / name)]
         for device in devices:
             mounts += ["--dev-bind", str(device), str(device)]

@@ -71,7 +71,10 @@ class Cgroup:
     def resident_memory(self) -> int:
         """The bytes of its memory that are not a cache of some file."""
         folder = self._folders[0 if self._unified else 1]
-        counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        try:
+            counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        except FileNotFoundError:
+            return 0
         return sum(int(counts[key]) for key in ("anon" if self._unified else "rss", "shmem"))
 
     async def kill(self) -> None:

@@ -1,73 +1,213 @@
-"""A machine's or a snapshot's folder as a stream. tar keeps it sparse, and zstd checksums it."""
+"""Images, snapshots and machines as a stream that holds no block twice, nor one the reader has.
 
-import asyncio
-from asyncio.subprocess import PIPE
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+Format 1 is lines of JSON. After the first, each folder has a `Folder` line, then the bytes of its
+pieces that have no source, and then an `End` line. An empty line ends the stream.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO, Annotated, Literal, TypeVar
 
-from previewer.errors import Unavailable
-from previewer.node.host import PATH
-from previewer.node.storage.files import sync, sync_folder
+from pydantic import BaseModel, Field, ValidationError
+from xxhash import xxh3_128
+
+from previewer.errors import Invalid
+from previewer.node.storage.extents import Blocks, Extent, Piece, extents_of
+from previewer.node.storage.files import clone_range, sync
 from previewer.node.storage.pool import Pool
-from previewer.node.storage.records import GUEST, RECORD
+from previewer.node.storage.records import RECORD
+from previewer.protocol import MIB, Item
 
-CHUNK = 1024**2
-
-
-async def send(folder: Path, write: Callable[[bytes], Awaitable[None]]) -> None:
-    async with _tar(folder, "--create", "--sparse", ".") as tar:
-        assert tar.stdout
-        while data := await tar.stdout.read(CHUNK):
-            await write(data)
+MAX_LINE = 512 * MIB  # about ten million pieces
+_FileName = Annotated[str, Field(pattern=r"^(guest/)?\w[\w.-]{0,63}$")]
 
 
-async def receive(pool: Pool, target: Path, chunks: AsyncIterator[bytes]) -> None:
-    """The folder appears whole, or not at all. One that exists is kept."""
-    pool.require_room()
-    (staged := pool.scratch()).mkdir()
+class Start(BaseModel):
+    format: Literal[1] = 1
+
+
+class File(BaseModel):
+    size: int
+    pieces: list[Piece]
+
+
+class Folder(BaseModel):
+    item: Item
+    files: dict[_FileName, File]
+    # Each folder that its pieces are taken from.
+    needs: set[Item]
+
+
+class End(BaseModel):
+    # None if the folder could not be read, and is to be dropped.
+    checksum: str | None
+
+
+Line = TypeVar("Line", bound=BaseModel)
+
+
+def pack(
+    wanted: Mapping[str, Path], had: Mapping[str, Path], faults: dict[str, str]
+) -> Iterator[bytes]:
+    """Both are folders by their items, and none may change meanwhile.
+
+    One that cannot be read is left out, and `faults` is told why.
+    """
+    blocks = Blocks()
+    for item, folder in had.items():
+        _remember(blocks, item, _survey(folder))
+    yield _line(Start())
+    for item, folder in wanted.items():
+        try:
+            extents = _survey(folder)
+        except OSError as error:
+            faults[item] = f"{error.strerror}."
+            continue
+        files = {name: _describe(folder / name, each, blocks) for name, each in extents.items()}
+        sources = {piece.source for file in files.values() for piece in file.pieces}
+        needs = {_split(source)[0] for source in sources if source}
+        yield _line(Folder(item=item, files=files, needs=needs))
+        errors: list[OSError] = []
+        checksum = xxh3_128()
+        for name, file in files.items():
+            for data in _new_bytes(folder / name, file, errors):
+                checksum.update(data)
+                yield data
+        yield _line(End(checksum=None if errors else checksum.hexdigest()))
+        if errors:
+            faults[item] = f"{errors[0].strerror}."
+        else:
+            _remember(blocks, item, extents)
+    yield b"\n"
+
+
+def unpack(pool: Pool, stream: IO[bytes], only: Collection[str]) -> None:
+    """Nothing appears until the stream has proved whole. A folder that exists is kept."""
+    staging, arrived = pool.scratch(), set()
     try:
-        async with _tar(staged, "--extract", "--no-same-owner") as tar:
-            assert tar.stdin
-            with suppress(ConnectionError):
-                async for data in chunks:
-                    tar.stdin.write(data)
-                    await tar.stdin.drain()
-            tar.stdin.close()
-        if not (staged / RECORD).exists():
-            raise Unavailable("The archive has no record.", "It will be sent again.")
-        for folder in (staged / GUEST, staged):
-            await asyncio.to_thread(sync_folder, folder)
-        if not target.exists():
-            staged.rename(target)
-            await asyncio.to_thread(sync, target.parent)
+        _read(Start, stream.readline(MAX_LINE))
+        while (line := stream.readline(MAX_LINE)) != b"\n":
+            pool.require_room()
+            folder = _read(Folder, line)
+            places = {each: staging if each in arrived else pool.root for each in folder.needs}
+            checksum = _fill(staging / folder.item, folder, places, stream)
+            if expected := _read(End, stream.readline(MAX_LINE)).checksum:
+                if checksum != expected:
+                    raise _damaged(f"{folder.item} has the wrong checksum")
+                arrived.add(folder.item)
+        if missing := set(only) - arrived:
+            raise _damaged(f"{min(missing)} is not in it")
+        for item in only:
+            if not (pool.root / item).exists():
+                sync(*(staging / item).rglob("*"), staging / item)
+                (staging / item).rename(pool.root / item)
+                sync((pool.root / item).parent)
     finally:
-        await asyncio.to_thread(pool.discard, staged)
+        pool.discard(staging)
 
 
-@asynccontextmanager
-async def _tar(folder: Path, *arguments: str) -> AsyncIterator[asyncio.subprocess.Process]:
-    tar = await asyncio.create_subprocess_exec(
-        *(
-            "tar",
-            "--use-compress-program=zstd --check --fast -T0",
-            f"--directory={folder}",
-            *arguments,
-        ),
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=PIPE,
-        env={"PATH": PATH},
-        limit=CHUNK,
-    )
+def _survey(folder: Path) -> dict[str, list[Extent]]:
+    found = {}
+    for path in sorted({folder / RECORD, *folder.rglob("*")}):
+        if not path.is_dir():
+            with path.open("rb") as file:
+                found[str(path.relative_to(folder))] = list(extents_of(file))
+    return found
+
+
+def _remember(blocks: Blocks, item: str, files: Mapping[str, Iterable[Extent]]) -> None:
+    for name, extents in files.items():
+        for extent in extents if name != RECORD else ():  # an upgrade may rewrite a record
+            blocks.add(f"{item}/{name}", extent)
+
+
+def _describe(path: Path, extents: Iterable[Extent], blocks: Blocks) -> File:
+    pieces: list[Piece] = []
+    for piece in (piece for extent in extents for piece in blocks.split(extent)):
+        if pieces and _continues(pieces[-1], piece):
+            pieces[-1] = pieces[-1]._replace(length=pieces[-1].length + piece.length)
+        else:
+            pieces.append(piece)
+    return File(size=path.stat().st_size, pieces=pieces)
+
+
+def _continues(last: Piece, piece: Piece) -> bool:
+    adjoins = last.offset + last.length == piece.offset and last.source == piece.source
+    return adjoins and (last.source is None or last.at + last.length == piece.at)
+
+
+def _chunks(file: File) -> Iterator[tuple[int, int]]:
+    """The offset and length of each part that travels in the stream."""
+    for offset, length, source, _ in file.pieces:
+        for start in range(offset, offset + length, MIB) if source is None else ():
+            yield start, min(MIB, offset + length - start)
+
+
+def _new_bytes(path: Path, file: File, errors: list[OSError]) -> Iterator[bytes]:
+    """After an error, zeros keep the stream in step."""
+    with path.open("rb") as opened:
+        # Or the kernel would read ahead, into the image's blocks.
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        for offset, length in _chunks(file):
+            try:
+                data = b"" if errors else os.pread(opened.fileno(), length, offset)
+                if not errors and len(data) < length:  # the next read says why
+                    data += os.pread(opened.fileno(), length - len(data), offset + len(data))
+            except OSError as error:
+                data = b""
+                errors.append(error)
+            yield data.ljust(length, b"\0")
+
+
+def _fill(target: Path, folder: Folder, places: Mapping[str, Path], stream: IO[bytes]) -> str:
+    checksum = xxh3_128()
+    for name, file in folder.files.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            copy = stack.enter_context((target / name).open("xb"))
+            sources = {
+                source: stack.enter_context(_locate(source, places).open("rb"))
+                for source in {piece.source for piece in file.pieces}
+                if source
+            }
+            for offset, length, source, at in file.pieces:
+                if source:
+                    clone_range(sources[source], at, length, copy, offset)
+            copy.truncate(file.size)
+            for offset, length in _chunks(file):
+                if len(data := stream.read(length)) < length:
+                    raise _damaged("it ends too soon")
+                checksum.update(data)
+                copy.seek(offset)
+                copy.write(data)
+    return checksum.hexdigest()
+
+
+def _locate(source: str, places: Mapping[str, Path]) -> Path:
+    item, name = _split(source)
+    if item not in places or ".." in name or not (places[item] / source).is_file():
+        raise _damaged(f"it builds on {item}, which is not here")
+    return places[item] / source
+
+
+def _split(source: str) -> tuple[str, str]:
+    kind, _, rest = source.partition("/")
+    id, _, name = rest.partition("/")
+    return f"{kind}/{id}", name
+
+
+def _line(message: BaseModel) -> bytes:
+    return f"{message.model_dump_json()}\n".encode()
+
+
+def _read(kind: type[Line], line: bytes) -> Line:
     try:
-        yield tar
-    except BaseException:
-        with suppress(ProcessLookupError):
-            tar.kill()
-        raise
-    finally:
-        _, errors = await tar.communicate()
-    if tar.returncode:
-        reason = errors[-300:].decode(errors="replace").strip()
-        raise Unavailable(f"A transfer between nodes failed: {reason}.", "It will be tried again.")
+        return kind.model_validate_json(line)
+    except ValidationError:
+        raise _damaged("it is cut short, damaged, or from a newer previewer") from None
+
+
+def _damaged(reason: str) -> Invalid:
+    return Invalid(f"An archive cannot be used: {reason}.", "Try again, or use another copy.")

@@ -1,32 +1,52 @@
 """File operations that are cheap, or that survive a crash."""
 
 import ctypes
+import errno
 import fcntl
 import hashlib
 import json
-import mmap
 import os
+import struct
 import time
+from collections.abc import Collection
 from pathlib import Path
+from typing import BinaryIO
 
 UNUSED_SECONDS = 14 * 24 * 3600
 
 _CHUNK = 1024**2
 _FICLONE = 0x40049409
+_FICLONERANGE = 0x4020940D
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def digest(*inputs: object) -> str:
+def digest(*inputs: object, length: int = 16) -> str:
     """A short name for whatever is made from these inputs."""
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def reflink(source: Path, target: Path) -> None:
     """Copy a file by sharing its blocks."""
     with source.open("rb") as original, target.open("xb") as copy:
-        fcntl.ioctl(copy, _FICLONE, original.fileno())
+        clone(original, copy)
+
+
+def clone(original: BinaryIO, copy: BinaryIO) -> None:
+    fcntl.ioctl(copy, _FICLONE, original.fileno())
+
+
+def clone_range(original: BinaryIO, at: int, length: int, copy: BinaryIO, offset: int) -> None:
+    """Share blocks where that can be done, which takes whole ones on one file system."""
+    try:
+        fcntl.ioctl(copy, _FICLONERANGE, struct.pack("qQQQ", original.fileno(), at, length, offset))
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+            raise
+        for done in range(0, length, _CHUNK):
+            data = os.pread(original.fileno(), min(_CHUNK, length - done), at + done)
+            os.pwrite(copy.fileno(), data, offset + done)
 
 
 def sync(*paths: Path) -> None:
@@ -40,23 +60,6 @@ def sync(*paths: Path) -> None:
 
 def sync_folder(folder: Path) -> None:
     sync(*folder.iterdir(), folder)
-
-
-def rewrite_lost_pages(path: Path) -> None:
-    """After a failed writeback, Linux calls the cached pages clean, and never tries again.
-
-    This writes those that differ from the disk. Nothing else may write to the file meanwhile.
-    """
-    with (
-        path.open("r+b", buffering=0) as cached,
-        os.fdopen(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as disk,
-        mmap.mmap(-1, _CHUNK) as stored,  # aligned, as O_DIRECT requires
-    ):
-        for offset in range(0, path.stat().st_size, _CHUNK):
-            length = os.preadv(disk.fileno(), [stored], offset)
-            if (data := os.pread(cached.fileno(), _CHUNK, offset)) != stored[:length]:
-                os.pwrite(cached.fileno(), data, offset)
-        os.fsync(cached.fileno())
 
 
 def publish(path: Path, content: bytes) -> None:
@@ -74,10 +77,11 @@ def exchange(one: Path, other: Path) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(other))
 
 
-def reflink_folder(source: Path, target: Path) -> None:
+def reflink_folder(source: Path, target: Path, shared: Collection[str] = ()) -> None:
+    """The files named in `shared` are linked, so that both have one copy in the host's cache."""
     target.mkdir()
     for path in source.iterdir():
-        reflink(path, target / path.name)
+        (os.link if path.name in shared else reflink)(path, target / path.name)
 
 
 def unused(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What the node stores about a machine or a snapshot. Each exists once its record does."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -7,12 +8,23 @@ from pydantic import ValidationError, field_validator
 
 from previewer.errors import PreviewerError
 from previewer.node.storage.files import publish, reflink, reflink_folder, sync, sync_folder
-from previewer.protocol import EgressRules, Id, Message, RuntimeName, Shape, Snapshot, Stamp
+from previewer.protocol import (
+    GIB,
+    MIB,
+    EgressRules,
+    Id,
+    Message,
+    RuntimeName,
+    Shape,
+    Snapshot,
+    Stamp,
+)
 
 RECORD = "record.json"
 NAMES = "names.json"
 CONSOLE = "console.log"
 GUEST = "guest"  # the runtime's folder
+_UNKNOWN_IMAGE_SIZE = 2 * GIB
 
 
 class Record(Message):
@@ -20,9 +32,21 @@ class Record(Message):
         publish(folder / RECORD, self.model_dump_json(indent=2).encode())
 
 
+class Image(Message):
+    hash: Id  # of its content
+    size: int  # of its disk, in bytes
+
+
+class ImageRecord(Record):
+    format: Literal[1] = 1
+    image: Image
+    recipe: str
+
+
 class MachineRecord(Record):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     shape: Shape
+    image: Image | None = None  # None if the image was gone before records named it
     runtime: RuntimeName
     parent: Id | None  # the snapshot that it was last cloned from, restored to or captured as
     egress: EgressRules = EgressRules()
@@ -31,25 +55,44 @@ class MachineRecord(Record):
     @field_validator("format", mode="before")
     @classmethod
     def _migrate(cls, format: object) -> object:
-        """Format 1 lacks only the stamp. Its file is rewritten at the machine's next change."""
-        return 2 if format == 1 else format
+        """2 lacks only the image, and 1 the stamp too. The next change rewrites the file."""
+        return 3 if format in (1, 2) else format
+
+    @property
+    def hardware(self) -> Shape:
+        """Its disk holds the image, and the file system's own tables, beside what was asked for."""
+        image_size = self.image.size if self.image else _UNKNOWN_IMAGE_SIZE
+        disk = image_size + self.shape.disk // MIB * 26 // 25 * MIB
+        return self.shape.model_copy(update={"disk": disk})
 
     @classmethod
     def from_snapshot(
-        cls, snapshot: Snapshot, egress: EgressRules, stamp: Stamp
+        cls, record: "SnapshotRecord", egress: EgressRules, stamp: Stamp
     ) -> "MachineRecord":
         return cls(
-            shape=snapshot.shape,
-            runtime=snapshot.runtime,
-            parent=snapshot.id,
+            shape=record.shape,
+            image=record.image,
+            runtime=record.snapshot.runtime,
+            parent=record.snapshot.id,
             egress=egress,
             stamp=stamp,
         )
 
 
 class SnapshotRecord(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     snapshot: Snapshot
+    image: Image | None = None
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _migrate(cls, format: object) -> object:
+        """1 lacks only the image."""
+        return 2 if format == 1 else format
+
+    @property
+    def shape(self) -> Shape:
+        return self.snapshot.shape
 
 
 R = TypeVar("R", bound=Record)
@@ -72,16 +115,11 @@ def copy_names(source: Path, target: Path) -> None:
         reflink(source / NAMES, target / NAMES)
 
 
-def copy_contents(source: Path, target: Path) -> None:
+def copy_contents(source: Path, target: Path, shared: Collection[str]) -> None:
     """Durably copy everything that a machine inherits from a snapshot."""
     target.mkdir()
-    reflink_folder(source / GUEST, target / GUEST)
+    reflink_folder(source / GUEST, target / GUEST, shared)
     copy_names(source, target)
     sync_folder(target / GUEST)
     sync_folder(target)
     sync(target.parent)
-
-
-def copy_whole(source: Path, target: Path) -> None:
-    copy_contents(source, target)
-    reflink(source / RECORD, target / RECORD)

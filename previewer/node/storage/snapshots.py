@@ -1,8 +1,9 @@
 """The immutable folders that machines are cloned from and restored to."""
 
 import asyncio
+import os
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 from previewer.errors import NotFound
@@ -24,15 +25,13 @@ class Snapshots:
         return record.snapshot if record else None
 
     def get(self, id: str) -> Snapshot:
-        if not (snapshot := self.find(id)):
-            raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
-        return snapshot
+        return self._record(id).snapshot
 
     def all(self) -> list[Snapshot]:
         found = (self.find(folder.name) for folder in sorted(self._pool.snapshots.iterdir()))
         return [snapshot for snapshot in found if snapshot]
 
-    async def add(self, id: str, fill: Callable[[Path], Awaitable[Snapshot]]) -> Snapshot:
+    async def add(self, id: str, fill: Callable[[Path], Awaitable[SnapshotRecord]]) -> Snapshot:
         """Publish the folder that `fill` fills, unless the snapshot exists."""
         async with self._locks[id]:
             if existing := self.find(id):
@@ -40,31 +39,39 @@ class Snapshots:
             folder = self._pool.scratch()
             folder.mkdir()
             try:
-                snapshot = await fill(folder)
-                await asyncio.to_thread(self._publish, folder, snapshot)
+                record = await fill(folder)
+                await asyncio.to_thread(self._publish, folder, record)
             except Exception:
                 await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
                 raise
-            return snapshot
+            return record.snapshot
 
-    async def copy(self, id: str, target: Path) -> Snapshot:
-        """Make `target` a private copy of the snapshot's contents."""
+    async def copy(
+        self, id: str, target: Path, shared: Callable[[Snapshot], Collection[str]]
+    ) -> SnapshotRecord:
+        """Make `target` a copy of the snapshot's contents, private but for the `shared` files."""
         async with self._locks[id]:
-            snapshot = self.get(id)
-            await asyncio.to_thread(records.copy_contents, self._pool.snapshots / id, target)
-            return snapshot
+            record, source = self._record(id), self._pool.snapshots / id
+            await asyncio.to_thread(records.copy_contents, source, target, shared(record.snapshot))
+            return record
 
-    async def copy_whole(self, id: str, target: Path) -> None:
+    async def link(self, id: str, target: Path) -> None:
+        """Its files never change, so links to them keep it."""
         async with self._locks[id]:
             self.get(id)
-            await asyncio.to_thread(records.copy_whole, self._pool.snapshots / id, target)
+            shutil.copytree(self._pool.snapshots / id, target, copy_function=os.link)
 
     async def remove(self, id: str) -> None:
         async with self._locks[id]:
             await asyncio.to_thread(self._pool.discard, self._pool.snapshots / id)
 
-    def _publish(self, folder: Path, snapshot: Snapshot) -> None:
+    def _record(self, id: str) -> SnapshotRecord:
+        if not (record := records.read(SnapshotRecord, self._pool.snapshots / id)):
+            raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
+        return record
+
+    def _publish(self, folder: Path, record: SnapshotRecord) -> None:
         sync_folder(folder)
-        SnapshotRecord(snapshot=snapshot).write(folder)
-        folder.rename(self._pool.snapshots / snapshot.id)
+        record.write(folder)
+        folder.rename(self._pool.snapshots / record.snapshot.id)
         sync(self._pool.snapshots)

@@ -21,8 +21,8 @@
       - psmisc
       - python3-venv
       - qemu-system-x86
+      - restic
       - xfsprogs
-      - zstd
     install_recommends: false
     cache_valid_time: 86400
     lock_timeout: 300

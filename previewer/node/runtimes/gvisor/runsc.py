@@ -11,7 +11,8 @@ from previewer.node.sandbox import BUBBLEWRAP, INSIDE
 PROGRAM = "runsc"
 DISK = "disk"
 CONFIG = "config.json"
-IMAGES = ("checkpoint.img", "pages.img", "pages_meta.img")
+PAGES = "pages.img"
+IMAGES = ("checkpoint.img", PAGES, "pages_meta.img")
 SAVED = "saved"  # IMAGES mean something only while this exists. If it has text, that says why not
 
 # A restore fails if any connection is outside the loopback network.

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from previewer.errors import PreviewerError, Unavailable
 from previewer.node.host import PATH
 from previewer.node.programs import run
-from previewer.node.runtimes import Guest, MemoryLost
+from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, Guest, MemoryLost
 from previewer.node.runtimes.guest_operations import (
     AGENT_SECONDS,
     BOOT_SECONDS,
@@ -25,7 +25,16 @@ from previewer.node.runtimes.guest_operations import (
 from previewer.node.runtimes.gvisor import runsc
 from previewer.node.runtimes.gvisor.channel import Channel
 from previewer.node.runtimes.gvisor.link import Link
-from previewer.node.runtimes.gvisor.runsc import CONFIG, CONTAINER, DISK, IMAGES, PROGRAM, SAVED
+from previewer.node.runtimes.gvisor.pages import SavedPages
+from previewer.node.runtimes.gvisor.runsc import (
+    CONFIG,
+    CONTAINER,
+    DISK,
+    IMAGES,
+    PAGES,
+    PROGRAM,
+    SAVED,
+)
 from previewer.node.sandbox import INSIDE, Sandbox
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
@@ -45,6 +54,7 @@ class Gvisor:
     # A machine keeps its own copy of gVisor, so no upgrade strands its saved memory.
     version = "each machine's own runsc"
     compatibility = "gVisor"
+    immutable = (PROGRAM, *IMAGES)
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()
@@ -79,6 +89,7 @@ class Gvisor:
         if not answered:  # without its relay nothing reaches it, and a boot starts a new one
             await guest.close()
             raise MemoryLost("The guest did not answer after it resumed.")
+        guest.saved_pages.start_from(folder / PAGES)
         await asyncio.to_thread(_remove, folder, *IMAGES)
         return guest
 
@@ -98,6 +109,7 @@ class GvisorGuest(GuestOperations):
         self._sandbox = sandbox
         self._link = link
         self._output = Tasks()
+        self.saved_pages = SavedPages()
 
     @classmethod
     async def attach(
@@ -124,8 +136,8 @@ class GvisorGuest(GuestOperations):
     async def capture(self, target: Path, room: int) -> float:
         folder, was_paused = self._sandbox.folder, self.paused
         target.mkdir()
-        for name in (PROGRAM, CONFIG):
-            reflink(folder / name, target / name)
+        os.link(folder / PROGRAM, target / PROGRAM)
+        reflink(folder / CONFIG, target / CONFIG)
         await self.try_to_flush(COURTESY_SECONDS)  # so that little is left for the pause
         paused_at = time.monotonic()
         try:
@@ -137,14 +149,14 @@ class GvisorGuest(GuestOperations):
         pause = time.monotonic() - paused_at
         for name in () if obstacle else IMAGES:
             (folder / name).rename(target / name)
-        await asyncio.to_thread(_seal, target, obstacle)
+        await asyncio.to_thread(self._seal, target, obstacle)
         return pause
 
     async def suspend(self, room: int) -> None:
         was_paused = self.paused
         await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, should the memory be lost
         try:
-            await asyncio.to_thread(_seal, self._sandbox.folder, await self._save(room))
+            await asyncio.to_thread(self._seal, self._sandbox.folder, await self._save(room))
         except Exception:
             if not was_paused:
                 await self._resume()
@@ -175,6 +187,7 @@ class GvisorGuest(GuestOperations):
     async def close(self) -> None:
         await self._link.close()
         await self._output.cancel()
+        self.saved_pages.close()
 
     async def _resume(self) -> None:
         if self._sandbox.cgroup.members():
@@ -187,11 +200,21 @@ class GvisorGuest(GuestOperations):
         await asyncio.to_thread(_remove, self._sandbox.folder, *IMAGES)
         await self.pause()
         if self._sandbox.cgroup.resident_memory() > room:
-            obstacle = "The node had too little free disk to save its memory."
+            obstacle = NO_ROOM_FOR_MEMORY
         else:
             obstacle = await self._checkpoint()
         await self._sync_disk()
         return obstacle
+
+    def _seal(self, folder: Path, obstacle: str) -> None:
+        try:
+            if not obstacle:
+                self.saved_pages.share(folder / PAGES)
+            sync_folder(folder)
+        except OSError:
+            self.saved_pages.close()  # what it holds may not have reached the disk
+            raise
+        publish(folder / SAVED, obstacle.encode())
 
     async def _checkpoint(self) -> str:
         options = (f"--image-path={INSIDE}", "--compression=none", "--leave-running")
@@ -233,6 +256,7 @@ async def _launch(sandbox: Sandbox, *, restoring: bool) -> GvisorGuest:
     )
     pipes = their_input, their_output
     try:
+        (sandbox.folder / PROGRAM).chmod(0o755)  # a reflink has no mode of its own
         command = runsc.holder(sandbox.folder, pipes, restoring=restoring)
         await asyncio.to_thread(sandbox.detach, command, pipes, their_console, THREADS)
     except Exception:
@@ -270,8 +294,3 @@ def _remove(folder: Path, *names: str) -> None:
     for name in names:
         (folder / name).unlink(missing_ok=True)
     sync(folder)
-
-
-def _seal(folder: Path, obstacle: str) -> None:
-    sync_folder(folder)
-    publish(folder / SAVED, obstacle.encode())

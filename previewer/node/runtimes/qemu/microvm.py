@@ -12,6 +12,8 @@ QEMU = "qemu-system-x86_64"
 KVM_DEVICE = Path("/dev/kvm")
 HARDWARE = 1  # raise it when a change here stops saved memory from loading
 
+READ_ONLY_MEMORY = (8, 2)  # an older QEMU opens the file for writing, though it never writes
+
 # The files in a machine's or a snapshot's folder.
 KERNEL = "kernel"
 INITRD = "initrd"
@@ -28,6 +30,12 @@ class Descriptors:
     monitor: int
     agent: int
     serial: int
+
+
+def incoming(format: int) -> list[str]:
+    """What a machine needs besides, to load device state of this format."""
+    bare = ["-global", "migration.send-configuration=off", "-machine", "suppress-vmdesc=on"]
+    return ["-incoming", "defer", *(bare if format > 1 else [])]
 
 
 def platform(runtime: RuntimeName) -> list[str]:
@@ -62,8 +70,8 @@ def kernel_options(runtime: RuntimeName) -> list[str]:
     return options
 
 
-def command(runtime: RuntimeName, shape: Shape, fds: Descriptors) -> list[str]:
-    """A machine that waits, paused, for its monitor."""
+def command(runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: bool) -> list[str]:
+    """A machine that waits, paused, for its monitor. `read_only` is about its memory's file."""
     options = [
         *kernel_options(runtime),
         *("root=/dev/vda", "rootfstype=ext4", "rw", "quiet"),
@@ -72,6 +80,7 @@ def command(runtime: RuntimeName, shape: Shape, fds: Descriptors) -> list[str]:
         *("init=/etc/previewer/init", f"address={GUEST}/{PREFIX}", f"gateway={GATEWAY}"),
     ]
     memory = f"{shape.memory // MIB}M"
+    access = ",readonly=on,rom=off" if read_only else ""
     listening = "server=on,wait=off"
     return [
         *platform(runtime),
@@ -79,9 +88,9 @@ def command(runtime: RuntimeName, shape: Shape, fds: Descriptors) -> list[str]:
         *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"),
         *("-smp", str(shape.cpus)),
         *("-m", memory),
-        # A shared mapping makes the file the guest's memory, so a reflink of it is a snapshot.
+        # Mapped privately: clones share what they only read, and nothing is written back.
         "-object",
-        f"memory-backend-file,id=ram,size={memory},mem-path={INSIDE / MEMORY},share=on",
+        f"memory-backend-file,id=ram,size={memory},mem-path={INSIDE / MEMORY},share=off{access}",
         *("-machine", "memory-backend=ram"),
         *("-kernel", str(INSIDE / KERNEL)),
         *("-initrd", str(INSIDE / INITRD)),

@@ -1,16 +1,18 @@
 """QEMU's control channel, and the saving and loading of device state through it."""
 
 import asyncio
+import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from qemu.qmp import QMPClient, QMPError
 
 from previewer.errors import Unavailable
 from previewer.node.runtimes import MemoryLost
-from previewer.protocol import GIB, MIB
+from previewer.protocol import MIB
 
 SECONDS = 120
 MAX_DEVICE_STATE = 32 * MIB
@@ -27,50 +29,42 @@ class Monitor:
         await self._qmp.execute("stop")
 
     async def proceed(self) -> None:
-        """Let the guest run, even if a save was left unfinished."""
-        while await self._status("query-migrate") in ("setup", "active", "device", "cancelling"):
-            await self._qmp.execute("migrate_cancel")
         await self._qmp.execute("cont")
 
-    async def prepare_transfer(self) -> None:
-        """Leave memory out of the stream, since it is in a file already."""
-        capabilities = [{"capability": "x-ignore-shared", "state": True}]
-        await self._qmp.execute("migrate-set-capabilities", {"capabilities": capabilities})
-        await self._qmp.execute("migrate-set-parameters", {"max-bandwidth": 64 * GIB})
-
     async def save_devices(self) -> bytes:
-        state = bytearray()
-        async with self._transfer("migrate") as stream:
-            while data := await asyncio.get_running_loop().sock_recv(stream, MIB):
-                state += data
-                if len(state) > MAX_DEVICE_STATE:
-                    raise QMPError("the device state is too large")
-        if await self._status("query-migrate") != "completed":
-            raise QMPError("the device state was not saved")
-        return bytes(state)
+        """The state of a paused guest, without its memory. Nothing about the command is Xen's."""
+        with (
+            open(os.memfd_create("devices"), "rb") as ours,  # noqa: PTH123
+            Path(f"/proc/self/fd/{ours.fileno()}").open("wb") as theirs,
+        ):
+            self._qmp.send_fd_scm(theirs.fileno())
+            lent: Any = await self._qmp.execute("add-fd")
+            arguments = {"filename": f"/dev/fdset/{lent['fdset-id']}", "live": False}
+            await self._qmp.execute("xen-save-devices-state", arguments)
+            await self._qmp.execute("remove-fd", {"fdset-id": lent["fdset-id"]})
+            if len(state := ours.read(MAX_DEVICE_STATE + 1)) > MAX_DEVICE_STATE:
+                raise QMPError("the device state is too large")
+        return state
 
-    async def load_devices(self, state: bytes) -> None:
-        loop = asyncio.get_running_loop()
-        async with self._transfer("migrate-incoming") as stream:
-            with suppress(ConnectionError):
-                await loop.sock_sendall(stream, state)
-                stream.shutdown(socket.SHUT_WR)
-                await loop.sock_recv(stream, 1)  # QEMU hangs up when it is done
-        with suppress(QMPError):  # it exits if the state does not fit
-            if await self._status("query-migrate") == "completed":
-                return
-        raise MemoryLost("QEMU refused the saved state.")
-
-    @asynccontextmanager
-    async def _transfer(self, command: str) -> AsyncIterator[socket.socket]:
-        ours, theirs = socket.socketpair()
+    async def load_devices(self, state: bytes, format: int) -> None:
+        if format == 1:
+            capabilities = [{"capability": "x-ignore-shared", "state": True}]
+            await self._qmp.execute("migrate-set-capabilities", {"capabilities": capabilities})
+        loop, (ours, theirs) = asyncio.get_running_loop(), socket.socketpair()
         with ours:
             with theirs:
                 self._qmp.send_fd_scm(theirs.fileno())
             ours.setblocking(False)
             await self._qmp.execute("getfd", {"fdname": "state"})
-            await self._qmp.execute(command, {"uri": "fd:state"})
-            yield ours
+            await self._qmp.execute("migrate-incoming", {"uri": "fd:state"})
+            with suppress(ConnectionError):
+                await loop.sock_sendall(ours, state)
+                ours.shutdown(socket.SHUT_WR)
+                await loop.sock_recv(ours, 1)  # QEMU hangs up when it is done
+        with suppress(QMPError):  # it exits if the state does not fit
+            if await self._status("query-migrate") == "completed":
+                return
+        raise MemoryLost("QEMU refused the saved state.")
 
     async def _status(self, query: str) -> object:
         answer: Any = await self._qmp.execute(query)

@@ -1,7 +1,6 @@
 """Starting, saving and resuming machines under QEMU."""
 
 import asyncio
-import hashlib
 import logging
 import os
 import socket
@@ -14,19 +13,20 @@ from previewer.errors import Unavailable
 from previewer.node import host
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
-from previewer.node.runtimes import Guest, MemoryLost
+from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, Guest, MemoryLost
 from previewer.node.runtimes.guest_operations import (
     BOOT_SECONDS,
     COURTESY_SECONDS,
     GuestOperations,
 )
-from previewer.node.runtimes.qemu import microvm
+from previewer.node.runtimes.qemu import devices, microvm
 from previewer.node.runtimes.qemu.agent import Agent
+from previewer.node.runtimes.qemu.memory import BLOCK, Copier, Mapping, Save
 from previewer.node.runtimes.qemu.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
 from previewer.node.runtimes.qemu.monitor import Monitor, monitor_over
-from previewer.node.sandbox import Sandbox
-from previewer.node.storage.files import publish, reflink, rewrite_lost_pages, sync, sync_folder
-from previewer.node.tasks import Tasks
+from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage.files import reflink, sync
+from previewer.node.tasks import Tasks, finish_all
 from previewer.protocol import RuntimeName
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ _CHANNELS = ("monitor", "agent", "serial")
 
 
 class Qemu:
+    immutable = (KERNEL, INITRD, MEMORY)
+
     def __init__(self, name: RuntimeName) -> None:
         self.name = name
         number = run(microvm.QEMU, "--version").split()[3]
@@ -44,6 +46,7 @@ class Qemu:
         processor = host.processor()["model name"] if name == "kvm" else "emulation"
         series = ".".join(number.split(".")[:2])
         self.compatibility = f"QEMU {series} on {processor}, hardware {microvm.HARDWARE}"
+        self.read_only = tuple(map(int, series.split("."))) >= microvm.READ_ONLY_MEMORY
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()
@@ -54,7 +57,7 @@ class Qemu:
         return (folder / DEVICES).exists()
 
     def drop_memory(self, folder: Path) -> None:
-        _invalidate_memory(folder)
+        devices.invalidate(folder)
         (folder / MEMORY).unlink(missing_ok=True)
 
     async def start(self, sandbox: Sandbox) -> Guest:
@@ -67,12 +70,15 @@ class Qemu:
         return guest
 
     async def resume(self, sandbox: Sandbox) -> Guest:
-        state = await asyncio.to_thread(_read_devices, sandbox, self.compatibility)
-        async with self._launched(sandbox, "-incoming", "defer") as guest:
+        folder = sandbox.folder
+        header, state = devices.read(folder, self.compatibility, sandbox.shape.memory)
+        if self.name == "kvm" and not self.read_only:
+            # A boundary that is promised must not rest on QEMU's leaving a shared file alone.
+            await asyncio.to_thread(_unshare, folder / MEMORY)
+        async with self._launched(sandbox, *microvm.incoming(header.format)) as guest:
             async with guest.monitor() as monitor:
-                await monitor.prepare_transfer()
-                await monitor.load_devices(state)
-                await asyncio.to_thread(_invalidate_memory, sandbox.folder)
+                await monitor.load_devices(state, header.format)
+                await asyncio.to_thread(devices.invalidate, folder)
                 await monitor.proceed()
             await guest.try_to_set_clock()
             if guest.has_exited():
@@ -101,12 +107,14 @@ class Qemu:
                 name: inherited.enter_context(_listen(sandbox, name)).fileno() for name in _CHANNELS
             }
             fds["tap"] = inherited.enter_context(sandbox.network.open_tap()).fileno()
-            command = microvm.command(self.name, sandbox.shape, microvm.Descriptors(**fds))
+            command = microvm.command(
+                self.name, sandbox.shape, microvm.Descriptors(**fds), read_only=self.read_only
+            )
             await asyncio.to_thread(
                 sandbox.spawn,
                 [*command, *extra],
-                readable=[KERNEL, INITRD],
-                writable=[DISK, MEMORY],
+                readable=[KERNEL, INITRD, *([MEMORY] if self.read_only else [])],
+                writable=[DISK, *([] if self.read_only else [MEMORY])],
                 devices=[microvm.KVM_DEVICE] if self.name == "kvm" else [],
                 descriptors=list(fds.values()),
                 output=inherited.enter_context(theirs),
@@ -130,7 +138,8 @@ class QemuGuest(GuestOperations):
         self._compatibility = compatibility
         self._agent = agent
         self._setting_clock = Tasks()
-        self._writeback_failed = False
+        # Held open, as the snapshot that it is in may be removed.
+        self._last_save = Save((sandbox.folder / MEMORY).open("rb"), {})
         self.output = Tasks()
         self._serial = self.output.spawn(sandbox.console.record(_connect(sandbox, "serial")))
         self._interception = Interception(sandbox.network, sandbox.egress)
@@ -144,32 +153,11 @@ class QemuGuest(GuestOperations):
         return monitor_over(_connect(self._sandbox, "monitor"))
 
     async def capture(self, target: Path, room: int) -> float:
-        """Its memory is a file already, so saving it takes no room."""
-        folder = self._sandbox.folder
-        target.mkdir()
-        await asyncio.to_thread(_reflink_all, folder, target, KERNEL, INITRD)
-        async with self._pausing() as monitor:
-            paused_at = time.monotonic()
-            await monitor.pause()
-            state = await monitor.save_devices()
-            await asyncio.gather(
-                *(
-                    asyncio.to_thread(reflink, folder / name, target / name)
-                    for name in (MEMORY, DISK)
-                )
-            )
-            if not self.paused:
-                await monitor.proceed()
-            pause = time.monotonic() - paused_at
-        await asyncio.gather(asyncio.to_thread(self._seal, target, state), self.try_to_set_clock())
-        return pause
+        await asyncio.to_thread(_prepare_capture, self._sandbox.folder, target)
+        return await self._save(target, room)
 
     async def suspend(self, room: int) -> None:
-        await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, should the memory be lost
-        async with self._pausing() as monitor:
-            await monitor.pause()
-            state = await monitor.save_devices()
-            await asyncio.to_thread(self._seal, self._sandbox.folder, state)
+        await self._save(self._sandbox.folder, room)
 
     async def pause(self) -> None:
         async with self.monitor() as monitor:
@@ -177,9 +165,6 @@ class QemuGuest(GuestOperations):
         self.paused = True
 
     async def proceed(self) -> None:
-        await self._write_back()
-        with suppress(OSError):  # the next save tries again, and reports it
-            await self._mend_memory()
         async with self.monitor() as monitor:
             await monitor.proceed()
         self.paused = False
@@ -200,15 +185,19 @@ class QemuGuest(GuestOperations):
     async def close(self) -> None:
         await self._setting_clock.cancel()
         self._agent.close()
+        self._last_save.file.close()
         await self.output.cancel()
         await self._interception.close()
 
     async def try_to_set_clock(self) -> None:
         """A guest that is only slow gets the time later, with nobody waiting for that."""
+        await self._start_setting_clock()
+        await self._setting_clock.wait(COURTESY_SECONDS)
+
+    async def _start_setting_clock(self) -> None:
         await self._setting_clock.cancel()
         if not self.paused:
             self._setting_clock.spawn(self._set_clock())
-            await self._setting_clock.wait(COURTESY_SECONDS)
 
     async def _set_clock(self) -> None:
         try:
@@ -217,69 +206,47 @@ class QemuGuest(GuestOperations):
             log.warning("a guest's clock may be behind", extra={"reason": error.message})
             await asyncio.wait([self._serial], timeout=0.2)  # if QEMU has exited, it shows by then
 
-    @asynccontextmanager
-    async def _pausing(self) -> AsyncIterator[Monitor]:
-        """A monitor for a pause that is kept short, and that a failure ends."""
-        folder = self._sandbox.folder
-        for _ in range(2):  # the second writes only what changed during the first
-            await self._write_back()
+    async def _save(self, target: Path, room: int) -> float:
+        """Into another folder the guest is copied, and goes on. In its own it stays paused."""
+        folder, size = self._sandbox.folder, self._sandbox.shape.memory
+        mapping = Mapping(self._sandbox.cgroup.members(), INSIDE / MEMORY, size)
+        copying, partial = target != folder, (target / MEMORY).with_suffix(".partial")
+        fits = len(await asyncio.to_thread(mapping.written)) * BLOCK <= room
+        if not (copying and fits):
+            await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, without the memory
+        save = await asyncio.to_thread(self._last_save.next, partial, mapping)
         try:
+            copier = await asyncio.to_thread(Copier, mapping, save, briefly=copying and fits)
             async with self.monitor() as monitor:
-                await monitor.prepare_transfer()
-                if self._writeback_failed:
-                    await monitor.pause()
-                    await self._mend_memory()
-                yield monitor
-        except Exception as error:
-            self._writeback_failed |= isinstance(error, OSError)
-            await asyncio.to_thread(_invalidate_memory, folder)
+                paused_at = time.monotonic()
+                await monitor.pause()
+                work = [copier.copy_aside] if fits else []
+                work += [lambda: reflink(folder / DISK, target / DISK)] if copying else []
+                state, *_ = await finish_all(monitor.save_devices(), *map(asyncio.to_thread, work))
+                # Either answer also shows that the process whose memory was read is still QEMU.
+                await (monitor.proceed() if copying and not self.paused else monitor.pause())
+                pause = time.monotonic() - paused_at
+            if copying:
+                await self._start_setting_clock()
+            await asyncio.to_thread(copier.write)
+            partial.rename(target / MEMORY)
+            obstacle = None if fits else NO_ROOM_FOR_MEMORY
+            await asyncio.to_thread(devices.seal, target, self._compatibility, state, obstacle)
+        except Exception:
+            save.file.close()
+            await asyncio.to_thread(devices.invalidate, folder)
+            partial.unlink(missing_ok=True)
             if not self.paused:
-                async with self.monitor() as monitor:
-                    await monitor.proceed()
+                await self.proceed()
             raise
-
-    async def _write_back(self) -> None:
-        folder = self._sandbox.folder
-        try:
-            await asyncio.to_thread(sync, folder / DISK, folder / MEMORY)
-        except OSError:  # reported only once, and perhaps long after the disk was full
-            self._writeback_failed = True
-
-    async def _mend_memory(self) -> None:
-        """For a paused guest. A snapshot is of the file's blocks, and would miss what was lost."""
-        if self._writeback_failed:
-            await asyncio.to_thread(rewrite_lost_pages, self._sandbox.folder / MEMORY)
-            self._writeback_failed = False
-
-    def _seal(self, folder: Path, state: bytes) -> None:
-        """Make the folder's memory valid, once everything that it relies on is on disk."""
-        sync_folder(folder)
-        header = f"{self._compatibility}\n{hashlib.sha256(state).hexdigest()}\n"
-        publish(folder / DEVICES, header.encode() + state)
-
-
-def _read_devices(sandbox: Sandbox, compatibility: str) -> bytes:
-    saved_by, _, rest = (sandbox.folder / DEVICES).read_bytes().partition(b"\n")
-    checksum, _, state = rest.partition(b"\n")
-    memory = sandbox.folder / MEMORY
-    whole = memory.exists() and memory.stat().st_size == sandbox.shape.memory
-    if not whole or checksum != hashlib.sha256(state).hexdigest().encode():
-        raise MemoryLost("The saved memory is damaged.")
-    if saved_by != compatibility.encode():
-        raise MemoryLost(
-            f"It was saved by {saved_by.decode(errors='replace')}, and this is {compatibility}."
-        )
-    return state
-
-
-def _invalidate_memory(folder: Path) -> None:
-    """Old memory over a newer disk would corrupt it."""
-    (folder / DEVICES).unlink(missing_ok=True)
-    sync(folder)
+        self._last_save.file.close()
+        self._last_save = save
+        await self._setting_clock.wait(COURTESY_SECONDS if copying else 0)
+        return pause
 
 
 def _prepare_boot(sandbox: Sandbox) -> None:
-    _invalidate_memory(sandbox.folder)
+    devices.invalidate(sandbox.folder)
     (sandbox.folder / MEMORY).unlink(missing_ok=True)
     with (sandbox.folder / MEMORY).open("xb") as memory:
         memory.truncate(sandbox.shape.memory)
@@ -287,9 +254,19 @@ def _prepare_boot(sandbox: Sandbox) -> None:
     os.truncate(disk, max(sandbox.shape.disk, disk.stat().st_size))
 
 
-def _reflink_all(source: Path, target: Path, *names: str) -> None:
-    for name in names:
-        reflink(source / name, target / name)
+def _prepare_capture(folder: Path, target: Path) -> None:
+    target.mkdir()
+    for name in (KERNEL, INITRD):
+        os.link(folder / name, target / name)
+    with suppress(OSError):  # QEMU's own flush, in the pause, reports it
+        sync(folder / DISK)
+
+
+def _unshare(path: Path) -> None:
+    if path.stat().st_nlink > 1:
+        (own := path.with_suffix(".partial")).unlink(missing_ok=True)
+        reflink(path, own)
+        own.rename(path)
 
 
 # Abstract sockets belong to the machine's network namespace. They have no file, and so no path

@@ -1,0 +1,56 @@
+"""The file that holds QEMU's device state, and makes the memory beside it valid.
+
+Format 2 is a line of JSON, and then the state. Format 1 has a line each for `compatibility` and
+`sha256`, and its state is a whole migration stream from which only the guest's memory was left out.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from previewer.node.runtimes import MemoryLost
+from previewer.node.runtimes.qemu.microvm import DEVICES, MEMORY
+from previewer.node.storage.files import publish, sync, sync_folder
+
+
+class Header(BaseModel):
+    format: Literal[1, 2] = 2
+    compatibility: str
+    sha256: str
+    # Why no memory was saved, if none was.
+    obstacle: str | None = None
+
+
+def seal(folder: Path, compatibility: str, state: bytes, obstacle: str | None) -> None:
+    """Make the folder's memory valid, once everything that it relies on is on disk."""
+    sync_folder(folder)
+    checksum = hashlib.sha256(state).hexdigest()
+    header = Header(compatibility=compatibility, sha256=checksum, obstacle=obstacle)
+    publish(folder / DEVICES, f"{header.model_dump_json()}\n".encode() + state)
+
+
+def invalidate(folder: Path) -> None:
+    """Old memory over a newer disk would corrupt it."""
+    (folder / DEVICES).unlink(missing_ok=True)
+    sync(folder)
+
+
+def read(folder: Path, compatibility: str, memory_size: int) -> tuple[Header, bytes]:
+    first, _, state = (folder / DEVICES).read_bytes().partition(b"\n")
+    try:
+        header = Header.model_validate_json(first)
+    except ValidationError:
+        second, _, state = state.partition(b"\n")
+        saved_by, checksum = (line.decode(errors="replace") for line in (first, second))
+        header = Header(format=1, compatibility=saved_by, sha256=checksum)
+    if header.obstacle:
+        raise MemoryLost(header.obstacle)
+    memory = folder / MEMORY
+    whole = memory.exists() and memory.stat().st_size == memory_size
+    if not whole or header.sha256 != hashlib.sha256(state).hexdigest():
+        raise MemoryLost("The saved memory is damaged.")
+    if header.compatibility != compatibility:
+        raise MemoryLost(f"It was saved by {header.compatibility}, and this is {compatibility}.")
+    return header, state
