@@ -28,6 +28,7 @@ from previewer.model.repository import (
     Repository,
     Secret,
 )
+from previewer.model.step_snapshot import StepSnapshot
 
 __all__ = [
     "DEPLOYING_COMMANDS",
@@ -69,6 +70,7 @@ __all__ = [
     "Start",
     "Status",
     "StepResult",
+    "StepSnapshot",
     "Token",
     "UsedName",
     "Value",

@@ -23,6 +23,7 @@ from previewer.model import (
     Repository,
     Secret,
     SlashCommand,
+    StepSnapshot,
     Token,
     UsedName,
 )
@@ -45,6 +46,7 @@ class Store:
         self.previews = Table(database, "previews", Preview)
         self.deploys = Table(database, "deploys", Deploy)
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
+        self.step_snapshots = Table(database, "step_snapshots", StepSnapshot)
         self.used_names = Table(database, "used_names", UsedName)
         self.removals = Table(database, "removals", Removal)
         self.builders = Table(database, "builders", Builder)
