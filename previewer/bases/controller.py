@@ -18,7 +18,7 @@ from previewer.deploy.start_point import StartPoint
 from previewer.deploy.transaction import Deployer
 from previewer.errors import PreviewerError
 from previewer.machines.backend import Backend
-from previewer.machines.claims import give_up
+from previewer.machines.claims import give_up, give_up_step_snapshots
 from previewer.model import Base, Builder, Command, Deploy, Reason, now
 from previewer.protocol import Machine, Stamp
 from previewer.runloop.queue import WorkQueue
@@ -81,6 +81,8 @@ class BaseController:
             record = store.deploys.add(
                 Deploy(owner_id=builder.id, sha=builder.sha, generation=builder.generation)
             )
+            if command:
+                give_up_step_snapshots(store, builder.id, "the builder was reset")
             if builder.blocked:
                 store.builders.update(builder.id, blocked=())
             waiting = store.commands.ids(owner_id=builder.id, status="pending")
@@ -107,11 +109,15 @@ class BaseController:
                 store.bases.add(_base_of(builder, record, success))
             else:
                 give_up(store, record.id, "its build did not succeed")
+            if builder.isolated and machine is None:
+                # The hosts that its steps contacted are unknown, so they must run again.
+                give_up_step_snapshots(store, builder.id, "its hosts were not learned")
             if not ended or builder.removed_at:
                 return builder
             if builder.isolated:
                 reached = machine.reached if machine else None
-                learn(store, builder.origin, reached, complete=bool(success and not success.base))
+                saw_every_step = bool(success and not (success.base or success.resumed_from))
+                learn(store, builder.origin, reached, complete=saw_every_step)
                 store.after_commit(lambda: self._call_waiting_previews(builder))
             status = "failed" if record.error else "succeeded"
             commands = store.commands.ids(deploy_id=record.id)
@@ -150,6 +156,7 @@ class BaseController:
         with self.store.transaction():
             waiting = self.store.commands.ids(owner_id=builder.id, status="pending")
             self.store.commands.update_each(waiting, status="failed", error="It was removed.")
+            give_up_step_snapshots(self.store, builder.id, "its builder was removed")
             self.store.builders.update(builder.id, gone=True)
 
 
@@ -199,5 +206,5 @@ def _base_of(builder: Builder, record: Deploy, success: Succeeded) -> Base:
         isolated=builder.isolated,
         runtime=success.runtime,
         release=success.release,
-        cold_at=success.base.cold_at if success.base else now(),
+        cold_at=success.base.cold_at if success.base else success.resumed_from or now(),
     )

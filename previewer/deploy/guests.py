@@ -12,6 +12,7 @@ from previewer.deploy.health import await_health
 from previewer.deploy.plan import Plan
 from previewer.deploy.rollout import Progress, Rollout
 from previewer.deploy.ssh import connect
+from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.errors import Invalid
 from previewer.guest import GUEST_CHECKOUT
 from previewer.machines.backend import Backend
@@ -32,9 +33,18 @@ class Guests:
         deadline: Deadline,
         step_network: Callable[[], AbstractContextManager[None]],
         dump: Dump | None,
+        snapshots: StepSnapshots,
     ) -> Release:
         return Rollout(
-            self.settings, self.backend, owner, plan, progress, deadline, step_network, dump
+            self.settings,
+            self.backend,
+            owner,
+            plan,
+            progress,
+            deadline,
+            step_network,
+            dump,
+            snapshots,
         ).run()
 
     def await_health(self, owner: Owner, project: Project, deadline: Deadline) -> None:

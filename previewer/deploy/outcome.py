@@ -1,6 +1,7 @@
 """How a deploy ended. After any end but success, its caller rolls the machine back."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from previewer.model import Base, Release
 from previewer.protocol import RuntimeName
@@ -12,6 +13,8 @@ class Succeeded:
     runtime: RuntimeName
     # The base that it started from.
     base: Base | None
+    # If it resumed: when the attempt began that ran its first steps.
+    resumed_from: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class PlannedStep:
     step: Step
     key: str
     skip: bool
+    # Whether it is known which files it depends on.
+    watches: bool
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def plan_deploy(
             continue
         key = _digest(inputs)
         unchanged = watched is not None and done.get(name) == key and not rerun
-        steps.append(PlannedStep(name, step, key, name in done if name == SEED else unchanged))
+        skip = name in done if name == SEED else unchanged
+        steps.append(PlannedStep(name, step, key, skip, watches=watched is not None))
     keys = {each.name: each.key for each in steps}
     if SEED in done:
         keys[SEED] = done[SEED]
@@ -106,13 +109,13 @@ def plan_deploy(
     return Plan(variables, tuple(steps), previous, release, commit.checkouts, placeholders)
 
 
+def step_key(name: str, step: Step, commit: Commit, variables: Mapping[str, str]) -> str:
+    return _digest(_inputs(name, step, commit, _watched(name, step, commit) or {}, variables))
+
+
 def seed_key(commit: Commit, variables: Mapping[str, str]) -> str | None:
     step = commit.project.steps.get(SEED)
-    return (
-        _digest(_inputs(SEED, step, commit, _watched(SEED, step, commit) or {}, variables))
-        if step
-        else None
-    )
+    return step_key(SEED, step, commit, variables) if step else None
 
 
 def preview_variables(

@@ -23,20 +23,20 @@ class Provisions:
     git_credentials: Callable[[Repository, bool], Credentials] | None
 
     def secrets(self, owner: Owner) -> dict[str, str]:
-        return self.vault.current(owner.origin) if self._is_trusted(owner) else {}
+        return self.vault.current(owner.origin) if self.is_trusted(owner) else {}
 
     def dump(self, owner: Owner) -> Dump | None:
-        repository = self.store.repository_of(owner.origin) if self._is_trusted(owner) else None
+        repository = self.store.repository_of(owner.origin) if self.is_trusted(owner) else None
         return find_dump(self.settings, repository.full_name) if repository else None
 
     def credentials(self, owner: Owner) -> Credentials | None:
         if self.git_credentials and (repository := self.store.repository_of(owner.origin)):
-            return self.git_credentials(repository, self._is_trusted(owner))
+            return self.git_credentials(repository, self.is_trusted(owner))
         return None
 
     def redactor(self, owner: Owner) -> Redactor:
         """An isolated guest has none to leak, and masking its guesses would confirm them."""
         return Redactor(() if owner.isolated else self.vault.every_value(owner.origin))
 
-    def _is_trusted(self, owner: Owner) -> bool:
+    def is_trusted(self, owner: Owner) -> bool:
         return policy.gets_secrets(owner, rules_of(self.store, owner.origin))

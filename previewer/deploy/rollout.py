@@ -4,19 +4,21 @@ import shlex
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import UNPACK, write_bundle
+from previewer.deploy.chain import may_rely_on_edits
 from previewer.deploy.dump import Dump
 from previewer.deploy.health import await_health
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
 from previewer.deploy.ssh import Session, connect
+from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.errors import PreviewerError
-from previewer.guest import GUEST_HELPER, plain
+from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, plain
 from previewer.machines.backend import Backend
 from previewer.model import Owner, Release, StepResult
 from previewer.runloop.deadline import Deadline, DeployFailed
@@ -49,6 +51,10 @@ class Progress:
                 StepResult(name=name, status="passed" if passed else "failed", seconds=seconds)
             )
 
+    @property
+    def last_seconds(self) -> float:
+        return self._finished[-1].seconds
+
     def skip(self, name: str) -> None:
         self.log.say(f"{name}: nothing to do")
         self._finish(StepResult(name=name, status="skipped"))
@@ -69,10 +75,12 @@ class Rollout:
     # Opens the network that steps get, for the length of one.
     step_network: Callable[[], AbstractContextManager[None]]
     dump: Dump | None
+    snapshots: StepSnapshots
 
     def run(self) -> Release:
         step_keys = dict(self.plan.release.step_keys)
-        with connect(self.backend, self.owner, self.deadline) as guest:
+        with ExitStack() as connection:
+            guest = connection.enter_context(connect(self.backend, self.owner, self.deadline))
             with self.progress.step("send the commit"):
                 self._send(guest)
             if self.plan.has_services:
@@ -87,6 +95,13 @@ class Rollout:
                     self._run_step(guest, each)
                     if self._baked_in_placeholders(guest, each):
                         del step_keys[each.name]
+                if self.snapshots.is_due(self.progress.last_seconds) and self._settle(guest, each):
+                    # A connection would linger in the snapshot, and may not survive its taking.
+                    connection.close()
+                    self.snapshots.take(self.plan, each.name, step_keys)
+                    guest = connection.enter_context(
+                        connect(self.backend, self.owner, self.deadline)
+                    )
             with self.progress.step("start the app"):
                 self._start(guest)
             if self.plan.placeholders:
@@ -95,9 +110,18 @@ class Rollout:
         return self.plan.release.model_copy(update={"step_keys": step_keys})
 
     def _help(self, guest: Session, *arguments: str) -> int:
-        deadline = self.deadline.within(HELPER_TIME, "Preparing the base", "Push again.")
+        deadline = self.deadline.within(HELPER_TIME, "Preparing the machine", "Push again.")
         command = shlex.join(["exec", GUEST_HELPER, *arguments])
         return guest.run(command, self.progress.log.output, deadline)
+
+    def _settle(self, guest: Session, each: PlannedStep) -> bool:
+        """Ready the guest for a snapshot. Returns whether a deploy could resume from that."""
+        compare = ("as_user", "git", "-C", GUEST_CHECKOUT, "diff", "--quiet", "HEAD", "--")
+        if may_rely_on_edits(self.plan, each.name) and self._help(guest, *compare):
+            self.snapshots.stop("A step has edited tracked files, which a checkout would undo.")
+            return False
+        # Or the deploy that resumes would end them as strays.
+        return self._help(guest, "note_step_daemons") == 0
 
     def _baked_in_placeholders(self, guest: Session, each: PlannedStep) -> bool:
         """Such as a front end that holds its URL, in a step that does not say so in watch_env."""

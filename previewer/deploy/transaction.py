@@ -1,7 +1,8 @@
 """A deploy as a transaction: it either succeeds, or the machine can go back to what it was.
 
 Plan, hold traffic, take the rollback snapshot, get a machine with the right data, and roll out.
-It writes only its own record. A kill at any point leaves that `running`, to be rolled back.
+It writes only its own record and its step snapshots. A kill at any point leaves that record
+`running`, to be rolled back.
 """
 
 import logging
@@ -12,6 +13,7 @@ from functools import partial
 from previewer import metrics
 from previewer.capacity.memory import Memory
 from previewer.config.settings import Settings
+from previewer.deploy.chain import chain_keys, resumed
 from previewer.deploy.dump import DUMP_VARIABLE, Dump
 from previewer.deploy.guests import Guests
 from previewer.deploy.keys import identity_of
@@ -21,13 +23,15 @@ from previewer.deploy.plan import Plan, plan_deploy, preview_variables
 from previewer.deploy.provisions import Provisions
 from previewer.deploy.rollout import Progress
 from previewer.deploy.start_point import StartPoint
+from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.deploy.target import Target
 from previewer.errors import NoRoom, PreviewerError, Stopped, Unavailable, explain
 from previewer.machines.backend import Backend
 from previewer.machines.boundary import Boundary
+from previewer.machines.claims import give_up_step_snapshots
 from previewer.machines.firewall import Firewall
 from previewer.machines.rescue import rescue
-from previewer.model import Base, Checkpoint, Deploy, Release, Start, now
+from previewer.model import Base, Checkpoint, Deploy, Release, Start, StepSnapshot, now
 from previewer.protocol import LACKS, NewMachine, RuntimeName, Shape, Started
 from previewer.runloop.deadline import Deadline, DeployFailed, Unwanted
 from previewer.source.commit import read_commit, read_risks
@@ -79,6 +83,8 @@ class Deployer:
     def finish(self, record: Deploy, *, succeeded: bool = False) -> Deploy:
         """Call it in the transaction that records what the deploy means for its owner."""
         status = "succeeded" if succeeded else "failed" if record.error else "cancelled"
+        if succeeded:
+            give_up_step_snapshots(self.store, record.owner_id, "a deploy has succeeded")
         metrics.DEPLOYS.labels(status).observe((now() - record.created_at).total_seconds())
         return self.store.deploys.update(record.id, status=status, finished_at=now())
 
@@ -110,8 +116,9 @@ class _Transaction:
     def run(self) -> Succeeded:
         deployer, owner, serving = self._deployer, self._owner, self._target.serving
         dump = deployer.provisions.dump(owner)
-        start, plan = self._plan(dump)
+        start, plan, keys = self._plan(dump)
         self._check_runtime(start, plan)
+        snapshots = StepSnapshots(deployer.store, self._backend, owner, keys, self._log)
 
         releases = filter(None, (serving, plan.previous, plan.release))
         memory = max(each.project.machine.memory for each in releases)
@@ -123,12 +130,16 @@ class _Transaction:
 
         with deployer.firewall.receiving(owner.id, plan.project):
             deployer.firewall.apply(owner.id)
-            started = self._get_machine(start, plan)
+            if resumption := self._resume(start, snapshots):
+                started, snapshot = resumption
+                plan, resumed_from = resumed(plan, snapshot), snapshot.began_at
+            else:
+                started, resumed_from = self._get_machine(start, plan), None
             self._resize(started, plan.project.machine.shape)
             deployer.firewall.apply(owner.id, forget=True)
             step_network = partial(deployer.firewall.during_step, owner)
             release = deployer.guests.roll_out(
-                owner, plan, self._progress, self._deadline, step_network, dump
+                owner, plan, self._progress, self._deadline, step_network, dump, snapshots
             )
         self._deadline.check()
 
@@ -137,9 +148,10 @@ class _Transaction:
                 self._backend.capture(owner.id, self._record.id)
         self._log.say(f"{release.sha[:7]} is {'a base' if plan.placeholders else 'serving'}.")
         base = start.source if isinstance(start.source, Base) else None
-        return Succeeded(release, started.machine.runtime, base)
+        return Succeeded(release, started.machine.runtime, base, resumed_from)
 
-    def _plan(self, dump: Dump | None) -> tuple[StartPoint, Plan]:
+    def _plan(self, dump: Dump | None) -> tuple[StartPoint, Plan, dict[str, str]]:
+        """The last part is the chain's keys, for a deploy that may take step snapshots."""
         deployer, owner, target = self._deployer, self._owner, self._target
         limits, mirror = deployer.settings.limits, deployer.mirrors[owner.origin]
         credentials = deployer.provisions.credentials(owner)
@@ -147,7 +159,10 @@ class _Transaction:
         commit = Fetcher(deployer.mirrors, credentials, limits.source, self._log.say).complete(
             commit, mirror
         )
+        # Read before the values, so that an old value never gets a new version.
+        known = deployer.provisions.vault.versions(owner.origin)
         secrets = deployer.provisions.secrets(owner)
+        versions = {name: known.get(name) for name in secrets}
         secrets |= {DUMP_VARIABLE: dump.guest_path} if dump else {}
         variables = preview_variables(deployer.settings, owner, commit.sha, commit.project, secrets)
         start = target.start_point(commit, variables, self._log)
@@ -162,7 +177,15 @@ class _Transaction:
             risks=read_risks(mirror, commit, target.serving, limits),
             ignored=commit.ignored,
         )
-        return start, plan
+        if target.serving or isinstance(start.source, Checkpoint):
+            return start, plan, {}
+        made_from = (
+            owner.origin,
+            start.snapshot_id,
+            deployer.provisions.is_trusted(owner),
+            dump.guest_path if dump else None,
+        )
+        return start, plan, chain_keys(commit, plan, made_from, versions)
 
     def _check_runtime(self, start: StartPoint, plan: Plan) -> None:
         """Data stays with the runtime that it has. Only a new machine gets the node's default."""
@@ -196,6 +219,29 @@ class _Transaction:
             self._deploys.update(id, rollback_id=id, checkpoint=kept)
         if kept:
             self._log.say(f"The present data is kept as the checkpoint {kept}.")
+
+    def _resume(
+        self, start: StartPoint, snapshots: StepSnapshots
+    ) -> tuple[Started, StepSnapshot] | None:
+        """A machine from the best snapshot that an earlier attempt has left, if there is one."""
+        runtime_for = self._deployer.boundary.runtime_for
+        # The boundary was checked for the start point's runtime.
+        snapshot = snapshots.find(lambda id: runtime_for(id) == runtime_for(start.snapshot_id))
+        if snapshot is None:
+            return None
+        snapshots.resume_from(snapshot)
+        try:
+            with self._progress.step(f"resume after {snapshot.step}"):
+                started = self._create(snapshot.id)
+                if started.booted:
+                    # With it went the steps' daemons, and whatever had not reached the disk.
+                    raise DeployFailed("The snapshot's memory could not be loaded.")
+        except (Unavailable, NoRoom):
+            raise
+        except PreviewerError as error:
+            snapshots.discard(error.message)
+            return None
+        return started, snapshot
 
     def _get_machine(self, start: StartPoint, plan: Plan) -> Started:
         if start.rewind:

@@ -3,6 +3,8 @@
 A snapshot that is neither claimed nor given up is an orphan, and is kept.
 """
 
+from collections.abc import Sequence
+
 from previewer.model import Preview, Removal
 from previewer.store import Store
 
@@ -18,6 +20,7 @@ def snapshots_of(store: Store, owner_id: str) -> list[str]:
         *store.checkpoints.ids(preview_id=owner_id),
         *store.deploys.ids(owner_id=owner_id, status="running"),
         *store.commands.ids(owner_id=owner_id, status="pending"),
+        *store.step_snapshots.ids(owner_id=owner_id),
         *([start.snapshot_id] if start else []),
     ]
 
@@ -34,3 +37,13 @@ def claimed_snapshots(store: Store) -> set[str]:
 def give_up(store: Store, snapshot_id: str, reason: str, preview_id: str | None = None) -> None:
     """Call it in the transaction that ends the claim."""
     store.removals.put(Removal(id=snapshot_id, reason=reason, preview_id=preview_id))
+
+
+def give_up_step_snapshots(
+    store: Store, owner_id: str, reason: str, ids: Sequence[str] | None = None
+) -> None:
+    """These of the owner's, or else all of them."""
+    for id in store.step_snapshots.ids(owner_id=owner_id) if ids is None else ids:
+        with store.transaction():
+            store.step_snapshots.delete(id=id)
+            give_up(store, id, reason, owner_id if store.previews.count(id=owner_id) else None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from previewer.errors import Conflict, Invalid, NotFound, PreviewerError
 from previewer.machines.backend import Backend
+from previewer.machines.claims import give_up_step_snapshots
 from previewer.machines.rescue import rescue
 from previewer.model import (
     DEPLOYING_COMMANDS,
@@ -158,6 +159,7 @@ class Commands:
             preview = self.previews.record(preview.id, transitions.restored, generation, target)
             self.previews.finish(command)
             checkpoints.prune(self.store, preview)
+            give_up_step_snapshots(self.store, preview.id, "a checkpoint was restored")
 
     def _begin_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Preview:
         release, boundary = preview.status.release, self.power.boundary

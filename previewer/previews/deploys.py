@@ -13,7 +13,7 @@ from previewer.deploy.start_point import StartPoint, choose_start_point
 from previewer.deploy.transaction import Deployer
 from previewer.errors import NotFound, PreviewerError
 from previewer.machines.backend import Backend
-from previewer.machines.claims import give_up
+from previewer.machines.claims import give_up, give_up_step_snapshots
 from previewer.model import Command, Deploy, Phase, Preview, Reason, Release
 from previewer.previews import checkpoints, spec, transitions
 from previewer.previews.power import Power
@@ -40,12 +40,14 @@ class Deploys:
         store, id = self.store, preview.id
         rerun = command and command.kind == "redeploy" and preview.status.phase is not Phase.EXPIRED
         record = Deploy(owner_id=id, sha=preview.spec.sha, generation=preview.spec.generation)
+        reset = command is not None and command.kind == "reset"
         with store.transaction():
             store.deploys.add(record)
+            if reset:
+                give_up_step_snapshots(store, id, "the preview was reset")
             if command:
                 store.commands.update(command.id, deploy_id=record.id)
             preview = self.previews.record(id, transitions.deploy_began)
-        reset = command is not None and command.kind == "reset"
         target = _PreviewTarget(self, preview, record, rerun=bool(rerun), reset=reset)
         outcome = self.deployer.run(record, target)
         if isinstance(outcome, Succeeded):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from previewer.deploy.logs import DeployLogs
 from previewer.machines.backend import Backend
-from previewer.machines.claims import give_up, snapshots_of
+from previewer.machines.claims import give_up, give_up_step_snapshots, snapshots_of
 from previewer.model import Preview
 from previewer.previews import checkpoints, spec, transitions
 from previewer.previews.gates import Gates
@@ -36,6 +36,7 @@ class Endings:
             for checkpoint in expendable_at_expiry(store.checkpoints.all(preview_id=id)):
                 if checkpoint.name != preview.status.fallback:
                     checkpoints.remove(store, checkpoint, "the preview expired")
+            give_up_step_snapshots(store, id, "the preview expired")
             if preview.spec.start:
                 give_up(store, preview.spec.start.snapshot_id, "the preview expired", id)
                 self.previews.want(id, spec.started)
@@ -54,6 +55,7 @@ class Endings:
             for snapshot_id in snapshots_of(store, id):
                 give_up(store, snapshot_id, "the preview was removed", id)
             store.checkpoints.delete(preview_id=id)
+            store.step_snapshots.delete(owner_id=id)
             self.previews.abort_work(id, "The preview was removed.")
         self.backend.remove(id)
         self.collect(preview)

@@ -32,6 +32,10 @@ class Vault:
                 "Put the earlier file back, or set each secret again.",
             ) from None
 
+    def versions(self, origin: str) -> dict[str, str]:
+        """For each secret, a random id that is new whenever it is set."""
+        return {each.name: each.id for each in self._store.secrets.all(origin=origin, current=True)}
+
     def every_value(self, origin: str) -> set[str]:
         values = set()
         for secret in self._store.secrets.all(origin=origin):

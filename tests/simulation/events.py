@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from previewer.model import now
 from tests.simulation.faults import MODES, Fault
-from tests.simulation.github import MAINTAINER, NAME, STRANGER, Pull
-from tests.simulation.source import Config
+from tests.simulation.github import MAINTAINER, NAME, ORIGIN, STRANGER, Pull
+from tests.simulation.source import FAILING, Config
 
 HOSTS = (None, (), ("api.example",), ("api.example", "cdn.example"))
 NODE_CALLS = (
@@ -228,6 +228,30 @@ def upload(world, random):
 
 
 @event(1)
+def change_secret(world, random):
+    value = f"secret {random.getrandbits(32)}"
+    world.ask(lambda server: server.vault.put(ORIGIN, {"API_KEY": value}))
+    return value
+
+
+@event(5)
+def mend(world, random):
+    """A push or a redeploy for a preview that has a step snapshot to resume from."""
+    owners = [each.owner_id for each in world.store.step_snapshots.all()]
+    if not (preview := world.store.previews.last(id=_pick(random, owners))):
+        return None
+    if random.random() < 0.2:
+        change_secret(world, random)
+    if (pull := world.github.pulls.get(preview.number)) and pull.head.config:
+        config = replace(pull.head.config, check="check")
+        pull.head = world.commits.add(pull.head, config=config)
+        _announce(world, random, pull, "synchronize")
+    else:
+        world.ask(lambda server: server.service.submit(preview.name, "redeploy"))
+    return preview.name
+
+
+@event(1)
 def settle_orphan(world, random):
     adopt, choice = random.random() < 0.6, random.random()
 
@@ -365,7 +389,11 @@ def _commit(world, random, parent, **changes):
     if (roll := random.random()) < 0.5:
         edited = migrations[:-1] if roll < 0.12 else migrations
         migrations = (*edited, f"change {len(world.commits)}")
-    changes |= {"fails": random.random() < 0.2, "step_seconds": random.choice((1, 1, 1, 8))}
+    if config:
+        config = replace(config, check=random.choice((FAILING, *["check"] * 5, "check again")))
+    if random.random() < 0.15:
+        changes["lock"] = str(len(world.commits))
+    changes |= {"fails": random.random() < 0.15, "step_seconds": random.choice((0.5, 0.5, 3, 6))}
     return world.commits.add(parent, config=config, migrations=migrations, **changes)
 
 

@@ -5,6 +5,7 @@
 3. No migration runs on data that has served, without a checkpoint before it.
 4. What people are shown is true.
 5. Once the faults stop, all comes to rest. `rest.py` checks that.
+6. Only its maker resumes from a step snapshot, and gets what an unbroken deploy would have.
 """
 
 from collections import defaultdict
@@ -16,7 +17,7 @@ from previewer.model import Phase, Preview, now
 from previewer.previews.summary import summarize
 from previewer.store.rules import rules_of
 from tests.simulation.github import ORIGIN
-from tests.simulation.node import REGISTRY
+from tests.simulation.node import REGISTRY, effect_of
 from tests.simulation.scheduler import Violation
 from tests.simulation.source import Config, project_of
 
@@ -25,6 +26,7 @@ EXPIRY = timedelta(days=7)
 KEPT = {"migration": 5, "rewind": 10, "restore": 10, "reset": 10, "rollback": 10}
 # A visit to a preview that is awake is recorded when it next tries to sleep.
 UNRECORDED = timedelta(hours=3)
+STEP_SNAPSHOTS_KEPT = 8
 _NO_FILE = project_of(Config())
 
 
@@ -57,6 +59,11 @@ class Invariants:
         self._expired = set()
         self._knows_private = False
         self._failure = None
+        # For each step snapshot, what its machine was first made from. Likewise for each machine.
+        self._step_snapshots = {}
+        self._made_from = {}
+        # The machines that were made from a step snapshot, and have yet to finish their steps.
+        self.resuming = set()
 
     async def watching(self, request):
         """asyncio would keep a task's violation to itself."""
@@ -104,6 +111,7 @@ class Invariants:
         self._before_losing_machine(id)
 
     def before_restore(self, id, snapshot_id):
+        self.resuming.discard(id)
         if self._world.backend.has_snapshot(snapshot_id):
             self._before_losing_machine(id)
 
@@ -306,3 +314,45 @@ class Invariants:
         restored = summarize(preview).headline == "restored"
         if restored and preview.name not in self.restores_by_comment:
             require(overridden_sha == preview.spec.sha, f"4: a push to {preview.name} was dropped")
+
+    # 6. Step snapshots
+
+    def on_capture_call(self, id, snapshot_id):
+        if self._world.store.step_snapshots.count(id=snapshot_id):
+            self._step_snapshots[snapshot_id] = self._made_from.get(id)
+            require(id not in self._world.guests.in_step, "6: a snapshot inside a step")
+            kept = self._world.store.step_snapshots.count(owner_id=id, taken=True)
+            require(kept <= STEP_SNAPSHOTS_KEPT, "6: too many step snapshots")
+
+    def is_step_snapshot(self, id):
+        return id in self._step_snapshots
+
+    def before_create(self, id, new):
+        backend, store = self._world.backend, self._world.store
+        self.resuming.discard(id)
+        if not (stored := backend.stored_snapshots.get(new.snapshot)):
+            return
+        self._made_from[id] = self._step_snapshots.get(new.snapshot, stored.contents)
+        if self.is_step_snapshot(new.snapshot):
+            # An orphan that a person adopts is a copy like any other.
+            if store.owner(id).provenance == "unknown":
+                return
+            require(stored.contents.maker == id, f"6: {id} resumes from another's snapshot")
+            deploy = store.deploys.last(owner_id=id)
+            reset = store.commands.count(deploy_id=deploy.id, kind="reset")
+            require(not reset, "6: a reset resumes")
+            self.resuming.add(id)
+
+    def before_commit_received(self, owner, plan, disk):
+        if owner.id in self.resuming:
+            same = disk.secret == plan.variables.get("API_KEY")
+            require(same, f"6: {owner.name} resumes with other secrets")
+
+    def on_steps_done(self, owner, plan, commit):
+        if owner.id not in self.resuming:
+            return
+        self.resuming.discard(owner.id)
+        start, disk = self._made_from[owner.id], self._world.backend.contents(owner.id)
+        seeded = any(name == "seed" for name, _ in start.built)
+        wanted = {effect_of(e, commit) for e in plan.steps if not (seeded and e.name == "seed")}
+        require(disk.built == start.built | wanted, f"6: {owner.name} resumed to another result")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from previewer.deploy.logs import Log
 from previewer.errors import PreviewerError, Stopped, Unavailable
 from previewer.runloop.deadline import DeployFailed
-from tests.simulation.source import project_of
+from tests.simulation.source import FAILING, project_of
 
 REGISTRY = "packages.example"
 SECRET = {"API_KEY": "the repository's secret"}
@@ -23,6 +23,17 @@ class Disk:
     ran_fork_code: bool = False
     # Someone has removed a program that it needs, so it never starts or resumes again.
     ruined: bool = False
+    # For each step that has run, its name and what it ran with.
+    built: frozenset = frozenset()
+    # The machine that last received a commit on it, and the secrets that came with that.
+    maker: str | None = None
+    secret: str | None = None
+
+
+def effect_of(step, commit):
+    """What a step leaves on the disk."""
+    inputs = {"install": commit.lock, "migrate": commit.migrations, "seed": commit.migrations}
+    return step.name, (step.step.run, inputs.get(step.name))
 
 
 class Node:
@@ -69,24 +80,31 @@ class Guests:
         # Machines in which a step runs.
         self.in_step = set()
 
-    def roll_out(self, owner, plan, progress, deadline, step_network, dump):
+    def roll_out(self, owner, plan, progress, deadline, step_network, dump, snapshots):
         world, id = self._world, owner.id
         commit = world.commits[plan.sha]
         self._in(id, "guest.send", lambda disk: self._receive(owner, plan, disk))
         for each in plan.steps:
             deadline.check()
-            if not each.skip:
-                with self._step(id, step_network):
-                    self._in(
-                        id, "guest.step", lambda disk, s=each: self._run(owner, s, commit, disk)
-                    )
-                    world.scheduler.pause(
-                        commit.step_seconds * world.scheduler.random.expovariate(1)
-                    )
+            if each.skip:
+                progress.skip(each.name)
+                continue
+            with progress.step(each.name), self._step(id, step_network):
+                self._in(id, "guest.step", lambda disk, s=each: self._run(owner, s, commit, disk))
+                world.scheduler.pause(self.duration(each, commit))
+                if each.step.run == FAILING:
+                    raise DeployFailed(f"The step {each.name} exited with status 1.")
+            if snapshots.is_due(progress.last_seconds):
+                snapshots.take(plan, each.name, plan.release.step_keys)
+        world.invariants.on_steps_done(owner, plan, commit)
         if commit.fails:
             raise DeployFailed("A process does not stay up.")
         self._in(id, "guest.start", lambda disk: replace(disk, sha=plan.sha))
         return plan.release
+
+    def duration(self, step, commit):
+        mean = commit.step_seconds / (10 if step.name == "check" else 1)
+        return mean * self._world.scheduler.random.expovariate(1)
 
     def await_health(self, owner, project, deadline):
         self._world.scheduler.pause(0.5)
@@ -128,9 +146,12 @@ class Guests:
 
     def _receive(self, owner, plan, disk):
         has_secrets = not SECRET.keys().isdisjoint(plan.variables)
+        self._world.invariants.before_commit_received(owner, plan, disk)
         disk = replace(
             disk,
             sha=None,
+            maker=owner.id,
+            secret=plan.variables.get("API_KEY"),
             has_secrets=disk.has_secrets or has_secrets,
             ran_fork_code=disk.ran_fork_code or self._world.commits[plan.sha].by_fork,
         )
@@ -143,8 +164,8 @@ class Guests:
         backend.change(owner.id, **{"reached" if allowed else "blocked": (REGISTRY,)})
         if step.name == "migrate" and disk.migrations != commit.migrations:
             self._world.invariants.on_migration(owner, disk)
-            return replace(disk, migrations=commit.migrations)
-        return disk
+            disk = replace(disk, migrations=commit.migrations)
+        return replace(disk, built=disk.built | {effect_of(step, commit)})
 
 
 class Logs:

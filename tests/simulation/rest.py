@@ -2,7 +2,7 @@
 
 import re
 
-from previewer.model import Deploy, Phase
+from previewer.model import Deploy, Phase, Preview
 from previewer.previews.orphans import find_orphans
 from previewer.previews.summary import summarize
 from previewer.pulls.comment import MARKER
@@ -58,6 +58,14 @@ def _check_nothing_is_left_to_do(world, troubled):
             # A command that failed may have taken its snapshot and lost the answer.
             expected = orphan.kind == "snapshot" and not store.deploys.count(id=orphan.id)
             require(expected, f"5: the {orphan.kind} {orphan.id} was left behind")
+            require(not world.invariants.is_step_snapshot(orphan.id), "6: a step snapshot leaked")
+        for each in store.step_snapshots.all():
+            owner = store.owner(each.owner_id)
+            if isinstance(owner, Preview):
+                ended = owner.status.release or owner.status.phase in (Phase.EXPIRED, Phase.GONE)
+            else:
+                ended = owner.gone or (owner.settled and not owner.error)
+            require(not ended, f"6: {owner.name} keeps a step snapshot that it cannot use")
         for each in store.checkpoints.all():
             require(backend.has_snapshot(each.id), f"4: {each.name} is listed, and is gone")
     if (branch := store.default_branches.last(id=ORIGIN)) and store.previews.count(

@@ -18,14 +18,21 @@ class Config:
     access: str | None = None
     memory: str = "1GiB"
     broken: bool = False
+    # The command of the last step.
+    check: str = "check"
+
+
+FAILING = "false"
 
 
 @cache
 def project_of(config):
     lines = [
         f'machine.memory = "{config.memory}"',
+        'steps.install = { run = "install", watch = ["lock"] }',
         'steps.migrate = "migrate"',
         'steps.seed = "seed"',
+        f'steps.check = {{ run = "{config.check}", watch = [] }}',
         'processes.web = { run = "serve", port = 8000 }',
         f'preview.forks = "{config.forks}"',
         f'preview.bots = "{config.bots}"',
@@ -42,6 +49,8 @@ class Commit:
     config: Config | None = Config()
     # The content of each migration.
     migrations: tuple = ("init",)
+    # The content of the file that `install` watches.
+    lock: str = "1"
     fails: bool = False
     by_fork: bool = False
     # The mean time that each of its steps takes.
@@ -50,7 +59,8 @@ class Commit:
     @property
     def files(self):
         numbered = enumerate(self.migrations, 1)
-        return {f"migrations/{number:04}_change.sql": content for number, content in numbered}
+        files = {f"migrations/{number:04}_change.sql": content for number, content in numbered}
+        return files | {"lock": self.lock}
 
 
 class Commits(dict):
