@@ -61,6 +61,12 @@ class Bases:
         self.follow_default(preview.origin, isolated=True)
         return self.builder_for(preview.origin, isolated=True) is not None
 
+    def end_wait(self, preview: Owner) -> None:
+        """A deploy of it has succeeded, for which the builder may have been waiting."""
+        builder = self.builder_for(preview.origin, preview.isolated)
+        if builder and (not builder.settled or builder.retry_at):
+            self._call(builder)
+
     def find(
         self,
         owner: Owner,

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from previewer.bases.allowlist import learn
 from previewer.bases.catalog import Bases
+from previewer.bases.waiting import awaited_preview
 from previewer.capacity.memory import Memory
 from previewer.capacity.slots import BuildSlots
 from previewer.deploy.blocked import blocked_hosts
@@ -32,6 +33,8 @@ COLD_EVERY = timedelta(days=7)
 # After each failure in a row. Past the last, it takes a push or a reset.
 RETRY_PAUSES = (timedelta(minutes=1), timedelta(minutes=5), timedelta(minutes=25))
 INTERRUPTED_PAUSE = timedelta(seconds=2)
+# An awaited preview calls the builder when it serves, but not when it is removed or expires.
+WAIT_RECHECK = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,9 @@ class BaseController:
             due = builder.retry_at is not None and builder.retry_at <= now()
             if builder.removed_at:
                 self._tear_down(builder)
+            elif awaited_preview(self.store, builder):
+                self.backend.remove(id)
+                self.queue.add_at(id, now() + WAIT_RECHECK)
             elif command or due or not builder.settled:
                 if not self.slots.request(id, builder.origin, background=self.yields(builder)):
                     return

@@ -59,6 +59,7 @@ class Deploys:
                     give_up(store, preview.spec.start.snapshot_id, "the copy was made", id)
                     self.previews.want(id, spec.started)
                 self._finish(store.deploys.get(record.id), succeeded=True)
+                self.bases.end_wait(preview)
         return isinstance(outcome, Interrupted)
 
     def roll_back(self, preview: Preview, record: Deploy) -> None:

@@ -7,6 +7,7 @@ from typing import Literal, cast
 
 from typing_extensions import TypedDict
 
+from previewer.bases.waiting import awaited_preview
 from previewer.config.settings import Settings
 from previewer.deploy.plan import process_urls
 from previewer.machines.fleet.fleet import Fleet
@@ -79,6 +80,8 @@ class BasesView(TypedDict):
     isolated: bool
     shas: list[str]
     building: str | None
+    # The preview whose first deploy has to succeed before the next build.
+    waiting_for: str | None
     error: str | None
     retry_at: str | None
 
@@ -207,6 +210,7 @@ class Views:
         deploy = self._store.deploys.last(owner_id=owner.id)
         base = self._store.bases.last(origin=owner.origin, isolated=owner.isolated)
         state = State.FAILED if owner.error else State.ASLEEP if owner.settled else State.WAITING
+        awaited = awaited_preview(self._store, owner)
         return PreviewView(
             name=owner.name,
             url=self._settings.preview_url(owner.name, owner.isolated),
@@ -222,7 +226,7 @@ class Views:
             node=self._node_of(owner),
             available=True,
             error=owner.error,
-            notice=None,
+            notice=f"Its next build waits until {awaited.name} serves." if awaited else None,
             restored=None,
             source="base",
             repository=None,
@@ -237,14 +241,16 @@ class Views:
         repository = self._store.repository_of(builder.origin)
         bases = self._store.bases.all(origin=builder.origin, isolated=builder.isolated)
         retrying = self._store.deploys.count(owner_id=builder.id, status="running")
+        awaited = awaited_preview(self._store, builder)
         return BasesView(
             builder=builder.name,
             repository=repository.full_name if repository else None,
             isolated=builder.isolated,
             shas=[each.release.sha for each in reversed(bases)],
-            building=builder.sha if retrying or not builder.settled else None,
+            building=builder.sha if retrying or not (builder.settled or awaited) else None,
+            waiting_for=awaited.name if awaited else None,
             error=builder.error,
-            retry_at=_time(builder.retry_at),
+            retry_at=None if awaited else _time(builder.retry_at),
         )
 
     def deploy(self, deploy: Deploy) -> DeployView:
