@@ -1,15 +1,23 @@
-"""The floor: the same guest and files, with nothing but QEMU, a tap and OpenSSH."""
+"""The floor: the same guest and files, with nothing but the runtime, a way in and OpenSSH."""
 
 import asyncio
 import http.client
+import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from types import SimpleNamespace
 
+from previewer.node.relay import relay
+from previewer.node.runtimes.gvisor import runsc
+from previewer.node.runtimes.gvisor.channel import Channel
+from previewer.node.runtimes.gvisor.link import Link
 from previewer.node.runtimes.qemu import microvm
 from previewer.node.runtimes.qemu.monitor import monitor_over
+from previewer.node.runtimes.qemu.runtime import Qemu
 from previewer.node.sandbox import INSIDE
 from previewer.node.sandbox.network import Network
 from previewer.node.storage.files import reflink_folder
@@ -28,42 +36,28 @@ def bare_machine(bench, snapshot_id, keys):
     key.write_text(keys.client_key)
     with ExitStack() as stack:
         network = stack.enter_context(closing(Network.create()))
-        tap = stack.enter_context(network.open_tap())
-        network.configure()
         stack.callback(shutil.rmtree, pool / "bare")
-        yield Bare(stack, snapshot, pool, network, tap, key)
+        kind = BareGvisor if snapshot.runtime == "gvisor" else BareQemu
+        yield kind(stack, snapshot, pool, network, key)
 
 
 class Bare:
-    def __init__(self, stack, snapshot, pool, network, tap, key):
+    def __init__(self, stack, snapshot, pool, network, key):
         self._stack = stack
         self._snapshot = snapshot
         self._source = pool / "snapshots" / snapshot.id / "guest"
         self._folder = pool / "bare"
         self._network = network
-        self._tap = tap
         self._key = key
+        self._prepare()
 
     def copy(self, cached=False):
         """A machine that has just gone to sleep still has its memory in the host's cache."""
         reflink_folder(self._source, self._folder)
         if cached:
-            subprocess.run(["cat", self._folder / "memory"], stdout=subprocess.DEVNULL, check=True)
-
-    def resume(self):
-        fds = {"tap": self._tap.fileno()}
-        for name in ("monitor", "agent", "serial"):
-            listener = self._stack.enter_context(self._network.open_socket(socket.AF_UNIX))
-            listener.bind(f"\0{name}")
-            listener.listen()
-            fds[name] = listener.fileno()
-        snapshot = self._snapshot
-        line = microvm.command(snapshot.runtime, snapshot.shape, microvm.Descriptors(**fds))
-        line = [word.replace(str(INSIDE), str(self._folder)) for word in line]
-        qemu = subprocess.Popen([*line, "-incoming", "defer"], pass_fds=fds.values())
-        self._stack.enter_context(qemu)
-        self._stack.callback(qemu.kill)
-        asyncio.run(self._load())
+            subprocess.run(
+                ["cat", self._folder / self.memory], stdout=subprocess.DEVNULL, check=True
+            )
 
     def ssh(self, script, stdin=""):
         options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
@@ -81,10 +75,85 @@ class Bare:
                     return
             time.sleep(0.02)
 
+
+class BareQemu(Bare):
+    memory = microvm.MEMORY
+
+    def _prepare(self):
+        self._tap = self._stack.enter_context(self._network.open_tap())
+        self._network.configure()
+        self._read_only = Qemu(self._snapshot.runtime).read_only
+
+    def resume(self):
+        fds = {"tap": self._tap.fileno()}
+        for name in ("monitor", "agent", "serial"):
+            listener = self._stack.enter_context(self._network.open_socket(socket.AF_UNIX))
+            listener.bind(f"\0{name}")
+            listener.listen()
+            fds[name] = listener.fileno()
+        snapshot, inherited = self._snapshot, microvm.Descriptors(**fds)
+        line = microvm.command(
+            snapshot.runtime, snapshot.shape, inherited, read_only=self._read_only
+        )
+        line = [word.replace(str(INSIDE), str(self._folder)) for word in line]
+        qemu = subprocess.Popen([*line, *microvm.incoming(2)], pass_fds=fds.values())
+        self._stack.enter_context(qemu)
+        self._stack.callback(qemu.kill)
+        asyncio.run(self._load())
+
     async def _load(self):
         connection = self._network.open_socket(socket.AF_UNIX)
         connection.connect("\0monitor")
         async with monitor_over(connection) as monitor:
-            await monitor.prepare_transfer()
-            await monitor.load_devices((self._folder / "devices").read_bytes().split(b"\n", 2)[2])
+            state = (self._folder / microvm.DEVICES).read_bytes().partition(b"\n")[2]
+            await monitor.load_devices(state, 2)
             await monitor.proceed()
+
+
+class BareGvisor(Bare):
+    """It can be saved only with its network off, so even the floor goes through the relay."""
+
+    memory = runsc.PAGES
+
+    def _prepare(self):
+        with self._network.entered():
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            self._listeners = [socket.create_server(("127.0.0.1", port)) for port in (22, 8000)]
+        for listener in self._listeners:
+            self._stack.enter_context(listener).setblocking(False)
+
+    def resume(self):
+        (their_input, sink), (source, their_output) = os.pipe(), os.pipe()
+        (self._folder / runsc.PROGRAM).chmod(0o755)
+        bwrap, *line = runsc.holder(self._folder, (their_input, their_output), restoring=True)
+        holder = subprocess.Popen(
+            [bwrap, "--die-with-parent", *line],
+            pass_fds=(their_input, their_output),
+            stderr=subprocess.PIPE,
+        )
+        os.close(their_input)
+        os.close(their_output)
+        pipes = os.fdopen(source, "rb", 0), os.fdopen(sink, "wb", 0)
+        forwarding = threading.Thread(target=asyncio.run, args=[self._forward(pipes)])
+        forwarding.start()
+        self._stack.enter_context(holder)
+        self._stack.callback(forwarding.join)
+        self._stack.callback(holder.kill)
+
+    async def _forward(self, pipes):
+        nowhere = SimpleNamespace(look_up=lambda *_: None, take=lambda ours, *_: ours.close())
+        link, loop = Link(*await Channel.over(*pipes), nowhere), asyncio.get_running_loop()
+        link.nudge()
+
+        async def carry(client, port):
+            with client, suppress(OSError), await link.dial(port) as guest:
+                await relay(client, guest)
+
+        async def accept(listener):
+            while True:
+                client, _ = await loop.sock_accept(listener)
+                tasks.append(asyncio.create_task(carry(client, listener.getsockname()[1])))
+
+        tasks = [asyncio.create_task(accept(each)) for each in self._listeners]
+        await link.exited()
+        await link.close()

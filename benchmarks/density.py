@@ -4,43 +4,62 @@ import os
 import re
 import shutil
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.bench import SHOP
 from benchmarks.results import Result
 from previewer.protocol import MIB
 
-CLONES = 4
+CLONES, COLD = 4, 2
+MAPPING = re.compile(r"^\w+-\w+ (...). \w+ \S+ \d+ *(.*)\n(?:.*\n)*?Pss: +(\d+)", re.MULTILINE)
 
 
 def measure(bench):
-    pulls, memory, disk = [bench.open()[0]], [], []
+    pulls, clone, cold = [bench.open()[0]], defaultdict(list), defaultdict(list)
     for _ in range(CLONES):
-        pulls.append(cost(bench, bench.open, memory, disk))
+        pulls.append(cost(bench, bench.open, clone))
     bench.close(*pulls)
 
     def open_cold():
         toml = (SHOP / "previewer.toml").read_text().replace("seed()", "seed( )")
         return bench.open({"previewer.toml": toml})  # no base has this seed
 
-    cold_memory, cold_disk = [], []
-    bench.close(cost(bench, open_cold, cold_memory, cold_disk))
-    baseline = "a machine built cold"
-    yield Result(
-        "Memory (PSS) of one more clone", "MiB", memory, baseline, cold_memory, at_most=0.5
-    )
-    yield Result("Its exclusive disk blocks", "MiB", disk, baseline, cold_disk, at_most=1 / 3)
+    for _ in range(COLD):
+        bench.close(cost(bench, open_cold, cold))
+    qemu = bench.node.info().runtime != "gvisor"
+    for measure, key, target in (
+        ("Memory (PSS) of one more clone", "memory", 0.25),
+        ("The emulator's translated code, left out of that", "translated", None),
+        ("Its exclusive disk blocks", "disk", 0.2),
+    ):
+        if any(cold[key]):
+            yield Result(
+                measure,
+                "MiB",
+                clone[key],
+                "a machine built cold",
+                cold[key],
+                at_most=target if qemu else None,
+            )
 
 
-def cost(bench, open_one, memory, disk):
+def cost(bench, open_one, costs):
     before = used(bench)
     pull, preview = open_one()
     for _ in range(20):
         bench.first_page(preview.name)
-    rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in bench.processes(preview)]
-    bench.note(re.findall(r"^(Pss\w*):\s+(\d+)", rollups[-1], re.M))
-    memory.append(sum(int(re.search(r"^Pss:\s+(\d+)", each, re.M)[1]) for each in rollups) / 1024)
-    disk.append((used(bench) - before) / MIB)
+    maps = "".join(Path(f"/proc/{pid}/smaps").read_text() for pid in bench.processes(preview))
+    sizes = defaultdict(float)
+    for access, name, size in MAPPING.findall(maps):
+        # QEMU's only memory that is both written and run.
+        translated = access == "rwx" and not name and preview.status.runtime == "emulation"
+        sizes["translated" if translated else "memory"] += int(size) / 1024
+        sizes["guest"] += int(size) / 1024 if name.endswith("/memory") else 0
+    bench.note({key: round(size) for key, size in sizes.items()})
+    for key in ("memory", "translated"):
+        costs[key].append(sizes[key])
+    costs["disk"].append((used(bench) - before) / MIB)
     return pull
 
 

@@ -9,6 +9,7 @@ from qemu.qmp import QMPClient
 from benchmarks.bench import SHOP
 from benchmarks.results import Result
 from previewer.node.sandbox.network import Network
+from previewer.protocol import GIB
 
 LOAD = """
 psql -q "$DATABASE_URL" -c 'CREATE TABLE load (body text)'
@@ -21,10 +22,17 @@ FILL = "dd if=/dev/zero of=ballast bs=4M count=1024 oflag=direct status=none"
 def measure(bench):
     pull, preview = bench.open()
     idle, full = pauses(bench, preview)
-    yield Result("Checkpoint pause", "ms", idle, "QEMU's full save", full, at_most=0.1)
+    yield Result("Checkpoint pause", "ms", idle, "QEMU's full save", full)
+    yield Result("The same, against its limit", "ms", idle, at_most=150)
     bench.shell(preview, LOAD)
     busy, full = pauses(bench, preview)
     yield Result("The same, under write load", "ms", busy, "QEMU's full save", full)
+    bench.close(pull)
+
+    toml = (SHOP / "previewer.toml").read_text().replace("seed()", "seed( )")
+    pull, preview = bench.open({"previewer.toml": toml})  # no base has this seed
+    cold, _ = pauses(bench, preview)
+    yield Result("The same, idle, for a machine built cold", "ms", cold, "a clone", idle)
     bench.close(pull)
 
     toml = (SHOP / "previewer.toml").read_text().replace("[machine]", '[machine]\ndisk = "50GiB"')
@@ -64,8 +72,7 @@ async def full_save(bench, preview):
     qmp = QMPClient()
     await qmp.connect(connection)
     try:
-        capabilities = [{"capability": "x-ignore-shared", "state": False}]
-        await qmp.execute("migrate-set-capabilities", {"capabilities": capabilities})
+        await qmp.execute("migrate-set-parameters", {"max-bandwidth": 64 * GIB})
         with (bench.folder / "full-save").open("wb") as file:
             qmp.send_fd_scm(file.fileno())
             await qmp.execute("getfd", {"fdname": "full"})

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from statistics import median
 
+MOST_TURNS = 50  # of more samples than this, the extremes say nothing
+
 
 @dataclass(frozen=True)
 class Result:
@@ -38,13 +40,27 @@ class Result:
         target = (
             "" if bound is None else f"{sign} {bound:.3g}, {'met' if self.met else '**missed**'}"
         )
-        ratio = "" if self.ratio is None else f"{self.ratio:.3g}"
+        ratio = "" if self.ratio is None else f"{self.ratio:.3g}{_spread(self._paired_ratios())}"
         cells = (self.measure, self._show(self.samples), against or "", ratio, target)
         return f"| {' | '.join(cells)} |"
 
+    def _paired_ratios(self):
+        """Of each turn, if the two took turns."""
+        if len(self.samples) != len(self.baseline_samples) or not all(self.baseline_samples):
+            return []
+        return [a / b for a, b in zip(self.samples, self.baseline_samples, strict=True)]
+
     def _show(self, samples):
-        value = median(samples)
-        return f"{value:.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
+        spread = _spread(samples) if len(samples) <= MOST_TURNS else ""
+        return f"{_number(median(samples))} {self.unit}{spread}"
+
+
+def _spread(values):
+    return f" ({_number(min(values))} to {_number(max(values))})" if len(set(values)) > 1 else ""
+
+
+def _number(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 HEADER = "| Measure | previewer | Baseline | Ratio | Target |\n|---|---|---|---|---|"

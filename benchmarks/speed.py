@@ -1,12 +1,12 @@
 """From a webhook, a push, a click or a restore to the first page."""
 
+import time
 from collections import defaultdict
 
 from benchmarks.bare import START, STOP, bare_machine
-from benchmarks.bench import SHOP, timed
+from benchmarks.bench import timed
 from benchmarks.results import Result
 
-COLD_REPEATS = 2
 VERSION_FILE = "shop/version.py"
 
 
@@ -17,38 +17,46 @@ def measure(bench):
         pull, preview = open_timed(bench, bench.repo, took["warm"])
         took["own"].append(own_share(bench, preview, took["warm"][-1]))
         version, change = bench.change()
-        with bench.github.withholding_webhooks() as webhooks:
-            pull.push(change)
-        with timed(took["push"]):
-            bench.github.deliver(*webhooks)
-            bench.first_page(preview.name, version)
+        push_timed(bench, pull, change, version, took["push"])
         took["own push"].append(own_share(bench, preview, took["push"][-1]))
+        push_timed(bench, pull, {"README": version}, version, took["unwatched"])
+        own_share(bench, preview, took["unwatched"][-1])
         resume(bench, preview, took)
         bench.close(pull)
         floor(bench, builder, took)
-    for number in range(COLD_REPEATS):
-        # With no previewer.toml on its default branch, a repository has no base.
-        repo = bench.github.create_repository(f"acme/cold{number}", SHOP)
-        with bench.github.withholding_webhooks():
-            repo.push("main", {"previewer.toml": None})
-        pull, _ = open_timed(bench, repo, took["cold"], {"previewer.toml": SHOP / "previewer.toml"})
-        bench.close(pull)
 
-    warm, resumed = "Webhook to first page, source-only change", "bare QEMU resumes"
-    yield Result(warm, "s", took["warm"], "installed and seeded anew", took["cold"], at_most=0.2)
-    yield Result("The same", "s", took["warm"], "bare QEMU and ssh", took["floor"], at_most=1.25)
-    yield Result("The same, less the app's own start", "s", took["own"])
-    yield Result("Push to first page", "s", took["push"], "plain ssh", took["ssh"], at_most=1.25)
-    yield Result("The same, less the app's own start", "s", took["own push"])
-    yield Result(
-        "Request to a sleeping preview",
-        "s",
-        took["wake"],
-        resumed,
-        took["bare cached"],
-        at_most=1.5,
-    )
-    yield Result("Restore to first page", "s", took["restore"], resumed, took["bare"], at_most=1.5)
+    name = "gVisor" if bench.node.info().runtime == "gvisor" else "QEMU"
+    own, resumed = "The same, less the app's own start", f"bare {name} resumes"
+    for measure, ours, baseline, theirs, target in (
+        (
+            "Webhook to first page, source-only change",
+            "warm",
+            f"bare {name} and ssh",
+            "floor",
+            1.05,
+        ),
+        (own, "own", "", None, None),
+        ("Push to first page", "push", "plain ssh", "ssh", 0.8),
+        (own, "own push", "", None, None),
+        ("A push that no process watches", "unwatched", "plain ssh, which restarts", "ssh", 0.25),
+        ("Request to a sleeping preview", "wake", resumed, "bare cached", 1.15),
+        ("Restore to first page", "restore", resumed, "bare", 1.3),
+    ):
+        yield Result(measure, "s", took[ours], baseline, took.get(theirs), at_most=target)
+
+
+def push_timed(bench, pull, files, version, samples):
+    """Until a page shows the version, and that comes from a machine that has the commit."""
+    with bench.github.withholding_webhooks() as webhooks:
+        pull.push(files)
+    preview = bench.store.previews.last(pull_request_id=f"{pull.repo.id}#{pull.number}")
+    with timed(samples):
+        bench.github.deliver(*webhooks)
+        # Once the deploy has taken its checkpoint the gate is closed, and a request waits there.
+        while not ((deploy := bench.store.deploys.last(sha=pull.head_sha)) and deploy.rollback_id):
+            time.sleep(0.02)
+        bench.first_page(preview.name, version)
+    bench.deployed(pull)
 
 
 def open_timed(bench, repo, samples, files=None):
