@@ -96,6 +96,10 @@ class Process(Section):
     env: values.Environment = Field(
         default={}, description="Variables for this process, over `[env]`."
     )
+    watch: Patterns | None = Field(
+        default=None,
+        description="Patterns of its files. A push that changes none and runs no step spares it.",
+    )
 
     @model_validator(mode="after")
     def _check_purpose(self) -> Self:
@@ -105,6 +109,8 @@ class Process(Section):
             for key in ("health", "path", "host_header"):
                 if getattr(self, key):
                     raise ValueError(f"has {key}, so it needs a port")
+        if self.watch is not None and self.run is None:
+            raise ValueError("has watch, so it needs run")
         return self
 
 

@@ -44,6 +44,8 @@ def release_scripts(plan: Plan) -> dict[str, str]:
         "env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT, folders=folders)
     }
     scripts |= {f"services/{name}": "" for name in plan.project.machine.services}
+    scripts |= {f"spared/{name}": "" for name in plan.spared}
+    scripts |= {"undisturbed": ""} if plan.restarts_nothing else {}
     for each in plan.steps:
         scripts[f"steps/{each.name}"] = _script(plan, each.step, {})
     for name, process in plan.project.processes.items():

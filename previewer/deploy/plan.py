@@ -45,6 +45,8 @@ class Plan:
     checkouts: tuple[Checkout, ...]
     # For a base: its builder's name and secret, in whose place each clone needs its own.
     placeholders: tuple[str, ...] = ()
+    # The processes that are left running.
+    spared: frozenset[str] = frozenset()
 
     @property
     def sha(self) -> str:
@@ -53,6 +55,12 @@ class Plan:
     @property
     def project(self) -> Project:
         return self.release.project
+
+    @property
+    def restarts_nothing(self) -> bool:
+        projects = (each.project for each in (self.previous, self.release) if each)
+        run = {name for each in projects for name, process in each.processes.items() if process.run}
+        return bool(self.spared) and run == self.spared
 
     @property
     def has_services(self) -> bool:
@@ -78,6 +86,7 @@ def plan_deploy(
     *,
     rerun: bool = False,
     placeholders: tuple[str, ...] = (),
+    secret_versions: Mapping[str, str | None] | None = None,
 ) -> Plan:
     """`rerun` runs steps whose inputs are unchanged, but never seeds a database twice."""
     done = dict(previous.step_keys) if previous else {}
@@ -102,11 +111,15 @@ def plan_deploy(
         sha=commit.sha,
         project=commit.project,
         step_keys=keys,
+        process_keys=_process_keys(commit, {**variables, **(secret_versions or {})}),
         migrations=commit.migrations.versioned,
         repeatable=commit.migrations.repeatable,
         submodules={checkout.path: checkout.sha for checkout in commit.checkouts if checkout.path},
     )
-    return Plan(variables, tuple(steps), previous, release, commit.checkouts, placeholders)
+    undisturbed = all(each.skip for each in steps) and not (rerun or placeholders)
+    running = previous.process_keys.items() if previous and undisturbed else ()
+    spared = frozenset(name for name, key in running if release.process_keys.get(name) == key)
+    return Plan(variables, tuple(steps), previous, release, commit.checkouts, placeholders, spared)
 
 
 def step_key(name: str, step: Step, commit: Commit, variables: Mapping[str, str]) -> str:
@@ -195,6 +208,25 @@ def _inputs(
         variables.get(DUMP_VARIABLE) if name == SEED else commit.project.machine.languages,
     ]
     return json.dumps(inputs, sort_keys=True)
+
+
+def _process_keys(commit: Commit, variables: Mapping[str, str | None]) -> dict[str, str]:
+    keys = {}
+    for name, process in commit.project.processes.items():
+        if process.watch is not None:
+            definition = process.model_dump_json(include={"run", "dir", "env", "port"})
+            paths = select(process.watch, commit.files) if process.watch else []
+            inputs = [
+                definition,
+                # Every push changes this one, so it counts only where it is named.
+                {k: v for k, v in variables.items() if k != "PREVIEW_SHA" or k in definition},
+                {path: commit.files[path] for path in paths},
+                commit.project.machine.model_dump_json(),
+                # An app may apply them as it starts.
+                commit.migrations.versioned | commit.migrations.repeatable,
+            ]
+            keys[name] = _digest(json.dumps(inputs, sort_keys=True))
+    return keys
 
 
 def _digest(inputs: str) -> str:

@@ -102,6 +102,8 @@ class Rollout:
                     guest = connection.enter_context(
                         connect(self.backend, self.owner, self.deadline)
                     )
+            for name in sorted(self.plan.spared):
+                self.progress.log.say(f"{name} is left running, as nothing it watches has changed")
             with self.progress.step("start the app"):
                 self._start(guest)
             if self.plan.placeholders:

@@ -167,7 +167,12 @@ class _Transaction:
         variables = preview_variables(deployer.settings, owner, commit.sha, commit.project, secrets)
         start = target.start_point(commit, variables, self._log)
         plan = plan_deploy(
-            commit, variables, start.release, rerun=target.rerun, placeholders=target.placeholders
+            commit,
+            variables,
+            start.release,
+            rerun=target.rerun,
+            placeholders=target.placeholders,
+            secret_versions=versions,
         )
         self._deploys.update(
             self._record.id,

@@ -13,6 +13,8 @@ class Release(Value):
     project: Project
     # For each step that ran, a digest of the inputs that it ran with.
     step_keys: dict[str, str] = Field(default_factory=dict)
+    # The same for each process that has `watch`, and the inputs that it was started with.
+    process_keys: dict[str, str] = Field(default_factory=dict)
     # The migrations that its database has had: each path, and the id of its content.
     migrations: dict[str, str] = Field(default_factory=dict)
     # Those that are meant to be edited and run again, which therefore never call for a rewind.
