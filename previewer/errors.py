@@ -25,6 +25,12 @@ class Invalid(PreviewerError):
     status = 400
 
 
+class Incomplete(Invalid):
+    """An upload leaves out what the server lacks. One that leaves out nothing may work."""
+
+    status = 422
+
+
 class Unauthorized(PreviewerError):
     status = 401
 
@@ -90,6 +96,6 @@ def explain(error: Exception) -> str:
 
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
     refusals = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge)
-    kinds = (*refusals, Stopped, Unavailable, WrongInstallation, NoRoom)
+    kinds = (*refusals, Incomplete, Stopped, Unavailable, WrongInstallation, NoRoom)
     kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
     return kind(body["error"], body.get("hint"))

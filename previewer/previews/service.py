@@ -1,6 +1,6 @@
 """What people ask of previews. Each request is checked at once, and stored for the worker to do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO
 
@@ -8,7 +8,7 @@ from previewer import policy
 from previewer.bases.catalog import Bases
 from previewer.config.project import Project
 from previewer.config.settings import Limits
-from previewer.errors import Conflict, Invalid
+from previewer.errors import Conflict
 from previewer.machines.firewall import Firewall
 from previewer.model import (
     DEPLOYING_COMMANDS,
@@ -55,12 +55,7 @@ class PreviewService:
         mirror, previews = self.mirrors[origin], self.previews
         # On record first, so that the mirror of an upload that is refused is collected too.
         self.store.default_branches.put(DefaultBranch(id=origin))
-        mirror.receive(pack)
-        for commit in filter(None, (sha, default_sha)):
-            if not mirror.has(commit):
-                raise Invalid(
-                    f"The upload does not hold the commit {commit}.", "Use `previewer up`."
-                )
+        mirror.receive(pack, [sha, default_sha] if default_sha else [sha])
         if default_sha:
             mirror.set_default(default_sha)
             self.read_default_branch(origin)
@@ -76,6 +71,12 @@ class PreviewService:
             command = previews.command(preview, "deploy")
         self.bases.follow_default(origin, preview.isolated)
         return command
+
+    def uploaded_commits(self, origin: str) -> list[str]:
+        return self.mirrors[origin].uploaded()
+
+    def missing_objects(self, origin: str, ids: Sequence[str]) -> list[str]:
+        return self.mirrors[origin].missing(ids)
 
     def create_empty(self, name: str, *, isolated: bool) -> Command:
         wanted = Spec(self.mirrors[EMPTY_ORIGIN].add_empty(EMPTY_PROJECT), generation=1)

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_projec
 from previewer.config.units import format_size
 from previewer.errors import Invalid, NoRoom, NotFound, TooLarge, Unavailable
 from previewer.protocol import DISK_RESERVE, MIB
+from previewer.source import packs
 from previewer.source.git import GitFailed, Remote, git
 
 DEFAULT_REF = "refs/previewer/default"
@@ -23,6 +24,9 @@ KEPT_REFS = "refs/previewer/kept"
 UNUSED_SECONDS = 24 * 3600
 # What has just been fetched may not be on record yet.
 FRESH_SECONDS = 3600
+# How many of the commits that were last uploaded a client is told of.
+UPLOADS_LISTED = 32
+_UPLOADS_FILE = "uploaded-commits"
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
 # Path to the id of its content.
@@ -114,13 +118,26 @@ class Mirror:
             self._git("fast-import", "--quiet", "--force", stdin=stream.encode())
         return self._resolve("refs/previewer/empty")
 
-    def receive(self, pack: IO[bytes]) -> None:
+    def receive(self, pack: IO[bytes], commits: Sequence[str]) -> None:
+        """Take a pack that makes these commits whole. It may leave out what is here already."""
         with self._changing:
             self._create()
-            try:
-                self._git("index-pack", "--stdin", stdin=pack)
-            except GitFailed as error:
-                raise Invalid(error.message, "Upload it again with `previewer up`.") from error
+            packs.take_pack(self._path, pack, commits)
+            listed = list(dict.fromkeys([*commits, *self.uploaded()]))[:UPLOADS_LISTED]
+            draft = self._path / f"{_UPLOADS_FILE}.new"
+            draft.write_text("".join(f"{sha}\n" for sha in listed))
+            draft.replace(self._path / _UPLOADS_FILE)
+
+    def uploaded(self) -> list[str]:
+        """Commits that are here with all of their files, the last to be uploaded first."""
+        try:
+            return (self._path / _UPLOADS_FILE).read_text().split()
+        except FileNotFoundError:
+            return []
+
+    def missing(self, ids: Sequence[str]) -> list[str]:
+        """The objects that are not here. One that is says nothing of those that it names."""
+        return packs.missing(self._path, ids) if self.exists() else list(ids)
 
     def default_sha(self) -> str | None:
         """The default branch's last commit whose previewer.toml is sound or absent."""
@@ -170,7 +187,10 @@ class Mirror:
 
     def pack(self, sha: str, known: str | None, output: IO[bytes]) -> None:
         """Write the commit, without history, less what a holder of `known` has already."""
-        skipped = set(self._objects(known)) if known and self.has(known) else set()
+        skipped: set[bytes] = set()
+        # After a mirror was lost, an upload brings `known` back as history, without its files.
+        if known and packs.is_whole(self._path, known):
+            skipped = set(self._objects(known))
         wanted = b"".join(each + b"\n" for each in self._objects(sha) if each not in skipped)
         # Deltas cost more to resolve in a guest than they save on the way there.
         self._git("pack-objects", "--quiet", "--stdout", "--window=0", stdin=wanted, stdout=output)

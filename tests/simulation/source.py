@@ -95,7 +95,7 @@ class Mirror:
         while commit and commit.sha not in self._held:
             self._held[commit.sha], commit = commit, commit.parent
 
-    def receive(self, pack):
+    def receive(self, pack, commits):
         self.hold(pack)
 
     def exists(self):

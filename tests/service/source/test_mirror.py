@@ -92,7 +92,7 @@ def test_a_tree_that_unfolds_into_billions_of_files_is_refused(github, repo, mir
 def test_an_upload_that_is_no_pack_is_refused(mirror):
     with tempfile.TemporaryFile() as pack, pytest.raises(Invalid):
         pack.write(b"not a pack")
-        mirror.receive(pack)
+        mirror.receive(pack, [])
 
 
 def test_a_huge_fork_is_refused_before_it_is_all_on_disk(github, repo, mirror, tmp_path):
