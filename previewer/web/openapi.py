@@ -86,5 +86,5 @@ def _content(kind: Any, schemas: Json) -> Json:
         return {"content": {"text/plain" if kind is PlainText else "application/octet-stream": {}}}
     # Within a list, a model is referred to by name.
     schema = TypeAdapter(list[kind]).json_schema(ref_template="#/components/schemas/{model}")
-    schemas |= schema["$defs"]
+    schemas |= schema.get("$defs", {})
     return {"content": {"application/json": {"schema": schema["items"]}}}

@@ -29,16 +29,28 @@ from previewer.web.views import (
 )
 
 REMOVAL_SECONDS = 120
+MAX_ASKED_OBJECTS = 5000
 
 routes = Routes()
 
 
-class Upload(inputs.Input):
+class OfProject(inputs.Input):
+    # Any id that is the same for every checkout of one project.
+    project: Annotated[str, Field(pattern=r"^[0-9a-z]{1,40}$")]
+
+    @property
+    def origin(self) -> str:
+        return UPLOAD_ORIGIN + self.project
+
+
+class Objects(OfProject):
+    objects: Annotated[list[inputs.Sha], Field(max_length=MAX_ASKED_OBJECTS)]
+
+
+class Upload(OfProject):
     name: str
     sha: inputs.Sha
     default_sha: inputs.Sha | None = None
-    # Any id that is the same for every checkout of one project.
-    project: Annotated[str, Field(pattern=r"^[0-9a-z]{1,40}$")]
     isolated: bool = False
 
 
@@ -129,7 +141,7 @@ async def upload(
             admin.name,
             service.upload,
             asked.name,
-            UPLOAD_ORIGIN + asked.project,
+            asked.origin,
             asked.sha,
             asked.default_sha,
             pack,
@@ -137,6 +149,22 @@ async def upload(
         )
     await access.audit("up", asked.name, asked.sha)
     return views.command(command)
+
+
+@routes.get("/uploads/commits")
+async def list_uploaded_commits(
+    _: Admin, asked: Query[OfProject], service: PreviewService
+) -> list[str]:
+    """List a project's last uploaded commits, whose files a pack may leave out."""
+    return await asyncio.to_thread(service.uploaded_commits, asked.origin)
+
+
+@routes.post("/uploads/missing")
+async def list_missing_objects(
+    admin: Admin, asked: Body[Objects], slow: SlowWork, service: PreviewService
+) -> list[str]:
+    """Say which of these git objects the server lacks for a project."""
+    return await slow.uploads.run(admin.name, service.missing_objects, asked.origin, asked.objects)
 
 
 @routes.get("/bases")
