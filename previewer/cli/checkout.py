@@ -1,6 +1,7 @@
 """A local git checkout, as `up` sends it."""
 
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,22 @@ from previewer.errors import Invalid
 from previewer.names import slug
 
 HISTORY = 1000
+# To find a delta, git holds both versions of a file in memory. A larger file is sent whole.
+MAX_DELTA_FILE = "64m"
+_LOW_MEMORY = (
+    # A larger file is streamed.
+    *("-c", "core.bigFileThreshold=1m"),
+    *("-c", "core.packedGitWindowSize=8m"),
+    *("-c", "core.packedGitLimit=16m"),
+    *("-c", "pack.windowMemory=64m"),
+    # Each thread would have a window of its own.
+    *("-c", "pack.threads=1"),
+)
+# A partial clone would ask its remote for each object that it lacks.
+_NO_FETCH = "--missing=allow-any"
+
+# Each id's line from rev-list. It has the path, by which git pairs the versions of a file.
+Objects = dict[str, bytes]
 
 
 class Checkout:
@@ -28,7 +45,7 @@ class Checkout:
     def default_name(self) -> str:
         return slug(self.root.name)
 
-    @property
+    @cached_property
     def project(self) -> str:
         """Its first commit, which every clone has in common."""
         return self._git("rev-list", "--max-parents=0", self.sha).decode().split()[-1]
@@ -48,17 +65,40 @@ class Checkout:
     def dirty(self) -> bool:
         return bool(self._git("status", "--porcelain"))
 
-    def pack(self, output: IO[bytes]) -> None:
+    def among(self, commits: Sequence[str]) -> list[str]:
+        """Those of the commits that this clone has."""
+        return list(self._list("--ignore-missing", "--no-walk=unsorted", _NO_FETCH, of=commits))
+
+    def objects(self, held: Sequence[str] = ()) -> Objects:
+        """What an upload is made of, less what came with the `held` commits."""
         commits = list(filter(None, (self.sha, self.default_sha)))
-        objects = self._git("rev-list", "--objects", "--no-walk", *commits)
+        files = self._list("--objects", "--no-walk", of=commits)
         # Commits without their files, from which the server can tell what a branch descends from.
-        objects += self._git("rev-list", f"--max-count={HISTORY}", *commits)
-        self._git("pack-objects", "--quiet", "--stdout", stdin=objects, stdout=output)
+        history = self._list(f"--max-count={HISTORY}", of=[*commits, *(f"^{sha}" for sha in held)])
+        skipped = self._list("--objects", "--no-walk", _NO_FETCH, of=held)
+        return {id: line for id, line in (files | history).items() if id not in skipped}
+
+    def pack(self, objects: Objects, held: Sequence[str], output: IO[bytes]) -> None:
+        """A file may go as its difference from the same path in the first `held` commit."""
+        # Each further commit could put another version of a large file in memory.
+        lines = [*(f"-{sha}".encode() for sha in held[:1]), *objects.values()]
+        self._git(
+            *(("-c", f"core.bigFileThreshold={MAX_DELTA_FILE}") if held else ()),
+            *("pack-objects", "--quiet", "--stdout"),
+            stdin=b"".join(line + b"\n" for line in lines),
+            stdout=output,
+        )
         output.seek(0)
+
+    def _list(self, *options: str, of: Sequence[str]) -> Objects:
+        if not of:
+            return {}
+        listing = self._git("rev-list", *options, *of, "--")
+        return {line.partition(b" ")[0].decode(): line for line in listing.split(b"\n") if line}
 
     def _git(self, *arguments: str, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
         git = subprocess.run(
-            ["git", "-C", self._folder, *arguments],
+            ["git", "-C", self._folder, *_LOW_MEMORY, *arguments],
             input=stdin,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -1,6 +1,5 @@
 """The command that previews a local checkout."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -21,21 +20,12 @@ def up(
 ) -> None:
     """Preview a checkout's HEAD, without GitHub. Again with the same name, it redeploys."""
     from previewer.cli.checkout import Checkout
+    from previewer.cli.transfer import send_checkout
     from previewer.names import check_name
 
     checkout, client = Checkout(folder), connect()
     name = check_name(checkout.default_name if name is None else name)
     if checkout.dirty:
         typer.echo(f"Previewing {checkout.sha[:7]}; uncommitted changes are left out.", err=True)
-    with tempfile.TemporaryFile() as pack:
-        checkout.pack(pack)
-        query = {
-            "name": name,
-            "sha": checkout.sha,
-            "project": checkout.project,
-            "isolated": str(isolated),
-        }
-        query |= {"default_sha": checkout.default_sha} if checkout.default_sha else {}
-        command = client.send("POST", "/uploads", params=query, content=pack).json()
-    client.finish(command)
+    client.finish(send_checkout(client, checkout, name, isolated=isolated))
     print_preview(client.preview(name), as_json)

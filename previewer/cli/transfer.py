@@ -1,0 +1,50 @@
+"""Getting a checkout to the server, without sending what the server has."""
+
+import tempfile
+from collections.abc import Sequence
+
+from previewer.cli.checkout import Checkout, Objects
+from previewer.cli.client import Client, Json
+from previewer.errors import Incomplete, NotFound
+
+# The most that the server takes in one question.
+ASKED_AT_ONCE = 5000
+
+
+def send_checkout(client: Client, checkout: Checkout, name: str, *, isolated: bool) -> Json:
+    """Returns the command that deploys it."""
+    query = {
+        "name": name,
+        "sha": checkout.sha,
+        "project": checkout.project,
+        "isolated": str(isolated),
+    }
+    query |= {"default_sha": checkout.default_sha} if checkout.default_sha else {}
+
+    def send(objects: Objects, held: Sequence[str] = ()) -> Json:
+        with tempfile.TemporaryFile() as pack:
+            checkout.pack(objects, held, pack)
+            command: Json = client.send("POST", "/uploads", params=query, content=pack).json()
+        return command
+
+    try:
+        listed = client.send("GET", "/uploads/commits", params={"project": checkout.project})
+        held = checkout.among(listed.json())
+        wanted = _missing(client, checkout.project, checkout.objects(held))
+    except NotFound:
+        # A server of version 0.1 cannot be asked.
+        return send(checkout.objects())
+    try:
+        return send(wanted, held)
+    except Incomplete:
+        # The server has dropped its copy since it answered.
+        return send(checkout.objects())
+
+
+def _missing(client: Client, project: str, objects: Objects) -> Objects:
+    ids = list(objects)
+    missing: set[str] = set()
+    for start in range(0, len(ids), ASKED_AT_ONCE):
+        asked = {"project": project, "objects": ids[start : start + ASKED_AT_ONCE]}
+        missing.update(client.send("POST", "/uploads/missing", json=asked).json())
+    return {id: line for id, line in objects.items() if id in missing}
