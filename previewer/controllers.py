@@ -98,7 +98,9 @@ class Controllers:
 
         self.gates = Gates(self.workers.add)
         self._slots = BuildSlots(limits.builds, self._call_worker)
-        self._memory = Memory(cache(self._memory_budget), self.gates.last_used, self._call_worker)
+        self._memory = Memory(
+            cache(self._memory_budget), self.gates.last_used, self._call_worker, limits.overcommit
+        )
         self.backend = backend = outside.connect(self._memory)
         self.fleet = backend if isinstance(backend, Fleet) else None
         self._guests = outside.guests(backend)

@@ -98,6 +98,13 @@ class Machine(Message):
     reached: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
 
+    @property
+    def held_memory(self) -> int:
+        """What it counts as. A microVM cannot outgrow its size, but a guest under gVisor can."""
+        if self.state != "running":
+            return 0
+        return max(self.shape.memory, self.used_memory if self.runtime == "gvisor" else 0)
+
 
 class NewEgress(Message):
     rules: EgressRules

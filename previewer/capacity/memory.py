@@ -1,7 +1,7 @@
 """The memory budget of awake machines. To make room, the least recently used goes to sleep."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -19,15 +19,17 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class Memory:
-    """Counts what machines may use, not what they do use, so the host cannot be surprised."""
+    """Counts what machines may use. Only with `overcommit` can that be more than there is."""
 
     def __init__(
         self,
         budget: Callable[[], int],
         last_used: Callable[[str], datetime | None],
         call_worker: Callable[[str], None],
+        overcommit: float = 1.0,
     ) -> None:
         self._budget = budget
+        self._overcommit = overcommit
         self._last_used = last_used
         self._call_worker = call_worker
         self._changed = threading.Condition()
@@ -70,6 +72,7 @@ class Memory:
                 f"The machine needs {format_size(size)}, more than all awake machines may have.",
                 "Lower machine.memory, or ask the operator to raise limits.awake_memory.",
             )
+        budget = int(budget * self._overcommit)
         with self._changed:
             while size > self._awake.get(id, 0):
                 leaving = self._leaving()
@@ -82,6 +85,19 @@ class Memory:
                 if coming >= excess or not self.shed(but=[id]):
                     self._changed.wait(RECHECK_SECONDS)
                     deadline.check()
+
+    def revise(self, sizes: Mapping[str, int]) -> None:
+        """Some machines may have grown since they woke. If all no longer fit, some must sleep."""
+        budget = int(self._budget() * self._overcommit)
+        with self._changed:
+            for id in sizes.keys() & self._awake.keys():
+                self._awake[id] = max(self._awake[id], sizes[id])
+            self._shed_until(sum(self._awake.values()) - budget, spare=1)
+
+    def relieve(self, shortage: int) -> bool:
+        """The host lacks this much. Returns whether any machine was asked to sleep."""
+        with self._changed:
+            return self._shed_until(int(shortage * self._overcommit), spare=0)
 
     def free_up(self, among: Collection[str]) -> bool:
         """Whether one of these is, or will now be, on its way to sleep."""
@@ -103,6 +119,16 @@ class Memory:
                 self._asked[chosen] = now()
                 self._call_worker(chosen)
             return bool(able)
+
+    def _shed_until(self, excess: int, spare: int) -> bool:
+        before = len(self._asked)
+        while (
+            sum(self._awake.get(id, 0) for id in self._leaving()) < excess
+            and len(self._awake.keys() - self._asked.keys()) > spare
+            and self.shed()
+        ):
+            pass
+        return len(self._asked) > before
 
     def _leaving(self) -> set[str]:
         return {id for id, asked_at in self._asked.items() if asked_at > now() - PATIENCE}

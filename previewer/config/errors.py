@@ -22,6 +22,7 @@ _WORDING = {
     "missing": "is required",
     "string_type": "must be text, in quotes",
     "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
     "bool_type": "must be true or false, without quotes",
     "tuple_type": 'must be a list, such as ["a", "b"]',
     "dict_type": "must be a table",

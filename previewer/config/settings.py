@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     SecretStr,
     StrictBool,
+    StrictFloat,
     StrictInt,
     ValidationInfo,
     field_validator,
@@ -294,6 +295,10 @@ class Limits(Section):
     )
     awake_memory: Annotated[Size, size_between(128 * MIB, 65536 * GIB)] | None = Field(
         default=None, description="Memory of all awake machines. By default, 75% of the host's."
+    )
+    overcommit: Annotated[StrictFloat, Field(ge=1, le=16)] = Field(
+        default=1.0,
+        description="Multiplies `awake_memory`, from 1 to 16, as clones share their memory.",
     )
     sleep_after: Duration = Field(
         default=timedelta(days=1), description="The longest `preview.sleep_after`."

@@ -35,7 +35,7 @@ class Observer:
         """The situation, and when it will next change although nothing happens."""
         store, gates = self.store, self.gates
         awake = machine if machine and machine.state == "running" else None
-        self.memory.note(id, awake.shape.memory if awake else 0)
+        self.memory.note(id, machine.held_memory if machine else 0)
         preview = self._catch_up(store.previews.get(id), machine)
         sleep = sleeps_at(preview, self.limits, gates.last_used(id)) if awake else None
         expiry, time = expires_at(preview, self.limits), now()

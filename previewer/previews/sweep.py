@@ -39,6 +39,10 @@ class Sweep:
             for id in self.store.previews.ids(gone=False):
                 self.call_worker(id)
             raise
+        if grown := {
+            id: m.held_memory for id, m in machines.items() if m.held_memory > m.shape.memory
+        }:
+            self.memory.revise(grown)
         previews, builders = self.store.previews, self.store.builders
         for preview in previews.all(gone=False):
             if _differs(preview, machines.get(preview.id)):
@@ -62,10 +66,10 @@ class Sweep:
                 log.warning("a sweep passed something over", extra={"error": str(error)})
 
     def watch_memory(self) -> None:
-        """The budget cannot know what the host's other programs take."""
+        """The budget may be overcommitted, and cannot know what the host's other programs take."""
         node = self.backend.info()
-        if node.free_memory < node.total_memory * MEMORY_FLOOR and self.memory.shed():
-            log.warning("the host is short of memory, so a preview is put to sleep")
+        if self.memory.relieve(int(node.total_memory * MEMORY_FLOOR) - node.free_memory):
+            log.warning("the host is short of memory, so previews are put to sleep")
 
     def _tend_stray(self, machine: Machine) -> None:
         if self.store.previews.count(id=machine.id) or self.store.builders.count(id=machine.id):

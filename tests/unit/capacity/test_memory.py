@@ -40,3 +40,35 @@ def test_a_machine_that_could_never_fit_is_refused_and_disturbs_nobody(full):
     with pytest.raises(NoRoom, match="awake_memory"):
         memory.reserve("new", 4, Deadline())
     assert not slept
+
+
+def test_overcommit_admits_more_machines_but_no_larger_one():
+    asked = []
+    memory = Memory(lambda: 2, lambda id: None, asked.append, overcommit=2.0)
+    for id in "abcd":
+        memory.reserve(id, 1, Deadline())
+    assert not asked
+    with pytest.raises(Unwanted):
+        memory.reserve("e", 1, Deadline(lambda: True))
+    with pytest.raises(NoRoom):
+        memory.reserve("large", 3, Deadline())
+
+
+def test_a_host_that_is_short_of_memory_sheds_enough_at_once_and_only_once():
+    asked = []
+    memory = Memory(lambda: 40, lambda id: None, asked.append, overcommit=2.0)
+    for id in "abcdefgh":
+        memory.note(id, 10)
+    assert not memory.relieve(-5)
+    assert memory.relieve(15) and not memory.relieve(15)
+    assert len(asked) == 3
+
+
+@pytest.mark.parametrize(("size", "sleepers"), [(1, 0), (2, 1), (9, 2)])
+def test_a_machine_that_outgrows_its_size_counts_as_what_it_uses(size, sleepers):
+    asked = []
+    memory = Memory(lambda: 3, lambda id: None, asked.append)
+    for id in "abc":
+        memory.note(id, 1)
+    memory.revise({"c": size})
+    assert len(asked) == sleepers
