@@ -1,6 +1,7 @@
 """Starting, saving and resuming machines under gVisor."""
 
 import asyncio
+import fcntl
 import json
 import logging
 import os
@@ -36,6 +37,7 @@ from previewer.node.runtimes.gvisor.runsc import (
     SAVED,
 )
 from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
 from previewer.protocol import MIB, RuntimeName
@@ -79,6 +81,7 @@ class Gvisor:
         folder = sandbox.folder
         if reason := (folder / SAVED).read_text():
             raise MemoryLost(reason)
+        asyncio.get_running_loop().run_in_executor(None, prefetch, folder / PAGES)
         await asyncio.to_thread(_remove, folder, SAVED)
         size = sum(image.stat().st_size for name in IMAGES if (image := folder / name).exists())
         try:
@@ -138,7 +141,7 @@ class GvisorGuest(GuestOperations):
         target.mkdir()
         os.link(folder / PROGRAM, target / PROGRAM)
         reflink(folder / CONFIG, target / CONFIG)
-        await self.try_to_flush(COURTESY_SECONDS)  # so that little is left for the pause
+        await self._sync_disk()  # so that little is left for the pause
         paused_at = time.monotonic()
         try:
             obstacle = await self._save(room)
@@ -161,6 +164,7 @@ class GvisorGuest(GuestOperations):
             if not was_paused:
                 await self._resume()
             raise
+        await asyncio.to_thread(prefetch, self._sandbox.folder / PAGES)  # it is a new file
 
     async def pause(self) -> None:
         if not self.paused:
@@ -251,6 +255,8 @@ async def _launch(sandbox: Sandbox, *, restoring: bool) -> GvisorGuest:
     (their_input, sink), (source, their_output), (console, their_console) = (
         os.pipe() for _ in range(3)
     )
+    for pipe in (sink, source):  # a stream's whole window fits, so neither end waits for the other
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, MIB)
     guest = await GvisorGuest.attach(
         sandbox, os.fdopen(source, "rb", 0), os.fdopen(sink, "wb", 0), os.fdopen(console, "rb", 0)
     )

@@ -22,8 +22,9 @@ from previewer.node import host
 from previewer.node.storage.files import clone
 
 # Larger than a page, so that a saved file has fewer pieces, and is quicker to write and to read.
-BLOCK = 8 * mmap.PAGESIZE
+BLOCK = 64 * 1024
 
+_PAGES = BLOCK // mmap.PAGESIZE
 _MOST_AT_ONCE = 1024  # IOV_MAX
 _ZEROS = fingerprint(bytes(BLOCK))
 # By the top byte of its entry in /proc/PID/pagemap: present or swapped, and not a file's.
@@ -55,8 +56,8 @@ class Mapping:
             own = os.pread(pagemap.fileno(), 8 * count, 8 * first)[7::8].translate(_IS_OWN)
         if len(own) != count:
             raise _exited()
-        # One byte for each of a block's eight pages, so each number here is a block.
-        return [index * BLOCK for index, any_own in enumerate(memoryview(own).cast("Q")) if any_own]
+        starts = range(0, count, _PAGES)
+        return [page * mmap.PAGESIZE for page in starts if own.find(1, page, page + _PAGES) >= 0]
 
     def read(self, offsets: list[int], buffer: mmap.mmap) -> None:
         """Copy these blocks into the buffer, one after the other."""
@@ -105,8 +106,6 @@ class Copier:
         spare = min(mapping.size, available // 4) if briefly else 0
         self._capacity = max(_MOST_AT_ONCE, spare // BLOCK)
         self._buffer = mmap.mmap(-1, self._capacity * BLOCK, flags=mmap.MAP_PRIVATE)
-        with suppress(OSError):  # the kernel may have no huge pages
-            self._buffer.madvise(mmap.MADV_HUGEPAGE)
         if briefly:  # a rehearsal, so that the page faults on both sides are not part of the pause
             mapping.read(mapping.written()[: self._capacity], self._buffer)
 

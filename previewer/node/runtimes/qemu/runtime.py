@@ -25,6 +25,7 @@ from previewer.node.runtimes.qemu.memory import BLOCK, Copier, Mapping, Save
 from previewer.node.runtimes.qemu.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
 from previewer.node.runtimes.qemu.monitor import Monitor, monitor_over
 from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import reflink, sync
 from previewer.node.tasks import Tasks, finish_all
 from previewer.protocol import RuntimeName
@@ -75,6 +76,7 @@ class Qemu:
         if self.name == "kvm" and not self.read_only:
             # A boundary that is promised must not rest on QEMU's leaving a shared file alone.
             await asyncio.to_thread(_unshare, folder / MEMORY)
+        asyncio.get_running_loop().run_in_executor(None, prefetch, folder / MEMORY)
         async with self._launched(sandbox, *microvm.incoming(header.format)) as guest:
             async with guest.monitor() as monitor:
                 await monitor.load_devices(state, header.format)
@@ -158,6 +160,7 @@ class QemuGuest(GuestOperations):
 
     async def suspend(self, room: int) -> None:
         await self._save(self._sandbox.folder, room)
+        await asyncio.to_thread(prefetch, self._sandbox.folder / MEMORY)  # it is a new file
 
     async def pause(self) -> None:
         async with self.monitor() as monitor:
