@@ -127,7 +127,9 @@ def bases(as_json: AsJson = False) -> None:
             each["repository"] or "upload",
             " ".join(sha[:7] for sha in each["shas"]) or None,
             short(each["building"]),
-            each["retry_at"] and local_time(each["retry_at"]),
+            f"once {awaited} serves"
+            if (awaited := each.get("waiting_for"))
+            else each["retry_at"] and local_time(each["retry_at"]),
             each["error"],
         )
         for each in families

@@ -15,7 +15,8 @@ from previewer.source.commit import Checkout
 from previewer.templating import templates_in
 
 HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
-UNPACK = f"mkdir -p {HOME} && rm -rf {HOME}/release && tar -xmf - -C {HOME}"
+# One program, as starting one is slow. It makes the folders, and removes the last release's.
+UNPACK = "tar -xmf - -C / --recursive-unlink"
 
 _templates = templates_in("guest")
 
@@ -28,6 +29,9 @@ def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
     ) - plan.release.submodules.keys()
     with tarfile.open(fileobj=output, mode="w") as archive:
         helper = files("previewer.deploy").joinpath(_HELPER_NAME).read_bytes()
+        (folder := tarfile.TarInfo(f"{HOME[1:]}/release")).type = tarfile.DIRTYPE
+        folder.mode = 0o755
+        archive.addfile(folder)
         _add(archive, _HELPER_NAME, io.BytesIO(helper), mode=0o755)
         for name, script in release_scripts(plan).items():
             _add(archive, f"release/{name}", io.BytesIO(script.encode()))
@@ -95,7 +99,7 @@ def _fields(*values: str) -> IO[bytes]:
 
 
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], mode: int = 0o644) -> None:
-    member = tarfile.TarInfo(name)
+    member = tarfile.TarInfo(f"{HOME[1:]}/{name}")
     member.mode, member.size = mode, content.seek(0, io.SEEK_END)
     content.seek(0)
     archive.addfile(member, content)

@@ -63,12 +63,6 @@ class Plan:
         return bool(self.spared) and run == self.spared
 
     @property
-    def has_services(self) -> bool:
-        """Whether any service must start, stop or be waited for."""
-        releases = (self.previous, self.release)
-        return any(each.project.machine.services for each in releases if each)
-
-    @property
     def migrates(self) -> bool:
         """Migrations are compared by content, as an app may also apply them when it starts."""
         before, after = self.previous, self.release

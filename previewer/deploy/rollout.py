@@ -21,12 +21,14 @@ from previewer.errors import PreviewerError
 from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, plain
 from previewer.machines.backend import Backend
 from previewer.model import Owner, Release, StepResult
+from previewer.protocol import MIB
 from previewer.runloop.deadline import Deadline, DeployFailed
 
 HELPER_TIME = timedelta(minutes=10)
 SERVICE_TIME = timedelta(minutes=3)
 LAST_WORDS_TIME = timedelta(seconds=20)
-PORT_HELD = 3  # a status of the helper's `start`
+PORT_HELD, SERVICES_NEEDED = 3, 75  # statuses of the helper's `start` and `receive`
+SLOWEST_SEND = MIB // 2  # each second
 
 
 class Progress:
@@ -82,8 +84,8 @@ class Rollout:
         with ExitStack() as connection:
             guest = connection.enter_context(connect(self.backend, self.owner, self.deadline))
             with self.progress.step("send the commit"):
-                self._send(guest)
-            if self.plan.has_services:
+                status = self._send(guest)
+            if status == SERVICES_NEEDED:
                 with self.progress.step("start the services"):
                     self._await_services(guest)
             for each in self.plan.steps:
@@ -135,24 +137,27 @@ class Rollout:
             )
         return baked
 
-    def _send(self, guest: Session) -> None:
+    def _send(self, guest: Session) -> int:
         known = self.plan.previous
         if known and known.project.source != self.plan.project.source:
             known = None
         # Someone with a shell may have removed the objects that a partial pack builds on.
-        if not (self._send_pack(guest, known) or (known and self._send_pack(guest, None))):
-            raise DeployFailed(
-                "The commit could not be checked out in the machine.",
-                "The deploy's log has the reason.",
-            )
+        for basis in (known, None) if known else (None,):
+            if (status := self._send_pack(guest, basis)) in (0, SERVICES_NEEDED):
+                return status
+        raise DeployFailed(
+            "The commit could not be checked out in the machine.",
+            "The deploy's log has the reason.",
+        )
 
-    def _send_pack(self, guest: Session, known: Release | None) -> bool:
+    def _send_pack(self, guest: Session, known: Release | None) -> int:
         with tempfile.TemporaryFile() as bundle:
             write_bundle(self.plan, known, bundle)
+            patience = HELPER_TIME + timedelta(seconds=bundle.tell() // SLOWEST_SEND)
             bundle.seek(0)
             command = f"{UNPACK} && exec {GUEST_HELPER} receive"
-            deadline = self.deadline.within(HELPER_TIME, "Sending the commit", "Redeploy it.")
-            return guest.run(command, self.progress.log.output, deadline, bundle) == 0
+            deadline = self.deadline.within(patience, "Sending the commit", "Redeploy it.")
+            return guest.run(command, self.progress.log.output, deadline, bundle)
 
     @contextmanager
     def _lent(self, guest: Session, dump: Dump | None) -> Iterator[None]:

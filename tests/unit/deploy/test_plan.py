@@ -93,3 +93,39 @@ def test_values_reach_a_shell_byte_for_byte_but_for_preview_variables():
     script = release_scripts(plan_deploy(Commit.of(A, awkward, {}), variables, None))["env"]
     seen = subprocess.run(["bash", "-c", f'{script}\nprintf %s "$VALUE"'], capture_output=True)
     assert seen.stdout.decode() == value.replace("${PREVIEW_NAME}", "shop")
+
+
+WATCHING = """
+[steps]
+install = { run = "pip", watch = ["requirements.txt"] }
+[processes.api]
+run = "api"
+watch = ["app.py"]
+[processes.stamp]
+run = "echo $PREVIEW_SHA"
+watch = []
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "spared"),
+    [
+        ({}, {"api", "stamp"}),
+        ({"files": FILES | {"README": "1"}, "variables": {"PREVIEW_SHA": B}}, {"api"}),
+        ({"files": FILES | {"app.py": "2"}}, {"stamp"}),
+        ({"text": WATCHING.replace('"api"', '"api --new"')}, {"stamp"}),
+        ({"files": FILES | {"requirements.txt": "2"}}, set()),
+        ({"files": FILES | {"migrations/2.sql": "1"}}, set()),
+        ({"text": f'{WATCHING}[machine]\nservices = ["redis"]'}, set()),
+        ({"variables": {"NEW": "1"}}, set()),
+        ({"secret_versions": {"KEY": "second"}}, set()),
+        ({"rerun": True}, set()),
+    ],
+)
+def test_a_process_is_spared_only_if_nothing_that_it_depends_on_has_changed(change, spared):
+    def plan(previous, text=WATCHING, files=FILES, variables=None, **options):
+        options.setdefault("secret_versions", {"KEY": "first"})
+        commit = Commit.of(A, project(text), files)
+        return plan_deploy(commit, VARIABLES | (variables or {}), previous, **options)
+
+    assert plan(plan(None).release, **change).spared == spared
