@@ -1,5 +1,6 @@
 """The same app on gVisor, beside a microVM."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 from benchmarks.bench import running_bench, timed
 from benchmarks.results import Result
 from benchmarks.speed import open_timed
+from previewer.protocol import MIB
 
+COPIED = 50
 UNITS = {"Checkpoint pause": "ms", "One request": "ms", "Memory (PSS)": "MiB"}
 
 
@@ -17,9 +20,8 @@ def measure(bench):
         gvisor = observe(other)
     baseline = bench.node.info().runtime
     for title, samples in gvisor.items():
-        yield Result(
-            f"On gVisor: {title}", UNITS.get(title, "s"), samples, baseline, microvm[title]
-        )
+        unit, target = UNITS.get(title, "s"), 2 if title.startswith("`cp`") else None
+        yield Result(f"On gVisor: {title}", unit, samples, baseline, microvm[title], at_most=target)
 
 
 def observe(bench):
@@ -50,6 +52,10 @@ def observe(bench):
         with timed(took["Restore to first page"]):
             bench.command(preview, "restore", "saved")
             bench.first_page(preview.name)
+        (file := bench.folder / "random").write_bytes(os.urandom(COPIED * MIB))
+        with timed(took[f"`cp` of {COPIED} MiB, there and back"]):
+            bench.cli("cp", file, f"{preview.name}:copy")
+            bench.cli("cp", f"{preview.name}:copy", file)
         assert not bench.store.previews.get(preview.id).status.notice
         bench.close(pull)
     return took

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.host import Host
@@ -5,9 +7,16 @@ from tests.support.world import running_world
 
 
 @pytest.fixture(scope="session")
-def shared_world(tmp_path_factory):
+def shared_runtime():
+    """The runtime is not the subject of these tests, so it is the quickest one."""
+    return os.environ.get("PREVIEWER_TEST_RUNTIME", "gvisor")
+
+
+@pytest.fixture(scope="session")
+def shared_world(tmp_path_factory, shared_runtime):
     folder = tmp_path_factory.mktemp("world")
     settings = {
+        "node.runtime": shared_runtime,
         "limits.awake_memory": "2GiB",
         # So that previews are same-site, as they are under a real domain.
         "preview_domain": "test.localhost",

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from previewer.demo.github_git import files_in
 from tests.support.cli import NOTES, NOTES_TOML
 
@@ -61,3 +63,49 @@ def test_a_private_submodule_large_files_and_a_dump_arrive(world):
     pull.push({"lib": None, ".gitmodules": None, "a.bin": repo.pointer(b"other")})
     world.deployed(pull)
     assert shell("test ! -e lib; cat a.bin") == "other"
+
+
+def test_docker_is_refused_before_a_machine_is_made(world, shared_runtime):
+    if shared_runtime != "gvisor":
+        pytest.skip("A microVM runs Docker.")
+    toml = NOTES_TOML.replace("[machine]", '[machine]\nservices = ["docker"]')
+    preview = world.deployed(world.open({"previewer.toml": toml}), "failed")
+    assert "docker cannot run on gvisor" in preview["error"] and not preview["deploy"]["steps"]
+
+
+def test_a_service_that_the_image_lacks_is_named_at_once(world):
+    toml = NOTES_TOML.replace("[machine]", '[machine]\nimage = "minimal"\nservices = ["redis"]')
+    deploy = world.deployed(world.open({"previewer.toml": toml}), "failed")["deploy"]
+    assert "image has no redis" in world.server.api(f"/deploys/{deploy['id']}/log").text
+
+
+def test_a_push_restarts_only_the_processes_that_watch_it(world):
+    api = '[processes.api]\nrun = "python3 app.py"\nport = 8001\nwatch = ["/api/"]\n'
+    pull = world.open({"previewer.toml": f'{NOTES_TOML}watch = ["version.txt"]\n{api}'})
+    preview = world.deployed(pull)
+    name, urls = preview["name"], preview["urls"]
+    seen = {process: world.get(url)["started"] for process, url in urls.items()}
+
+    def restarted():
+        before = dict(seen)
+        seen.update({process: world.get(url)["started"] for process, url in urls.items()})
+        return {process for process in seen if seen[process] != before[process]}
+
+    for change, expected in (
+        ({"README": "words"}, set()),
+        ({"api/code": "1"}, {"api"}),
+        ({"version.txt": "two"}, {"web"}),
+        ({"requirements.txt": "a step runs"}, {"api", "web"}),
+    ):
+        pull.push(change)
+        world.deployed(pull)
+        assert restarted() == expected
+        assert world.cli.shell(name, "git rev-parse HEAD").strip() == pull.head_sha
+        assert "listening" in world.cli("logs", name, "--process", "api").stdout
+
+    world.cli("secret", "set", pull.repo.full_name, "KEY", stdin="new")
+    pull.push({"README": "more words"})
+    world.deployed(pull)
+    assert restarted() == {"api", "web"}
+    world.cli("redeploy", name)
+    assert restarted() == {"api", "web"}

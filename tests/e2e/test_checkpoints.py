@@ -88,8 +88,9 @@ def test_a_checkpoint_under_write_load_restores_to_a_consistent_database(world, 
     audit()
 
     # Its disk alone must be as good, for when its memory no longer loads.
-    for devices in host.pool.snapshots.glob("[!t]*/guest/devices"):
-        devices.write_bytes(b"damaged")
+    for state in ("devices", "checkpoint.img"):
+        for file in host.pool.snapshots.glob(f"[!t]*/guest/{state}"):
+            file.write_bytes(b"damaged")
     restored = world.cli.json("checkpoint", "restore", name, "busy", "--yes")
     assert "started from its disk" in restored["notice"]
     audit()

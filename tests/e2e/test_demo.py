@@ -11,6 +11,8 @@ import pytest
 from tests.support.host import everything_running
 from tests.support.packaging import ROOT, install
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(scope="module")
 def previewer(tmp_path_factory):

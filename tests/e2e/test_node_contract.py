@@ -8,7 +8,7 @@ from tests.support.node import Guest, nearly_full, needs_root, running_node
 
 pytestmark = needs_root
 
-SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+SHAPE = Shape(image="minimal", cpus=1, memory=512 * MIB, disk=3 * GIB)
 
 
 class Bench:

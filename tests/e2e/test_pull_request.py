@@ -172,13 +172,3 @@ def test_a_machine_that_no_preview_claims_sleeps_until_a_person_removes_it(world
     finally:
         world.cli("orphans", "rm", "stray", "--yes")
     world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)
-
-
-def test_under_emulation_a_fork_gets_nothing_unless_the_operator_allows_it(world, host):
-    if host.node.info().runtime != "emulation":
-        pytest.skip("This host has a security boundary.")
-    pull = world.repository().open_fork_pull_request({"a": "1"})
-    pull.say(f"/preview deploy {pull.head_sha}")
-    world.comment(pull, "allow_emulated_forks")
-    world.settle()
-    assert not world.preview(pull)

@@ -1,7 +1,9 @@
 """Real machines under a real node, on each runtime. A microVM is on KVM where that works."""
 
 import os
+import re
 import shlex
+import shutil
 import signal
 import socket
 import socketserver
@@ -23,7 +25,7 @@ from tests.support.node import Guest, nearly_full, needs_root, running_node, wai
 
 pytestmark = needs_root
 
-SHAPE = Shape(image="default", cpus=1, memory=512 * MIB, disk=3 * GIB)
+SHAPE = Shape(image="minimal", cpus=1, memory=512 * MIB, disk=3 * GIB)
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 RANDOM = "head -c 12 /dev/urandom | base64"
 OPEN = NewEgress(rules=EgressRules(allow=("localhost",)))
@@ -188,6 +190,50 @@ def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, 
     assert_clock_is_right(guest)
 
 
+def test_clones_share_the_memory_they_read_and_write_none_to_the_disk(node, guest, runtime):
+    if runtime == "gvisor":
+        pytest.skip("gVisor loads all of a guest's memory.")
+    guest.run("head -c 64M /dev/urandom >/dev/shm/common")
+    node.client.capture(guest.id, "base")
+    saved = node.folder / "pool/snapshots/base/guest/memory"
+    before = saved.stat()
+    clones = [Guest(node.client, id, "base") for id in ("two", "three")]
+    for clone in clones:
+        clone.create()
+        clone.run("cksum /dev/shm/common; head -c 32M /dev/urandom >/dev/shm/own; sync")
+
+    maps = Path(f"/proc/{node.hypervisor('two')}/smaps").read_text()
+    sizes = dict(re.findall(r"(\w+): +(\d+) kB", maps.partition("/machine/memory")[2][:500]))
+    assert int(sizes["Shared_Clean"]) > 64 * 1024 and int(sizes["Anonymous"]) > 32 * 1024
+    assert (saved.stat().st_mtime_ns, saved.stat().st_blocks) == (
+        before.st_mtime_ns,
+        before.st_blocks,
+    )
+    assert len({clone.run("cksum /dev/shm/own") for clone in clones}) == 2
+
+
+def test_memory_that_has_not_changed_is_stored_once(node, guest):
+    def used():
+        os.sync()
+        return shutil.disk_usage(node.folder / "pool").used
+
+    checksum = guest.run("head -c 128M /dev/urandom >/dev/shm/file; cksum /dev/shm/file")
+    node.client.capture(guest.id, "first")
+    before = used()
+    guest.run("echo later >/dev/shm/note")
+    node.client.capture(guest.id, "second")
+    node.client.sleep(guest.id)
+    node.client.start(guest.id)
+    node.client.capture(guest.id, "third")
+    assert used() - before < 128 * MIB
+
+    node.client.remove_snapshot("first")
+    for snapshot in ("second", "third"):
+        assert not node.client.restore(guest.id, snapshot).booted
+        assert guest.run("cksum /dev/shm/file; cat /dev/shm/note") == f"{checksum}\nlater"
+    assert node.client.machine(guest.id).used_memory > 0
+
+
 def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest):
     guest.run("echo kept >/dev/shm/file")
     node.client.sleep(guest.id)
@@ -237,14 +283,16 @@ def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest, runtime):
     guest.run("echo unsynced >/app/file")
     with pytest.raises(Invalid, match="cannot shrink"):
         node.client.reshape(guest.id, SHAPE.model_copy(update={"disk": 2 * GIB}))
-    larger = SHAPE.model_copy(update={"cpus": 2, "disk": 5 * GIB})
+    larger = SHAPE.model_copy(update={"cpus": 2, "memory": 640 * MIB, "disk": 5 * GIB})
+    assert 3 * GIB <= int(guest.run("df -B1 --output=avail /").split()[1]) < 3.5 * GIB
 
     assert node.client.reshape(guest.id, larger).machine.shape == larger
     assert not node.client.reshape(guest.id, larger).booted
 
-    file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=size /").split()
+    file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=avail /").split()
     assert file == "unsynced" and (cpus == "2" or runtime == "gvisor")
-    assert int(size) > 4 * GIB
+    assert int(size) >= 5 * GIB
+    assert int(guest.run("grep MemTotal /proc/meminfo").split()[1]) > 512 * 1024
 
 
 def test_stopping_keeps_the_disk_and_drops_memory_whether_running_or_saved(node, guest):

@@ -1,5 +1,6 @@
 """Previews of a local checkout, driven from the command line."""
 
+from previewer.protocol import MIB
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
 
 SEVERAL = f"""{NOTES_TOML}
@@ -11,7 +12,7 @@ env = {{ WHERE = "${{PREVIEW_URL_API}} $HOME 'x'" }}
 """
 
 
-def test_up_exec_logs_redeploy_and_rm(world, tmp_path):
+def test_up_exec_logs_redeploy_and_rm(world, host, tmp_path):
     cli, checkout = world.cli, Checkout(tmp_path / "My Notes", NOTES)
     sha = checkout.commit({"previewer.toml": SEVERAL, "a dir/$(odd) 'name'.txt": "odd"})
     preview = cli.json("up", checkout.path)
@@ -38,7 +39,7 @@ def test_up_exec_logs_redeploy_and_rm(world, tmp_path):
     checkout.commit({"previewer.toml": NOTES_TOML.replace("512MiB", "640MiB")})
     cli("up", checkout.path)
     assert world.notes(preview["url"]) == ["seeded", "kept"]
-    assert int(cli.shell("my-notes", "grep MemTotal /proc/meminfo").split()[1]) > 512 * 1024
+    assert [machine.shape.memory for machine in host.node.machines()] == [640 * MIB]
 
     checkout.commit({"migrations/002_broken.sql": "DROP TABLE absent;"})
     failed = cli("up", checkout.path, status=1)

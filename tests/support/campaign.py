@@ -61,7 +61,11 @@ class Campaign:
         """There is none early in a create, or late in a sleep or a teardown."""
         for pid in self.host.processes():
             with suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text().startswith("qemu-system"):
+                if (
+                    Path(f"/proc/{pid}/cmdline")
+                    .read_text()
+                    .startswith(("qemu-system", "runsc-sandbox"))
+                ):
                     os.kill(pid, signal.SIGKILL)
                     return True
         return False

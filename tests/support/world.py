@@ -20,7 +20,6 @@ _numbers = itertools.count(1)
 
 def installation_for(github, actions, folder, settings):
     table = github.config() | {"oidc_issuer": actions.url}
-    settings = {"node.runtime": os.environ.get("PREVIEWER_TEST_RUNTIME", "microvm")} | settings
     return Installation(folder, {f"github.{key}": each for key, each in table.items()} | settings)
 
 
