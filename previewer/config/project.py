@@ -19,13 +19,13 @@ Service = Literal["postgres", "mariadb", "redis", "docker"]
 
 
 class Machine(Section):
-    image: values.ImageName = Field(default="default", description="The guest image.")
+    image: values.ImageName = Field(default="default", description="The guest image: `default`, `minimal` or an operator's.")
     cpus: StrictInt = Field(default=1, ge=1, le=64, description="Virtual CPUs, from 1 to 64.")
     memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
         default=GIB, description="Memory, from 128MiB to 1TiB."
     )
     disk: Annotated[Size, size_between(2 * GIB, 4096 * GIB, step=MIB)] = Field(
-        default=10 * GIB, description="Disk, from 2GiB to 4TiB."
+        default=10 * GIB, description="Free disk beside the image, from 2GiB to 4TiB."
     )
     packages: tuple[values.PackageName, ...] = Field(
         default=(), max_length=200, description="Debian packages to install inside the guest."

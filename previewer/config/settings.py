@@ -347,7 +347,7 @@ class Settings(Section):
     fleet: FleetSettings | None = Field(default=None, description="More hosts, on Nomad.")
     tls: TlsSettings = Field(default=TlsSettings(), description="How `host install` sets up HTTPS.")
     images: dict[ImageName, ImageSettings] = Field(
-        default={}, max_length=20, description="Guest images besides the default."
+        default={}, max_length=20, description="Guest images besides previewer's own."
     )
     dumps: dict[RepositoryPattern, LocalPath] = Field(
         default={}, description="For each repository, a file that its step `seed` is given."
