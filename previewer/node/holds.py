@@ -10,7 +10,6 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from previewer.errors import NotFound
@@ -83,6 +82,9 @@ class Holds:
     def _link(self, id: str, item: str) -> bool:
         """Whether the hold has it now."""
         target = self._folders[id] / item
-        with suppress(FileExistsError, FileNotFoundError):
-            shutil.copytree(self._pool.root / item, target, copy_function=os.link)
+        try:
+            if not target.exists():
+                shutil.copytree(self._pool.root / item, target, copy_function=os.link)
+        except OSError:  # it is gone, or going, and half a folder must not pass for all of it
+            shutil.rmtree(target, ignore_errors=True)
         return target.exists()

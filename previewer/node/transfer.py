@@ -8,6 +8,7 @@ from typing import Any
 
 import zstandard
 from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
 
 from previewer.errors import Invalid
 from previewer.node.storage import archives
@@ -27,8 +28,8 @@ async def send(
         await response.prepare(request)
         while (data := await asyncio.to_thread(next, batches, None)) is not None:
             await response.write(data)
-    except OSError as error:
-        log.warning("an archive was cut short", extra={"reason": str(error)})
+    except Exception as error:  # it is too late for an answer that says so
+        log.warning("an archive was cut short", extra={"reason": repr(error)})
         if request.transport:  # so that the reader cannot take it for whole
             request.transport.abort()
     return response
@@ -58,7 +59,11 @@ class _Body(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         reading = asyncio.run_coroutine_threadsafe(self._content.read(len(buffer)), self._loop)
-        data = reading.result(SILENCE_SECONDS)
+        try:
+            data = reading.result(SILENCE_SECONDS)
+        except (OSError, HttpProcessingError, web.RequestPayloadError) as error:
+            reading.cancel()
+            raise Invalid("An archive stopped arriving.", "Try again.") from error
         buffer[: len(data)] = data
         return len(data)
 

@@ -1,12 +1,14 @@
 """Images, snapshots and machines as a stream that holds no block twice, nor one the reader has.
 
 Format 1 is lines of JSON. After the first, each folder has a `Folder` line, then the bytes of its
-pieces that have no source, and then an `End` line. An empty line ends the stream.
+pieces that have no source, and then an `End` line with the checksum of both. An empty line ends
+the stream.
 """
 
+import errno
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Annotated, Literal, TypeVar
 
@@ -37,7 +39,7 @@ class Folder(BaseModel):
     item: Item
     files: dict[_FileName, File]
     # Each folder that its pieces are taken from.
-    needs: set[Item]
+    needs: list[Item]
 
 
 class End(BaseModel):
@@ -57,20 +59,25 @@ def pack(
     """
     blocks = Blocks()
     for item, folder in had.items():
-        _remember(blocks, item, _survey(folder))
+        with suppress(OSError):  # then its blocks travel with whatever has them
+            _remember(blocks, item, _survey(folder))
     yield _line(Start())
     for item, folder in wanted.items():
         try:
             extents = _survey(folder)
+            files = {name: _describe(folder / name, each, blocks) for name, each in extents.items()}
+            sources = {piece.source for file in files.values() for piece in file.pieces}
+            needs = {_split(source)[0] for source in sources if source}
+            line = _line(Folder(item=item, files=files, needs=sorted(needs)))
         except OSError as error:
             faults[item] = f"{error.strerror}."
             continue
-        files = {name: _describe(folder / name, each, blocks) for name, each in extents.items()}
-        sources = {piece.source for file in files.values() for piece in file.pieces}
-        needs = {_split(source)[0] for source in sources if source}
-        yield _line(Folder(item=item, files=files, needs=needs))
+        except ValidationError as error:
+            faults[item] = f"It has a stray file, {error.errors()[0]['input']!r}."
+            continue
+        yield line
         errors: list[OSError] = []
-        checksum = xxh3_128()
+        checksum = xxh3_128(line)
         for name, file in files.items():
             for data in _new_bytes(folder / name, file, errors):
                 checksum.update(data)
@@ -92,14 +99,15 @@ def unpack(pool: Pool, stream: IO[bytes], only: Collection[str]) -> None:
             pool.require_room()
             folder = _read(Folder, line)
             places = {each: staging if each in arrived else pool.root for each in folder.needs}
-            checksum = _fill(staging / folder.item, folder, places, stream)
+            checksum = xxh3_128(line)
+            _fill(staging / folder.item, folder, places, stream, checksum)
             if expected := _read(End, stream.readline(MAX_LINE)).checksum:
-                if checksum != expected:
+                if checksum.hexdigest() != expected:
                     raise _damaged(f"{folder.item} has the wrong checksum")
                 arrived.add(folder.item)
         if missing := set(only) - arrived:
             raise _damaged(f"{min(missing)} is not in it")
-        for item in only:
+        for item in only:  # in the caller's order, so that a machine can come last
             if not (pool.root / item).exists():
                 sync(*(staging / item).rglob("*"), staging / item)
                 (staging / item).rename(pool.root / item)
@@ -147,22 +155,25 @@ def _chunks(file: File) -> Iterator[tuple[int, int]]:
 
 def _new_bytes(path: Path, file: File, errors: list[OSError]) -> Iterator[bytes]:
     """After an error, zeros keep the stream in step."""
-    with path.open("rb") as opened:
-        # Or the kernel would read ahead, into the image's blocks.
-        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        for offset, length in _chunks(file):
-            try:
-                data = b"" if errors else os.pread(opened.fileno(), length, offset)
-                if not errors and len(data) < length:  # the next read says why
-                    data += os.pread(opened.fileno(), length - len(data), offset + len(data))
-            except OSError as error:
-                data = b""
-                errors.append(error)
-            yield data.ljust(length, b"\0")
+    chunks, owed = _chunks(file), 0
+    try:
+        with path.open("rb") as opened:
+            # Or the kernel would read ahead, into the image's blocks.
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+            for offset, owed in () if errors else chunks:
+                if len(data := os.pread(opened.fileno(), owed, offset)) < owed:
+                    raise OSError(errno.EIO, os.strerror(errno.EIO))
+                yield data
+    except OSError as error:
+        errors.append(error)
+        yield bytes(owed)
+    for _, length in chunks:
+        yield bytes(length)
 
 
-def _fill(target: Path, folder: Folder, places: Mapping[str, Path], stream: IO[bytes]) -> str:
-    checksum = xxh3_128()
+def _fill(
+    target: Path, folder: Folder, places: Mapping[str, Path], stream: IO[bytes], checksum: xxh3_128
+) -> None:
     for name, file in folder.files.items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -182,7 +193,6 @@ def _fill(target: Path, folder: Folder, places: Mapping[str, Path], stream: IO[b
                 checksum.update(data)
                 copy.seek(offset)
                 copy.write(data)
-    return checksum.hexdigest()
 
 
 def _locate(source: str, places: Mapping[str, Path]) -> Path:
