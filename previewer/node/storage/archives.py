@@ -186,7 +186,9 @@ def _fill(
             for offset, length, source, at in file.pieces:
                 if source:
                     clone_range(sources[source], at, length, copy, offset)
-            copy.truncate(file.size)
+            # Even to the same size, it would give the file a last block of its own.
+            if os.fstat(copy.fileno()).st_size != file.size:
+                copy.truncate(file.size)
             for offset, length in _chunks(file):
                 if len(data := stream.read(length)) < length:
                     raise _damaged("it ends too soon")
