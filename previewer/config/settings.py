@@ -260,6 +260,12 @@ class TlsSettings(Section):
         return self
 
 
+class BackupSettings(Section):
+    password_file: LocalPath | None = Field(
+        default=None, description="A file with the password that encrypts backups. S3 needs one."
+    )
+
+
 class ImageSettings(Section):
     playbook: LocalPath = Field(description="An Ansible playbook to apply to the default image.")
 
@@ -346,6 +352,7 @@ class Settings(Section):
     egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
     fleet: FleetSettings | None = Field(default=None, description="More hosts, on Nomad.")
     tls: TlsSettings = Field(default=TlsSettings(), description="How `host install` sets up HTTPS.")
+    backup: BackupSettings = Field(default=BackupSettings(), description="How backups are kept.")
     images: dict[ImageName, ImageSettings] = Field(
         default={}, max_length=20, description="Guest images besides previewer's own."
     )
