@@ -62,7 +62,7 @@ def running_node(folder, **settings):
 
 
 class Node:
-    def __init__(self, folder, runtime="microvm", allow_private=()):
+    def __init__(self, folder, runtime="microvm", allow_private=(), more=()):
         # Longer than the path of a socket may be.
         self.folder = folder / ("state" + "-long" * 20) / "node"
         self.socket = folder / "node.sock"
@@ -76,6 +76,7 @@ class Node:
             "node.socket": str(self.socket),
             "node.runtime": runtime,
             "egress.allow_private": list(allow_private),
+            **dict(more),
         }
         config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
         self._command = [sys.executable, "-m", "previewer", "node", "--config", config]
