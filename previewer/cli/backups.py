@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -13,38 +13,56 @@ from previewer.errors import Invalid
 
 app = typer.Typer()
 
-Backup = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
+Place = Annotated[str, typer.Argument(metavar="DIR", help="A folder, or s3:URL/BUCKET.")]
 
 
 @app.command()
-def backup(folder: Backup, config: Config = None) -> None:
+def backup(place: Place, config: Config = None) -> None:
     """Copy the database, keys, previews and checkpoints to a folder, as they run. Needs root."""
     from previewer.config.settings import load_settings
-    from previewer.node.storage.pool import Pool
-    from previewer.operate.backup import back_up
+    from previewer.operate.backup.saving import back_up
+    from previewer.operate.backup.target import Target
 
     settings = load_settings(config)
+    target = Target(place, settings.backup.password_file)
     need_root("A backup")
     with _disk_faults():
-        manifest = back_up(settings, Pool(settings.node_dir), folder, say)
-    typer.echo(f"{folder} holds {manifest.previews} previews, and every secret. Keep it private.")
+        manifest = back_up(settings, target, say)
+    if settings.backup.password_file:
+        ending = "encrypted. Keep a copy of the password elsewhere."
+    else:
+        ending = "and every secret. Keep it private."
+    typer.echo(f"{place} holds {manifest.previews} previews, {ending}")
 
 
 @app.command()
-def recover(folder: Backup, config: Config = None) -> None:
-    """Put a backup on a host that has no previews, while its server and node are stopped."""
+def recover(place: Place, config: Config = None) -> None:
+    """Put a backup on a host that has no previews, while its server and node are stopped.
+
+    In a fleet the nodes keep running, and get the previews of any node that is lost.
+    """
     from previewer.config.settings import load_settings
     from previewer.node.service import claimed
+    from previewer.node.storage.archives import unpack
     from previewer.node.storage.pool import Pool
-    from previewer.operate.backup import recover
+    from previewer.operate.backup.recovery import LocalPool, recover
+    from previewer.operate.backup.target import Target
     from previewer.server import only_server
 
+    @contextmanager
+    def open_pool() -> Iterator[LocalPool]:
+        with claimed(settings) as node_dir:
+            (pool := Pool(node_dir)).open()
+            yield LocalPool(pool.root, partial(unpack, pool), pool.discard)
+
     settings = load_settings(config)
+    target = Target(place, settings.backup.password_file)
     need_root("Recovering")
-    with _disk_faults(), only_server(settings.state_dir), claimed(settings) as node_dir:
-        (pool := Pool(node_dir)).open()
-        manifest = recover(settings, pool, folder, say)
-    typer.echo(f"Recovered the state of {manifest.created_at:%F %R} UTC. Start previewer now.")
+    with _disk_faults(), only_server(settings.state_dir):
+        done = recover(settings, target, open_pool, say)
+    lines = [f"Recovered the state of {done.created_at:%F %R} UTC."] if done.has_state else []
+    lines += done.undone or ["Start previewer now."]
+    typer.echo(("\n" if done.undone else " ").join(lines))
 
 
 @contextmanager

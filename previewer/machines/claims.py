@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from previewer.model import Preview, Removal
 from previewer.store import Store
 
-# A backup takes snapshots that no record claims, and removes them itself unless it is killed.
+# 0.1's backups took snapshots that no record claims, and left them behind when they were killed.
 BACKUP_PREFIX = "backup-"
 
 

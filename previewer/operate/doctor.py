@@ -21,6 +21,8 @@ from previewer.github.client import GitHub
 from previewer.machines.client import NodeClient
 from previewer.machines.fleet.nomad import Nomad
 from previewer.machines.installation import find_installation_id
+from previewer.operate.backup.restic import require_restic
+from previewer.operate.backup.target import read_password
 from previewer.protocol import GIB
 
 LOW_DISK = 10 * GIB
@@ -44,6 +46,7 @@ def examine(settings: Settings, missing_programs: Mapping[str, str]) -> list[Fin
             _storage(folder)
             for folder in dict.fromkeys(filter(None, (settings.state_dir, settings.node.state_dir)))
         ),
+        _backups(settings),
         _mirrors(settings),
         _server(settings),
         *_orphans(settings),
@@ -109,6 +112,18 @@ def _storage(folder: Path) -> Finding:
     if free < LOW_DISK:
         return Finding("storage", "warn", detail, "Free some space, or move that folder.")
     return Finding("storage", "ok", detail)
+
+
+def _backups(settings: Settings) -> Finding:
+    """Never a failure, since previews run without them."""
+    try:
+        require_restic()
+        if file := settings.backup.password_file:
+            read_password(file)
+    except PreviewerError as error:
+        return Finding("backups", "warn", error.message, error.hint)
+    keeping = "backup.password_file encrypts them" if file else "each folder holds its own password"
+    return Finding("backups", "ok", f"restic is installed, and {keeping}")
 
 
 def _mirrors(settings: Settings) -> Finding:

@@ -21,6 +21,7 @@ import tomlkit
 from previewer.config.settings import Settings
 from previewer.errors import Invalid, PreviewerError
 from previewer.machines.fleet.authority import Authority
+from previewer.operate.backup.target import read_password
 from previewer.operate.setup import read_document
 from previewer.operate.wheel import pinned_versions, write_wheel
 from previewer.store.keyfile import read_key
@@ -147,6 +148,9 @@ def _stage_configuration(settings: Settings, config: Path, folder: Path) -> None
         ("tls", "certificate", "tls.crt", tls.certificate_file),
         ("tls", "key", "tls.key", tls.key_file),
     ]
+    if password_file := settings.backup.password_file:
+        read_password(password_file)
+        carried.append(("backup", "password", "backup-password", password_file))
     if fleet := settings.fleet:
         Authority(fleet.authority_file)
         for key in ("authority", "nomad_token", "nomad_ca", "nomad_certificate"):

@@ -1,174 +1,294 @@
-import json
+"""Backups of one real node, which starts no machine, through the real restic."""
+
+import os
 import shutil
-from contextlib import closing
-from types import SimpleNamespace
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
-from previewer.config.settings import Settings
+from previewer.config.settings import load_settings
 from previewer.errors import Conflict, Invalid, Unavailable
-from previewer.model import Builder
+from previewer.machines.client import NodeClient
 from previewer.node.storage.pool import Pool
-from previewer.operate import backup
-from previewer.operate.backup import DATABASE, KEPT, Incomplete, back_up, recover
-from previewer.operate.chunks import Chunks
-from previewer.store import Store
-from tests.support.records import KEYS, A, preview
+from previewer.operate.backup import recovery
+from previewer.operate.backup.restic import ResticFailed
+from previewer.operate.backup.saving import Incomplete
+from previewer.protocol import MIB
+from tests.support import backups, pools
+from tests.support.backups import SECRET, add_preview, load, restic, save, store_of, tags_in
+from tests.support.cli import Cli
+from tests.support.node import needs_root, running_node, wait_for
+from tests.support.pools import contents, count_reads, derive, items, size, write
+
+pytestmark = needs_root
 
 
-@pytest.mark.parametrize("name", KEPT)
-def test_a_link_in_the_state_folder_is_neither_followed_nor_passed_over(tmp_path, name):
-    (state := tmp_path / "state").mkdir()
-    Store(state / DATABASE).close()
-    (state / name).symlink_to(tmp_path)
-    with pytest.raises(Invalid, match=f"{name} is a symbolic link"):
-        back_up(Settings(state_dir=state), Pool(state), tmp_path / "backup", print)
-    assert not (tmp_path / "backup").exists()
-
-
-class Node:
-    """A node whose machines are folders with one file, and which cannot capture the `broken`."""
-
-    def __init__(self, pool):
-        self.pool, self.broken = pool, set()
-
-    def write(self, id, content):
-        (folder := self.pool.machines / id).mkdir(parents=True, exist_ok=True)
-        (folder / "record.json").write_text("{}")
-        (folder / "disk").write_text(content)
-
-    def capture(self, id, snapshot_id, *, use_reserve):
-        assert use_reserve
-        if id in self.broken:
-            raise Unavailable("Its hypervisor hangs.")
-        shutil.copytree(self.pool.machines / id, self.pool.snapshots / snapshot_id)
-        return SimpleNamespace(id=snapshot_id)
-
-    def remove_snapshot(self, id):
-        shutil.rmtree(self.pool.snapshots / id)
-
-    def snapshots(self):
-        return []
-
-    def info(self):
-        return SimpleNamespace(runtime="emulation")
-
-    def close(self):
-        pass
-
-
-def installation(folder):
-    settings = Settings(state_dir=folder)
-    for each in ((pool := Pool(settings.node_dir)).machines, pool.snapshots):
-        each.mkdir(parents=True)
-    return settings, pool
-
-
-def test_a_bad_machine_is_named_and_costs_neither_the_others_nor_its_earlier_copy(
-    tmp_path, monkeypatch
-):
-    settings, pool = installation(tmp_path / "old")
-    node, folder = Node(pool), tmp_path / "backup"
-    monkeypatch.setattr(backup, "NodeClient", lambda *_, **__: node)
-    with closing(Store(settings.state_dir / DATABASE)) as store:
-        for name in ("bad", "good"):
-            store.previews.add(preview(id=name, name=name))
-            node.write(name, "first")
-    assert back_up(settings, pool, folder, print).skipped == {}
-    for name in ("bad", "good"):
-        node.write(name, "second")
-    node.broken.add("bad")
-
-    gap = "The machine of bad: Its hypervisor hangs. An earlier backup's copy is kept."
-    with pytest.raises(Incomplete, match=f"not whole.\n.*{gap}"):
-        back_up(settings, pool, folder, print)
-
-    settings, pool = installation(tmp_path / "new")
-    said = []
-    recover(settings, pool, folder, said.append)
-    assert disks_in(pool) == {"bad": "first", "good": "second"}
-    assert gap in said[-1]
-
-
-def test_a_backup_of_format_1_recovers_and_leaves_the_node_unbound(tmp_path):
-    settings, pool = installation(tmp_path / "new")
-    (settings.node_dir / "installation-id").write_text("earlier")
-    Store(tmp_path / DATABASE).close()
-    stored = Chunks(tmp_path / "chunks").store(tmp_path / DATABASE)
-    files = {f"state/{DATABASE}": stored.model_dump()}
-    manifest = {"format": 1, "created_at": "2026-01-01T00:00:00Z", "previews": 0, "files": files}
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-
-    assert recover(settings, pool, tmp_path, print).skipped == {}
-    assert not (settings.node_dir / "installation-id").exists()
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with running_node(tmp_path_factory.mktemp("node"), runtime="emulation") as node:
+        yield node
 
 
 @pytest.fixture
-def backed_up(tmp_path, monkeypatch):
-    """Backs up the preview `shop`, with these orphans beside it. Returns what was said."""
-    settings, pool = installation(tmp_path / "old")
-    node = Node(pool)
-    monkeypatch.setattr(backup, "NodeClient", lambda *_, **__: node)
-
-    def backed_up(*orphans):
-        with closing(Store(settings.state_dir / DATABASE)) as store:
-            store.previews.add(preview(id="shop"))
-            fields = {
-                "origin": "o",
-                "keys": KEYS,
-                "provenance": "default_branch",
-                "isolated": False,
-            }
-            store.builders.add(Builder(id="builder", name="builder", sha=A, **fields))
-        for id in ("shop", "builder", *orphans):
-            node.write(id, "yesterday")
-        said = []
-        back_up(settings, pool, tmp_path / "backup", said.append)
-        return said
-
-    return backed_up
+def pool(node):
+    yield (pool := Pool(node.folder))
+    pools.empty(pool)
 
 
-def disks_in(pool):
-    return {each.name: (each / "disk").read_text() for each in pool.machines.iterdir()}
+@pytest.fixture
+def config(node, pool, tmp_path):
+    """An installation with the previews `blog` and `shop`."""
+    backups.make_state(tmp_path / "state")
+    (config := tmp_path / "config.toml").write_text(
+        f'state_dir = "state"\nnode.socket = "{node.socket}"\n'
+    )
+    image = pools.add_image(pool)
+    for id in ("blog", "shop"):
+        add_preview(load_settings(config), pool, image, id)
+    return config
+
+
+@pytest.fixture
+def old(config):
+    return load_settings(config)
 
 
 def previews_in(settings):
-    with closing(Store(settings.state_dir / DATABASE)) as store:
+    with store_of(settings) as store:
         return store.previews.ids()
 
 
-def test_an_orphaned_machine_is_mentioned_and_left_out(tmp_path, backed_up):
-    assert [line for line in backed_up("stray") if "left out" in line] == [
-        "The machine stray belongs to no preview in this backup, and is left out"
-    ]
-    settings, pool = installation(tmp_path / "new")
-    recover(settings, pool, tmp_path / "backup", print)
-    assert disks_in(pool) == {"shop": "yesterday"}
+def change(pool, id, text):
+    write(pool.machines / id / "guest/disk", 0, text.encode())
 
 
-def test_recovery_refuses_a_pool_that_has_machines_however_often_it_is_asked(tmp_path, backed_up):
-    backed_up()
-    settings, pool = installation(tmp_path / "new")
-    Node(pool).write("shop", "today")
+def test_the_commands_carry_everything_to_a_pool_that_is_no_larger(
+    config, pool, new, new_pool, tmp_path
+):
+    cli, folder = Cli({"RESTIC_PASSWORD_FILE": "/absent"}, tmp_path / "home"), tmp_path / "plain"
+    (tmp_path / "state/git/shop/link").symlink_to(config)
+    assert "holds 2 previews, and every secret" in cli("backup", folder, "--config", config).stdout
+    assert [each.stat().st_mode & 0o777 for each in (folder, folder / "password")] == [0o700, 0o600]
+    assert list((pool.root / "partial").iterdir()) == []
+
+    new.state_dir.mkdir()
+    os.chown(new.state_dir, 1234, 1234)
+    (tmp_path / "new.toml").write_text(f'state_dir = "new"\nnode.state_dir = "{new.node_dir}"\n')
+    assert "Start previewer now" in cli("recover", folder, "--config", tmp_path / "new.toml").stdout
+
+    assert contents(new_pool) == contents(pool)
+    assert size(new_pool) <= size(pool)
+    assert {each.stat().st_uid for each in new.state_dir.rglob("*")} == {1234}
+    key = new.state_dir / "secrets-key"
+    assert (key.read_text(), key.stat().st_mode & 0o777) == (SECRET, 0o600)
+    assert sorted(each.name for each in (new.state_dir / "git/shop").iterdir()) == ["HEAD", "refs"]
+    assert previews_in(new) == ["blog", "shop"]
+    assert (new.node_dir / "installation-id").read_text() == "tests\n"
+    assert not (tmp_path / "home").exists(), "restic has left a cache"
+
+
+def test_a_second_backup_reads_only_what_differs_and_replaces_only_its_own(
+    old, pool, folder, new, new_pool
+):
+    restic(folder, "backup", "--stdin", "--tag", "theirs", stdin=b"not previewer's")
+    save(old, folder)
+    change(pool, "shop", "second")
+    derive(pool, "snapshots/shop-saved", "machines/stray")
+    read = count_reads(pool)
+    said = save(old, folder)
+
+    assert 4 * MIB <= read() <= 1.5 * 4 * MIB
+    assert "The machine stray belongs to no preview in this backup, and is left out" in said
+    assert tags_in(folder) == ["image", "manifest-2", "node", "state", "theirs"]
+    load(new, folder, new_pool)
+    pool.discard(pool.machines / "stray")
+    assert contents(new_pool) == contents(pool)
+
+
+def test_nothing_can_be_read_without_the_password(config, pool, folder, new, new_pool, tmp_path):
+    def having(text):
+        (tmp_path / "given").write_bytes(text)
+        return new.model_copy(update={"backup": load_settings(config).backup})
+
+    config.write_text(config.read_text() + 'backup.password_file = "given"\n')
+    having(b"quick")
+    with pytest.raises(Invalid, match=r"holds its own password.*new folder"):
+        save(load_settings(config), folder)
+    (folder / "password").unlink()
+    save(load_settings(config), folder)
+
+    stored = b"".join(each.read_bytes() for each in folder.rglob("*") if each.is_file())
+    disk = (pool.machines / "shop/guest/disk").read_bytes()[:64]
+    assert not [each for each in (SECRET.encode(), b"quick", b"SQLite", disk) if each in stored]
+    with pytest.raises(Invalid, match="encrypted, and no password"):
+        load(new, folder, new_pool)
+    with pytest.raises(ResticFailed, match="password does not open"):
+        load(having(b"wrong"), folder, new_pool)
+    load(having(b"\xef\xbb\xbf quick \r\n"), folder, new_pool)
+    assert contents(new_pool) == contents(pool)
+
+
+def test_bad_items_are_named_and_cost_neither_the_others_nor_their_earlier_copies(
+    old, pool, folder, new, new_pool
+):
+    save(old, folder)
+    expected = contents(pool)
+    for id in ("blog", "shop"):
+        change(pool, id, "second")
+    derive(pool, "snapshots/shop-saved", "snapshots/unread")
+    (pool.snapshots / "unread/guest/my notes").touch()
+    (pool.machines / "blog/record.json").write_text("{")
+    with pytest.raises(Incomplete, match=r"snapshots/unread\. It has a stray file, '.*'\.\n?"):
+        save(old, folder)
+    (pool.snapshots / "blog-saved/record.json").write_text("{")
+    with pytest.raises(Incomplete, match="is not whole") as raised:
+        save(old, folder)
+
+    _, machine, snapshot = raised.value.message.splitlines()
+    assert machine.startswith("Skipped machines/blog. The machine of blog: ")
+    assert snapshot.startswith("Skipped snapshots/blog-saved. ")
+    assert all(each.endswith("An earlier backup's copy is kept.") for each in (machine, snapshot))
+    load(new, folder, new_pool, (said := []).append)
+    assert said[1:] == [machine, snapshot]
+    assert contents(new_pool) == expected | contents(pool, "machines/shop")
+
+
+def test_a_node_that_fails_in_the_stream_leaves_no_part_and_keeps_its_earlier_copy(
+    old, pool, folder, new, new_pool
+):
+    def export(*_):
+        yield b"a beginning"
+        raise Unavailable("It hung up.")
+
+    save(old, folder)
+    expected = contents(pool)
+    change(pool, "shop", "second")
+    failing = patch.object(NodeClient, "export", export)
+    with failing, pytest.raises(Incomplete, match=r"on this host\. It hung up\. An earlier"):
+        save(old, folder)
+    assert tags_in(folder) == ["image", "manifest-2", "node", "state"]
+    load(new, folder, new_pool)
+    assert contents(new_pool) == expected
+
+
+def test_a_machine_that_changes_meanwhile_is_taken_again(old, pool, folder, new, new_pool):
+    def keep(client, hold, wanted, real=NodeClient.keep):
+        real(client, hold, wanted)
+        if wanted.name == "machines/shop" and "late" not in previews_in(old):
+            add_preview(old, pool, "snapshots/shop-saved", "late")
+            change(pool, "shop", "restored")
+            with store_of(old) as store:
+                store.checkpoints.delete(preview_id="shop")
+
+    with patch.object(NodeClient, "keep", keep):
+        save(old, folder)
+    load(new, folder, new_pool)
+    assert (contents(new_pool), previews_in(new)) == (contents(pool), ["blog", "shop", "late"])
+
+
+# Kills itself once restic has locked the repository for the stream with this tag, or once it ends.
+KILLED = """
+import os, sys, time
+from pathlib import Path
+from previewer.config.settings import load_settings
+from previewer.operate.backup.restic import Restic
+from previewer.operate.backup.saving import back_up
+from previewer.operate.backup.target import Target
+config, folder, point = sys.argv[1:]
+def die(*_):
+    os.kill(os.getpid(), 9)
+def half(stream):
+    stream.write(os.urandom(2**20))
+    print(Path(f"/proc/self/task/{os.getpid()}/children").read_text(), flush=True)
+    die()
+def store(self, tag, write, real=Restic.store):
+    return real(self, tag, half if tag == point else write)
+Restic.store = store
+if hasattr(Restic, point):
+    setattr(Restic, point, die)
+back_up(load_settings(Path(config)), Target(folder, None), lambda _: None)
+"""
+
+
+def test_a_backup_that_is_killed_leaves_a_whole_one(config, old, pool, folder, new, new_pool):
+    save(old, folder)
+    expected = contents(pool)
+    for point in ("node", "store_whole", "forget"):
+        change(pool, "shop", point)
+        command = [sys.executable, "-c", KILLED, config, folder, point]
+        killed = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=120)
+        assert killed.returncode == -signal.SIGKILL
+        if point == "node":
+            child = Path("/proc", killed.stdout.strip())
+            wait_for("restic to die with it", lambda child=child: not child.exists())
+            assert any(folder.glob("locks/*")) and any((pool.root / "partial").iterdir())
+        load(new, folder, new_pool)
+        assert contents(new_pool) == (contents(pool) if point == "forget" else expected)
+        pools.empty(new_pool)
+        shutil.rmtree(new.state_dir)
+    save(old, folder)
+    assert tags_in(folder) == ["image", "manifest-3", "node", "state"]
+    assert [*folder.glob("locks/*"), *(pool.root / "partial").iterdir()] == []
+    restic(folder, "check", "--read-data")
+
+
+def test_two_backups_at_once_take_turns(old, pool, folder, new, new_pool):
+    with ThreadPoolExecutor(2) as threads:
+        said = [line for each in threads.map(save, [old] * 2, [folder] * 2) for line in each]
+    assert sum("Storing the image" in line for line in said) == 1
+    assert tags_in(folder) == ["image", "manifest-2", "node", "state"]
+    load(new, folder, new_pool)
+    assert contents(new_pool) == contents(pool)
+
+
+def test_recovery_spares_machines_and_can_be_repeated_only_if_interrupted(
+    old, pool, folder, new, new_pool
+):
+    save(old, folder)
+    (new_pool.machines / "today").mkdir()
     for _ in range(2):
         with pytest.raises(Conflict, match=r"may be newer.*previewer orphans.*--purge"):
-            recover(settings, pool, tmp_path / "backup", print)
-    assert (disks_in(pool), previews_in(settings)) == ({"shop": "today"}, [])
+            load(new, folder, new_pool)
+    assert items(new_pool) == {"machines/today"}
+    (new_pool.machines / "today").rmdir()
 
-
-def test_an_interrupted_recovery_can_be_repeated_and_a_finished_one_cannot(tmp_path, backed_up):
-    backed_up()
-    settings, pool = installation(tmp_path / "new")
-    interrupt = patch.object(backup, "_bind_node", side_effect=KeyboardInterrupt)
+    interrupt = patch.object(recovery, "_bind_node", side_effect=KeyboardInterrupt)
     with interrupt, pytest.raises(KeyboardInterrupt):
-        recover(settings, pool, tmp_path / "backup", print)
-    assert (disks_in(pool), previews_in(settings)) == ({"shop": "yesterday"}, [])
+        load(new, folder, new_pool)
+    assert previews_in(new) == []
+    change(pool, "shop", "in a later backup")
+    save(old, folder)
+    load(new, folder, new_pool)
+    assert (contents(new_pool), previews_in(new)) == (contents(pool), ["blog", "shop"])
 
-    recover(settings, pool, tmp_path / "backup", print)
-    assert (disks_in(pool), previews_in(settings)) == ({"shop": "yesterday"}, ["shop"])
-
-    (settings.state_dir / DATABASE).unlink()
+    with pytest.raises(Conflict, match="has previews or secrets"):
+        load(new, folder, new_pool)
+    (new.state_dir / "previewer.db").unlink()
     with pytest.raises(Conflict, match="may be newer"):
-        recover(settings, pool, tmp_path / "backup", print)
+        load(new, folder, new_pool)
+
+
+def test_a_damaged_repository_recovers_no_database(old, folder, new, new_pool):
+    save(old, folder)
+    largest = max(folder.glob("data/*/*"), key=lambda each: each.stat().st_size)
+    write(largest, MIB, b"damage")
+    with pytest.raises(ResticFailed, match="restic check"):
+        load(new, folder, new_pool)
+    assert previews_in(new) == []
+
+
+def test_a_folder_of_the_old_format_is_replaced_only_by_a_whole_backup(old, pool, folder):
+    (folder / "chunks").mkdir()
+    (folder / "manifest.json").touch()
+    (stray := pool.snapshots / "shop-saved/guest/my notes").touch()
+    with pytest.raises(Incomplete, match="older format is kept"):
+        save(old, folder)
+    assert (folder / "manifest.json").exists() and (folder / "chunks").exists()
+    stray.unlink()
+    save(old, folder)
+    assert not (folder / "manifest.json").exists() and not (folder / "chunks").exists()

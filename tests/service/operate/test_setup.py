@@ -59,6 +59,17 @@ def test_staging_is_repeatable_and_moves_secrets_into_files(tmp_path):
     assert tomllib.loads(again.read_text())["node"]["socket_group"] == "previewer"
 
 
+def test_staging_carries_the_password_of_backups_and_refuses_an_empty_one(tmp_path):
+    (config := tmp_path / "config.toml").write_text(HOSTED + 'backup.password_file = "mine"')
+    (tmp_path / "mine").write_text("hush\n")
+    stage(load_settings(config), config, tmp_path / "one")
+    staged = load_settings(tmp_path / "one/etc/config.toml").backup.password_file
+    assert (staged.parent, staged.read_text()) == (tmp_path / "one/etc", "hush\n")
+    (tmp_path / "mine").write_text("\n")
+    with pytest.raises(Invalid, match="is empty"):
+        stage(load_settings(config), config, tmp_path / "two")
+
+
 def test_a_host_needs_public_names(tmp_path):
     (config := tmp_path / "config.toml").touch()
     with pytest.raises(Invalid, match="https"):

@@ -1,0 +1,140 @@
+"""Storing what the nodes hold, and keeping an earlier copy of what they could not give."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import IO, Self
+
+from previewer.errors import PreviewerError
+from previewer.operate.backup import Say
+from previewer.operate.backup.holding import HOLD, NODE_FAILED, Holding
+from previewer.operate.backup.manifest import (
+    LOCAL,
+    Archive,
+    Manifest,
+)
+from previewer.operate.backup.nodes import Node
+from previewer.operate.backup.restic import Restic, ResticFailed
+from previewer.protocol import Export, Inventory
+from previewer.store import Store
+
+
+@dataclass(frozen=True)
+class Records:
+    """What the copy of the database says."""
+
+    previews: int
+    machines: dict[str, str]  # their previews' names, by item
+    needed: set[str]  # checkpoints and bases
+    removed: set[str]
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        live = store.previews.all(gone=False)
+        checkpoints = (id for each in live for id in store.checkpoints.ids(preview_id=each.id))
+        return cls(
+            previews=store.previews.count(removed_at=None),
+            machines={f"machines/{each.id}": each.name for each in live},
+            needed={f"snapshots/{id}" for id in (*checkpoints, *store.bases.ids())},
+            removed={f"snapshots/{id}" for id in store.removals.ids()},
+        )
+
+
+class Draft:
+    """The nodes' part of a manifest, as it is being stored."""
+
+    def __init__(
+        self, restic: Restic, earlier: Manifest | None, present: Collection[str], say: Say
+    ) -> None:
+        self.restic = restic
+        self.stored: list[str] = []
+        self.archives: list[Archive] = []
+        images = earlier.images if earlier else {}
+        self.images = {hash: part for hash, part in images.items() if part in present}
+        self._earlier = [
+            each
+            for each in (earlier.archives if earlier else ())
+            if each.part in present and set(each.images) <= self.images.keys()
+        ]
+        self._say = say
+
+    def add(self, holding: Holding) -> None:
+        node = holding.node
+        items = [item for item in holding.items if item not in holding.faults]
+        if node.fault or not items:
+            return
+        try:
+            images = [hash for hash in node.client.hold(HOLD).images if self._has(node, hash)]
+            self._say(f"Storing the machines and snapshots of the node {node.name}")
+            part = self._export(node, "node", Export(items=items, has=Inventory(images=images)))
+            holding.faults |= node.client.hold(HOLD).faults
+        except ResticFailed:
+            raise
+        except PreviewerError as error:
+            node.fault = str(error)
+            return
+        if items := [item for item in items if item not in holding.faults]:
+            self.archives.append(Archive(part=part, node=node.id, items=items, images=images))
+
+    def fill_gaps(self, holdings: list[Holding], records: Records) -> dict[str, str]:
+        """Say what is missing. The backup that is being replaced may have the only good copy."""
+        saved = self._items()
+        skipped: dict[str, str] = {}
+        for each in sorted(holdings, key=lambda each: not each.machines):
+            node = each.node
+            if node.fault:
+                faults = {f"machines/{id}": NODE_FAILED for id in each.machines}
+                skipped |= self._miss_node(each, records)
+            else:
+                wanted = set(each.items)
+                faults = {i: why for i, why in each.faults.items() if i in wanted or "images/" in i}
+                self._carry(faults.keys() - records.removed, node)
+            kept = self._items()
+            for item in sorted(faults.keys() - saved):
+                name = records.machines.get(item)
+                whose = f"The machine of {name}: " if name else ""
+                skipped[item] = whose + faults[item] + _note(item in kept)
+        return skipped
+
+    def _miss_node(self, holding: Holding, records: Records) -> dict[str, str]:
+        node, lost = holding.node, records.needed - self._items()
+        if holding.machines or node.id == LOCAL:
+            before = (item for old in self._earlier if old.node == node.id for item in old.items)
+            lost |= {*holding.items, *(item for item in before if item.startswith("snapshots/"))}
+        elif not lost:  # as after a drain
+            self._say(f"The node {node.name} is unreachable, and has no preview")
+            return {}
+        is_kept = self._carry(lost - records.removed, node)
+        return {f"the node {node.name}": f"{node.fault}{_note(is_kept)}"}
+
+    def _items(self) -> set[str]:
+        images = {f"images/{hash}" for each in self.archives for hash in each.images}
+        return images | {item for each in self.archives for item in each.items}
+
+    def _carry(self, lost: set[str], node: Node) -> bool:
+        """Whether there was any earlier copy to keep."""
+        lost, count = lost - self._items(), len(self.archives)
+        for old in self._earlier:
+            if items := [item for item in old.items if item in lost]:
+                self.archives.append(old.model_copy(update={"items": items, "node": node.id}))
+                lost -= set(items)
+        return len(self.archives) > count
+
+    def _has(self, node: Node, hash: str) -> bool:
+        """Whether the repository has the image, once it has been offered."""
+        if hash not in self.images:
+            self._say(f"Storing the image {hash}")
+            part = self._export(node, "image", Export(items=[f"images/{hash}"]))
+            if f"images/{hash}" not in node.client.hold(HOLD).faults:
+                self.images[hash] = part
+        return hash in self.images
+
+    def _export(self, node: Node, tag: str, export: Export) -> str:
+        def write(stream: IO[bytes]) -> None:
+            stream.writelines(node.client.export(HOLD, export))
+
+        self.stored.append(self.restic.store(tag, write))
+        return self.stored[-1]
+
+
+def _note(is_kept: bool) -> str:
+    return " An earlier backup's copy is kept." if is_kept else ""

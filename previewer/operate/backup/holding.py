@@ -1,0 +1,148 @@
+"""Having the nodes hold every snapshot and machine, beside a copy of the database that agrees.
+
+Nothing is stopped for this. Whatever changed while it was being taken is taken again.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, NotFound, PreviewerError
+from previewer.machines.claims import BACKUP_PREFIX, claimed_snapshots
+from previewer.machines.fleet.fleet import local_id, split_id
+from previewer.model import Placement
+from previewer.operate.backup import Say
+from previewer.operate.backup.manifest import LOCAL
+from previewer.operate.backup.nodes import Node
+from previewer.operate.backup.state import copy_database
+from previewer.protocol import Keep
+from previewer.store import Store
+
+HOLD = "backup"  # always the same, so that the next backup ends the hold of one that was killed
+ROUNDS = 20
+ATTEMPTS = 2  # a guest that dies during the first still has its disk
+NODE_FAILED = "Its node could not be used."
+
+_UNKNOWN = datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass
+class Holding:
+    """What one node was asked to hold."""
+
+    node: Node
+    snapshots: dict[str, datetime] = field(default_factory=dict)
+    machines: set[str] = field(default_factory=set)
+    faults: dict[str, str] = field(default_factory=dict)  # by item
+
+    @property
+    def items(self) -> list[str]:
+        """Oldest first, so that each archive begins as the last did, and restic stores it once."""
+        oldest = sorted(self.snapshots, key=lambda id: (self.snapshots[id], id))
+        machines = (f"machines/{id}" for id in sorted(self.machines))
+        return [*(f"snapshots/{id}" for id in oldest), *machines]
+
+    def keep(self, source: str, item: str) -> bool:
+        """Whether it exists, as far as can be told. One that no longer does is not missed."""
+        self.faults.pop(item, None)
+        fault = NODE_FAILED
+        for _ in range(ATTEMPTS):
+            if self.node.fault:
+                break
+            try:
+                self.node.client.keep(HOLD, Keep(source=source, name=item))
+                return True
+            except NotFound:
+                return False
+            except PreviewerError as error:
+                fault = error.message
+                self.node.probe()
+        self.faults[item] = fault
+        return True
+
+
+@contextmanager
+def holding(nodes: list[Node]) -> Iterator[list[Holding]]:
+    _release(nodes)
+    try:
+        yield [Holding(node) for node in nodes]
+    finally:
+        _release(nodes)
+
+
+def hold_still(settings: Settings, holdings: list[Holding], database: Path, say: Say) -> None:
+    taken: dict[str, object] = {}
+    for _ in range(ROUNDS):
+        with closing(copy_database(settings.state_dir, database)) as store:
+            placements = {each.id: each for each in store.placements.all() if settings.fleet}
+            versions: dict[str, object] = {
+                each.id: (
+                    each.status.revision,
+                    store.deploys.ids(owner_id=each.id, status="running"),
+                    store.checkpoints.ids(preview_id=each.id),
+                    placements.get(each.id),
+                )
+                for each in store.previews.all(gone=False)
+            }
+            for each in holdings:
+                each.machines &= versions.keys()
+                _hold_snapshots(each, store)
+            if not (changed := [id for id in versions if taken.get(id) != versions[id]]):
+                _mention_orphans(holdings, store, say)
+                return
+        for id in changed:
+            _hold_machine(holdings, placements.get(id) or Placement(id=id, member_id=LOCAL))
+            taken[id] = versions[id]
+    raise Conflict("Previews kept changing during the backup.", "Try again at a quieter time.")
+
+
+def _hold_snapshots(holding: Holding, store: Store) -> None:
+    if holding.node.fault:
+        return
+    try:
+        listed = {
+            each.id: each.created_at
+            for each in holding.node.client.snapshots()
+            if not (each.template or each.id.startswith(BACKUP_PREFIX))
+        }
+    except PreviewerError:  # one damaged record spoils the list
+        holding.node.probe()
+        listed = {id: holding.snapshots.get(id, _UNKNOWN) for id in claimed_snapshots(store)}
+    for id, created_at in listed.items():
+        if holding.snapshots.get(id) != created_at and not holding.node.fault:
+            holding.snapshots.pop(id, None)
+            if holding.keep(id, f"snapshots/{id}"):
+                holding.snapshots[id] = created_at
+
+
+def _hold_machine(holdings: list[Holding], placement: Placement) -> None:
+    """One that has no member yet, as on a single host, may be on any node."""
+    id = placement.id
+    for each in holdings:
+        each.machines.discard(id)
+    known = [each.node.id for each in holdings]
+    if (member := placement.member_id) is not None and not (member in known if member else known):
+        holdings.append(Holding(Node.unknown(member, placement.id)))
+    for each in sorted(holdings, key=lambda each: each.node.fault is not None):
+        may_have_it = placement.member_id in (LOCAL, each.node.id)
+        if may_have_it and each.keep(local_id(id, placement.generation), f"machines/{id}"):
+            each.machines.add(id)
+            return
+
+
+def _mention_orphans(holdings: list[Holding], store: Store, say: Say) -> None:
+    known = {*store.previews.ids(), *store.builders.ids()}
+    for node in (each.node for each in holdings if not each.node.fault):
+        with suppress(PreviewerError):
+            for id in sorted({split_id(each.id)[0] for each in node.client.machines()} - known):
+                say(f"The machine {id} belongs to no preview in this backup, and is left out")
+
+
+def _release(nodes: list[Node]) -> None:
+    for node in nodes:
+        with suppress(PreviewerError):
+            if not node.fault:
+                node.client.release(HOLD)

@@ -1,0 +1,92 @@
+"""Installations with data but no server, and restic repositories that open quickly."""
+
+import base64
+import hashlib
+import json
+import os
+import subprocess
+from contextlib import closing, contextmanager
+from functools import partial
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.poly1305 import Poly1305
+
+from previewer.model import Checkpoint
+from previewer.node.storage.archives import unpack
+from previewer.operate.backup.recovery import LocalPool, recover
+from previewer.operate.backup.saving import back_up
+from previewer.operate.backup.target import Target
+from previewer.store import Store
+from tests.support.node import INSTALLATION
+from tests.support.pools import derive
+from tests.support.records import preview, release
+
+SECRET = "a-key-that-nobody-may-read"
+
+
+def store_of(settings):
+    return closing(Store(settings.state_dir / "previewer.db"))
+
+
+def make_state(state):
+    (state / "git/shop/refs").mkdir(parents=True)
+    (state / "git/shop/HEAD").write_text("main")
+    (state / "installation-id").write_text(f"{INSTALLATION}\n")
+    (state / "secrets-key").touch(0o600)
+    (state / "secrets-key").write_text(SECRET)
+    Store(state / "previewer.db").close()
+
+
+def add_preview(settings, pool, image, id, local_id=None):
+    """It has one checkpoint, and each of the two differs from its parent by 1 MiB."""
+    with store_of(settings) as store:
+        store.previews.add(preview(id=id, name=id, release=release()))
+        fields = {"name": "saved", "reason": "manual", "release": release()}
+        store.checkpoints.add(Checkpoint(id=f"{id}-saved", preview_id=id, **fields))
+    derive(pool, derive(pool, image, f"snapshots/{id}-saved"), f"machines/{local_id or id}")
+
+
+def save(settings, place):
+    """Returns what was said."""
+    said = []
+    back_up(settings, Target(str(place), settings.backup.password_file), said.append)
+    return said
+
+
+def load(settings, place, pool=None, say=print):
+    @contextmanager
+    def open_pool():
+        yield LocalPool(pool.root, partial(unpack, pool), pool.discard)
+
+    settings.state_dir.mkdir(exist_ok=True)
+    return recover(settings, Target(str(place), settings.backup.password_file), open_pool, say)
+
+
+def restic(folder, *arguments, stdin=b""):
+    command = ["restic", "--no-cache", "-r", folder, "-p", folder / "password", *arguments]
+    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout
+
+
+def tags_in(folder):
+    listed = json.loads(restic(folder, "snapshots", "--json", "--no-lock"))
+    return sorted(each["tags"][-1] for each in listed)
+
+
+def quick_repository(folder):
+    """As a first plain backup leaves it, but with a key that takes no time to derive."""
+    folder.mkdir(mode=0o700)
+    (folder / "backup.lock").touch()
+    (folder / "password").write_text("quick")
+    restic(folder, "init")
+    master = restic(folder, "cat", "masterkey", "--no-lock", "--quiet")
+    salt, nonce = os.urandom(64), os.urandom(16)
+    key = hashlib.scrypt(b"quick", salt=salt, n=2, r=1, p=1, dklen=64)
+    sealed = Cipher(algorithms.AES(key[:32]), modes.CTR(nonce)).encryptor().update(master)
+    pad = Cipher(algorithms.AES(key[32:48]), modes.ECB()).encryptor().update(nonce)
+    data = nonce + sealed + Poly1305.generate_tag(key[48:] + pad, sealed)
+    (slow,) = (folder / "keys").iterdir()
+    encoded = {"salt": base64.b64encode(salt).decode(), "data": base64.b64encode(data).decode()}
+    text = json.dumps(json.loads(slow.read_text()) | {"N": 2, "r": 1, "p": 1} | encoded).encode()
+    slow.unlink()
+    slow.with_name(hashlib.sha256(text).hexdigest()).write_bytes(text)
+    return folder
