@@ -1,5 +1,10 @@
+from shutil import disk_usage
+
 from previewer.machines.installation import find_installation_id
+from previewer.node.storage.pool import Pool
+from tests.support.backups import tags_in
 from tests.support.cli import Cli
+from tests.support.pools import KINDS, items
 from tests.support.world import World, installation_for
 
 
@@ -9,11 +14,14 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, host, tmp
     preview = world.deployed(pull)
     name, url = preview["name"], preview["url"]
     world.cli("checkpoint", "save", name, "early")
-    world.write(url, "late")
     backup = tmp_path / "backup"
+    world.cli("backup", backup, "--config", world.server.config)
+    world.write(url, "late")
     with host.pool_nearly_full():
         done = world.cli("backup", backup, "--config", world.server.config)
     assert "holds 1 previews" in done.stdout
+    assert "Storing the image" not in done.stderr
+    assert set(tags_in(backup)) == {"image", "manifest-2", "node", "state"}
     world.write(url, "later")
     assert (
         "Another server"
@@ -25,6 +33,9 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, host, tmp
     (server.state_dir / "node/installation-id").write_text("an-earlier-installation")
     try:
         Cli({}, tmp_path)("recover", backup, "--config", server.config)
+        original, recovered = (Pool(each.state_dir / "node") for each in (world.server, server))
+        assert {item.split("/")[0] for item in items(recovered)} == set(KINDS)
+        assert disk_usage(recovered.root).used <= disk_usage(original.root).used
     except BaseException:
         server.purge()
         raise

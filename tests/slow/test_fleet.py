@@ -2,11 +2,13 @@
 
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
 
+from previewer.machines.client import NodeClient
+from previewer.machines.installation import find_installation_id
 from previewer.tunnel import tls_context
 from tests.support.nomad import NAMES, needs_nomad, running_cluster
 from tests.support.world import running_world
@@ -147,6 +149,37 @@ def test_a_preview_is_rebuilt_unasked_once_its_node_has_been_away_too_long(fleet
     assert "built anew on another" in world.preview(pull)["notice"]
     cluster.connect(cut_off, True)
     await_nodes(fleet, ["up", "up"])
+
+
+def test_a_backup_brings_back_the_previews_of_a_node_that_lost_its_disk(fleet, tmp_path):
+    world, config = fleet.world, fleet.world.server.config
+    before = [notes(fleet, pull) for pull in fleet.pulls]
+    lost = world.preview(fleet.pulls[0])["node"]
+    assert "holds 3 previews" in world.cli("backup", tmp_path / "backup", "--config", config).stdout
+    for pull in on(fleet, lost):
+        if world.preview(pull)["state"] == "running":  # waking one might move it
+            world.write(world.preview(pull)["url"], "after")
+        world.cli("sleep", world.preview(pull)["name"])
+
+    world.server.stop()
+    try:
+        state = fleet.cluster.folder / f"{lost}-state"
+        installation = find_installation_id(world.server.state_dir)
+        with closing(NodeClient(state / "node.sock", installation=installation)) as node:
+            for machine in node.machines():
+                node.remove(machine.id)
+            for snapshot in node.snapshots():
+                if not snapshot.template:
+                    node.remove_snapshot(snapshot.id)
+        done = world.cli("recover", tmp_path / "backup", "--config", config)
+    finally:
+        world.server.start()
+
+    assert f"of the node {lost} to {lost}" in done.stderr
+    await_nodes(fleet, ["up", "up"])
+    assert [notes(fleet, pull) for pull in fleet.pulls] == before
+    world.cli("checkpoint", "restore", world.preview(fleet.pulls[0])["name"], "good", "--yes")
+    assert notes(fleet, fleet.pulls[0]) == ["seeded", "0"]
 
 
 def test_previews_serve_and_wake_while_nomad_is_down(fleet):
