@@ -19,7 +19,9 @@ Service = Literal["postgres", "mariadb", "redis", "docker"]
 
 
 class Machine(Section):
-    image: values.ImageName = Field(default="default", description="The guest image: `default`, `minimal` or an operator's.")
+    image: values.ImageName = Field(
+        default="default", description="The guest image: `default`, `minimal` or an operator's."
+    )
     cpus: StrictInt = Field(default=1, ge=1, le=64, description="Virtual CPUs, from 1 to 64.")
     memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(
         default=GIB, description="Memory, from 128MiB to 1TiB."

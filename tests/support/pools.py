@@ -103,14 +103,18 @@ def items(pool):
     return {f"{kind}/{each.name}" for kind in KINDS for each in (pool.root / kind).iterdir()}
 
 
-def size(pool):
-    """Of the blocks that its files have, each counted once."""
-    blocks = set()
-    for path in files(pool):
+def blocks(pool, item="*/*"):
+    """The addresses of those that its files have."""
+    found = set()
+    for path in files(pool, item):
         with path.open("rb") as file:
             for _, length, address in extents_of(file):
-                blocks.update(range(address, address + length, BLOCK))
-    return len(blocks) * BLOCK
+                found.update(range(address, address + length, BLOCK))
+    return found
+
+
+def size(pool):
+    return len(blocks(pool)) * BLOCK
 
 
 def count_reads(pool):
