@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from previewer.node.storage.records import (
     MachineRecord,
     SnapshotRecord,
 )
+from previewer.node.storage.room import Room
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks
 from previewer.protocol import (
@@ -64,6 +65,7 @@ class Machines:
         self._cgroup = cgroup
         self._allow_private = allow_private
         self._locks = Locks()
+        self._room = Room(pool.spare)
         self._runs: dict[str, Run] = {}
         self._policies: dict[str, Policy] = {}
         self._background = Tasks()
@@ -131,7 +133,8 @@ class Machines:
     async def sleep(self, id: str) -> None:
         async with self._locks[id]:
             if self.get(id).state == "running":
-                await self._run(id).guest.suspend(self._pool.spare())
+                async with self._room_to_save(id) as room:
+                    await self._run(id).guest.suspend(room)
                 await self._stop(id)
                 await asyncio.to_thread(sync_folder, self._folder(id))
 
@@ -292,6 +295,10 @@ class Machines:
     def _runtime(self, record: MachineRecord) -> Runtime:
         return self._runtimes.of_machine(record.runtime)
 
+    def _room_to_save(self, id: str) -> AbstractAsyncContextManager[int]:
+        # gVisor's memory is on the disk twice for a moment.
+        return self._room.claim(2 * self._cgroup.child(id).resident_memory())
+
     def _shared(self, snapshot: Snapshot) -> tuple[str, ...]:
         """A template serves every trust class, and none should share pages with another."""
         return () if snapshot.template else self._runtimes.of_machine(snapshot.runtime).immutable
@@ -406,7 +413,8 @@ class Machines:
         if not self._cgroup.child(id).members():
             await self._stop(id)  # it may only just have died
         if run := self._runs.get(id):
-            pause = await run.guest.capture(target / GUEST, self._pool.spare())
+            async with self._room_to_save(id) as room:
+                pause = await run.guest.capture(target / GUEST, room)
         else:
             pause, source, shared = 0.0, self._folder(id) / GUEST, self._runtime(record).immutable
             await asyncio.to_thread(reflink_folder, source, target / GUEST, shared)

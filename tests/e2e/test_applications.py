@@ -80,7 +80,8 @@ def test_a_service_that_the_image_lacks_is_named_at_once(world):
 
 
 def test_a_push_restarts_only_the_processes_that_watch_it(world):
-    api = '[processes.api]\nrun = "python3 app.py"\nport = 8001\nwatch = ["/api/"]\n'
+    run = "(sleep 7007 &); exec python3 app.py"
+    api = f'[processes.api]\nrun = "{run}"\nport = 8001\nwatch = ["/api/"]\n'
     pull = world.open({"previewer.toml": f'{NOTES_TOML}watch = ["version.txt"]\n{api}'})
     preview = world.deployed(pull)
     name, urls = preview["name"], preview["urls"]
@@ -102,6 +103,7 @@ def test_a_push_restarts_only_the_processes_that_watch_it(world):
         assert restarted() == expected
         assert world.cli.shell(name, "git rev-parse HEAD").strip() == pull.head_sha
         assert "listening" in world.cli("logs", name, "--process", "api").stdout
+        assert world.cli.shell(name, "pgrep -cfx 'sleep 7007'") == "1\n"
 
     world.cli("secret", "set", pull.repo.full_name, "KEY", stdin="new")
     pull.push({"README": "more words"})

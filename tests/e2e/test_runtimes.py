@@ -498,6 +498,9 @@ def test_the_disks_reserve_is_only_for_those_who_ask_and_costs_at_most_memory(no
             node.client.capture(guest.id, "paused", use_reserve=True)
             with pytest.raises(NoRoom, match="paused"):
                 node.client.restore(guest.id, "needed")
+            if runtime != "gvisor":  # whose files are all on the host already
+                with pytest.raises(NoRoom, match="losing data"):
+                    node.client.sleep(guest.id)
     wait_for("room", lambda: "machines run again" in node.log.read_text())
     assert guest.run("cat /dev/shm/file") == "kept"
     started = node.client.restore(guest.id, "paused")

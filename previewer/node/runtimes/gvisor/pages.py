@@ -34,15 +34,21 @@ class SavedPages:
             self._file.close()
         self._file = None
 
-    def share(self, path: Path) -> None:
-        """Replace the file with an equal one, which the next save then builds on."""
+    def share(self, path: Path, room: int) -> None:
+        """Replace the file with an equal one, if there is room for both. The next builds on it."""
+        smaller = path.with_suffix(".partial")
         with path.open("rb") as written:
             new = _fingerprints(written)
-            if self._file:
-                old = self._fingerprints or _fingerprints(self._file)
-                with (smaller := path.with_suffix(".partial")).open("wb") as copy:
-                    _rebuild(written, copy, self._file, list(_runs(old, new)))
-                smaller.rename(path)
+            old = self._fingerprints or (_fingerprints(self._file) if self._file else b"")
+            runs = list(_runs(old, new))
+            both = 2 * path.stat().st_size - sum(count for _, _, count in runs) * PAGE
+            if self._file and runs and both <= room:
+                try:
+                    with smaller.open("wb") as copy:
+                        _rebuild(written, copy, self._file, runs)
+                    smaller.rename(path)
+                finally:
+                    smaller.unlink(missing_ok=True)
         self.start_from(path)
         self._fingerprints = new
 

@@ -152,15 +152,16 @@ class GvisorGuest(GuestOperations):
         pause = time.monotonic() - paused_at
         for name in () if obstacle else IMAGES:
             (folder / name).rename(target / name)
-        await asyncio.to_thread(self._seal, target, obstacle)
+        await asyncio.to_thread(self._seal, target, obstacle, room)
         return pause
 
     async def suspend(self, room: int) -> None:
         was_paused = self.paused
         await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, should the memory be lost
         try:
-            await asyncio.to_thread(self._seal, self._sandbox.folder, await self._save(room))
+            await asyncio.to_thread(self._seal, self._sandbox.folder, await self._save(room), room)
         except Exception:
+            await asyncio.to_thread(_remove, self._sandbox.folder, SAVED, *IMAGES)
             if not was_paused:
                 await self._resume()
             raise
@@ -210,10 +211,10 @@ class GvisorGuest(GuestOperations):
         await self._sync_disk()
         return obstacle
 
-    def _seal(self, folder: Path, obstacle: str) -> None:
+    def _seal(self, folder: Path, obstacle: str, room: int) -> None:
         try:
             if not obstacle:
-                self.saved_pages.share(folder / PAGES)
+                self.saved_pages.share(folder / PAGES, room)
             sync_folder(folder)
         except OSError:
             self.saved_pages.close()  # what it holds may not have reached the disk
@@ -289,11 +290,29 @@ def _prepare_boot(sandbox: Sandbox) -> None:
     _remove(folder, SAVED, *IMAGES)
     (folder / CONFIG).write_text(json.dumps(runsc.configuration()))
     if disk.stat().st_size < sandbox.shape.disk:
+        try:
+            _grow(disk, sandbox.shape.disk)
+        except PreviewerError as error:
+            sandbox.console.write(
+                f"previewer: the disk stays as it was. {error.message}\n".encode()
+            )
+
+
+def _grow(disk: Path, size: int) -> None:
+    """In a copy, since a file system may not survive a resize that is cut short."""
+    (copy := disk.with_suffix(".partial")).unlink(missing_ok=True)
+    try:
+        reflink(disk, copy)
         # It exits with 1 after replaying a journal. resize2fs refuses whatever it could not mend.
         subprocess.run(
-            ["e2fsck", "-fp", disk], capture_output=True, env={"PATH": PATH}, timeout=600
+            ["e2fsck", "-fp", copy], capture_output=True, env={"PATH": PATH}, timeout=600
         )
-        run("resize2fs", disk, f"{sandbox.shape.disk // 1024}K", timeout=600)
+        run("resize2fs", copy, f"{size // 1024}K", timeout=600)
+        sync(copy)
+        copy.rename(disk)
+        sync(disk.parent)
+    finally:
+        copy.unlink(missing_ok=True)
 
 
 def _remove(folder: Path, *names: str) -> None:

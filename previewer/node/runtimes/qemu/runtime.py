@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-from previewer.errors import Unavailable
+from previewer.errors import NoRoom, Unavailable
 from previewer.node import host
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
@@ -215,11 +215,17 @@ class QemuGuest(GuestOperations):
         mapping = Mapping(self._sandbox.cgroup.members(), INSIDE / MEMORY, size)
         copying, partial = target != folder, (target / MEMORY).with_suffix(".partial")
         fits = len(await asyncio.to_thread(mapping.written)) * BLOCK <= room
+        if self.paused and not (copying or fits):
+            raise NoRoom(
+                "The node's disk is too full for the machine to sleep without losing data.",
+                "Remove previews or checkpoints, or free some of that disk.",
+            )
         if not (copying and fits):
             await self.try_to_flush(COURTESY_SECONDS)  # for a whole disk, without the memory
         save = await asyncio.to_thread(self._last_save.next, partial, mapping)
         try:
             copier = await asyncio.to_thread(Copier, mapping, save, briefly=copying and fits)
+            await self._setting_clock.cancel()  # a message to its agent would change its memory
             async with self.monitor() as monitor:
                 paused_at = time.monotonic()
                 await monitor.pause()
@@ -266,10 +272,9 @@ def _prepare_capture(folder: Path, target: Path) -> None:
 
 
 def _unshare(path: Path) -> None:
-    if path.stat().st_nlink > 1:
-        (own := path.with_suffix(".partial")).unlink(missing_ok=True)
-        reflink(path, own)
-        own.rename(path)
+    (own := path.with_suffix(".partial")).unlink(missing_ok=True)
+    reflink(path, own)
+    own.rename(path)
 
 
 # Abstract sockets belong to the machine's network namespace. They have no file, and so no path

@@ -51,6 +51,6 @@ def test_pages_that_have_moved_come_out_where_they_now_are(tmp_path):
         pages[start : start + chance.randrange(9)] = [chance.randbytes(PAGE)] * chance.randrange(9)
         content = b"".join(pages) + b"tail"[: round % 3]
         (path := tmp_path / str(round)).write_bytes(content)
-        saved.share(path)
+        saved.share(path, room=len(content) if round == 7 else 2**30)
         assert path.read_bytes() == content
     saved.close()
