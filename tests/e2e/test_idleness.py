@@ -33,7 +33,7 @@ def test_an_idle_preview_sleeps_and_only_people_wake_it(world, host):
     with ThreadPoolExecutor(8) as pool:
         pages = list(pool.map(world.get, [url] * 8))
     assert all(page["counter"] == 1 and page["time"] > asked - 1 for page in pages)
-    assert len(host.footprint().namespaces) == 1
+    assert host.running() == 1
 
     assert world.cli.json("sleep", name)["state"] == "asleep"
     assert world.cli.json("wake", name)["state"] == "running"
@@ -81,7 +81,7 @@ def test_the_least_recently_used_preview_makes_room(world, host):
     world.cli("clone", first["name"], "third")
     assert awake() == {first["name"], "third"}
     assert world.notes(second["url"]) == ["seeded"]
-    assert awake() == {"second", "third"} and len(host.footprint().namespaces) == 2
+    assert awake() == {"second", "third"} and host.running() == 2
 
 
 def test_guests_are_paused_before_the_disk_fills_and_then_carry_on(world, host):

@@ -121,7 +121,6 @@ def test_a_hung_step_is_killed_shows_its_log_and_frees_its_slot(world):
 
 
 def test_closing_during_a_build_and_reopening_at_once_leaves_one_new_machine(world, host):
-    before = host.footprint()
     pull = world.open({"previewer.toml": HANG})
     world.in_step(pull, "hang")
     pull.close()
@@ -129,7 +128,7 @@ def test_closing_during_a_build_and_reopening_at_once_leaves_one_new_machine(wor
     pull.push({"previewer.toml": NOTES_TOML})
     pull.reopen()
     assert world.notes(world.deployed(pull)["url"]) == ["seeded"]
-    assert len(host.footprint().namespaces - before.namespaces) == 1
+    assert host.running() == 1
     assert len(pull.comments) == 1
 
 

@@ -39,6 +39,10 @@ class Host:
                 found.update(self._cgroup.child(id).members())
         return frozenset(found)
 
+    def running(self):
+        """How many machines have a process."""
+        return sum(bool(self._cgroup.child(id).members()) for id in self._cgroup.children())
+
     def footprint(self):
         """All that previews take up. Booted images are the node's own, and are left out."""
         processes, namespaces = self.processes(), set()
