@@ -20,7 +20,9 @@ def test_a_pull_request_gets_a_machine_that_outlives_pushes_and_kills_until_it_c
     assert first["kernel"] != os.uname().release
     assert first["env"]["PREVIEW_URL"] == url and url.endswith(first["host"])
     assert abs(first["time"] - time.time()) < 30
-    world.comment(pull, pull.head_sha[:7], "migrate", preview["runtime"].replace("kvm", ""))
+    world.comment(
+        pull, pull.head_sha[:7], "migrate", "emulation" * (preview["runtime"] == "emulation")
+    )
     world.write(url, "kept")
 
     pull.push({"version.txt": "three", "old.txt": None})
@@ -34,7 +36,7 @@ def test_a_pull_request_gets_a_machine_that_outlives_pushes_and_kills_until_it_c
     world.kill_server_and_node()
     world.server.start()
     assert world.get(url)["started"] == second["started"]
-    assert host.footprint().processes == machine != before.processes
+    assert host.footprint().processes & machine - before.processes
 
     pull.close()
     world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)

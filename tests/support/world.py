@@ -71,6 +71,8 @@ class World:
             found = self.preview(pull)
             deploy = found and found["deploy"]
             ended = deploy and deploy["status"] in ("succeeded", "failed")
+            # The two are read one after the other, so the preview can be a moment behind.
+            ended = ended and found["state"] != "deploying"
             return found if ended and deploy["sha"] == pull.head_sha else None
 
         found = self.wait_for("the deploy to end", look)

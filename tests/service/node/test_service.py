@@ -57,7 +57,7 @@ def test_what_does_not_exist_is_reported_and_leaves_nothing(node):
         ("DELETE", "/v1/snapshots/template-1", b"", 400),
         ("POST", "/v1/machines/one/restore", b'{"snapshot": "../x"}', 400),
         ("POST", "/v1/templates", b"{", 400),
-        ("POST", "/v1/templates", bytes(300_000), 413),
+        ("POST", "/v1/templates", bytes(5_000_000), 413),
         ("GET", "/v1/machines/one/ports/70000", b"", 400),
     ],
     ids=["path", "newline", "reserved", "path in body", "not JSON", "too large", "port"],

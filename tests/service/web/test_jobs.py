@@ -43,7 +43,7 @@ def call(world, pull, event, path="/actions/previews", method="POST", signing=No
         ({"signing": {"key": "", "algorithm": "none"}}, 401),
         ({"iss": "http://127.0.0.1:1"}, 401),
         ({"aud": "https://github.com/acme"}, 401),
-        ({"exp": int(time.time()) - 600}, 401),
+        ({"exp": 1_700_000_000}, 401),
         ({"repository_id": "1"}, 403),
         ({"repository_id": "1", "repository": "elsewhere/shop"}, 404),
         ({"event_name": "push"}, 403),
