@@ -141,7 +141,9 @@ class GvisorGuest(GuestOperations):
         target.mkdir()
         os.link(folder / PROGRAM, target / PROGRAM)
         reflink(folder / CONFIG, target / CONFIG)
-        await self._sync_disk()  # so that little is left for the pause
+        # Little is then left for the pause, and the relay is idle. Saved in the middle of its
+        # work, it sometimes spins when it is restored.
+        await self.try_to_flush(COURTESY_SECONDS)
         paused_at = time.monotonic()
         try:
             obstacle = await self._save(room)
