@@ -1,6 +1,5 @@
 """What a GitHub Actions job's token is good for. No node runs."""
 
-import time
 
 import pytest
 
