@@ -14,6 +14,7 @@ from previewer.protocol import GIB, MIB, Shape
 
 FILE_NAME = "previewer.toml"
 MAX_BYTES = document.MAX_BYTES
+HEALTH_TIMEOUT = timedelta(minutes=2)
 
 Service = Literal["postgres", "mariadb", "redis", "docker"]
 
@@ -43,6 +44,18 @@ class Machine(Section):
     node: values.Version | None = Field(
         default=None, description='A Node.js version in place of the image\'s, such as `"22"`.'
     )
+    tools: tuple[values.Tool, ...] = Field(
+        default=(),
+        max_length=20,
+        description='Up to 20 conda-forge packages for `PATH`, such as `"ruby=3.3"` or `"go"`.',
+    )
+
+    @model_validator(mode="after")
+    def _check_tools(self) -> Self:
+        names = [*self.languages, *(each.partition("=")[0] for each in self.tools)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"asks for {twice} twice; keep one version of it")
+        return self
 
     @property
     def languages(self) -> dict[str, str]:
@@ -86,7 +99,7 @@ class Process(Section):
         default=None, description="A path that must answer before a deploy counts as done."
     )
     health_timeout: Duration = Field(
-        default=timedelta(minutes=2), description="How long it may take to become healthy."
+        default=HEALTH_TIMEOUT, description="How long it may take to become healthy."
     )
     path: values.PathPrefix | None = Field(
         default=None, description="Serve it under this path of the main URL, not its own host name."

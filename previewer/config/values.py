@@ -1,6 +1,7 @@
 """The names, paths and commands in `previewer.toml`, each safe for the place where it ends up."""
 
 import posixpath
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StringConstraints
@@ -69,6 +70,15 @@ ImageName = Annotated[
 ]
 Version = Annotated[
     Trimmed, matching(r"[0-9]{1,3}(\.[0-9]{1,3}){0,2}", 'must be a version, such as "3.12" or "22"')
+]
+Tool = Annotated[
+    str,
+    FOLDED,
+    BeforeValidator(lambda text: re.sub(" *=+ *", "=", text) if isinstance(text, str) else text),
+    matching(
+        r"[a-z0-9][a-z0-9_.-]{0,63}(=[0-9][0-9a-z.]{0,31})?",
+        'must be a conda-forge package with an optional version, such as "go" or "ruby=3.3"',
+    ),
 ]
 PackageName = Annotated[
     Trimmed,

@@ -9,12 +9,13 @@ from typing import IO
 
 from previewer.config.project import Process, Step
 from previewer.deploy.plan import Plan, substitute
-from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_LANGUAGES
+from previewer.deploy.tools import node_folder, prefixes
+from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_INSTALLER
 from previewer.model import Release
 from previewer.source.commit import Checkout
 from previewer.templating import templates_in
 
-HOME, _, _HELPER_NAME = GUEST_HELPER.rpartition("/")
+HOME = GUEST_HELPER.rpartition("/")[0]
 # One program, as starting one is slow. It makes the folders, and removes the last release's.
 UNPACK = "tar -xmf - -C / --recursive-unlink"
 
@@ -28,11 +29,12 @@ def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
         plan.previous.submodules.keys() if plan.previous else set()
     ) - plan.release.submodules.keys()
     with tarfile.open(fileobj=output, mode="w") as archive:
-        helper = files("previewer.deploy").joinpath(_HELPER_NAME).read_bytes()
         (folder := tarfile.TarInfo(f"{HOME[1:]}/release")).type = tarfile.DIRTYPE
         folder.mode = 0o755
         archive.addfile(folder)
-        _add(archive, _HELPER_NAME, io.BytesIO(helper), mode=0o755)
+        for name in (each.rpartition("/")[2] for each in (GUEST_HELPER, GUEST_INSTALLER)):
+            with files("previewer.deploy").joinpath(name).open("rb") as program:
+                _add(archive, name, program, mode=0o755)
         for name, script in release_scripts(plan).items():
             _add(archive, f"release/{name}", io.BytesIO(script.encode()))
         _add(archive, "release/dropped", _fields(*dropped))
@@ -41,13 +43,16 @@ def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
 
 
 def release_scripts(plan: Plan) -> dict[str, str]:
-    env = _templates.get_template("env.sh.j2")
-    languages = plan.project.machine.languages.items()
-    folders = [f"{GUEST_LANGUAGES}/{package}-{version}/bin" for package, version in languages]
-    scripts = {
-        "env": env.render(variables=plan.variables, checkout=GUEST_CHECKOUT, folders=folders)
-    }
-    scripts |= {f"services/{name}": "" for name in plan.project.machine.services}
+    machine = plan.project.machine
+    env = _templates.get_template("env.sh.j2").render(
+        variables=plan.variables,
+        checkout=GUEST_CHECKOUT,
+        prefixes=prefixes(machine),
+        tools=prefixes(machine)[0] if machine.tools else None,
+        node_folder=node_folder(machine),
+    )
+    scripts = {"env": env}
+    scripts |= {f"services/{name}": "" for name in machine.services}
     scripts |= {f"spared/{name}": "" for name in plan.spared}
     scripts |= {"undisturbed": ""} if plan.restarts_nothing else {}
     for each in plan.steps:

@@ -12,7 +12,8 @@ from previewer.config.project import Project, Step
 from previewer.config.settings import Settings
 from previewer.deploy.dump import DUMP_VARIABLE
 from previewer.deploy.services import DATABASES, service_variables
-from previewer.guest import GUEST_HELPER, GUEST_LANGUAGES
+from previewer.deploy.tools import prefixes
+from previewer.guest import GUEST_HELPER
 from previewer.model import Owner, Release
 from previewer.names import process_label
 from previewer.source.commit import Checkout, Commit
@@ -167,8 +168,7 @@ def _preparations(commit: Commit) -> dict[str, Step]:
         apt = "sudo DEBIAN_FRONTEND=noninteractive apt-get -q"
         packages = shlex.join(sorted(machine.packages))
         commands[PACKAGES] = f"{apt} update && {apt} install -y --no-install-recommends {packages}"
-    for package, version in machine.languages.items():
-        commands[f"{package} {version}"] = f"{GUEST_LANGUAGES}/install {package} {version}"
+    commands |= {prefix.step: prefix.command for prefix in prefixes(machine)}
     if elsewhere := [checkout for checkout in commit.checkouts if checkout.mirror is None]:
         commands[SUBMODULES] = "\n".join(
             shlex.join(
@@ -193,13 +193,15 @@ def _inputs(
     name: str, step: Step, commit: Commit, watched: Files, variables: Mapping[str, str]
 ) -> str:
     named = (*step.watch_env, *_MENTION.findall(step.run))
+    machine = commit.project.machine
+    tools = machine.languages | dict.fromkeys(machine.tools, "")
     inputs = [
         step.run,
         step.dir,
         substitute(step.env, variables),
         {name: variables.get(name) for name in named},
         watched,
-        variables.get(DUMP_VARIABLE) if name == SEED else commit.project.machine.languages,
+        variables.get(DUMP_VARIABLE) if name == SEED else tools,
     ]
     return json.dumps(inputs, sort_keys=True)
 

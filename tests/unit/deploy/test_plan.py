@@ -129,3 +129,19 @@ def test_a_process_is_spared_only_if_nothing_that_it_depends_on_has_changed(chan
         return plan_deploy(commit, VARIABLES | (variables or {}), previous, **options)
 
     assert plan(plan(None).release, **change).spared == spared
+
+
+def test_tools_are_installed_together_and_a_change_runs_the_steps_again():
+    def planned(tools, previous=None):
+        text = (
+            f'machine = {{ node = "22", tools = {tools} }}\nsteps.a = {{ run = "x", watch = [] }}'
+        )
+        return plan_deploy(Commit.of(A, project(text), {}), {}, previous)
+
+    first = planned(["ruby=3.3", "go"])
+    assert first.steps[0].step.run.endswith(" go ruby=3.3")
+    env = release_scripts(first)["env"]
+    assert env.index("/tools-") < env.index("/nodejs-22/bin")
+    assert "npm_config_nodedir=/opt/languages/nodejs-22" in env
+    assert all(each.skip for each in planned(["go", "ruby=3.3"], first.release).steps)
+    assert not any(each.skip for each in planned(["go"], first.release).steps)

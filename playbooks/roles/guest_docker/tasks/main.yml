@@ -1,6 +1,7 @@
-- name: Install Docker, with Compose and Buildx
+- name: Install Docker, with Compose, Buildx, and what `init` uses to find a Compose file's port
   ansible.builtin.command: >-
     apt-get -q install --yes --no-install-recommends docker.io docker-cli docker-compose docker-buildx
+    jq socat
 
 - name: Let the preview user use it
   ansible.builtin.user:
