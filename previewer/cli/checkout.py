@@ -11,6 +11,7 @@ from previewer.errors import Invalid
 from previewer.names import slug
 
 HISTORY = 1000
+SHA1_LENGTH = 40
 # To find a delta, git holds both versions of a file in memory. A larger file is sent whole.
 MAX_DELTA_FILE = "64m"
 _LOW_MEMORY = (
@@ -40,6 +41,11 @@ class Checkout:
                 f"{folder} is not a git checkout with a commit: {error.message}",
                 "Run `git init`, then add and commit your files with previewer.toml.",
             ) from None
+        if len(self.sha) != SHA1_LENGTH:
+            raise Invalid(
+                f"{self.root} is a SHA-256 repository, and previewer reads only SHA-1 ones.",
+                "Copy it into one made with `git init --object-format=sha1`, and preview that.",
+            )
 
     @property
     def default_name(self) -> str:

@@ -156,7 +156,7 @@ class Mirror:
         return (self._path / "objects").exists()
 
     def has(self, sha: str) -> bool:
-        return self.exists() and self._describe(sha)[0] == "commit"
+        return self.exists() and self._describe(sha)[1] == "commit"
 
     def is_ancestor(self, sha: str, of: str) -> bool:
         try:
@@ -166,12 +166,17 @@ class Mirror:
         return True
 
     def read(self, name: str, max_bytes: int) -> bytes | None:
-        """A file by its id or as COMMIT:PATH, if there is one."""
-        kind, size = self._describe(name)
+        """A file by its id or as COMMIT:PATH, if there is one. A symbolic link is followed."""
+        id, kind, size = self._describe(name)
+        path = name.rpartition(":")[2]
+        if kind in ("symlink", "dangling", "loop", "notdir"):
+            raise Invalid(
+                f"{path} is a symbolic link that leads to no file of the commit.",
+                "Commit the file itself, or link to one inside the repository.",
+            )
         if size > max_bytes:
-            path = name.rpartition(":")[2]
             raise Invalid(f"{path} is larger than {max_bytes} bytes.", "Shorten it.")
-        return self._git("cat-file", "blob", name) if kind == "blob" else None
+        return self._git("cat-file", "blob", id) if kind == "blob" else None
 
     def entries(self, sha: str) -> Iterator[Entry]:
         listing = self._git("ls-tree", "-r", "-l", "-z", sha).decode(errors="backslashreplace")
@@ -266,9 +271,13 @@ class Mirror:
     def _objects(self, sha: str) -> list[bytes]:
         return self._git("rev-list", "--objects", "--no-object-names", "--no-walk", sha).split()
 
-    def _describe(self, name: str) -> tuple[str, int]:
-        answer = self._git("cat-file", "--batch-check", stdin=f"{name}\n".encode()).decode().split()
-        return (answer[1], int(answer[2])) if len(answer) == 3 else ("missing", 0)
+    def _describe(self, name: str) -> tuple[str, str, int]:
+        """Its id, kind and size. For a link that git cannot follow, the kind says why."""
+        answer = self._git(
+            "cat-file", "--batch-check", "--follow-symlinks", stdin=f"{name}\n".encode()
+        )
+        words = answer.partition(b"\n")[0].decode().split()
+        return (words[0], words[1], int(words[2])) if len(words) == 3 else ("", words[0], 0)
 
     def _create(self) -> None:
         self._path.mkdir(parents=True, exist_ok=True)

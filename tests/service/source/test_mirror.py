@@ -1,13 +1,16 @@
 import hashlib
 import os
+import subprocess
 import tempfile
 
 import pytest
 
+from previewer.cli import checkout as local
 from previewer.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.protocol import GIB
 from previewer.source.git import Remote
-from previewer.source.mirror import Mirrors
+from previewer.source.mirror import Mirror, Mirrors
+from tests.support.cli import Checkout
 from tests.support.github import FullGitHub
 from tests.support.records import PROCESS
 
@@ -122,7 +125,7 @@ def test_a_hostile_tree_touches_nothing_on_the_host(github, repo, mirror, tmp_pa
     mirror.fetch_fork(Remote(repo.clone_url, github.token), 1, 2**20)
 
     assert "../escaped" in mirror.files(sha, 2**20) and objects_in_pack(mirror, sha, None)
-    with pytest.raises(Invalid, match="not valid TOML"):
+    with pytest.raises(Invalid, match="symbolic link"):
         mirror.project(sha)
     assert not [path for name in ("escaped", "ran") for path in tmp_path.rglob(name)]
 
@@ -223,3 +226,21 @@ def test_pruning_deletes_the_old_large_files_that_no_kept_commit_names(
     small.prune([kept])
     branches = ("main", "kept", "unneeded", "fresh")
     assert list(filter(is_stored, branches)) == ["main", "kept", "fresh"]
+
+
+@pytest.mark.parametrize("target", ["../outside.toml", "/etc/passwd", "absent", "previewer.toml"])
+def test_a_linked_file_is_followed_only_inside_the_commit(tmp_path, target):
+    checkout = Checkout(tmp_path / "linked")
+    mirror, link = Mirror(checkout.path / ".git", GIB), checkout.path / "previewer.toml"
+    link.symlink_to("ci/preview.toml")
+    assert mirror.project(checkout.commit({"ci/preview.toml": PROCESS})).main_process == "web"
+    link.unlink()
+    link.symlink_to(target)
+    with pytest.raises(Invalid, match="symbolic link"):
+        mirror.project(checkout.commit({}))
+
+
+def test_a_sha_256_repository_is_named_as_the_cause(tmp_path):
+    subprocess.run(["git", "init", "--quiet", "--object-format=sha256", tmp_path], check=True)
+    with pytest.raises(Invalid, match="SHA-256"):
+        local.Checkout(Checkout(tmp_path).path)
