@@ -97,6 +97,7 @@ class Machine(Message):
     # Hosts that the guest asked for, since they were last forgotten or the node started.
     reached: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()  # allowed by name, but refused for their addresses
 
     @property
     def held_memory(self) -> int:

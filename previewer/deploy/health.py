@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
-from previewer.config.project import Project
+from previewer.config.project import HEALTH_TIMEOUT, Process, Project
 from previewer.config.settings import Settings
 from previewer.errors import Unavailable
 from previewer.machines.backend import Backend
@@ -20,28 +20,25 @@ from previewer.runloop.deadline import Deadline, DeployFailed
 ANSWER_SECONDS = 60
 # A closed port costs the guest one packet; a failing request costs it a whole page.
 CLOSED_PAUSE, FAILING_PAUSE = 0.02, 0.5
+# A fault that has not changed for this long is looked into.
+STEADY_SECONDS = 10
 # How frameworks refuse a host name that is not on their list.
 HOST_REFUSALS = {400, 403, 421}
+USUAL_HOSTS = ("localhost", "127.0.0.1")
 
 
 @dataclass(frozen=True)
-class Probe:
-    port: int
-    path: str
-    headers: dict[str, str]
-    # A project that names a path expects success there. Without one, any sane answer will do.
-    strict: bool
+class Fault:
+    message: str
+    hint: str | None = None
+    closed: bool = False
+    status: int | None = None
+    # A proxy also answers 403 or 404 while the app behind it starts, so only some refusals last.
+    lasting: bool = False
 
-    def fault(self, status: int) -> str | None:
-        if status < 400 or (not self.strict and status < 500 and status not in HOST_REFUSALS):
-            return None
-        fault = f"GET {self.path} answered {status}."
-        if status in HOST_REFUSALS:
-            fault += (
-                f" The app may be refusing the host name {self.headers['Host']}: allow"
-                ' $PREVIEW_HOST in its settings, or give its process host_header = "localhost".'
-            )
-        return fault
+
+Pause = Callable[[float], None]
+Examine = Callable[[str, Fault], None]
 
 
 def await_health(
@@ -50,51 +47,115 @@ def await_health(
     owner: Owner,
     project: Project,
     deadline: Deadline,
-    pause: Callable[[float], None] = time.sleep,
+    pause: Pause = time.sleep,
+    examine: Examine = lambda name, fault: None,
 ) -> None:
-    """`pause` passes the time between attempts, and may raise to end the wait."""
+    """`pause` passes the time between attempts. It and `examine` may raise to end the wait."""
     for name, process in project.processes.items():
         if not process.port or owner.origin == EMPTY_ORIGIN:
             continue
         host = settings.preview_host(process_label(owner.name, project, name), owner.isolated)
-        headers = {
-            "Host": process.host_header or host,
-            "X-Forwarded-Host": process.host_header or host,
-            "X-Forwarded-Proto": scheme_for(process.host_header, urlsplit(settings.url).scheme),
-            "User-Agent": "previewer-health",
-            "Connection": "close",
-        }
-        path = process.health or f"{process.path or ''}/"
-        probe = Probe(process.port, path, headers, strict=process.health is not None)
         patience = deadline.within(
             process.health_timeout,
             f"Waiting for the process {name}",
             f"If it is only slow, raise processes.{name}.health_timeout.",
         )
-        _await_probe(backend, owner.id, probe, patience, pause)
+        scheme = urlsplit(settings.url).scheme
+        probe = _Probe(backend, owner.id, name, process, process.port, scheme, host, patience)
+        probe.wait(pause, examine)
 
 
-def _await_probe(
-    backend: Backend, machine: str, probe: Probe, deadline: Deadline, pause: Callable[[float], None]
-) -> None:
-    fault: str | None = None
-    while True:
+@dataclass(frozen=True)
+class _Probe:
+    backend: Backend
+    machine: str
+    name: str
+    process: Process
+    port: int
+    scheme: str
+    public_host: str
+    deadline: Deadline
+
+    def wait(self, pause: Pause, examine: Examine) -> None:
+        last, since = None, time.monotonic()
+        # Whoever has raised the timeout knows that the app is slow to become itself.
+        hasty = self.process.health_timeout <= HEALTH_TIMEOUT
+        while fault := self._ask(self.process.host_header):
+            if fault != last:
+                last, since = fault, time.monotonic()
+                if fault.status in HOST_REFUSALS:
+                    self._try_other_hosts(fault)
+            elif hasty and time.monotonic() - since >= STEADY_SECONDS:
+                if fault.lasting:
+                    raise DeployFailed(fault.message, fault.hint)
+                examine(self.name, fault)
+                since = time.monotonic()
+            pause(CLOSED_PAUSE if fault.closed else FAILING_PAUSE)
+            try:
+                self.deadline.check()
+            except DeployFailed as late:
+                message = f"{late.message} {fault.message}"
+                raise DeployFailed(message, fault.hint or late.hint) from None
+
+    def _try_other_hosts(self, fault: Fault) -> None:
+        own = self.process.host_header
+        for other in (each for each in (None, *USUAL_HOSTS) if each != own):
+            answer = self._ask(other)
+            accepted = answer is None or answer.status not in (None, *HOST_REFUSALS)
+            # Asked again, as the app may just have finished starting.
+            if accepted and self._ask(own) == fault:
+                key = f"processes.{self.name}.host_header"
+                raise DeployFailed(
+                    f"{fault.message} The app refuses the host name {own or self.public_host}, "
+                    f"and accepts {other or self.public_host}.",
+                    f'Set {key} to "{other}".' if other else f"Remove {key}.",
+                )
+
+    def _ask(self, host_header: str | None) -> Fault | None:
         try:
-            stream = backend.dial(machine, probe.port)
+            stream = self.backend.dial(self.machine, self.port)
         except Unavailable:
-            fault, wait = f"Nothing listens on port {probe.port}.", CLOSED_PAUSE
-        else:
-            fault, wait = _ask(stream, probe, deadline), FAILING_PAUSE
-            if fault is None:
-                return
-        pause(wait)
+            return Fault(f"Nothing listens on port {self.port}.", closed=True)
+        host = host_header or self.public_host
+        path = self.process.health or f"{self.process.path or ''}/"
+        headers = {
+            "Host": host,
+            "X-Forwarded-Host": host,
+            "X-Forwarded-Proto": scheme_for(host_header, self.scheme),
+            "User-Agent": "previewer-health",
+            "Connection": "close",
+        }
         try:
-            deadline.check()
-        except DeployFailed as late:
-            raise DeployFailed(f"{late.message} {fault}", late.hint) from None
+            return self._judge(path, *_get(stream, path, headers, self.deadline))
+        except (OSError, http.client.HTTPException):
+            return Fault(
+                f"Port {self.port} is open, but GET {path} got no HTTP answer.",
+                "It must speak plain HTTP, and in a container it must listen on 0.0.0.0.",
+            )
+
+    def _judge(self, path: str, status: int, body: bytes) -> Fault | None:
+        """A project that names a path expects success there. Without one, any sane answer does."""
+        lenient = self.process.health is None and status not in HOST_REFUSALS
+        if status < (500 if lenient else 400):
+            return None
+        message = f"GET {path} answered {status}."
+        if status >= 500:
+            return Fault(message, status=status)
+        hint = f"Set processes.{self.name}.health to a path that answers a visitor with no login."
+        if status not in HOST_REFUSALS:
+            return Fault(message, hint, status=status)
+        hint = (
+            f"It refuses {' and '.join(USUAL_HOSTS)} as well as {self.public_host}. If it has a "
+            f"list of host names, add the last to it, or set processes.{self.name}.host_header to "
+            f"one on the list. If not, {hint[0].lower()}{hint[1:]}"
+        )
+        return Fault(message, hint, status=status, lasting=status != 403 or b"host" in body.lower())
 
 
-def _ask(stream: socket.socket, probe: Probe, deadline: Deadline) -> str | None:
+def _get(
+    stream: socket.socket, path: str, headers: dict[str, str], deadline: Deadline
+) -> tuple[int, bytes]:
+    """The status, and for a 403 the start of its reason."""
     # A socket's timeout is for each read, which an app that trickles its answer would never reach.
     seconds = min(ANSWER_SECONDS, max(1, deadline.at - time.monotonic()))
     hang_up = threading.Timer(seconds, _shut_down, [stream])
@@ -104,11 +165,9 @@ def _ask(stream: socket.socket, probe: Probe, deadline: Deadline) -> str | None:
     with closing(connection):
         hang_up.start()
         try:
-            connection.request("GET", quote(probe.path, safe="/?&=%+:,;@"), headers=probe.headers)
+            connection.request("GET", quote(path, safe="/?&=%+:,;@"), headers=headers)
             with connection.getresponse() as response:
-                return probe.fault(response.status)
-        except (OSError, http.client.HTTPException):
-            return f"Port {probe.port} is open, but GET {probe.path} got no HTTP answer."
+                return response.status, response.read1(1024) if response.status == 403 else b""
         finally:
             hang_up.cancel()
 

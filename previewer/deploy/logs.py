@@ -11,6 +11,7 @@ from previewer.model import Deploy
 
 # What is kept of the end of a log that outgrew its limit. Errors are at the end.
 KEPT_TAIL = 16 * 1024
+RECENT = 256 * 1024  # how much of a step's output is searched for the cause of its failure
 OVERFLOW_BYTES_PER_SECOND = 4 * 1024**2
 
 
@@ -20,6 +21,7 @@ class Log:
         self._append = append
         self._room = limit
         self._overflow = b""
+        self._recent = ""
         self._at_line_start = True
         self._stream = Stream(redact)
 
@@ -35,6 +37,12 @@ class Log:
         self._write(self._stream.flush())
         line = f"==> {self.redact(message)}\n"
         self._write(line if self._at_line_start else f"\n{line}")
+        self._recent = ""
+
+    def recent(self) -> str:
+        """The end of what the guest has printed since the last `say`, without secrets."""
+        self._write(self._stream.flush())
+        return self._recent
 
     def finish(self) -> None:
         self._write(self._stream.flush())
@@ -45,6 +53,7 @@ class Log:
     def _write(self, text: str) -> None:
         if not (data := text.encode()):
             return
+        self._recent = (self._recent + text)[-RECENT:]
         self._at_line_start = data.endswith(b"\n")
         self._room -= len(data)
         if self._room >= 0:

@@ -3,22 +3,26 @@
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import UNPACK, write_bundle
 from previewer.deploy.chain import may_rely_on_edits
+from previewer.deploy.diagnosis import Diagnosis, diagnose
 from previewer.deploy.dump import Dump
 from previewer.deploy.health import await_health
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
+from previewer.deploy.remedies import Circumstances
 from previewer.deploy.ssh import Session, connect
+from previewer.deploy.startup import Startup
 from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.errors import PreviewerError
-from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER, plain
+from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER
 from previewer.machines.backend import Backend
 from previewer.model import Owner, Release, StepResult
 from previewer.protocol import MIB
@@ -26,8 +30,7 @@ from previewer.runloop.deadline import Deadline, DeployFailed
 
 HELPER_TIME = timedelta(minutes=10)
 SERVICE_TIME = timedelta(minutes=3)
-LAST_WORDS_TIME = timedelta(seconds=20)
-PORT_HELD, SERVICES_NEEDED = 3, 75  # statuses of the helper's `start` and `receive`
+SERVICES_NEEDED = 75  # a status of the helper's `receive`
 SLOWEST_SEND = MIB // 2  # each second
 
 
@@ -189,36 +192,33 @@ class Rollout:
             each.step.timeout, f"The step {each.name}", "If it is only slow, raise its timeout."
         )
         command = shlex.join(["exec", GUEST_HELPER, "step", each.name])
-        if status := guest.run(command, self.progress.log.output, deadline):
-            raise DeployFailed(f"The step {each.name} exited with status {status}.")
+        try:
+            if status := guest.run(command, self.progress.log.output, deadline):
+                raise DeployFailed(f"The step {each.name} exited with status {status}.")
+        except DeployFailed as failure:
+            diagnosis = self._diagnose(each.step.env, failure.message, self.progress.log.recent())
+            raise diagnosis.explain(failure) from None
 
     def _start(self, guest: Session) -> None:
-        verdict = bytearray()
+        project, log = self.plan.project, self.progress.log
+        wait = partial(
+            await_health, self.settings, self.backend, self.owner, project, self.deadline
+        )
+        env = {k: v for process in project.processes.values() for k, v in process.env.items()}
+        Startup(guest, project, log, self.deadline, wait, partial(self._diagnose, env)).run()
 
-        def hear(data: bytes) -> None:
-            verdict[:] = (verdict + data)[-300:]
-
-        def failure(status: int) -> DeployFailed:
-            reason = plain(verdict.decode(errors="replace")).strip()
-            if status == PORT_HELD:
-                return DeployFailed(f"{reason}.", "Stop that, or give the process another port.")
-            return DeployFailed(f"A process does not stay up: {reason}.")
-
-        try:
-            with guest.start(f"exec {GUEST_HELPER} start", hear) as supervisor:
-
-                def pause(seconds: float) -> None:
-                    if (status := supervisor.poll(seconds)) is not None:
-                        raise failure(status)
-
-                await_health(
-                    self.settings, self.backend, self.owner, self.plan.project, self.deadline, pause
-                )
-                supervisor.end_input()
-                if status := supervisor.wait(self.deadline):
-                    raise failure(status)
-        except DeployFailed:
-            with suppress(PreviewerError):
-                last_words = Deadline().within(LAST_WORDS_TIME, "Reading the log", "")
-                guest.run(f"{GUEST_HELPER} logs", self.progress.log.output, last_words)
-            raise
+    def _diagnose(self, env: Mapping[str, str], message: str, output: str) -> Diagnosis:
+        machine, reveals = None, self.progress.log.redact.reveals
+        with suppress(PreviewerError):
+            machine = self.backend.machine(self.owner.id)
+        blocked, private = (machine.blocked, machine.private) if machine else ((), ())
+        circumstances = Circumstances(
+            self.plan.project,
+            self.settings.limits,
+            isolated=self.owner.isolated,
+            variables={name for name, value in {**self.plan.variables, **env}.items() if value},
+            blocked=[host for host in blocked if not reveals(host)],
+            private=[host for host in private if not reveals(host)],
+            egress_is_overridden=self.owner.egress_override is not None,
+        )
+        return diagnose(message, output, circumstances)

@@ -216,7 +216,7 @@ class Machines:
             record, policy = self._record(id), self._policy(id)
             policy.rules = new.rules
             if new.forget:
-                policy.reached, policy.blocked = [], []
+                policy.reached, policy.blocked, policy.private = [], [], []
             if run := self._runs.get(id):
                 await run.egress.enforce(cut=new.cut)
             if record.egress != new.rules:
@@ -318,6 +318,7 @@ class Machines:
             egress=policy.rules,
             reached=tuple(policy.reached),
             blocked=tuple(policy.blocked),
+            private=tuple(policy.private),
         )
 
     async def _start(self, id: str, record: MachineRecord) -> Started:

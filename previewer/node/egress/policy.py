@@ -21,6 +21,7 @@ class Policy:
         self.allow_private = allow_private
         self.reached: list[str] = []
         self.blocked: list[str] = []
+        self.private: list[str] = []
 
     @property
     def rules(self) -> EgressRules:
@@ -51,6 +52,9 @@ class Policy:
 
     def note_reached(self, host: str) -> None:
         _remember(self.reached, host)
+
+    def note_private(self, host: str) -> None:
+        _remember(self.private, host)
 
 
 def _remember(hosts: list[str], host: str) -> None:

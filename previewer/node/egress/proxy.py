@@ -118,13 +118,16 @@ class Proxy:
         """Connects to the very address that was judged, so a name cannot change in between."""
         addresses = await self._resolver.resolve(name)
         allow_private = self._policy.allow_private
-        problem = "is not public. To allow it, add it to egress.allow_private."
+        problem = None
         for address in addresses:
             if permits(address, port, own=host.owns(address), allow_private=allow_private):
                 try:
                     return await _open(address, port)
                 except OSError as error:
                     problem = f"does not answer: {str(error) or 'timed out'}"
+        if problem is None:
+            self._policy.note_private(name)
+            problem = "is not public. To allow it, add it to egress.allow_private."
         raise OSError(f"{name}:{port} ({addresses[0]}) {problem}")
 
     def _refuse(self, reset: Callable[[], object], reason: str) -> None:

@@ -150,3 +150,16 @@ def test_a_neighbour_is_neither_reached_nor_harmed(box):
         world.cli("rm", "box", "--yes")
         bomb.communicate()
     assert [each["name"] for each in world.cli.json("ls")] == ["neighbour"]
+
+
+def test_a_deploy_names_the_host_that_it_was_refused_and_who_can_allow_it(shared_world):
+    def error(host, allowed):
+        toml = f'steps.get = "curl -fsS http://{host}"\negress.allow = ["{allowed}"]\n'
+        pull = shared_world.open({"previewer.toml": f"{toml}processes.web.port = 8000"})
+        preview = shared_world.deployed(pull, "failed")
+        shared_world.cli("rm", preview["name"], "--yes")
+        return preview["error"]
+
+    assert "reach denied.test. Add it to egress.allow." in error("denied.test", "allowed.test")
+    private = error("private.test", "private.test")
+    assert "reach private.test" in private and "egress.allow_private" in private
