@@ -1,13 +1,18 @@
 """Commands for a repository's previewer.toml."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from previewer.cli.options import AsJson
 from previewer.cli.output import print_json
 from previewer.errors import Invalid
+from previewer.guest import plain
+
+if TYPE_CHECKING:
+    from previewer.config.project import Project
 
 app = typer.Typer()
 
@@ -16,18 +21,29 @@ app = typer.Typer()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", exists=True, file_okay=False)] = Path(),
     force: Annotated[bool, typer.Option("--force", help="Replace one that exists.")] = False,
+    stack: Annotated[
+        str | None, typer.Option(help="Take it for this kind of project, such as compose.")
+    ] = None,
 ) -> None:
     """Look at a repository, and write a previewer.toml for it."""
-    from previewer.config.project import FILE_NAME
+    from previewer.config.project import FILE_NAME, parse_project
     from previewer.scaffold import draft_for
 
-    if (path := folder / FILE_NAME).exists() and not force:
+    if os.path.lexists(path := folder / FILE_NAME) and not force:
         raise Invalid(f"{path} exists already.", "Pass --force to replace it.")
-    draft = draft_for(folder)
-    path.write_text(draft.render(), "utf-8")
+    draft = draft_for(folder, stack)
+    text = draft.render()
+    gaps = _gaps(text, parse_project(text.encode()))
+    try:
+        # A link could lead anywhere on this computer.
+        path.unlink(missing_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        hint = "Check the folder's permissions."
+        raise Invalid(f"{path} cannot be written: {error.strerror}.", hint) from error
     typer.echo(f"Wrote {path} for {' and '.join(draft.found) or 'a project of an unknown kind'}.")
-    for gap in draft.gaps:
-        typer.echo(f"To fill in: {gap}")
+    for gap in gaps:
+        typer.echo(gap)
     typer.echo("Commit it, then run `previewer up` or open a pull request.")
 
 
@@ -44,13 +60,13 @@ def check(
     file: Annotated[Path, typer.Argument(help="The file, or its folder.")] = Path("previewer.toml"),
     as_json: AsJson = False,
 ) -> None:
-    """Check a previewer.toml."""
+    """Check a previewer.toml, and name what is left to fill in."""
     from previewer.config.project import FILE_NAME, MAX_BYTES, parse_project
 
     path = file / FILE_NAME if file.is_dir() else file
     try:
         with path.open("rb") as stream:
-            project = parse_project(stream.read(MAX_BYTES + 1))
+            project = parse_project(data := stream.read(MAX_BYTES + 1))
     except OSError as error:
         raise Invalid(
             f"{path} cannot be read: {error.strerror}.", "docs/configuration.md has an example."
@@ -61,3 +77,11 @@ def check(
         typer.echo(f"{path} is valid.")
         typer.echo(f"Steps: {', '.join(project.steps) or 'none'}")
         typer.echo(f"Processes: {', '.join(project.processes)}")
+    for gap in _gaps(data.decode("utf-8-sig"), project):
+        typer.echo(gap, err=as_json)
+
+
+def _gaps(text: str, project: "Project") -> list[str]:
+    from previewer.scaffold.gaps import open_gaps
+
+    return [f"To fill in: {plain(gap)}" for gap in open_gaps(text, project)]

@@ -44,7 +44,7 @@ def host_mirrors() -> PackageMirrors:
 def mirror_urls() -> list[str]:
     """Where this host's own apt, pip, npm and Docker would go."""
     urls = [url for url in _apt_mirrors() if url]
-    urls += [index] if (index := pip_index()) else _default_pip_urls()
+    urls += pip_urls()
     urls += [registry] if (registry := npm_registry()) else _ask("npm", "config", "get", "registry")
     return [*urls, *filter(None, [docker_mirror()])]
 
@@ -59,6 +59,11 @@ def private_mirror_ranges() -> list[str]:
                 if not IPv4Address(address).is_global:
                     ranges.add(f"{address}/32{port}")
     return sorted(ranges)
+
+
+def pip_urls() -> list[str]:
+    """The index comes first."""
+    return [index] if (index := pip_index()) else _default_pip_urls()
 
 
 def pip_index() -> str | None:

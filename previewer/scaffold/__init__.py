@@ -1,54 +1,68 @@
-"""`previewer init`: a first previewer.toml, from what a repository's files give away."""
+"""`previewer init`: a first previewer.toml, from what a repository's files give away.
 
+It only reads. None of the repository's code runs on this computer.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 
-from previewer.scaffold import containers, node, procfile, python
-from previewer.scaffold.draft import Draft, Folder
+from previewer.errors import Invalid
+from previewer.scaffold import procfile, settings
+from previewer.scaffold.app import App, Rank
+from previewer.scaffold.draft import Draft
+from previewer.scaffold.folder import Folder
+from previewer.scaffold.stacks import STACKS, Stack
 
-STATIC_FOLDERS = ("public", "site", "docs", "dist", "www", ".")
 MAX_APPS = 5
 
 
-def draft_for(path: Path) -> Draft:
-    """Running an app directly is faster than in a container, unless Compose builds it anyway."""
-    draft, root = Draft(), Folder(path)
-    if not (
-        containers.add_compose(draft, root, if_it_builds=True)
-        or _add_app(draft, root)
-        or containers.add_dockerfile(draft, root)
-        or _add_monorepo(draft, root)
-        or containers.add_compose(draft, root, if_it_builds=False)
-        or _add_static_site(draft, root)
-    ):
-        draft.gaps.append("Add the steps that build the app.")
-    if not any("port" in each.keys for each in draft.processes.values()):
-        draft.gaps.append("Give processes.web the command that serves HTTP on $PORT.")
-        draft.serve(root, "echo 'Fill in processes.web.run in previewer.toml'; exit 1", 8000)
+def draft_for(path: Path, stack: str | None = None) -> Draft:
+    root, draft = Folder.at(path), Draft()
+    if stack is not None and stack not in STACKS:
+        raise Invalid(f"There is no stack called {stack}.", f"Choose from {', '.join(STACKS)}.")
+    apps = _apps(root, {stack: STACKS[stack]} if stack else STACKS)
+    if not apps:
+        if stack:
+            raise Invalid(f"{path} has no {stack} app that serves HTTP.", "Leave out --stack.")
+        apps = [_unknown(root)]
+    for app in apps:
+        draft.add(app)
+    settings.fill(draft, apps)
     return draft
 
 
-def _add_app(draft: Draft, folder: Folder) -> bool:
-    before = len(draft.processes)
-    in_python, in_node = python.add_install(draft, folder), node.add_install(draft, folder)
-    if not procfile.add(draft, folder, python=in_python, node=in_node):
-        if in_python:
-            python.add_server(draft, folder)
-        if in_node and len(draft.processes) == before:
-            node.add_server(draft, folder)
-    return len(draft.processes) > before
+def _apps(root: Folder, stacks: Mapping[str, Stack]) -> list[App]:
+    app = _best(root, stacks)
+    if app is None or app.rank > Rank.MONOREPO:
+        found = (_best(folder, stacks) for folder in root.children())
+        if apps := [each for each in found if each and each.rank == Rank.NATIVE]:
+            # The first gets the main URL.
+            return sorted(apps, key=lambda each: not each.front_end)[:MAX_APPS]
+    return [app] if app else []
 
 
-def _add_monorepo(draft: Draft, root: Folder) -> bool:
-    # The first gets the main URL, which a front end should have.
-    apps = sorted(root.children(), key=lambda folder: not node.is_front_end(folder))
-    for each in apps:
-        if len(draft.processes) < MAX_APPS:
-            _add_app(draft, each)
-    return bool(draft.processes)
+def _best(folder: Folder, stacks: Mapping[str, Stack]) -> App | None:
+    found = [app for inspect in stacks.values() if (app := inspect(folder))]
+    native = [each for each in found if not each.in_container]
+    if procfile.commands(folder):
+        # A Procfile can serve with a language whose framework is unknown.
+        main = next((each for each in native if each.processes), None)
+        if main is None or main.rank != Rank.NATIVE:
+            main = native[0] if native else _unknown(folder)
+            found.append(main)
+        procfile.apply(main)
+    best = min((each for each in found if each.processes), key=lambda a: a.rank, default=None)
+    if best and not best.in_container:
+        for other in native:
+            if other is not best and other.builds_assets:
+                best.build_after(other)
+    return best
 
 
-def _add_static_site(draft: Draft, root: Folder) -> bool:
-    if name := next((each for each in STATIC_FOLDERS if root.has(f"{each}/index.html")), None):
-        draft.found.append("a static site")
-        draft.serve(root, f"python3 -m http.server $PORT --directory {name}", 8000)
-    return name is not None
+def _unknown(folder: Folder) -> App:
+    app = App(folder, "", rank=Rank.LAST_RESORT)
+    app.gaps.append("Add the packages and steps that build the app.")
+    if "web" not in procfile.commands(folder):
+        app.gaps.append("Give processes.web the command that serves HTTP on $PORT.")
+    app.serve("echo 'Fill in processes.web.run in previewer.toml'; exit 1")
+    return app

@@ -1,6 +1,5 @@
 """What a GitHub Actions job's token is good for. No node runs."""
 
-
 import pytest
 
 from previewer.web import api

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from tests.support.projects import EXPRESS, FLASK, package
+
+RANDOM, URL = "${PREVIEW_RANDOM}", "${PREVIEW_URL}"
+DATABASE = (
+    "${PREVIEW_DB_USER}:${PREVIEW_DB_PASSWORD}@"
+    "${PREVIEW_DB_HOST}:${PREVIEW_DB_PORT}/${PREVIEW_DB_NAME}"
+)
+
+
+@pytest.mark.parametrize(
+    ("example", "env", "listed"),
+    [
+        (
+            "JWT_SECRET=\nDOMAIN=localhost:3000",
+            {"JWT_SECRET": RANDOM, "DOMAIN": "${PREVIEW_HOST}"},
+            [],
+        ),
+        ("export APP_URL = 'http://x.test' # ours", {"APP_URL": URL}, []),
+        ("CALLBACK=http://localhost:3000/back", {"CALLBACK": f"{URL}/back"}, []),
+        ("BASE_URL=/", {"BASE_URL": "/"}, []),
+        ("A=one\nB=${A} two\nPORT=1\nNODE_ENV=production", {"A": "one", "B": "one two"}, []),
+        ("STRIPE_SECRET_KEY= # from the dashboard", {}, ["STRIPE_SECRET_KEY"]),
+        ("MAPS=<your key>", {"MAPS": "<your key>"}, ["MAPS"]),
+        ("# Optional\nA=\nB=\n\nC=", {}, ["C"]),
+        ("MAIL_ENABLED=false\nMAIL_USER=", {"MAIL_ENABLED": "false"}, []),
+        ("DATABASE_URL=postgres://me@localhost/x\nPGUSER=me", {"PGUSER": "${PREVIEW_DB_USER}"}, []),
+        ("DB_URI=mysql+pymysql://x", {"DB_URI": f"mysql+pymysql://{DATABASE}"}, []),
+        ('MOTTO="a \\"b\\" \\\\ \N{SNOWMAN}"', {"MOTTO": 'a "b" \\ \N{SNOWMAN}'}, []),
+    ],
+)
+def test_an_example_is_filled_in_and_the_rest_listed(init, example, env, listed):
+    assert init(EXPRESS | {".env.example": example}).env == env
+    assert [gap.partition(",")[0] for gap in init.gaps] == listed
+
+
+def test_app_json_says_what_is_random_and_what_is_required(init):
+    env = {"PEPPER": {"generator": "secret"}, "A": "1", "B": {}, "C": {"required": False}}
+    assert init(FLASK | {"app.json": json.dumps({"env": env})}).env == {"PEPPER": RANDOM, "A": "1"}
+    assert init.gaps == ["B, which app.json names."]
+
+
+def test_code_is_given_only_what_its_names_leave_no_doubt_about(init):
+    code = "process.env.SESSION_SECRET; process.env.BASE_URL; process.env.DB_HOST"
+    files = package("pg", scripts={"start": "x"}) | {"lib/config.ts": code}
+    assert init(files).env == {"SESSION_SECRET": RANDOM, "DB_HOST": "${PREVIEW_DB_HOST}"}
+    assert not init.gaps
+
+
+def test_the_example_chooses_among_the_drivers(init):
+    files = package("sqlite3", "pg", "mysql2", "ioredis", scripts={"start": "x"})
+    project = init(files | {".env.sample": "DB_CLIENT=mysql2\nREDIS_ENABLED=false"})
+    assert project.machine.services == ("mariadb",)
+    assert init.gaps == ["Have the app find mariadb at $DATABASE_URL."]
+
+
+def test_a_front_end_is_told_where_its_api_is(init):
+    files = {f"backend/{name}": text for name, text in FLASK.items()}
+    files |= package("vite", at="ui/") | {
+        "ui/.env.example": "VITE_API_URL=http://localhost:5000/v1"
+    }
+    assert init(files).env == {"VITE_API_URL": "${PREVIEW_URL_BACKEND}/v1"}
+
+
+def test_nothing_is_copied_from_an_ignored_file_or_from_outside(init, tmp_path, tmp_path_factory):
+    (outside := tmp_path_factory.mktemp("home") / "keys").write_text("OUTSIDE=value")
+    (tmp_path / ".env.example").symlink_to(outside)
+    assert init(EXPRESS | {".env": "MINE=\nJWT_SECRET=mine", ".gitignore": ".env"}).env == {}
+    assert not init.gaps
