@@ -68,7 +68,8 @@ def inspect(folder: Folder) -> App | None:
 def _dependencies(folder: Folder) -> dict[str, str]:
     """Each one's exact version, if it has one. Optional ones are left out."""
     project = folder.toml("pyproject.toml")
-    lines = [each.text for each in project["project"]["dependencies"].items]
+    manifests = (project, folder.toml("src/pyproject.toml"))
+    lines = [each.text for file in manifests for each in file["project"]["dependencies"].items]
     lines += _requirement_lines(folder, folder.has(*_REQUIREMENTS) or "", set())
     for table in (project["tool"]["poetry"]["dependencies"], folder.toml("Pipfile")["packages"]):
         lines += [name for name, entry in table.table.items() if not entry["optional"].value]
@@ -122,11 +123,13 @@ def _add_install(app: App) -> bool:
         sources = [f"-r {each}" for each in files]
         if project["project"]["dependencies"].items or (project["project"] and not sources):
             sources.append("-e ." if is_packaged else "-r pyproject.toml")
+        if folder.toml("src/pyproject.toml")["project"]:
+            sources.append("-e src")
         if not (sources := sources or ["-e ."] * bool(folder.has("setup.py"))):
             return False
         run = f"{_VENV} && uv pip install {' '.join(sources)}"
     manifests = filter(folder.has, ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", lock))
-    listed = ("**/requirements*.txt", "requirements/", "*/pyproject.toml") if " -r r" in run else ()
+    listed = ("**/requirements*.txt", "requirements/", "*/pyproject.toml") if "pip install" in run else ()
     # The checkout has no tags for such a tool to take the version from.
     from_git = re.search("setuptools.scm|hatch-vcs", folder.read("pyproject.toml"))
     env = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if from_git else None

@@ -69,13 +69,14 @@ CASES = {
     ),
     "FastAPI in src, with a script for its tables": (
         {
-            "requirements.txt": "-e src",
+            "requirements.txt": "gunicorn",
             "src/pyproject.toml": '[project]\ndependencies = ["fastapi", "psycopg2"]',
             "src/shop/app.py": "app = FastAPI()",
             "src/shop/init_db.py": "",
         },
         {
             "steps": ["install", "seed"],
+            INSTALL: Has("-r requirements.txt -e src"),
             RUN: Has("PYTHONPATH=src .venv/bin/uvicorn shop.app:app"),
             "machine.services": ["postgres"],
         },
