@@ -142,7 +142,7 @@ class _Filler:
                 return known
         if variable.random:
             return RANDOM
-        too_odd = len(example) > MAX_VALUE or not example.isprintable()
+        too_odd = len(example) > MAX_VALUE or bool(re.search(r"[\x00-\x1f\x7f]", example))
         if too_odd or is_placeholder(example) or _LOCAL_URL.fullmatch(example):
             if variable.optional or _is_switched_off(name, self.declared):
                 return ""

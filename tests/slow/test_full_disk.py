@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -61,13 +60,12 @@ def test_nothing_acknowledged_is_lost_and_work_goes_on_afterwards(world):
 
 
 @pytest.mark.parametrize("world", ["microvm"], indirect=True)
-def test_memory_that_the_host_failed_to_write_back_is_whole_in_the_next_checkpoint(world):
+def test_memory_that_could_not_be_saved_is_whole_in_the_next_checkpoint(world):
     world.cli("new", "job")
     digest = world.cli.shell("job", "head -c 32M /dev/urandom | tee /dev/shm/file | md5sum")
 
     ballast = fill_the_disk(world)
-    writeback = subprocess.run(["sync", "--file-system", ballast.parent / "node/pool"])
-    assert writeback.returncode != 0
+    assert "full" in world.cli("checkpoint", "save", "job", "no-room", status=1).stderr
     ballast.unlink()
     world.wait_for("room", lambda: "machines run again" in world.server.log.read_text(), 60)
 

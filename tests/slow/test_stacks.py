@@ -58,7 +58,10 @@ SAMPLES = {
         ("uv.lock", "uv lock --python python3"),
     ),
     "poetry": ({"app.py": FLASK, "pyproject.toml": PROJECT}, ("poetry.lock", "uvx poetry lock")),
-    "pdm": ({"app.py": FLASK, "pyproject.toml": PROJECT}, ("pdm.lock", "uvx pdm lock")),
+    "pdm": (
+        {"app.py": FLASK, "pyproject.toml": PROJECT},
+        ("pdm.lock", "uvx --from 'pdm[locked]' pdm lock"),
+    ),
     "pipenv": (
         {"app.py": FLASK, "Pipfile": '[packages]\nflask = "*"'},
         ("Pipfile.lock", "uvx pipenv lock"),

@@ -9,8 +9,8 @@ from previewer.scaffold.folder import Folder
 DEBIAN_VERSION = "8.4"
 # The others are conda-forge's, which come with fewer extensions.
 _SERIES = (DEBIAN_VERSION, "8.5", "8.1", "8.0", "7.4")
-_USUAL = ("mbstring", "xml", "curl", "zip", "intl", "bcmath", "gd", "sqlite3", "pgsql", "mysql")
-_FURTHER = ("gmp", "imagick", "ldap", "redis", "soap", "bz2", "apcu")
+_USUAL = ("mbstring", "xml", "curl", "zip", "sqlite3", "pgsql", "mysql")
+_FURTHER = ("intl", "bcmath", "gd", "gmp", "imagick", "ldap", "redis", "soap", "bz2", "apcu")
 _DRIVERS: dict[str, Database] = {
     "pdo_sqlite": "sqlite",
     "pdo_pgsql": "postgres",
@@ -26,10 +26,10 @@ def inspect(folder: Folder) -> App | None:
     app, composer = App(folder, "PHP"), folder.json("composer.json")
     required = composer["require"].table
     extensions = [name.lower().removeprefix("ext-") for name in required]
-    app.packages += [
-        "php-cli",
-        *(f"php-{e}" for e in (*_USUAL, *_FURTHER) if e in (*_USUAL, *extensions)),
-    ]
+    # In the lock file, one that is only suggested has a sentence in place of a range.
+    extensions += re.findall(r'"ext-(\w+)": "[*^~>\d]', folder.read("composer.lock"))
+    further = [each for each in _FURTHER if each in extensions]
+    app.packages += [f"php-{each}" for each in ("cli", *_USUAL, *further)]
     app.databases = [database for name, database in _DRIVERS.items() if name in extensions]
     _add_version(
         app, versions.pinned(folder, [".php-version"], ["php"]), composer["require"]["php"].text

@@ -114,7 +114,7 @@ def _add_install(app: App) -> bool:
         poetry = f"uvx --from 'poetry=={made_by[1]}.*' poetry" if made_by else "uvx poetry"
         run = f"{_VENV} && {poetry} install{'' if is_packaged else ' --no-root'}"
     elif lock == "pdm.lock":
-        run = f"{_VENV} && uvx pdm sync{'' if is_packaged else ' --no-self'}"
+        run = f"{_VENV} && uvx --from 'pdm[locked]' pdm sync{'' if is_packaged else ' --no-self'}"
     elif lock:
         verb = "sync" if lock == "Pipfile.lock" else "install --skip-lock"
         run = f"{_VENV} && VIRTUAL_ENV=$PWD/.venv uvx pipenv {verb} --dev"
@@ -129,7 +129,11 @@ def _add_install(app: App) -> bool:
             return False
         run = f"{_VENV} && uv pip install {' '.join(sources)}"
     manifests = filter(folder.has, ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", lock))
-    listed = ("**/requirements*.txt", "requirements/", "*/pyproject.toml") if "pip install" in run else ()
+    listed = (
+        ("**/requirements*.txt", "requirements/", "*/pyproject.toml")
+        if "pip install" in run
+        else ()
+    )
     # The checkout has no tags for such a tool to take the version from.
     from_git = re.search("setuptools.scm|hatch-vcs", folder.read("pyproject.toml"))
     env = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if from_git else None

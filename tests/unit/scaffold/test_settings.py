@@ -21,6 +21,7 @@ DATABASE = (
         ),
         ("export APP_URL = 'http://x.test' # ours", {"APP_URL": URL}, []),
         ("CALLBACK=http://localhost:3000/back", {"CALLBACK": f"{URL}/back"}, []),
+        ("A=1\N{NO-BREAK SPACE}kg\nB='\x7f'", {"A": "1\N{NO-BREAK SPACE}kg"}, ["B"]),
         ("BASE_URL=/", {"BASE_URL": "/"}, []),
         ("A=one\nB=${A} two\nPORT=1\nNODE_ENV=production", {"A": "one", "B": "one two"}, []),
         ("STRIPE_SECRET_KEY= # from the dashboard", {}, ["STRIPE_SECRET_KEY"]),

@@ -34,3 +34,9 @@ CASES = {
 @pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
 def test_php(init, files, expected):
     assert picked(init(files), expected) == expected
+
+
+def test_an_extension_is_installed_if_a_dependency_requires_it(init):
+    lock = '{"require": {"ext-gd": "*"}, "suggest": {"ext-ldap": "For logins"}}'
+    packages = init(LARAVEL | {"composer.lock": lock}).machine.packages
+    assert "php-gd" in packages and "php-ldap" not in packages
