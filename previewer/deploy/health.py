@@ -38,7 +38,8 @@ class Fault:
 
 
 Pause = Callable[[float], None]
-Examine = Callable[[str, Fault], None]
+# From a process's name and its fault: the failure, if waiting cannot cure that.
+Examine = Callable[[str, Fault], DeployFailed | None]
 
 
 def await_health(
@@ -50,7 +51,7 @@ def await_health(
     pause: Pause = time.sleep,
     examine: Examine = lambda name, fault: None,
 ) -> None:
-    """`pause` passes the time between attempts. It and `examine` may raise to end the wait."""
+    """`pause` passes the time between attempts, and may raise to end the wait."""
     for name, process in project.processes.items():
         if not process.port or owner.origin == EMPTY_ORIGIN:
             continue
@@ -88,7 +89,10 @@ class _Probe:
             elif hasty and time.monotonic() - since >= STEADY_SECONDS:
                 if fault.lasting:
                     raise DeployFailed(fault.message, fault.hint)
-                examine(self.name, fault)
+                # The port may have opened, or the fault passed, while it was looked into.
+                failure = examine(self.name, fault)
+                if failure and self._ask(self.process.host_header) == fault:
+                    raise failure
                 since = time.monotonic()
             pause(CLOSED_PAUSE if fault.closed else FAILING_PAUSE)
             try:

@@ -64,12 +64,11 @@ class Startup:
             if status := supervisor.wait(self.deadline):
                 raise failure(status)
 
-    def _examine(self, name: str, fault: Fault, pause: Pause) -> None:
-        """Fail now if waiting cannot cure the fault."""
+    def _examine(self, name: str, fault: Fault, pause: Pause) -> DeployFailed | None:
         if fault.status == 500:
             diagnosis = self.diagnose(fault.message, self._ask(f"logs {name}"))
             if diagnosis.lasting:
-                raise DeployFailed(fault.message)
+                return DeployFailed(fault.message)
         elif fault.closed:
             first, output = Listeners.parse(self._ask("listeners")), self._ask(f"logs {name}")
             if remedy := first.remedy(self.project, name, output):
@@ -77,7 +76,8 @@ class Startup:
                 pause(SECOND_LOOK_SECONDS)
                 second = Listeners.parse(self._ask("listeners"))
                 if second.addresses == first.addresses and second.ticks - first.ticks < IDLE_TICKS:
-                    raise _Explained(fault.message, remedy)
+                    return _Explained(fault.message, remedy)
+        return None
 
     def _ask(self, question: str) -> str:
         answer = bytearray()
