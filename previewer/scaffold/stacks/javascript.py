@@ -134,7 +134,9 @@ class _Manager:
         package = "@yarnpkg/cli-dist" if self.is_modern_yarn else self.name
         frozen = " --immutable" if self.is_modern_yarn else " --frozen-lockfile"
         get = f"{_GLOBAL} {shlex.quote(f'{package}@{self.version}')}"
-        return f"{get} && {self.name} install{frozen if self.lock else ''}"
+        # With its usual hard links, a large install runs out of open files under gVisor.
+        copy = " --package-import-method copy" if self.name == "pnpm" else ""
+        return f"{get} && {self.name} install{frozen if self.lock else ''}{copy}"
 
     def run(self, script: str) -> str:
         return f"{self.name} run {script}"
