@@ -62,3 +62,7 @@ def scheme_for(host_header: str | None, public_scheme: str) -> str:
     """An app that is told it is on localhost expects plain HTTP, whatever headers it believes."""
     local = re.fullmatch(r"(localhost|127\.0\.0\.1)(:\d+)?", host_header or "", re.IGNORECASE)
     return "http" if local else public_scheme
+
+
+def url_variable(process: str) -> str:
+    return f"PREVIEW_URL_{process.upper().replace('-', '_')}"

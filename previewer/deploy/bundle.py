@@ -44,12 +44,13 @@ def write_bundle(plan: Plan, known: Release | None, output: IO[bytes]) -> None:
 
 def release_scripts(plan: Plan) -> dict[str, str]:
     machine = plan.project.machine
+    installed = prefixes(machine)
     env = _templates.get_template("env.sh.j2").render(
         variables=plan.variables,
         checkout=GUEST_CHECKOUT,
-        prefixes=prefixes(machine),
-        tools=prefixes(machine)[0] if machine.tools else None,
-        node_folder=node_folder(machine),
+        prefixes=installed,
+        tools=installed[0] if machine.tools else None,
+        node_folder=node_folder(installed),
     )
     scripts = {"env": env}
     scripts |= {f"services/{name}": "" for name in machine.services}

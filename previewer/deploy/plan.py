@@ -15,7 +15,7 @@ from previewer.deploy.services import DATABASES, service_variables
 from previewer.deploy.tools import prefixes
 from previewer.guest import GUEST_HELPER
 from previewer.model import Owner, Release
-from previewer.names import process_label
+from previewer.names import process_label, url_variable
 from previewer.source.commit import Checkout, Commit
 from previewer.source.mirror import Files
 
@@ -140,7 +140,7 @@ def preview_variables(
         "PREVIEW_RANDOM": owner.keys.random,
     }
     for name, url in process_urls(settings, owner, project).items():
-        own[f"PREVIEW_URL_{name.upper().replace('-', '_')}"] = url
+        own[url_variable(name)] = url
     own |= service_variables(project.machine.services)
     return own | substitute(project.env, own) | dict(secrets)
 

@@ -34,9 +34,9 @@ def prefixes(machine: Machine) -> list[Prefix]:
     return found
 
 
-def node_folder(machine: Machine) -> str:
+def node_folder(installed: list[Prefix]) -> str:
     """Where the headers of the Node.js in use are."""
-    for prefix in prefixes(machine):
+    for prefix in installed:
         if any(each.partition("=")[0] == "nodejs" for each in prefix.packages):
             return prefix.folder
     return "/usr"

@@ -7,6 +7,7 @@ from typing import Literal
 from previewer.scaffold.folder import Folder
 
 Database = Literal["sqlite", "postgres", "mariadb"]
+GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one."
 
 
 class Rank(IntEnum):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from previewer.names import url_variable
 from previewer.scaffold import variables
 from previewer.scaffold.app import App, Database
 from previewer.scaffold.draft import Draft
@@ -199,4 +200,4 @@ class _Filler:
     def _url_of(self, process: str) -> str:
         if process == next(iter(self.draft.processes)):
             return "${PREVIEW_URL}"
-        return f"${{PREVIEW_URL_{process.upper().replace('-', '_')}}}"
+        return f"${{{url_variable(process)}}}"

@@ -5,7 +5,7 @@ import re
 import shlex
 
 from previewer.scaffold import versions
-from previewer.scaffold.app import App, Database
+from previewer.scaffold.app import GUESSED_PORT, App, Database
 from previewer.scaffold.folder import Folder
 
 _DRIVERS: dict[Database, str] = {
@@ -46,6 +46,5 @@ def inspect(folder: Folder) -> App | None:
     app.step("build", f"go build -o {program} {shlex.quote(f'./{package}')}")
     source = folder.search(main)
     fixed = None if '"PORT"' in source else re.search(r'"[\w.]*:(\d{4})"', source)
-    comment = "Change the port, unless the app listens on $PORT or on this one."
-    app.serve(program, int(fixed[1]) if fixed else 8080, comment)
+    app.serve(program, int(fixed[1]) if fixed else 8080, GUESSED_PORT)
     return app

@@ -3,7 +3,7 @@
 import re
 
 from previewer.scaffold import versions
-from previewer.scaffold.app import App, Database
+from previewer.scaffold.app import GUESSED_PORT, App, Database
 from previewer.scaffold.folder import Folder
 from previewer.scaffold.settings import DATABASE_ADDRESS
 
@@ -53,12 +53,7 @@ def inspect(folder: Folder) -> App | None:
         tasks = "--no-daemon clean installDist"
         run = '"$(find build/install/*/bin -type f ! -name "*.bat")"'
     app.step("build", f"{tool} {tasks}")
-    comment = (
-        None
-        if "$PORT" in run
-        else "Change the port, unless the app listens on $PORT or on this one."
-    )
-    app.serve(run, 8080, comment)
+    app.serve(run, 8080, None if "$PORT" in run else GUESSED_PORT)
     return app
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from previewer.guest import IMAGE_NODE
 from previewer.scaffold import versions
-from previewer.scaffold.app import App, Database, Entry, Rank
+from previewer.scaffold.app import GUESSED_PORT, App, Database, Entry, Rank
 from previewer.scaffold.folder import Document, Folder
 from previewer.scaffold.settings import RANDOM
 
@@ -406,7 +406,7 @@ def _add_server(app: App, package: _Package, manager: _Manager) -> bool:
         else re.search(r"(?:listen\(|port *[=:]) *(\d{4})\b", source, re.IGNORECASE)
     )
     port = _port(package.script(script), int(fixed[1]) if fixed else 3000)
-    app.serve(run, port, "Change the port, unless the app listens on $PORT or on this one.")
+    app.serve(run, port, GUESSED_PORT)
     return True
 
 
