@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,17 +13,34 @@ from previewer.node.images import recipes
 from previewer.node.programs import run, run_contained
 from previewer.node.runtimes.qemu.microvm import kernel_options
 from tests.support.node import wait_for
+from tests.support.packaging import ROOT
 
 PACKAGES = (
     "systemd-sysv udev dbus openssh-server ca-certificates linux-image-cloud-amd64 kmod procps "
-    "sudo python3 apparmor apparmor-profiles "
+    "sudo python3 apparmor apparmor-profiles zip "
     # The install would add these too, but unpacking them under emulation takes half an hour.
-    "npm qemu-system-x86 git"
+    "npm qemu-system-x86 git git-lfs python3-apt python3-venv xfsprogs"
 )
+# Under emulation, pip would spend minutes reading an index, and each start minutes compiling.
+WHEELS = """
+python3 -m venv /tmp/venv
+/tmp/venv/bin/pip download --quiet --dest /srv/wheels --constraint /tmp/constraints.txt "$@"
+for wheel in /srv/wheels/*.whl; do
+    case $wheel in *ansible*) continue ;; esac
+    python3 -m zipfile -e "$wheel" /tmp/wheel && cd /tmp/wheel
+    python3 -m compileall -q --invalidation-mode unchecked-hash .
+    find . -name '*.pyc' | zip -q0 "$wheel" -@
+    cd / && rm -r /tmp/wheel
+done
+rm -r /tmp/*
+printf 'no-index = true\\nfind-links = /srv/wheels\\n' >>/etc/pip.conf
+"""
 NETWORK = (
     "[Match]\nMACAddress=52:54:00:12:34:56\n[Network]\nAddress=10.0.2.15/24\nGateway=10.0.2.2\n"
 )
 WIRE = "[Match]\nMACAddress=52:54:00:00:00:0{0}\n[Network]\nAddress=10.88.0.{0}/24\n"
+# Protections that cost an emulator dearly, and are not what is tested.
+QUICK = ("mitigations=off", "nokaslr", "norandmaps", "init_on_alloc=0")
 # The address at which a guest finds this host's loopback.
 OUTER_HOST = "10.0.2.2"
 
@@ -68,7 +86,7 @@ def running_debian(folder, number, wire=(), cpus=1):
     forwards = "".join(
         f",hostfwd=tcp:127.0.0.1:{out}-:{port}" for port, out in debian.ports.items()
     )
-    options = [*kernel_options("emulation"), "root=/dev/vda", "rw", "mitigations=off", "nokaslr"]
+    options = [*kernel_options("emulation"), "root=/dev/vda", "rw", *QUICK]
     command = [
         *(
             "setpriv",
@@ -110,7 +128,6 @@ def make_disk(folder, images, programs=()):
     run_contained([*bootstrap, recipes.SUITE, tree, *sources], {}, lambda line: None)
     files = {
         "etc/hosts": "127.0.0.1 localhost debian1 debian2\n",
-        "etc/resolv.conf": "nameserver 10.0.2.3\n",
         "etc/systemd/network/wired.network": NETWORK,
         **{f"etc/systemd/network/wire{each}.network": WIRE.format(each) for each in (1, 2)},
         "etc/sudoers.d/ops": "ops ALL=(ALL) NOPASSWD: ALL\n",
@@ -125,6 +142,7 @@ def make_disk(folder, images, programs=()):
         (tree / name).write_text(text)
     script = "update-ca-certificates; systemctl enable systemd-networkd; useradd -m -p '*' ops"
     run("chroot", tree, "sh", "-ec", script)
+    _stock_wheels(tree)
     for image in images:
         (cache := tree / Path(*image.parent.parts[1:])).mkdir(parents=True, exist_ok=True)
         run("cp", "-r", image, cache, timeout=600)
@@ -134,3 +152,16 @@ def make_disk(folder, images, programs=()):
         shutil.copy(tree / name, folder / name)
     run("mke2fs", "-q", "-t", "ext4", "-d", tree, folder / "disk", "40G", timeout=900)
     shutil.rmtree(tree)
+
+
+def _stock_wheels(tree):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
+    shutil.copy(ROOT / "constraints.txt", tree / "tmp")
+    hosts = (tree / "etc/hosts").read_text()
+    for name in ("hosts", "resolv.conf"):
+        shutil.copy(f"/etc/{name}", tree / "etc")
+    script = ("sh", "-ec", WHEELS, "sh", *wanted, "pytest", "pytest-timeout")
+    run("env", "-i", "PATH=/usr/sbin:/usr/bin", "chroot", tree, *script, timeout=1800)
+    (tree / "etc/hosts").write_text(hosts)
+    (tree / "etc/resolv.conf").write_text("nameserver 10.0.2.3\n")
