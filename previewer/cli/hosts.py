@@ -105,7 +105,7 @@ def certificates(config: Config = None) -> None:
 
     settings = load_settings(config)
     if not settings.tls.dns:
-        raise Invalid("The configuration has no tls.dns.", "See docs/operating.md.")
+        raise Invalid("The configuration has no tls.dns.", "See docs/operators/https.md.")
     need_root("Keeping certificates")
     log_to_stderr("certificates", settings.log_format)
     folders = Path("/var/lib/previewer-certificates"), Path("/etc/caddy/previewer")

@@ -69,7 +69,8 @@ def check(
             project = parse_project(data := stream.read(MAX_BYTES + 1))
     except OSError as error:
         raise Invalid(
-            f"{path} cannot be read: {error.strerror}.", "docs/configuration.md has an example."
+            f"{path} cannot be read: {error.strerror}.",
+            "docs/reference/configuration.md has an example.",
         ) from error
     if as_json:
         print_json(project.model_dump(mode="json"))

@@ -39,7 +39,7 @@ _WORDING = {
 
 
 def summarise(name: str, faults: Sequence[str]) -> Invalid:
-    hint = "previewer's docs/configuration.md describes every key."
+    hint = "previewer's docs/reference/configuration.md describes every key."
     if len(faults) == 1:
         return Invalid(f"{name}: {faults[0]}.", hint)
     lines = [f"- {fault}." for fault in faults[:MAX_LISTED]]

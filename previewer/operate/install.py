@@ -105,7 +105,7 @@ def stage(settings: Settings, config: Path, folder: Path) -> None:
 def stage_node(settings: Settings, config: Path, address: str, folder: Path) -> None:
     """A node gets none of the server's secrets, and has a file of its own."""
     if settings.fleet is None:
-        raise Invalid(f"{config} has no [fleet].", "See docs/fleet.md.")
+        raise Invalid(f"{config} has no [fleet].", "See docs/operators/fleet.md.")
     if not re.fullmatch(r"[\w.-]+", address, re.ASCII):
         raise Invalid(f"{address!r} is not an address.", "Give an IPv4 address or a host name.")
     _stage_release(folder)

@@ -1,4 +1,4 @@
-"""What a proxied request and its response may take. docs/gateway.md states each of these."""
+"""What a proxied request and its response may take, as docs/reference/gateway.md states."""
 
 DIAL_SECONDS = 10.0
 # Until the app's response begins, counted from the last byte of the request.

@@ -29,7 +29,7 @@ class BadInput(Invalid):
     def __init__(self, faults: list[tuple[str, str]]) -> None:
         """Each fault is a place in the request, and what is wrong there."""
         listed = "; ".join(map(": ".join, faults))
-        super().__init__(f"The request is not valid: {listed}.", "See docs/api.md.")
+        super().__init__(f"The request is not valid: {listed}.", "See docs/reference/api.md.")
         self.faults = faults
 
 

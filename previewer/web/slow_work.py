@@ -4,7 +4,7 @@ from previewer.runloop.threads import Threads
 
 
 class SlowWork:
-    """docs/api.md states each of these limits."""
+    """docs/reference/api.md states each of these limits."""
 
     def __init__(self) -> None:
         # By the client's address, since nobody is known yet.

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.packaging import ROOT
 
-RULES = ROOT / "docs/alerts.yml"
+RULES = ROOT / "docs/operators/alerts.yml"
 HEALTHY = {
     'up{job="previewer"}': 1,
     "previewer_node_up": 1,

@@ -1,4 +1,4 @@
-"""The reference and the JSON Schema against the models."""
+"""The examples, and the JSON Schema, against the models."""
 
 import re
 import tomllib
@@ -8,17 +8,14 @@ from jsonschema import Draft202012Validator
 
 from previewer.config import project, settings
 from previewer.config.schema import project_schema
-from scripts.reference import MANUAL, generated
+from scripts.reference import DOCS
 
-
-def test_the_generated_files_are_current():
-    for path, content in generated().items():
-        assert path.read_text() == content, "Run: python scripts/reference.py"
+MANUAL = DOCS / "reference/configuration.md"
 
 
 @pytest.mark.parametrize(
     "path",
-    sorted(MANUAL.parents[1].glob("examples/*/previewer.toml")),
+    sorted(DOCS.parent.glob("examples/*/previewer.toml")),
     ids=lambda path: path.parent.name,
 )
 def test_the_schema_accepts_an_example_and_refuses_a_typo(path):

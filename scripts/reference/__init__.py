@@ -1,0 +1,23 @@
+"""The parts of the manual that come from the code. `python -m scripts.reference` rewrites them."""
+
+import json
+from pathlib import Path
+
+from previewer.config.schema import project_schema
+from scripts.reference import commands, configuration
+
+DOCS = Path(__file__).parents[2] / "docs"
+MARK = "<!-- The rest of this page is written by `python -m scripts.reference`. -->\n"
+
+
+def generated():
+    """Each file, with the text that it should have."""
+    keys = DOCS / "reference/configuration.md"
+    files = {
+        keys: configuration.rewrite(keys.read_text()),
+        DOCS / "previewer.schema.json": json.dumps(project_schema(), indent=2) + "\n",
+    }
+    for name, blocks in (("commands", commands.blocks()),):
+        page = DOCS / f"reference/{name}.md"
+        files[page] = page.read_text().partition(MARK)[0] + "\n".join([MARK, *blocks])
+    return files

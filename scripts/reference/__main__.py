@@ -1,0 +1,4 @@
+from scripts.reference import generated
+
+for path, content in generated().items():
+    path.write_text(content)
