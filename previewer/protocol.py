@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from previewer.runtimes import RuntimeName
+
 MIB = 1024**2
 GIB = 1024**3
 DISK_RESERVE = 2 * GIB  # for running guests, which take blocks without asking
@@ -24,14 +26,6 @@ Item = Annotated[str, Field(pattern=r"^(images|snapshots|machines)/[a-z0-9][a-z0
 HOST_PATTERN = r"(\*|(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*)(:[0-9]{1,5})?"
 MAX_HOSTS = 200
 MAX_SECRET_HOSTS = 2000  # ten for each secret of a repository and of a preview
-RuntimeName = Literal["kvm", "gvisor", "emulation"]
-Capability = Literal["security boundary", "docker"]
-# What each runtime cannot do, and why.
-LACKS: dict[RuntimeName, dict[Capability, str]] = {
-    "kvm": {},
-    "gvisor": {"docker": "gVisor has neither the bridges nor the cgroups that Docker needs"},
-    "emulation": {"security boundary": "QEMU does not treat its emulator as a security boundary"},
-}
 
 
 class Message(BaseModel):

@@ -1,8 +1,10 @@
 """The command that shows previewer at work."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from previewer.runtimes import RuntimeChoice
 
 app = typer.Typer()
 
@@ -12,9 +14,7 @@ def demo(
     once: Annotated[
         bool, typer.Option("--once", help="Play it all without prompts, check it, and exit.")
     ] = False,
-    runtime: Annotated[
-        Literal["microvm", "kvm", "gvisor", "emulation", "auto"], typer.Option(help="What runs it.")
-    ] = "microvm",
+    runtime: Annotated[RuntimeChoice, typer.Option(help="What runs it.")] = "microvm",
 ) -> None:
     """See a pull request get a microVM, with a local stand-in for GitHub. Needs root."""
     from previewer.demo.tour import run

@@ -29,6 +29,7 @@ from previewer.config.units import Duration, Size, size_between
 from previewer.config.values import FOLDED, ImageName, Trimmed
 from previewer.errors import Invalid
 from previewer.protocol import GIB, MIB
+from previewer.runtimes import RUNTIMES, RuntimeChoice
 
 DEFAULT_FILE = Path("/etc/previewer/config.toml")
 MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
@@ -215,9 +216,9 @@ class GitHubSettings(Section):
 
 
 class NodeSettings(Section):
-    runtime: Literal["auto", "microvm", "kvm", "gvisor", "emulation"] = Field(
+    runtime: RuntimeChoice = Field(
         default="auto",
-        description="For new machines: `kvm`, `gvisor`, `emulation`, `auto` or `microvm`.",
+        description=f"For new machines: `{'`, `'.join(RUNTIMES)}`, `auto` or `microvm`.",
     )
     allow_emulated_forks: StrictBool = Field(
         default=False, description="Run forks' code under emulation, which is no security boundary."

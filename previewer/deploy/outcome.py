@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from previewer.model import Base, Checkpoint, Release
-from previewer.protocol import RuntimeName
+from previewer.runtimes import RuntimeName
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,9 @@ from previewer.machines.claims import give_up_step_snapshots
 from previewer.machines.firewall import Firewall
 from previewer.machines.rescue import rescue
 from previewer.model import Base, Checkpoint, Deploy, Owner, Release, Start, StepSnapshot, now
-from previewer.protocol import LACKS, NewMachine, RuntimeName, Shape, Started
+from previewer.protocol import NewMachine, Shape, Started
 from previewer.runloop.deadline import Deadline, DeployFailed, Unwanted
+from previewer.runtimes import RUNTIMES, RuntimeName
 from previewer.source.commit import Commit, read_commit, read_risks
 from previewer.source.mirror import Mirrors
 from previewer.source.submodules import Fetcher
@@ -216,7 +217,9 @@ class _Transaction:
             return self._deployer.boundary.runtime_for(start.snapshot_id)
 
         self._deployer.boundary.check(self._owner, runtime)
-        if "docker" in plan.project.machine.services and (why := LACKS[runtime()].get("docker")):
+        if "docker" in plan.project.machine.services and (
+            why := RUNTIMES[runtime()].lacks.get("docker")
+        ):
             raise DeployFailed(
                 f"The service docker cannot run on {runtime()}: {why}.",
                 "Run the app without it, or have the operator set node.runtime, and then reset.",

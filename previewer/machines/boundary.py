@@ -6,7 +6,8 @@ from previewer import policy
 from previewer.errors import Forbidden
 from previewer.machines.backend import Backend
 from previewer.model import Owner, Provenance
-from previewer.protocol import Machine, RuntimeName
+from previewer.protocol import Machine
+from previewer.runtimes import RuntimeName
 
 
 class Boundary:

@@ -7,7 +7,7 @@ from pydantic import Field
 from previewer.model.owner import Owner
 from previewer.model.record import Record, now
 from previewer.model.release import Release
-from previewer.protocol import RuntimeName
+from previewer.runtimes import RuntimeName
 
 
 class Base(Record):

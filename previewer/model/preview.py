@@ -15,7 +15,7 @@ from previewer.model.owner import Owner
 from previewer.model.record import now
 from previewer.model.release import Release, Start
 from previewer.names import process_label
-from previewer.protocol import RuntimeName
+from previewer.runtimes import RuntimeName
 
 Source = Literal["pull_request", "upload", "copy", "empty"]
 

@@ -34,7 +34,7 @@ from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks, in_daemon_thread
-from previewer.protocol import LACKS
+from previewer.runtimes import RUNTIMES
 from previewer.tunnel import Forwarder, host_and_port, tls_context
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
         lambda: Registry(settings.node.runtime, settings.cache_dir, build_image)
     )
     runtime = runtimes.default
-    if "security boundary" in LACKS[runtime.name]:
+    if "security boundary" in RUNTIMES[runtime.name].lacks:
         message = "machines are emulated: slow, and no security boundary"
         log.warning(message, extra={"why": runtimes.reason})
     pool = Pool(folder)

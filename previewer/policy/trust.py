@@ -5,7 +5,7 @@ from collections.abc import Callable
 from previewer.config.project import PreviewOptions
 from previewer.model import Owner, Preview, Provenance, PullRequest, uploader_of
 from previewer.policy.rules import Rules
-from previewer.protocol import LACKS, RuntimeName
+from previewer.runtimes import RUNTIMES, RuntimeName
 
 FORK: Provenance = "fork"
 
@@ -70,7 +70,7 @@ def boundary_obstacle(
     """Why this code may not start. `runtime` is asked only if the answer depends on it."""
     if waived or not (isolated and provenance in (FORK, "bot")):
         return None
-    if "security boundary" not in LACKS[runtime()]:
+    if "security boundary" not in RUNTIMES[runtime()].lacks:
         return None
     return (
         "This server runs machines under emulation, which is no security boundary, so "

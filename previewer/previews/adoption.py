@@ -15,7 +15,8 @@ from previewer.previews import spec, transitions
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
 from previewer.previews.stamps import stamp_of
-from previewer.protocol import NewMachine, RuntimeName
+from previewer.protocol import NewMachine
+from previewer.runtimes import RuntimeName
 from previewer.store import Store
 
 READ_TIME = timedelta(minutes=3)

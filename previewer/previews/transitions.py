@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Concatenate, ParamSpec
 
 from previewer.model import Checkpoint, Phase, Release, Status, now
-from previewer.protocol import RuntimeName
+from previewer.runtimes import RuntimeName
 
 P = ParamSpec("P")
 Transition = Callable[Concatenate[Status, P], Status]

@@ -1,4 +1,7 @@
-"""The seam between the node and a hypervisor."""
+"""The seam between the node and a hypervisor.
+
+Each folder here is a driver. Its `runtime.py` has a function `create`, from a name to a `Runtime`.
+"""
 
 import socket
 from ipaddress import IPv4Network
@@ -6,7 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 from previewer.node.sandbox import Sandbox
-from previewer.protocol import Identity, RuntimeName
+from previewer.protocol import Identity
+from previewer.runtimes import RuntimeName
 
 NOT_RUNNING = "The machine was not running."
 NO_ROOM_FOR_MEMORY = "The node had too little free disk to save its memory."
@@ -61,7 +65,7 @@ class Guest(Protocol):
 class Runtime(Protocol):
     """Its guests have the right time, unless they are broken. After a failure the node stops them.
 
-    What it cannot do is in `protocol.LACKS`, where the server can see it too.
+    What it cannot do is in `previewer/runtimes.py`, where the server can see it too.
     """
 
     @property
@@ -81,6 +85,12 @@ class Runtime(Protocol):
     @property
     def immutable(self) -> tuple[str, ...]:
         """Its files that are only ever replaced whole, so that machines can share them."""
+
+    def host_obstacle(self) -> str | None:
+        """Why this host cannot run it, if that shows without a boot."""
+
+    def boots(self, image: Path) -> bool:
+        """Try it. `auto` asks once, and keeps the answer until the kernel or `version` changes."""
 
     def install(self, image: Path, folder: Path) -> None:
         """Make a folder that `start` accepts."""

@@ -8,17 +8,8 @@ from pydantic import ValidationError, field_validator
 
 from previewer.errors import PreviewerError
 from previewer.node.storage.files import publish, reflink, reflink_folder, sync, sync_folder
-from previewer.protocol import (
-    GIB,
-    MIB,
-    EgressRules,
-    Id,
-    Message,
-    RuntimeName,
-    Shape,
-    Snapshot,
-    Stamp,
-)
+from previewer.protocol import GIB, MIB, EgressRules, Id, Message, Shape, Snapshot, Stamp
+from previewer.runtimes import RuntimeName
 
 RECORD = "record.json"
 NAMES = "names.json"

@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -15,8 +16,8 @@ from typing import BinaryIO
 
 from previewer.errors import PreviewerError, Unavailable
 from previewer.node.host import PATH
-from previewer.node.programs import run
-from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost
+from previewer.node.programs import run, run_contained
+from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost, Runtime
 from previewer.node.runtimes.guest_operations import (
     AGENT_SECONDS,
     BOOT_SECONDS,
@@ -40,7 +41,8 @@ from previewer.node.sandbox import INSIDE, Sandbox
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
-from previewer.protocol import MIB, RuntimeName
+from previewer.protocol import MIB
+from previewer.runtimes import RuntimeName
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,10 @@ SAVE_SECONDS = 300
 SLOWEST_LOAD = 20 * MIB  # of saved memory, each second
 
 
+def create(name: RuntimeName) -> Runtime:
+    return Gvisor()
+
+
 class Gvisor:
     name: RuntimeName = "gvisor"
     fake_network = runsc.FAKE_NETWORK
@@ -57,6 +63,18 @@ class Gvisor:
     version = "each machine's own runsc"
     compatibility = "gVisor"
     immutable = (PROGRAM, *IMAGES)
+
+    def host_obstacle(self) -> str | None:
+        return None
+
+    def boots(self, image: Path) -> bool:
+        with tempfile.TemporaryDirectory() as state:
+            command = runsc.runsc("do", "/usr/bin/true", program=str(image / PROGRAM), state=state)
+            try:
+                run_contained(command, {"TMPDIR": state}, lambda _: None, minutes=1)
+            except PreviewerError:
+                return False
+        return True
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()

@@ -6,7 +6,8 @@ from pathlib import Path
 from previewer.node import host
 from previewer.node.sandbox import INSIDE
 from previewer.node.sandbox.network import GATEWAY, GUEST, GUEST_MAC, PREFIX
-from previewer.protocol import MIB, RuntimeName, Shape
+from previewer.protocol import MIB, Shape
+from previewer.runtimes import RuntimeName
 
 QEMU = "qemu-system-x86_64"
 KVM_DEVICE = Path("/dev/kvm")

@@ -13,13 +13,13 @@ from previewer.errors import NoRoom, Unavailable
 from previewer.node import host
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
-from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost
+from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost, Runtime
 from previewer.node.runtimes.guest_operations import (
     BOOT_SECONDS,
     COURTESY_SECONDS,
     GuestOperations,
 )
-from previewer.node.runtimes.qemu import devices, microvm
+from previewer.node.runtimes.qemu import devices, kvm, microvm
 from previewer.node.runtimes.qemu.agent import Agent
 from previewer.node.runtimes.qemu.memory import BLOCK, Copier, Mapping, Save
 from previewer.node.runtimes.qemu.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
@@ -28,11 +28,15 @@ from previewer.node.sandbox import INSIDE, Sandbox
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import reflink, sync
 from previewer.node.tasks import Tasks, finish_all
-from previewer.protocol import RuntimeName
+from previewer.runtimes import RuntimeName
 
 log = logging.getLogger(__name__)
 
 _CHANNELS = ("monitor", "agent", "serial")
+
+
+def create(name: RuntimeName) -> Runtime:
+    return Qemu(name)
 
 
 class Qemu:
@@ -50,6 +54,12 @@ class Qemu:
         if name == "kvm":
             self.compatibility += devices.FLAGS + host.processor()["flags"]
         self.read_only = tuple(map(int, series.split("."))) >= microvm.READ_ONLY_MEMORY
+
+    def host_obstacle(self) -> str | None:
+        return kvm.device_obstacle() if self.name == "kvm" else None
+
+    def boots(self, image: Path) -> bool:
+        return self.name != "kvm" or kvm.boots(image)
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()
