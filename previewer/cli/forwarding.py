@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from previewer.cli.client import Client
 from previewer.cli.openssh import command_line, host
 from previewer.cli.output import say
-from previewer.deploy.services import PORTS, connection_string
+from previewer.config.services import PORTS, connection_string
 from previewer.errors import Conflict, Invalid, Unavailable
 from previewer.guest import GUEST_USER
 

@@ -9,6 +9,7 @@ from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validat
 from previewer.config import document, values
 from previewer.config.document import Section
 from previewer.config.patterns import Patterns
+from previewer.config.services import SERVICES, ServiceName
 from previewer.config.units import Duration, Size, size_between
 from previewer.guest import SMTP_PORTS
 from previewer.protocol import GIB, MIB, Shape
@@ -17,7 +18,6 @@ FILE_NAME = "previewer.toml"
 MAX_BYTES = document.MAX_BYTES
 HEALTH_TIMEOUT = timedelta(minutes=2)
 
-Service = Literal["postgres", "mariadb", "redis", "docker", "mail"]
 # The service, and the name under which its inbox is served as a process would be.
 MAIL = "mail"
 INBOX_PORT = 8025
@@ -37,10 +37,10 @@ class Machine(Section):
     packages: tuple[values.PackageName, ...] = Field(
         default=(), max_length=200, description="Debian packages to install inside the guest."
     )
-    services: tuple[Annotated[Service, values.FOLDED], ...] = Field(
+    services: tuple[Annotated[ServiceName, values.FOLDED], ...] = Field(
         default=(),
         max_length=10,
-        description="Servers to run: `postgres`, `mariadb`, `redis`, `docker`, `mail`.",
+        description=f"Servers to run: `{'`, `'.join(SERVICES)}`.",
     )
     python: values.Version | None = Field(
         default=None, description='A Python version in place of the image\'s, such as `"3.12"`.'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from previewer.config.project import INBOX_PORT, Project
-from previewer.deploy.services import PORTS
+from previewer.config.services import PORTS
 from previewer.guest import SMTP_PORTS
 
 # SSH, the services, and the relay under gVisor.

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from previewer.config.patterns import select
 from previewer.config.project import Project, Step
+from previewer.config.services import DATABASES, service_variables
 from previewer.config.settings import Settings
 from previewer.deploy.dump import DUMP_VARIABLE
-from previewer.deploy.services import DATABASES, service_variables
 from previewer.deploy.tools import prefixes
 from previewer.guest import GUEST_HELPER
 from previewer.model import Owner, Release
@@ -87,7 +87,7 @@ def plan_deploy(
 ) -> Plan:
     """`rerun` runs steps whose inputs are unchanged, but never seeds a database twice."""
     done = dict(previous.step_keys) if previous else {}
-    wanted = DATABASES.keys() & commit.project.machine.services
+    wanted = DATABASES.intersection(commit.project.machine.services)
     if previous and wanted - set(previous.project.machine.services):
         # A database that has just been asked for is empty.
         done = {name: key for name, key in done.items() if name not in (MIGRATE, SEED)}

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from previewer.config.project import Project
+from previewer.config.services import PORTS, SERVICES
 from previewer.config.settings import Limits
 from previewer.config.units import format_size
-from previewer.deploy.services import PORTS
 from previewer.guest import IMAGE_NODE, IMAGE_PYTHON
 
 
@@ -313,7 +313,7 @@ def _no_wheel(match: re.Match[str], given: Circumstances) -> str:
 def _no_variable(match: re.Match[str], given: Circumstances) -> str | None:
     if (name := _subject(match).upper()) in given.variables:
         return None
-    if service := {"DATABASE_URL": "postgres", "REDIS_URL": "redis"}.get(name):
+    if service := next((each for each in SERVICES if SERVICES[each].url_variable == name), None):
         return f'{name} is not set. Add "{service}" to machine.services, which sets it.'
     if given.isolated:
         return f"{name} is not set, and an isolated preview gets no secrets. Give it in [env]."

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from previewer.config.services import SERVICES
 from previewer.names import slug
 from previewer.scaffold.app import App, Entry
 from previewer.scaffold.gaps import MARK
@@ -50,7 +51,8 @@ class Draft:
             self.processes[name] = process
 
     def render(self) -> str:
-        return templates_in("init").get_template("previewer.toml.j2").render(vars(self), mark=MARK)
+        template = templates_in("init").get_template("previewer.toml.j2")
+        return template.render(vars(self), mark=MARK, offered=list(SERVICES))
 
 
 def _extend(items: list[str], more: Iterable[str]) -> None:
