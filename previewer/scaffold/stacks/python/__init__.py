@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from previewer.guest import IMAGE_PYTHON
-from previewer.scaffold import django, versions
+from previewer.scaffold import versions
 from previewer.scaffold.app import App, Database, Rank
 from previewer.scaffold.folder import Folder
-from previewer.scaffold.wheels import best_python
+from previewer.scaffold.stacks.python import django
+from previewer.scaffold.stacks.python.wheels import best_python
 
 _SERIES = (IMAGE_PYTHON, "3.12", "3.11", "3.10", "3.9", "3.8", "3.14", "3.7", "3.6")
 _NEWEST_FOR_DJANGO = {"1": "3.7", "2": "3.9", "3": "3.10", "4.0": "3.10", "4.1": "3.11"}

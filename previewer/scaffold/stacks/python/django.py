@@ -1,4 +1,4 @@
-"""Reading a Django project's settings without running them, for the Python stack."""
+"""Reading a Django project's settings without running them."""
 
 import posixpath
 import re
