@@ -2,29 +2,22 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    SecretStr,
-    StrictBool,
-    StrictFloat,
-    StrictInt,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from previewer.config.addresses import Domain, Listen, Origin, Url
 from previewer.config.addresses import PrivateRange as PrivateRange
 from previewer.config.document import MAX_BYTES, Section, matching, parse_document
+from previewer.config.files import MAX_SECRET as MAX_SECRET
+from previewer.config.files import LocalPath, Surroundings, read_start
+from previewer.config.github import GitHubSettings as GitHubSettings
+from previewer.config.github import RepositoryPattern
+from previewer.config.github import web_url_of as web_url_of
 from previewer.config.units import Duration, Size, size_between
 from previewer.config.values import FOLDED, ImageName, Trimmed
 from previewer.errors import Invalid
@@ -33,186 +26,7 @@ from previewer.runtimes import RUNTIMES, RuntimeChoice
 
 DEFAULT_FILE = Path("/etc/previewer/config.toml")
 MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
-MAX_SECRET = 4096
-MAX_POLLED = 20
 OAUTH_CALLBACK = "/oauth/callback"
-
-
-@dataclass(frozen=True)
-class _Surroundings:
-    """What a file's values are read against. Settings made in code have none."""
-
-    folder: Path
-    environment: Mapping[str, str]
-
-
-def _locate(value: object, info: ValidationInfo) -> Path:
-    if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
-        raise ValueError("must be a path, in quotes")
-    try:
-        path = Path(str(value).strip()).expanduser()
-    except RuntimeError:
-        raise ValueError("starts with the home folder of an unknown user") from None
-    return info.context.folder / path if info.context else path
-
-
-def _read_start(path: Path, limit: int) -> bytes:
-    """One byte more than the limit at most: enough to tell that a file is too large."""
-    with path.open("rb") as file:
-        return file.read(limit + 1)
-
-
-def _read_secret(path: Path) -> str:
-    try:
-        return _read_start(path, MAX_SECRET).decode("utf-8-sig")
-    except OSError as error:
-        # The path stays unsaid: it may be the secret itself, written under the wrong key.
-        raise ValueError(f"its file cannot be read ({error.strerror})") from None
-    except UnicodeDecodeError:
-        raise ValueError("its file is not UTF-8 text") from None
-
-
-LocalPath = Annotated[Path, BeforeValidator(_locate)]
-RepositoryPattern = Annotated[
-    Trimmed,
-    matching(
-        r"\*|[A-Za-z0-9_.*?-]+/[A-Za-z0-9_.*?-]+",
-        'must be an owner and a name, such as "acme/shop" or "acme/*"',
-    ),
-]
-
-
-def web_url_of(api_url: str) -> str:
-    return api_url.removesuffix("/api/v3").replace("://api.", "://", 1)
-
-
-def names(pattern: str, full_name: str) -> bool:
-    return fnmatchcase(full_name.lower(), pattern.lower())
-
-
-class GitHubSettings(Section):
-    api_url: Url = Field(
-        default="https://api.github.com",
-        description="GitHub's API. For Enterprise Server, `https://HOST/api/v3`.",
-    )
-    # A secret's validator sees only the fields above it.
-    app_id: Annotated[StrictInt, Field(ge=1)] | None = Field(
-        default=None, description="The GitHub App's id."
-    )
-    private_key_file: LocalPath | None = Field(default=None, description="The App's private key.")
-    token_file: LocalPath | None = Field(default=None, description="A file that holds `token`.")
-    token: SecretStr | None = Field(
-        default=None, validate_default=True, description="An access token, in place of an App."
-    )
-    webhook_secret_file: LocalPath | None = Field(
-        default=None, description="A file that holds `webhook_secret`."
-    )
-    webhook_secret: SecretStr | None = Field(
-        default=None,
-        validate_default=True,
-        description="The secret that signs webhooks. With a token and none, GitHub is polled.",
-    )
-    client_id: Trimmed | None = Field(
-        default=None, description="The App's client id, for logging in with GitHub."
-    )
-    client_secret_file: LocalPath | None = Field(
-        default=None, description="A file that holds `client_secret`."
-    )
-    client_secret: SecretStr | None = Field(
-        default=None, validate_default=True, description="The App's client secret."
-    )
-    repositories: tuple[RepositoryPattern, ...] = Field(
-        min_length=1,
-        description="The repositories to serve, such as `acme/*`, in any letter case.",
-    )
-    submodules: tuple[RepositoryPattern, ...] | None = Field(
-        default=None,
-        description="Those that may be private submodules. By default, `repositories`.",
-    )
-    oidc_issuer: Url | None = Field(
-        default=None,
-        description="Who signs Actions' tokens. By default, it follows from `api_url`.",
-    )
-    workflows: tuple[Trimmed, ...] = Field(
-        default=("*",), description="Names of the workflow files that may use the action."
-    )
-
-    poll_interval: Duration = Field(
-        default=timedelta(seconds=20), description="How often it is polled, if it is."
-    )
-    post_local_links: StrictBool = Field(
-        default=False, description="While polling, post links that open only on this computer."
-    )
-
-    @property
-    def polls(self) -> bool:
-        return self.webhook_secret is None
-
-    @property
-    def web_url(self) -> str:
-        return web_url_of(self.api_url)
-
-    @property
-    def issuer(self) -> str:
-        if self.oidc_issuer:
-            return self.oidc_issuer
-        if self.web_url == "https://github.com":
-            return "https://token.actions.githubusercontent.com"
-        if self.web_url.endswith(".ghe.com"):
-            return self.web_url.replace("://", "://token.actions.", 1)
-        return f"{self.web_url}/_services/token"
-
-    def allows(self, full_name: str) -> bool:
-        return any(names(each, full_name) for each in self.repositories)
-
-    def allows_submodule(self, full_name: str) -> bool:
-        patterns = self.repositories if self.submodules is None else self.submodules
-        return any(names(each, full_name) for each in patterns)
-
-    @field_validator("token", "webhook_secret", "client_secret", mode="before")
-    @classmethod
-    def _find_secret(cls, value: object, info: ValidationInfo) -> object:
-        key = str(info.field_name)
-        variable = f"PREVIEWER_GITHUB_{key.upper()}"
-        if file := info.data.get(f"{key}_file"):
-            if value is not None:
-                raise ValueError(f"is also given as {key}_file; remove one")
-            value = _read_secret(file)
-        elif value is None and info.context and not (key == "token" and info.data.get("app_id")):
-            value = info.context.environment.get(variable) or None
-        if value is None and key == "webhook_secret" and info.data.get("app_id"):
-            raise ValueError(f"is required; give it here, as {key}_file or in {variable}")
-        if isinstance(value, str):
-            secret = value.strip() if key == "token" else value.rstrip("\r\n")
-            if (
-                not secret
-                or len(value.encode(errors="replace")) > MAX_SECRET
-                or not secret.isprintable()
-            ):
-                raise ValueError(f"must be one line of text, of 1 to {MAX_SECRET} bytes")
-            return secret
-        return value
-
-    @model_validator(mode="after")
-    def _check_credentials(self) -> Self:
-        if (self.app_id is None) != (self.private_key_file is None):
-            raise ValueError("an App needs both app_id and private_key_file")
-        if (self.client_id is None) != (self.client_secret is None):
-            raise ValueError("logging in needs both client_id and client_secret")
-        if self.app_id and self.token:
-            raise ValueError("has both a token and an App; remove one")
-        if not self.app_id and not self.token:
-            raise ValueError(
-                "needs token, token_file or PREVIEWER_GITHUB_TOKEN, "
-                "or else app_id and private_key_file"
-            )
-        named = all(set(each).isdisjoint("*?") for each in self.repositories)
-        if self.polls and not (named and len(self.repositories) <= MAX_POLLED):
-            raise ValueError(
-                f"needs webhook_secret, or else up to {MAX_POLLED} repositories that can be "
-                "polled, each by its full name"
-            )
-        return self
 
 
 class NodeSettings(Section):
@@ -488,7 +302,7 @@ def load_settings(path: Path | None) -> Settings:
     named = path or os.environ.get("PREVIEWER_CONFIG")
     path = config_path(path)
     try:
-        data = _read_start(path, MAX_BYTES)
+        data = read_start(path, MAX_BYTES)
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not named:
             return Settings()
@@ -496,7 +310,7 @@ def load_settings(path: Path | None) -> Settings:
             f"Cannot read {path}: {error.strerror}.",
             "Check its permissions, or name another file with --config or PREVIEWER_CONFIG.",
         ) from None
-    surroundings = _Surroundings(path.parent, os.environ)
+    surroundings = Surroundings(path.parent, os.environ)
     return parse_document(Settings, data, str(path), surroundings)
 
 
@@ -505,5 +319,5 @@ def with_repositories(settings: Settings, repositories: Sequence[str]) -> Settin
     if settings.github:
         raise Invalid("The configuration has [github] already.", "Name the repositories there.")
     table = f"repositories = {json.dumps(list(repositories))}".encode()
-    github = parse_document(GitHubSettings, table, "--repo", _Surroundings(Path(), os.environ))
+    github = parse_document(GitHubSettings, table, "--repo", Surroundings(Path(), os.environ))
     return settings.model_copy(update={"github": github})

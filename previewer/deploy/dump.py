@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from previewer.config.settings import Settings, names
+from previewer.config.github import matches_repository
+from previewer.config.settings import Settings
 
 DUMP_VARIABLE = "PREVIEW_DUMP"
 GUEST_FOLDER = "/var/tmp/previewer-dump"
@@ -23,7 +24,7 @@ class Dump:
 
 def find_dump(settings: Settings, full_name: str) -> Dump | None:
     for pattern, file in settings.dumps.items():
-        if names(pattern, full_name):
+        if matches_repository(pattern, full_name):
             # One that is missing must stop only a deploy that needs it.
             with suppress(OSError):
                 return Dump(file, file.stat().st_mtime)
