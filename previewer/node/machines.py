@@ -6,11 +6,9 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 
-from previewer.certificates import CertificateAuthority
-from previewer.config.settings import PrivateRange
+from previewer.config.addresses import PrivateRange
 from previewer.errors import Conflict, Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
@@ -72,7 +70,7 @@ class Machines:
         self._policies: dict[str, Policy] = {}
         self._out_of_memory: set[str] = set()
         self._background = Tasks()
-        self.held = False
+        self.paused = False
 
     async def adopt(self) -> None:
         """Take over whatever an earlier node left."""
@@ -88,17 +86,17 @@ class Machines:
         while self._runs:
             await self._runs.popitem()[1].release()
 
-    async def hold(self, held: bool) -> None:
+    async def set_paused(self, paused: bool) -> None:
         """Keep every guest paused, or let them go on. One that is busy follows at the next call."""
-        self.held = held
+        self.paused = paused
 
         async def follow(id: str, run: Run) -> None:
             if not self._locks[id].locked() and self._runs.get(id) is run:
                 async with self._locks[id]:
                     with suppress(Unavailable):
-                        await (run.guest.pause() if held else run.guest.proceed())
+                        await (run.guest.pause() if paused else run.guest.proceed())
 
-        behind = {id: run for id, run in self._runs.items() if run.guest.paused != held}
+        behind = {id: run for id, run in self._runs.items() if run.guest.paused != paused}
         await asyncio.gather(*map(follow, behind, behind.values()))
 
     def all(self) -> list[Machine]:
@@ -183,7 +181,7 @@ class Machines:
 
     async def restore(self, id: str, snapshot_id: str) -> Started:
         async with self._locks[id]:
-            self._refuse_while_held()  # before anything is replaced
+            self._refuse_while_paused()  # before anything is replaced
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged, self._shared)
@@ -216,11 +214,8 @@ class Machines:
 
     async def set_egress(self, id: str, new: NewEgress) -> None:
         async with self._locks[id]:
-            record, policy = self._record(id), self._policy(id)
-            policy.rules, policy.authority = new.rules, _authority(new.authority)
-            policy.secrets.hold(new.rules.secrets, new.values)
-            if new.forget:
-                policy.reached, policy.blocked, policy.private = [], [], []
+            record = self._record(id)
+            self._policy(id).update(new)
             if run := self._runs.get(id):
                 await run.egress.enforce(cut=new.cut)
             if record.egress != new.rules:
@@ -248,7 +243,7 @@ class Machines:
                 await self._remove(id)
 
     async def dial(self, id: str, port: int) -> tuple[Run, socket.socket]:
-        self._refuse_while_held()
+        self._refuse_while_paused()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
                 # It may be starting, or be a clone that still has its parent's identity.
@@ -267,8 +262,8 @@ class Machines:
             raise Stopped(f"Machine {id} has just stopped.", "Start it first.")
         return run, connection
 
-    def _refuse_while_held(self) -> None:
-        if self.held:
+    def _refuse_while_paused(self) -> None:
+        if self.paused:
             raise NoRoom(
                 "The node's disk is nearly full, so its machines are paused.",
                 "Remove previews or checkpoints, or free some of that disk.",
@@ -329,7 +324,7 @@ class Machines:
         )
 
     async def _start(self, id: str, record: MachineRecord) -> Started:
-        self._refuse_while_held()
+        self._refuse_while_paused()
         state, runtime = self._observe(id, record).state, self._runtime(record)
         if state == "running" and id in self._runs:
             return Started(machine=self._observe(id, record))
@@ -459,11 +454,6 @@ class Machines:
             yield path
         finally:
             self._background.spawn(asyncio.to_thread(self._pool.discard, path))
-
-
-@lru_cache(1)
-def _authority(pem: str | None) -> CertificateAuthority | None:
-    return CertificateAuthority(pem) if pem else None
 
 
 def _check_reshape(old: Shape, new: Shape) -> None:

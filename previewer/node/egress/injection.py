@@ -13,7 +13,7 @@ import h11
 from previewer.errors import Invalid, PreviewerError, Unavailable
 from previewer.node.egress.policy import HTTPS_PORT, Policy
 from previewer.node.egress.rate_limit import RateLimit
-from previewer.node.egress.secrets import Headers, Mask, TooOften
+from previewer.node.egress.secrets import Headers, Mask, RateLimited
 from previewer.node.egress.tls import accept, context_for
 
 CHUNK = 64 * 1024
@@ -120,7 +120,7 @@ class Injection:
             each for each in request.headers.raw_items() if each[0].lower() not in _COMPRESSION
         ]
         rules = self._policy.secrets_for(self._name, self._port)
-        headers, mask = self._policy.secrets.swap(
+        headers, mask = self._policy.secrets.inject(
             rules, [*headers, (b"Accept-Encoding", b"identity")]
         )
         server.queue(h11.Request(method=request.method, target=request.target, headers=headers))
@@ -222,7 +222,7 @@ async def _tunnel(guest: _Peer, server: _Peer, mask: Mask) -> None:
 async def _refuse(guest: _Peer, refusal: PreviewerError) -> None:
     body = f"previewer: {refusal}\n".encode()
     headers = [("Content-Length", str(len(body))), ("Connection", "close")]
-    headers += [("Retry-After", "1")] if isinstance(refusal, TooOften | Unavailable) else []
+    headers += [("Retry-After", "1")] if isinstance(refusal, RateLimited | Unavailable) else []
     head = h11.Response(status_code=refusal.status, headers=headers)
     guest.queue(head, h11.Data(body), h11.EndOfMessage())
     await guest.flush()

@@ -1,14 +1,15 @@
 """Where a guest may connect."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network
 
 from previewer.certificates import CertificateAuthority
-from previewer.config.settings import PrivateRange
+from previewer.config.addresses import PrivateRange
 from previewer.guest import SELF_HOST, SMTP_PORTS
 from previewer.names import SEPARATOR
-from previewer.node.egress.secrets import HeldSecrets
-from previewer.protocol import MAX_HOSTS, EgressRules, SecretRule
+from previewer.node.egress.secrets import SecretValues
+from previewer.protocol import MAX_HOSTS, EgressRules, NewEgress, SecretRule
 
 HTTPS_PORT = 443
 
@@ -26,7 +27,7 @@ class Policy:
         self.rules = rules
         self.allow_private = allow_private
         self.authority: CertificateAuthority | None = None
-        self.secrets = HeldSecrets()
+        self.secrets = SecretValues()
         self.reached: list[str] = []
         self.blocked: list[str] = []
         self.private: list[str] = []
@@ -41,6 +42,12 @@ class Policy:
         self._ports: dict[str, set[int | None]] = {}  # by pattern; None stands for any
         for pattern, _, port in (entry.partition(":") for entry in rules.allow):
             self._ports.setdefault(pattern, set()).add(int(port) if port else None)
+
+    def update(self, new: NewEgress) -> None:
+        self.rules, self.authority = new.rules, _authority(new.authority)
+        self.secrets.load(new.rules.secrets, new.values)
+        if new.forget:
+            self.reached, self.blocked, self.private = [], [], []
 
     def secrets_for(self, host: str, port: int) -> list[SecretRule]:
         entries = {f"{each}:{port}" for each in _patterns(host)}
@@ -77,6 +84,11 @@ class Policy:
 
     def note_private(self, host: str) -> None:
         _remember(self.private, host)
+
+
+@lru_cache(1)
+def _authority(pem: str | None) -> CertificateAuthority | None:
+    return CertificateAuthority(pem) if pem else None
 
 
 def _patterns(host: str) -> list[str]:

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from previewer.errors import PreviewerError, Unavailable
 from previewer.masking import SHORTEST_OUTSIDE, forms_of, placeholder
@@ -17,7 +18,7 @@ Headers = list[tuple[bytes, bytes]]
 _BASIC = b"basic "
 
 
-class TooOften(PreviewerError):
+class RateLimited(PreviewerError):
     status = 429
 
 
@@ -45,18 +46,23 @@ class Mask:
         return held
 
 
-class HeldSecrets:
+class _Secret(NamedTuple):
+    placeholder: bytes
+    value: bytes
+    forms: set[bytes]  # in which a response may echo it
+
+
+class SecretValues:
     def __init__(self) -> None:
-        # By version: the placeholder, the value, and its forms.
-        self._held: dict[str, tuple[bytes, bytes, set[bytes]]] = {}
+        self._by_version: dict[str, _Secret] = {}
         self._requests = Counter[str]()
         # By name: when its token bucket will be full again.
         self._full_at: dict[str, float] = {}
         self._id = secrets.token_hex(8)
 
-    def hold(self, rules: Iterable[SecretRule], values: Mapping[str, str]) -> None:
-        self._held = {
-            each.version: (placeholder(each.name).encode(), value.encode(), _forms(value))
+    def load(self, rules: Iterable[SecretRule], values: Mapping[str, str]) -> None:
+        self._by_version = {
+            each.version: _Secret(placeholder(each.name).encode(), value.encode(), _forms(value))
             for each in rules
             if (value := values.get(each.name))
         }
@@ -65,29 +71,29 @@ class HeldSecrets:
         counts = self._requests.items()
         return tuple(Tally(id=f"{self._id}-{name}", name=name, requests=n) for name, n in counts)
 
-    def swap(self, rules: Sequence[SecretRule], headers: Headers) -> tuple[Headers, Mask]:
+    def inject(self, rules: Sequence[SecretRule], headers: Headers) -> tuple[Headers, Mask]:
         """Each value goes in once at most, and only into the first header of its own name."""
         headers, names = list(headers), [name.lower() for name, _ in headers]
         forms: set[bytes] = set()
         for rule in rules:
-            if rule.version not in self._held:
+            if rule.version not in self._by_version:
                 raise Unavailable("This node has just started, and has no secrets yet. Try again.")
-            mark, value, own_forms = self._held[rule.version]
+            mark, value, own_forms = self._by_version[rule.version]
             forms |= own_forms
             if (header := rule.header.lower().encode()) in names:
                 name, text = headers[index := names.index(header)]
-                if (swapped := _swapped(text, mark, value)) != text:
+                if (replaced := _replaced(text, mark, value)) != text:
                     self._use(rule)
-                    headers[index] = name, swapped
+                    headers[index] = name, replaced
                     # The guest chose what is encoded together with the value.
-                    forms |= {swapped.split()[-1]} if value not in swapped else set()
+                    forms |= {replaced.split()[-1]} if value not in replaced else set()
         return headers, Mask(forms)
 
     def _use(self, rule: SecretRule) -> None:
         now = time.monotonic()
         full_at = max(self._full_at.get(rule.name, 0), now) + 60 / rule.per_minute
         if full_at > now + 60.001:
-            raise TooOften(f"A preview may use {rule.name} {rule.per_minute} times a minute.")
+            raise RateLimited(f"A preview may use {rule.name} {rule.per_minute} times a minute.")
         self._full_at[rule.name] = full_at
         self._requests[rule.name] += 1
 
@@ -96,7 +102,7 @@ def _forms(value: str) -> set[bytes]:
     return {each.encode() for each in forms_of(value) if len(each) >= SHORTEST_OUTSIDE}
 
 
-def _swapped(text: bytes, mark: bytes, value: bytes) -> bytes:
+def _replaced(text: bytes, mark: bytes, value: bytes) -> bytes:
     if text.lower().startswith(_BASIC) and mark not in text:
         with suppress(binascii.Error):
             if mark in (credentials := base64.b64decode(text[len(_BASIC) :])):

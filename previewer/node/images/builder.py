@@ -29,7 +29,7 @@ def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
         os.utime(image)
         return image
     host.require_support()
-    with _workshop(images, on_progress) as work:
+    with _work_folder(images, on_progress) as work:
         if image.exists():
             return image
         bootstrap = _first_stage(recipe, work, on_progress)
@@ -48,7 +48,7 @@ def build(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> Path:
 
 def prepare(cache_dir: Path, on_progress: Progress, recipe: Recipe) -> None:
     """Only the first stage, which all images have in common."""
-    with _workshop(cache_dir.absolute() / "images", on_progress) as work:
+    with _work_folder(cache_dir.absolute() / "images", on_progress) as work:
         _first_stage(recipe, work, on_progress)
 
 
@@ -62,7 +62,7 @@ def collect(cache_dir: Path, current: Iterable[Recipe]) -> None:
 
 
 @contextmanager
-def _workshop(images: Path, on_progress: Progress) -> Iterator[Path]:
+def _work_folder(images: Path, on_progress: Progress) -> Iterator[Path]:
     """An empty folder, for one build at a time."""
     images.mkdir(parents=True, exist_ok=True)
     with (images / "lock").open("w") as lock:

@@ -12,19 +12,19 @@ LOOK_SECONDS = 0.2
 
 
 class Pausable(Protocol):
-    held: bool
+    paused: bool
 
-    async def hold(self, held: bool) -> None: ...
+    async def set_paused(self, paused: bool) -> None: ...
 
 
 async def watch_disk(pool: Pool, machines: Pausable) -> None:
     while True:
         free = await asyncio.to_thread(pool.free)
-        low = free < (PROCEED_ABOVE if machines.held else PAUSE_BELOW)
-        if low != machines.held:
+        low = free < (PROCEED_ABOVE if machines.paused else PAUSE_BELOW)
+        if low != machines.paused:
             message = (
                 "the disk is nearly full: machines are paused" if low else "machines run again"
             )
             log.warning(message, extra={"free": free})
-        await machines.hold(low)
+        await machines.set_paused(low)
         await asyncio.sleep(LOOK_SECONDS)

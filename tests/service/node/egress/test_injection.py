@@ -17,7 +17,7 @@ from previewer.node.egress.fake_addresses import FakeAddresses
 from previewer.node.egress.interception import FAKE_NETWORK
 from previewer.node.egress.policy import Policy
 from previewer.node.egress.proxy import Proxy
-from previewer.protocol import EgressRules, SecretRule
+from previewer.protocol import EgressRules, NewEgress, SecretRule
 
 HOST, VALUE, MARK = "127.0.0.1", "sk_live_0123456789", placeholder("PAY")
 GUESTS, PUBLIC = (CertificateAuthority(new_authority(each)) for each in ("guests", "public"))
@@ -49,7 +49,6 @@ async def node(tmp_path, aiohttp_server, monkeypatch):
     port = (await aiohttp_server(app, ssl=tls._context(PUBLIC, (HOST,)))).port
     monkeypatch.setattr(injection, "_verifying", lambda: trusting(PUBLIC))
     policy = Policy(EgressRules(), [PrivateRange.model_validate(f"{HOST}/32:{port}")])
-    policy.authority = GUESTS
     proxy, writers = Proxy("m", FakeAddresses(tmp_path / "names", FAKE_NETWORK), policy), []
 
     def give(value, version="1", per_minute=600):
@@ -57,8 +56,9 @@ async def node(tmp_path, aiohttp_server, monkeypatch):
         rule = SecretRule(
             name="PAY", version=version, hosts=hosts, header="Authorization", per_minute=per_minute
         )
-        policy.rules = EgressRules(allow=hosts, secrets=(rule,) if version else ())
-        policy.secrets.hold(policy.rules.secrets, {"PAY": value})
+        rules = EgressRules(allow=hosts, secrets=(rule,) if version else ())
+        values = {"PAY": value} if value else {}
+        policy.update(NewEgress(rules=rules, authority=GUESTS.pem, values=values))
 
     async def connect():
         guest, near = socket.socketpair()
