@@ -90,11 +90,8 @@ class Injection:
         gone = asyncio.create_task(self._hang_up_after(guest))
         try:
             with suppress(h11.ProtocolError, OSError):
-                try:
-                    while await self._exchange(guest):
-                        pass
-                except PreviewerError as refusal:
-                    await _refuse(guest, refusal)
+                while await self._exchange(guest):
+                    pass
                 guest.writer.close()
                 await asyncio.wait_for(gone, HANDSHAKE_SECONDS)
         finally:
@@ -113,6 +110,13 @@ class Injection:
         """Returns whether another may follow."""
         if not isinstance(request := await guest.receive(guest), h11.Request):
             return False
+        try:
+            return await self._forward(guest, request)
+        except PreviewerError as refusal:
+            await _refuse(guest, request, refusal)
+            return False
+
+    async def _forward(self, guest: _Peer, request: h11.Request) -> bool:
         await self._limit.wait()
         self._check(request)
         server = await self._open()
@@ -219,10 +223,10 @@ async def _tunnel(guest: _Peer, server: _Peer, mask: Mask) -> None:
     await asyncio.gather(pump(guest, server, bytes), pump(server, guest, mask.whole))
 
 
-async def _refuse(guest: _Peer, refusal: PreviewerError) -> None:
+async def _refuse(guest: _Peer, request: h11.Request, refusal: PreviewerError) -> None:
     body = f"previewer: {refusal}\n".encode()
     headers = [("Content-Length", str(len(body))), ("Connection", "close")]
     headers += [("Retry-After", "1")] if isinstance(refusal, RateLimited | Unavailable) else []
     head = h11.Response(status_code=refusal.status, headers=headers)
-    guest.queue(head, h11.Data(body), h11.EndOfMessage())
+    guest.queue(head, *([] if request.method == b"HEAD" else [h11.Data(body)]), h11.EndOfMessage())
     await guest.flush()

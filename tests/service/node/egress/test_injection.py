@@ -148,3 +148,10 @@ async def test_removing_the_secret_ends_its_connections(node):
     node.give(None, version="")
     await node.proxy.enforce(cut=False)
     assert await reader.read() == b""
+
+
+async def test_a_head_request_is_told_why_it_is_refused(node):
+    node.give(None)
+    ask, reader = await node.connect()
+    assert " 503 " in await ask("HEAD /", until=b"\r\n\r\n")
+    assert await reader.read() == b""
