@@ -33,7 +33,7 @@ from previewer.node.storage.disk_pressure import watch_disk
 from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
-from previewer.node.tasks import Tasks, in_daemon_thread
+from previewer.node.tasks import Tasks, in_daemon_thread, repeat
 from previewer.runtimes import RUNTIMES
 from previewer.tunnel import Forwarder, host_and_port, tls_context
 
@@ -117,11 +117,13 @@ async def _serve(settings: Settings, folder: Path) -> None:
         Binding(folder), pool, runtime, runtimes.reason, machines, snapshots, templates, holds
     )
 
+    async def collect() -> None:
+        await holds.collect()
+        await templates.collect()
+
     async def keep_collecting() -> None:
-        while True:
-            await asyncio.sleep(COLLECT_SECONDS)
-            await holds.collect()
-            await templates.collect()
+        await asyncio.sleep(COLLECT_SECONDS)
+        await repeat(collect, COLLECT_SECONDS)
 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(machines.release)

@@ -41,6 +41,21 @@ class Tasks:
             log.error("background task failed", exc_info=error)
 
 
+async def repeat(work: Callable[[], Awaitable[None]], seconds: float) -> None:
+    """For ever, with a pause after each pass. Of failures in a row, only the first is logged."""
+    failing = False
+    while True:
+        try:
+            await work()
+        except Exception:
+            if not failing:
+                log.exception("periodic work failed, and will be tried again")
+            failing = True
+        else:
+            failing = False
+        await asyncio.sleep(seconds)
+
+
 async def finish_all(*work: Awaitable[Any]) -> list[Any]:
     """Like `asyncio.gather`, but nothing is left running when a failure is raised."""
     results = await asyncio.gather(*work, return_exceptions=True)

@@ -5,6 +5,7 @@ import logging
 from typing import Protocol
 
 from previewer.node.storage.pool import PAUSE_BELOW, PROCEED_ABOVE, Pool
+from previewer.node.tasks import repeat
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ class Pausable(Protocol):
 
 
 async def watch_disk(pool: Pool, machines: Pausable) -> None:
-    while True:
+    async def look() -> None:
         free = await asyncio.to_thread(pool.free)
         low = free < (PROCEED_ABOVE if machines.paused else PAUSE_BELOW)
         if low != machines.paused:
@@ -27,4 +28,5 @@ async def watch_disk(pool: Pool, machines: Pausable) -> None:
             )
             log.warning(message, extra={"free": free})
         await machines.set_paused(low)
-        await asyncio.sleep(LOOK_SECONDS)
+
+    await repeat(look, LOOK_SECONDS)
