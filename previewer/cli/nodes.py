@@ -34,14 +34,20 @@ def node(
     from previewer.node import service
     from previewer.operate.parking import park_machines
 
+    if purge + check + park + unmount > 1:
+        raise typer.BadParameter("give only one of --purge, --check, --park and --unmount.")
     settings = load_settings(config)
     need_root("The node")
     log_to_stderr("node", settings.log_format)
     try:
         if purge or unmount:
             service.release(settings, purge=purge)
+        elif check:
+            service.check(settings)
+        elif park:
+            park_machines(settings)
         else:
-            (service.check if check else park_machines if park else service.run)(settings)
+            service.run(settings)
     except Unsupported as error:
         print_error(error)
         raise typer.Exit(error.exit_status) from error
