@@ -88,4 +88,4 @@ def rm(preview: P, name: Name, yes: Yes = False) -> None:
     client = connect()
     confirm(f"Remove the checkpoint {name} of {client.preview(preview)['name']}?", yes)
     client.command(preview, "remove_checkpoint", name)
-    typer.echo(f"Removed {name}.", err=True)
+    say(f"Removed {name}.")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from previewer.cli.options import need_root
 from previewer.runtimes import RuntimeChoice
 
 app = typer.Typer()
@@ -19,4 +20,5 @@ def demo(
     """See a pull request get a microVM, with a local stand-in for GitHub. Needs root."""
     from previewer.demo.tour import run
 
+    need_root("The demo")
     run(once=once, runtime=runtime)

@@ -37,9 +37,9 @@ def diff(
     found = await_comparison(connect(), preview, checkpoint)
     if as_json:
         print_json(found)
-    for line in describe(found):
-        if not as_json:
-            typer.echo(line)
+    lines = describe(found)  # with --json too, since a comparison that failed is an error
+    if not as_json:
+        typer.echo("\n".join(lines))
 
 
 def await_comparison(client: "Client", preview: str, checkpoint: str | None) -> Json:

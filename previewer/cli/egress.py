@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from previewer.cli.optional_preview import OnPreview
-from previewer.cli.options import AsJson, P, connect
+from previewer.cli.options import AsJson, P, connect, split_words
 from previewer.cli.output import print_json, print_table
 
 app = typer.Typer()
@@ -24,7 +24,7 @@ def egress(
     from previewer.cli.client import preview_path
 
     client, path = connect(), f"{preview_path(preview)}/egress"
-    names = ",".join(hosts or ()).replace(",", " ").lower().split()
+    names = split_words(hosts)
     if (reset and names) or ("none" in names and len(names) > 1):
         raise typer.BadParameter("give hosts, or none, or --reset.")
     if hosts or reset:

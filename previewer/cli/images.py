@@ -32,4 +32,4 @@ def build(
         raise Invalid(f"There is no image called {unknown[0]!r}.", f"Name {' or '.join(recipes)}.")
     for name in names or recipes:
         build(settings.cache_dir, say, recipes[name])
-        typer.echo(f"The image {name} is ready in {settings.cache_dir}.", err=True)
+        say(f"The image {name} is ready in {settings.cache_dir}.")

@@ -51,6 +51,11 @@ def connect() -> "Client":
     return Client.from_environment()
 
 
+def split_words(given: list[str] | None) -> list[str]:
+    """A list may be written with commas, with spaces, or by repeating its option."""
+    return ",".join(given or ()).replace(",", " ").lower().split()
+
+
 def confirm(question: str, yes: bool) -> None:
     if yes:
         return

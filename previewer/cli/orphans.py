@@ -6,7 +6,7 @@ from urllib.parse import quote
 import typer
 
 from previewer.cli.options import AsJson, Yes, confirm, connect
-from previewer.cli.output import local_time, print_json, print_preview, print_table, short
+from previewer.cli.output import local_time, print_json, print_preview, print_table, say, short
 
 app = typer.Typer()
 
@@ -22,14 +22,14 @@ def ls(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         print_json(orphans)
     elif not orphans:
-        typer.echo("There are no orphans.", err=True)
+        say("There are no orphans.")
     else:
         rows = [
             (e["id"], e["kind"], e["name"], short(e["sha"]), e["at"] and local_time(e["at"]))
             for e in orphans
         ]
         print_table([("ID", "KIND", "WAS", "COMMIT", "LAST USED"), *rows])
-        typer.echo("If the database was lost, putting it back claims them all again.", err=True)
+        say("If the database was lost, putting it back claims them all again.")
 
 
 @app.command()
@@ -51,4 +51,4 @@ def rm(id: Id, yes: Yes = False) -> None:
     """Delete an orphan, with its data."""
     confirm(f"Delete the orphan {id} and its data?", yes)
     connect().send("DELETE", f"/orphans/{quote(id, safe='')}")
-    typer.echo(f"Removed {id}.", err=True)
+    say(f"Removed {id}.")

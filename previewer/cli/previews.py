@@ -13,6 +13,7 @@ from previewer.cli.output import (
     print_json,
     print_preview,
     print_table,
+    say,
     say_how_to_undo,
     short,
     source,
@@ -30,7 +31,7 @@ def ls(as_json: AsJson = False) -> None:
     if as_json:
         print_json(previews)
     elif not previews:
-        typer.echo("There are no previews. Open a pull request, or run `previewer up`.", err=True)
+        say("There are no previews. Open a pull request, or run `previewer up`.")
     else:
         rows = [
             (p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"])
@@ -103,7 +104,7 @@ def restart(
 ) -> None:
     """Start a preview's processes anew, and wait until they are healthy."""
     name = connect().command(preview, "restart", process)["preview"]
-    typer.echo(f"Restarted {process or 'the processes'} of {name}.", err=True)
+    say(f"Restarted {process or 'the processes'} of {name}.")
 
 
 @app.command(cls=OnPreview)
@@ -189,4 +190,4 @@ def rm(preview: P, yes: Yes = False) -> None:
     name = client.preview(preview)["name"]
     confirm(f"Remove {name} and all its data?", yes)
     client.send("DELETE", preview_path(name))
-    typer.echo(f"Removed {name}.", err=True)
+    say(f"Removed {name}.")

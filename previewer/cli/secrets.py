@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import typer
 
-from previewer.cli.options import AsJson, complete_preview, connect
+from previewer.cli.options import AsJson, complete_preview, connect, split_words
 from previewer.cli.output import local_time, print_json, print_table, say
 from previewer.errors import Invalid
 
@@ -49,7 +49,7 @@ def set_secrets(
 ) -> None:
     """Set NAME to what stdin holds. Without NAME, set every variable of a .env file or of stdin."""
     path, name = _place(repository, name, preview)
-    named = ",".join(hosts or ()).replace(",", " ").split()
+    named = split_words(hosts)
     if hosts and not named:
         raise typer.BadParameter("it is empty, so nothing was set.", param_hint="--host")
     if name and (env_file or "=" in name):
@@ -62,11 +62,7 @@ def set_secrets(
         secrets = {name: text.removesuffix("\n").removesuffix("\r")} if name else parse_env(text)
     if not any(secrets.values()):
         raise Invalid("There is no value to set.", "Pipe one in, or give --env-file.")
-    options = {
-        "hosts": named,
-        "header": header,
-        "isolated": isolated,
-    }
+    options = {"hosts": named, "header": header, "isolated": isolated}
     client = connect()
     client.send("PATCH", path, json={"secrets": secrets} | {k: v for k, v in options.items() if v})
     outside = {each["name"]: each["hosts"] for each in client.get(path) if each.get("hosts")}
@@ -101,7 +97,7 @@ def rm(repository: Repository = None, name: Name = None, preview: OfPreview = No
     if not name:
         raise typer.BadParameter("name the secret.", param_hint="NAME")
     connect().send("DELETE", f"{path}/{quote(name, safe='')}")
-    typer.echo(f"Removed {name}.", err=True)
+    say(f"Removed {name}.")
 
 
 def parse_env(text: str) -> dict[str, str]:

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import typer
 
 from previewer.cli.optional_preview import OnPreview
-from previewer.cli.options import AsJson, Expires, P, connect
-from previewer.cli.output import local_time, print_json, print_link, print_table
+from previewer.cli.options import AsJson, Expires, P, connect, split_words
+from previewer.cli.output import local_time, print_json, print_link, print_table, say
 from previewer.cli.saved_login import save_login
 from previewer.errors import Unauthorized
 
@@ -29,13 +29,13 @@ def login(url: Annotated[str, typer.Argument(envvar="PREVIEWER_URL", metavar="UR
 
     url, secret = url.strip().rstrip("/"), secrets.token_urlsafe()
     client, digest = Client(url, secret), hashlib.sha256(secret.encode()).hexdigest()
-    typer.echo(f"Open {url}/terminal?digest={digest}", err=True)
-    typer.echo(f"It should show the code {digest[:4]}-{digest[4:8]}.", err=True)
+    say(f"Open {url}/terminal?digest={digest}")
+    say(f"It should show the code {digest[:4]}-{digest[4:8]}.")
     for _ in range(LOGIN_SECONDS):
         with suppress(Unauthorized):
             name = client.get("/me")["name"]
             save_login(url, secret)
-            return typer.echo(f"Logged in as {name}.", err=True)
+            return say(f"Logged in as {name}.")
         time.sleep(1)
     raise Unauthorized("The login was not approved in time.", "Run this again.")
 
@@ -73,28 +73,21 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new token that has only a part of your rights. It is shown once."""
-
-    def words(given: list[str] | None) -> list[str]:
-        return ",".join(given or ()).replace(",", " ").lower().split()
-
     asked = {
         "name": name.strip().lower(),
-        "scopes": words(scopes),
-        "repositories": words(repositories),
+        "scopes": split_words(scopes),
+        "repositories": split_words(repositories),
         "prefix": prefix.strip().lower(),
         "machines": machines,
         "isolated": isolated,
-        "egress": words(egress),
+        "egress": split_words(egress),
         "expires_in": expires,
     }
     made = connect().send("POST", "/tokens", json=asked).json()
     if as_json:
         return print_json(made)
     until = local_time(made["expires_at"])
-    typer.echo(
-        f"It lasts until {until}. `previewer token rm {made['id']}` revokes it.",
-        err=True,
-    )
+    say(f"It lasts until {until}. `previewer token rm {made['id']}` revokes it.")
     return typer.echo(made["token"])
 
 
@@ -120,7 +113,7 @@ def _scopes(token: dict[str, Any]) -> str:
 def rm(id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Revoke one, at once."""
     connect().send("DELETE", f"/tokens/{quote(id, safe='')}")
-    typer.echo(f"Revoked {id}.", err=True)
+    say(f"Revoked {id}.")
 
 
 @app.command()

@@ -16,7 +16,7 @@ from rich.prompt import Prompt
 from previewer.demo.github import StandIn
 from previewer.demo.installation import Installation
 from previewer.demo.story import REPOSITORY, Story
-from previewer.errors import Invalid, PreviewerError
+from previewer.errors import PreviewerError
 
 ENTRY = "Signed during the demo"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -25,11 +25,6 @@ console = Console(highlight=False)
 
 
 def run(*, once: bool, runtime: str) -> None:
-    if os.geteuid() != 0:
-        raise Invalid(
-            "The demo needs root, for its microVMs' namespaces, mounts and cgroups.",
-            "Run it with sudo.",
-        )
     for number in ENDING_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:

@@ -173,8 +173,7 @@ class NodeClient:
             self._reaching(),
             self._http.stream("POST", path, json=body, timeout=CHANGE_SECONDS) as response,
         ):
-            if response.is_error:
-                raise error_from_json(response.status_code, json.loads(response.read()))
+            _raise_for_status(response)
             yield from response.iter_raw()
 
     def receive(self, wanted: Import, archive: Iterable[bytes]) -> None:
@@ -182,8 +181,7 @@ class NodeClient:
         body = itertools.chain([f"{wanted.model_dump_json()}\n".encode()], archive)
         with self._reaching():
             response = self._http.put("/v1/archive", content=body, timeout=CHANGE_SECONDS)
-        if response.is_error:
-            raise error_from_json(response.status_code, response.json())
+        _raise_for_status(response)
 
     def remove_snapshot(self, id: str) -> None:
         self._call("DELETE", _snapshot(id))
@@ -229,8 +227,7 @@ class NodeClient:
                 json=body and body.model_dump(mode="json"),
                 timeout=QUERY_SECONDS if method == "GET" else CHANGE_SECONDS,
             )
-        if response.is_error:
-            raise error_from_json(response.status_code, response.json())
+        _raise_for_status(response)
         return response
 
     def _template_events(self, shape: Shape) -> Iterator[TemplateEvent]:
@@ -238,8 +235,7 @@ class NodeClient:
             self._reaching(),
             self._http.stream("POST", "/v1/templates", json=shape.model_dump()) as response,
         ):
-            if response.is_error:
-                raise error_from_json(response.status_code, json.loads(response.read()))
+            _raise_for_status(response)
             yield from map(TemplateEvent.model_validate_json, response.iter_lines())
 
     @contextmanager
@@ -251,6 +247,11 @@ class NodeClient:
                 f"The node {self._name} does not answer ({str(error) or 'timed out'}).",
                 "Check that `previewer node` is running, and read its log.",
             ) from error
+
+
+def _raise_for_status(response: httpx.Response) -> None:
+    if response.is_error:
+        raise error_from_json(response.status_code, json.loads(response.read()))
 
 
 def _checked(id: str) -> str:
