@@ -16,9 +16,9 @@ MOMENTS = 7
 SEED = os.environ.get("PREVIEWER_TEST_SEED", "1")
 
 
-@pytest.fixture(scope="module")
-def campaign(tmp_path_factory):
-    with running_world(tmp_path_factory.mktemp("kills"), {}) as world:
+@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+def campaign(request, tmp_path_factory):
+    with running_world(tmp_path_factory.mktemp("kills"), {"node.runtime": request.param}) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         host = Host(world.server)
         with closing(host.node):

@@ -1,69 +1,160 @@
-"""Disks are too large to record. So each release is taken from git, and makes its own."""
+"""Both promises, on real machines. Disks are too large to record, so each release makes its own."""
+
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support.cli import Cli
+from tests.support import actions
+from tests.support.cli import NOTES, NOTES_TOML, Checkout, Cli
 from tests.support.packaging import ROOT
 from tests.support.release import RELEASES, SECRET, populate, unpack
 from tests.support.world import World, installation_for, running_world
 
-
-@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-def test_its_previews_checkpoints_and_secrets_work_after_an_upgrade(release, tmp_path, monkeypatch):
-    unpack(release, tmp_path / "old")
-    monkeypatch.chdir(tmp_path / "old")  # `python -m` looks here first
-    with running_world(tmp_path, {}) as world:
-        preview = populate(world)
-        world.server.stop()
-        monkeypatch.chdir(ROOT)
-        world.server.start()
-        assert world.notes(preview["url"]) == ["seeded", "saved", "later"]
-        world.cli("checkpoint", "restore", preview["name"], "saved", "--yes")
-        world.cli("redeploy", preview["name"])
-        assert world.notes(preview["url"]) == ["seeded", "saved"]
-        assert world.cli.shell(preview["name"], "echo $GREETING") == f"{SECRET['GREETING']}\n"
+CASES = [
+    (each, runtime) for each in sorted(RELEASES.iterdir()) for runtime in ("microvm", "gvisor")
+]
 
 
-@pytest.mark.parametrize("runtime", ["microvm", "gvisor"])
-@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-def test_the_machines_that_it_left_running_carry_on(release, runtime, tmp_path, monkeypatch):
-    unpack(release, tmp_path / "old")
-    monkeypatch.chdir(tmp_path / "old")
-    with running_world(tmp_path, {"node.runtime": runtime}) as world:
-        pull = world.open({"version.txt": "old"})
-        url = world.deployed(pull)["url"]
-        world.write(url, "kept")
-        started = world.get(url)["started"]
-        world.server.stop()
-        monkeypatch.chdir(ROOT)
-        world.server.start()
-        assert world.get(url)["started"] == started
-        pull.push({"version.txt": "new"})
-        world.deployed(pull)
-        assert (world.get(url)["version"], world.notes(url)) == ("new", ["seeded", "kept"])
+def make_others(world, repo):
+    """With `populate`'s sleeping one, a preview of every kind."""
+    running = world.open({"version.txt": "old"}, repo, "running")
+    world.write(world.deployed(running)["url"], "kept")
+    failed = world.open({"migrate.sh": "echo evidence >/app/left; exit 1"}, branch="failed")
+    world.deployed(failed, "failed")
+    private = world.open({"previewer.toml": f'{NOTES_TOML}[preview]\naccess = "collaborators"'})
+    share = world.cli.json("share", world.deployed(private)["name"])
+    fork = repo.open_fork_pull_request({"version.txt": "fork"})
+    world.comment(fork, fork.head_sha)
+    fork.say(f"/preview deploy {fork.head_sha}")
+    world.write(world.deployed(fork)["url"], "strange")
+    return {"running": running, "failed": failed, "private": private, "share": share, "fork": fork}
 
 
-@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-def test_a_backup_that_it_made_recovers(release, tmp_path, monkeypatch):
-    unpack(release, tmp_path / "old")
-    monkeypatch.chdir(tmp_path / "old")
-    with running_world(tmp_path, {}) as world:
-        name = populate(world)["name"]
-        world.cli("backup", tmp_path / "backup", "--config", world.server.config)
-        world.server.stop()
-        monkeypatch.chdir(ROOT)
-        (folder := tmp_path / "new").mkdir()
-        server = installation_for(world.github, world.actions, folder, {})
-        try:
-            Cli({}, folder)("recover", tmp_path / "backup", "--config", server.config)
-        except BaseException:
-            server.purge()
-            raise
-        with server:
-            new = World(world.github, world.actions, server, folder)
-            url = new.preview(name)["url"]
-            assert new.notes(url) == ["seeded", "saved", "later"]
-            new.cli("checkpoint", "restore", name, "saved", "--yes")
-            new.cli("redeploy", name)
-            assert new.notes(url) == ["seeded", "saved"]
-            assert new.cli.shell(name, "echo $GREETING") == f"{SECRET['GREETING']}\n"
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
+def upgraded(request, tmp_path_factory):
+    (release, runtime), folder = request.param, tmp_path_factory.mktemp("upgrade")
+    unpack(release, old := folder / "old")
+    settings = {"node.runtime": runtime, "node.allow_emulated_forks": True}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(old)  # `python -m` looks here first
+        with running_world(folder, settings) as world:
+            asleep = populate(world)
+            (repo,) = world.github.repos
+            made = make_others(world, repo)
+            started = {
+                name: world.get(world.preview(made[name])["url"])["started"]
+                for name in ("running", "fork")
+            }
+            world.cli("backup", folder / "backup", "--config", world.server.config)
+            before = {each["name"]: each["state"] for each in world.cli.json("ls")}
+            world.server.stop()
+            patch.chdir(ROOT)
+            world.server.start()
+            made |= {"asleep": asleep, "repo": repo, "started": started, "before": before}
+            yield SimpleNamespace(world=world, folder=folder, old=old, settings=settings, **made)
+
+
+def assert_whole(world, name):
+    """`populate`'s preview. Its app counts writes in memory."""
+    url = world.preview(name)["url"]
+    assert (world.get(url)["counter"], world.notes(url)) == (2, ["seeded", "saved", "later"])
+    world.cli("checkpoint", "restore", name, "saved", "--yes")
+    assert world.get(url)["counter"] == 1
+    world.cli("redeploy", name)
+    assert world.notes(url) == ["seeded", "saved"]
+    assert world.cli.shell(name, "echo $GREETING") == f"{SECRET['GREETING']}\n"
+
+
+def test_every_preview_is_as_it_was_and_none_is_an_orphan(upgraded):
+    cli = upgraded.world.cli
+    assert set(upgraded.before.values()) == {"running", "asleep", "failed"}
+    assert {each["name"]: each["state"] for each in cli.json("ls")} == upgraded.before
+    assert cli.json("orphans") == []
+
+
+def test_a_sleeping_one_has_its_memory_checkpoints_and_secrets(upgraded):
+    assert_whole(upgraded.world, upgraded.asleep["name"])
+
+
+def test_a_running_one_carries_on_and_takes_a_push(upgraded):
+    world, pull = upgraded.world, upgraded.running
+    url = world.preview(pull)["url"]
+    assert world.get(url)["started"] == upgraded.started["running"]
+    pull.push({"version.txt": "new"})
+    world.deployed(pull)
+    assert (world.get(url)["version"], world.notes(url)) == ("new", ["seeded", "kept"])
+    assert len(pull.comments) == 1
+
+
+def test_a_forks_stays_isolated_and_sleeps_and_wakes(upgraded):
+    world = upgraded.world
+    preview = world.preview(upgraded.fork)
+    world.cli("sleep", preview["name"])
+    page = world.get(preview["url"])
+    assert preview["isolated"] and "GREETING" not in page["env"]
+    assert page["started"] == upgraded.started["fork"]
+    assert world.notes(preview["url"]) == ["seeded", "strange"]
+
+
+def test_a_failed_one_can_be_examined_and_mended(upgraded):
+    world, pull = upgraded.world, upgraded.failed
+    assert world.cli.shell(world.preview(pull)["name"], "cat left") == "evidence\n"
+    pull.push({"migrate.sh": (NOTES / "migrate.sh").read_text()})
+    assert world.notes(world.deployed(pull)["url"]) == ["seeded"]
+
+
+def test_a_share_link_still_opens_its_private_preview(upgraded):
+    request, url = upgraded.world.server.request, upgraded.world.preview(upgraded.private)["url"]
+    assert request("GET", url).status_code == 401
+    assert request("GET", url, {"X-Previewer-Token": upgraded.share["token"]}).status_code == 200
+
+
+def test_a_new_preview_starts_from_its_base(upgraded):
+    world = upgraded.world
+    preview = world.deployed(world.open({"version.txt": "warm"}, upgraded.repo, "warm"))
+    assert preview["deploy"]["base"] and world.notes(preview["url"]) == ["seeded"]
+
+
+def test_its_backup_recovers(upgraded, tmp_path):
+    world = upgraded.world
+    server = installation_for(world.github, world.actions, tmp_path, upgraded.settings)
+    try:
+        Cli({}, tmp_path)("recover", upgraded.folder / "backup", "--config", server.config)
+    except BaseException:
+        server.purge()
+        raise
+    with server:
+        new = World(world.github, world.actions, server, tmp_path)
+        assert_whole(new, upgraded.asleep["name"])
+        assert new.get(new.preview(upgraded.running)["url"])["counter"] == 1
+
+
+def test_its_client_works(upgraded, tmp_path, monkeypatch):
+    world, cli = upgraded.world, upgraded.world.cli
+    checkout = Checkout(tmp_path / "shop", NOTES)
+    monkeypatch.chdir(upgraded.old)
+    world.write(url := cli.json("up", checkout.path)["url"], "first")
+    cli("checkpoint", "save", "shop", "one")
+    cli("cp", checkout.path / "version.txt", "shop:copied")
+    assert cli.shell("shop", "cat copied") == (NOTES / "version.txt").read_text()
+    world.write(url, "second")
+    cli("checkpoint", "restore", "shop", "one", "--yes")
+    assert world.notes(cli.json("clone", "shop", "copy")["url"]) == ["seeded", "first"]
+    for command in ("show", "logs", "egress", "keep", "sleep", "wake", "share"):
+        cli(command, "shop")
+    for command in ("ls", "bases", "audit", "nodes", "token ls", "checkpoint ls shop"):
+        cli(*command.split())
+    assert "GREETING" in cli("secret", "ls", upgraded.repo.full_name).stdout
+    for name in ("shop", "copy"):
+        cli("rm", name, "--yes")
+
+
+def test_its_action_and_its_examples_work(upgraded, monkeypatch):
+    world = upgraded.world
+    monkeypatch.setattr(actions, "ACTION", upgraded.old / ".github/actions/preview")
+    job = world.actions.run(world.server, upgraded.running, "pull_request")
+    assert (job.status, job.url) == (0, world.preview(upgraded.running)["url"]), job.log
+    examples = list(upgraded.old.glob("examples/*/previewer.toml"))
+    assert examples
+    for each in examples:
+        world.cli("check", each)

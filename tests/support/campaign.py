@@ -2,25 +2,38 @@
 
 import os
 import signal
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
+
+from previewer.demo.installation import Installation
 from tests.support.cli import NOTES_TOML
 
-OPERATIONS = ("create", "deploy", "checkpoint", "restore", "sleep", "teardown")
+OPERATIONS = (
+    *("create", "deploy", "checkpoint", "view", "compare"),
+    *("restore", "sleep", "backup", "teardown"),
+)
 VICTIMS = ("server", "node", "hypervisor")
+# Its image is small, so a backup is recovered in seconds.
+TOML = NOTES_TOML.replace("[machine]", '[machine]\nimage = "minimal"')
 
 
 class Campaign:
-    def __init__(self, world, host):
-        self.world, self.host = world, host
+    def __init__(self, world, host, operations=OPERATIONS):
+        self.world, self.host, self.operations = world, host, operations
         self.kills, self.recoveries = [], []
         self._seconds = {}
         self._lives = 0
         self.repo = world.repository()
-        self.repo.push("main", {"previewer.toml": NOTES_TOML})
+        self.repo.push("main", {"previewer.toml": TOML})
         world.bases(self.repo)
+        if "backup" in operations:
+            # The first stores the image, and would be a poor measure of the others' time.
+            assert start_backup(world).wait() == 0
         self.live({})
 
     def live(self, plan):
@@ -28,7 +41,7 @@ class Campaign:
         self._lives += 1
         self.world.wait_for("a quiet host", lambda: not self.host.node.machines())
         before, life = self.host.footprint(), Life(self.world, self.repo, f"life-{self._lives}")
-        for operation in OPERATIONS:
+        for operation in self.operations:
             steps = getattr(life, operation)()
             next(steps)
             start = time.monotonic()
@@ -71,6 +84,11 @@ class Campaign:
         return False
 
 
+def start_backup(world):
+    config = world.server.config
+    return world.cli.start("backup", config.with_name("backup"), "--config", config)
+
+
 class Life:
     """Each operation starts, yields, waits for its end, yields, and then checks what it left."""
 
@@ -79,6 +97,7 @@ class Life:
         self.notes = ["seeded"]
 
     def create(self):
+        self.others = self._machines()
         self.pull = self.world.open({"version.txt": self.branch}, self.repo, self.branch)
         yield
         preview = self.world.deployed(self.pull)
@@ -102,6 +121,28 @@ class Life:
         self.saved = list(self.notes)
         self._check_and_write("saved")
 
+    def view(self):
+        with ThreadPoolExecutor(1) as threads:
+            seen = threads.submit(self.world.wait_for, "the view", self._read_view, 300)
+            yield
+            assert seen.result() == self.saved
+        yield
+        self._check_and_write("viewed")
+
+    def compare(self):
+        asked = self._ask("diff", "saved")
+        yield
+        comparison = self._comparison(asked)
+        yield
+        # It may fail, and say so. It may not count wrongly, or fail again.
+        if comparison["error"]:
+            print(comparison["error"])
+            comparison = self._comparison(self._ask("diff", "saved"))
+        tables = [table for each in comparison["databases"] for table in each["tables"]]
+        counts = [(each["name"], each["rows_before"], each["rows_after"]) for each in tables]
+        assert ("notes", len(self.saved), len(self.notes)) in counts, comparison
+        self._check_and_write("compared")
+
     def restore(self):
         yield from self._command("restore", "saved")
         self.notes = list(self.saved)
@@ -112,6 +153,21 @@ class Life:
         yield from self._command("sleep")
         self._check_and_write("woken")
 
+    def backup(self):
+        with start_backup(self.world) as backup:
+            yield
+            said = backup.communicate()[0]
+        yield
+        assert "Traceback" not in said, said
+        if backup.returncode:
+            print(said)
+            self._check_and_write("interrupted")
+            with start_backup(self.world) as again:
+                said = again.communicate()[0]
+            assert not again.returncode, said
+        assert self._recovered_notes() == self.notes
+        self._check_and_write("copied")
+
     def teardown(self):
         self.pull.close()
         yield
@@ -121,17 +177,59 @@ class Life:
         assert len(self.pull.comments) == 1
 
     def _is_gone(self):
-        folders = self.world.server.state_dir / "node/pool/machines"
-        return not self.world.preview(self.pull) and not any(folders.iterdir())
+        return not self.world.preview(self.pull) and self._machines() <= self.others
+
+    def _machines(self):
+        return set((self.world.server.state_dir / "node/pool/machines").iterdir())
 
     def _command(self, kind, name=None):
-        api = self.world.server.api
-        answer = api(f"/previews/{self.name}/commands", "POST", {"kind": kind, "name": name})
-        path = f"/commands/{answer.raise_for_status().json()['id']}"
+        id = self._ask(kind, name)
         yield
-        self.world.wait_for(kind, lambda: api(path).json()["status"] != "pending", 300)
-        assert api(path).json()["status"] == "succeeded", api(path).text
+        self._await_command(id)
         yield
+
+    def _ask(self, kind, name):
+        body = {"kind": kind, "name": name}
+        answer = self.world.server.api(f"/previews/{self.name}/commands", "POST", body)
+        return answer.raise_for_status().json()["id"]
+
+    def _await_command(self, id):
+        done = self._await(f"/commands/{id}", ("succeeded", "failed"))
+        assert done["status"] == "succeeded", done
+
+    def _comparison(self, id):
+        self._await_command(id)
+        return self._await(f"/comparisons/{id}", ("finished",))
+
+    def _await(self, path, statuses):
+        def look():
+            found = self.world.server.api(path).json()
+            return found["status"] in statuses and found
+
+        return self.world.wait_for(path, look, 600)
+
+    def _read_view(self):
+        request = self.world.server.request
+        token = {"X-Previewer-Token": self.world.server.environment["PREVIEWER_TOKEN"]}
+        with suppress(httpx.TransportError):
+            cookies = request("GET", f"{self.url}/.previewer/at/saved", token).cookies
+            cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items())}
+            answer = request("GET", f"{self.url}/notes", token | cookie)
+            return cookies and answer.is_success and answer.json()
+        return None
+
+    def _recovered_notes(self):
+        config, runtime = self.world.server.config, self.world.preview(self.pull)["runtime"]
+        with tempfile.TemporaryDirectory(dir=config.parent, prefix="") as folder:
+            other = Installation(Path(folder), {"node.runtime": runtime})
+            try:
+                self.world.cli("recover", config.with_name("backup"), "--config", other.config)
+            except BaseException:
+                other.purge()
+                raise
+            with other:
+                url = other.api(f"/previews/{self.name}").json()["url"]
+                return other.request("GET", f"{url}/notes").raise_for_status().json()
 
     def _checkpoints(self):
         listed = self.world.server.api(f"/previews/{self.name}/checkpoints").json()

@@ -22,6 +22,8 @@ from tests.support.packaging import ROOT
 from tests.support.world import running_world
 
 RELEASES = ROOT / "tests/releases"
+# Where a release is not the commit that recorded it.
+COMMITS = {"0.1": "34fa454"}
 SECRET = {"GREETING": "stored long ago"}
 
 
@@ -126,16 +128,18 @@ def _dump(file):
         return "\n".join([*copy.iterdump(), f"PRAGMA user_version = {version};\n"])
 
 
-if __name__ == "__main__":
-    record(RELEASES / sys.argv[1])
-
-
 def unpack(release, folder):
-    """The code of the commit that recorded it, laid out as it is installed."""
+    """Its code, laid out as it is installed."""
     git = ["git", "-C", ROOT]
-    commit = subprocess.check_output([*git, "log", "-1", "--format=%H", "--", release], text=True)
-    archive = subprocess.check_output([*git, "archive", commit.strip()])
+    recorded = subprocess.check_output([*git, "log", "-1", "--format=%H", "--", release], text=True)
+    archive = subprocess.check_output(
+        [*git, "archive", COMMITS.get(release.name, recorded.strip())]
+    )
     folder.mkdir()
     subprocess.run(["tar", "-xC", folder], input=archive, check=True)
     for data in ("templates", "playbooks"):
         (folder / data).rename(folder / "previewer" / data)
+
+
+if __name__ == "__main__":
+    record(RELEASES / sys.argv[1])
