@@ -1,1 +1,1 @@
-"""The webhook and the API."""
+"""The server's own host name: the webhook, the API and the dashboard."""

@@ -2,8 +2,10 @@
 
 import hmac
 import secrets
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -18,11 +20,11 @@ from previewer.model import now
 from previewer.names import SEPARATOR
 from previewer.previews.directory import Directory
 from previewer.previews.orphans import Orphans
+from previewer.previews.summary import State, summarize
 from previewer.store import Store
 from previewer.store.keyfile import read_key
 from previewer.store.last_backup import last_backup
 from previewer.web.access import Access, bearer_token
-from previewer.web.presenter import count_by_state
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
 
@@ -77,26 +79,20 @@ async def may_have_certificate(
     return web.Response(text="ok\n")
 
 
+@dataclass(eq=False)
 class _Gauges(Collector):
-    def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        directory: Directory,
-        backend: Backend,
-        orphans: Orphans,
-    ) -> None:
-        self._settings = settings
-        self._store = store
-        self._directory = directory
-        self._backend = backend
-        self._orphans = orphans
+    settings: Settings
+    store: Store
+    directory: Directory
+    backend: Backend
+    orphans: Orphans
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        store = self._store
+        store, listed = self.store, self.directory.listed()
+        counts = Counter(summarize(each).state for each in listed)
         previews = GaugeMetricFamily("previewer_previews", "Previews by state.", labels=["state"])
-        for state, count in count_by_state(listed := self._directory.listed()).items():
-            previews.add_metric([state], count)
+        for state in State:
+            previews.add_metric([state], counts[state])
         yield previews
         values: dict[str, tuple[float, str]] = {
             "bases": (store.bases.count(), "Warm bases."),
@@ -106,15 +102,15 @@ class _Gauges(Collector):
         }
         lacking = sum(bool(p.status.release and p.status.certificate_error) for p in listed)
         values["previews_without_certificate"] = (lacking, "Previews whose links do not open.")
-        if backup := last_backup(self._settings.state_dir):
+        if backup := last_backup(self.settings.state_dir):
             values["backup_age_seconds"] = ((now() - backup.at).total_seconds(), "Of the last one.")
             values["backup_whole"] = (backup.whole, "Whether the last one lacks nothing.")
         node = None
         with suppress(PreviewerError):
-            node = self._backend.info()
+            node = self.backend.info()
             values["node_free_disk_bytes"] = (node.free_disk, "Free disk for machines.")
             values["node_free_memory_bytes"] = (node.free_memory, "The node's available memory.")
-            values["orphans"] = (len(self._orphans.all()), "Machines and snapshots with no record.")
+            values["orphans"] = (len(self.orphans.all()), "Machines and snapshots with no record.")
         values["node_up"] = (node is not None, "Whether the node answers.")
         for name, (value, meaning) in values.items():
             yield GaugeMetricFamily(f"previewer_{name}", meaning, value)

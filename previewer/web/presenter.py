@@ -1,8 +1,9 @@
-"""Records as the API shows them. These field names are public, and make its OpenAPI schemas."""
+"""The records that several of the API's files show. Any other is beside its routes.
 
-from collections import Counter
+The names of these types and of their fields are public: they make the OpenAPI schemas.
+"""
+
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Literal, cast
 
 from typing_extensions import TypedDict
@@ -10,32 +11,24 @@ from typing_extensions import TypedDict
 from previewer.bases.waiting import awaited_preview
 from previewer.config.settings import Settings
 from previewer.deploy.plan import process_urls
-from previewer.machines.fleet.fleet import Fleet
 from previewer.model import (
     ADMIN_UPLOADER,
     Builder,
-    Checkpoint,
     Command,
     CommandKind,
     Deploy,
     Preview,
-    Reason,
     Rewind,
     Risk,
-    Secret,
     Source,
     StepResult,
     Token,
     TokenLimits,
-    own_origin,
     uploader_of,
 )
 from previewer.previews.gates import Gates
 from previewer.previews.idleness import expires_at
 from previewer.previews.landings import Landings
-from previewer.previews.orphans import Orphan
-from previewer.previews.retention import kept_until
-from previewer.previews.secrets import uses_of
 from previewer.previews.summary import State, summarize
 from previewer.store import Store
 
@@ -96,35 +89,6 @@ class PreviewView(TypedDict):
     deploy: DeployView | None
 
 
-class BasesView(TypedDict):
-    builder: str
-    repository: str | None
-    isolated: bool
-    shas: list[str]
-    building: str | None
-    # The preview whose first deploy has to succeed before the next build.
-    waiting_for: str | None
-    error: str | None
-    retry_at: str | None
-
-
-class CheckpointView(TypedDict):
-    name: str
-    sha: str
-    created_at: str
-    reason: Reason
-    kept: str
-    memory_lost: str | None
-
-
-class OrphanView(TypedDict):
-    id: str
-    kind: Literal["machine", "snapshot"]
-    name: str | None
-    sha: str | None
-    at: str | None
-
-
 class CommandView(TypedDict):
     id: str
     preview: str
@@ -133,44 +97,6 @@ class CommandView(TypedDict):
     status: str
     error: str | None
     deploy_id: str | None
-
-
-class EnvView(TypedDict):
-    env: dict[str, str]
-    command: CommandView | None
-
-
-class EgressView(TypedDict):
-    allow: Sequence[str]
-    during_steps: list[str]
-    for_secrets: Sequence[str]
-    overridden: bool
-    blocked: Sequence[str]
-
-
-class SecretView(TypedDict):
-    name: str
-    set_at: str
-    # None are named for one whose value enters the machine.
-    hosts: Sequence[str]
-    header: str | None
-    isolated: bool
-    # Whether it is one preview's own.
-    own: bool
-    # How many requests it has gone into, by preview.
-    uses: dict[str, int]
-
-
-class KeysView(TypedDict):
-    name: str
-    host_key: str
-    private_key: str
-
-
-class TriggerView(TypedDict):
-    preview: str | None
-    command: str | None
-    skipped: str | None
 
 
 class TokenView(TypedDict):
@@ -183,32 +109,7 @@ class TokenView(TypedDict):
     limits: TokenLimits | None
 
 
-class NewTokenView(TokenView):
-    token: str
-
-
-class ShareView(TokenView):
-    url: str
-    token: str
-
-
-class MemberView(TypedDict):
-    name: str
-    address: str
-    state: Literal["up", "draining", "unreachable"]
-    runtime: str | None
-    machines: int
-
-
-class CallerView(TypedDict):
-    name: str
-    # The same, but for a limited token, where it is the maker's.
-    login: str
-
-
 class Presenter:
-    """The only part of the web layer that reads a preview's state."""
-
     def __init__(self, settings: Settings, store: Store, gates: Gates, landings: Landings) -> None:
         self._landings = landings
         self._settings = settings
@@ -220,6 +121,7 @@ class Presenter:
         pull = store.pull_requests.get(preview.pull_request_id) if preview.pull_request_id else None
         summary, deploy = summarize(preview, pull), store.deploys.last(owner_id=preview.id)
         serving = summary.serving
+        expiry = expires_at(preview, settings.limits, self._gates.last_activity(preview.id))
         return PreviewView(
             name=preview.name,
             url=(url := settings.preview_url(preview.name, preview.isolated)),
@@ -248,9 +150,7 @@ class Presenter:
             services=serving.project.machine.services if serving else (),
             created_at=preview.created_at.isoformat(),
             kept=preview.spec.pinned,
-            expires_at=_time(
-                expires_at(preview, settings.limits, self._gates.last_activity(preview.id))
-            ),
+            expires_at=expiry.isoformat() if expiry else None,
             deploy=self.deploy(deploy) if deploy else None,
         )
 
@@ -294,40 +194,9 @@ class Presenter:
             deploy=self.deploy(deploy) if deploy else None,
         )
 
-    def bases(self, builder: Builder) -> BasesView:
-        repository = self._store.repository_of(builder.origin)
-        bases = self._store.bases.all(origin=builder.origin, isolated=builder.isolated)
-        retrying = self._store.deploys.count(owner_id=builder.id, status="running")
-        awaited = awaited_preview(self._store, builder)
-        return BasesView(
-            builder=builder.name,
-            repository=repository.full_name if repository else None,
-            isolated=builder.isolated,
-            shas=[each.release.sha for each in reversed(bases)],
-            building=builder.sha if retrying or not (builder.settled or awaited) else None,
-            waiting_for=awaited.name if awaited else None,
-            error=builder.error,
-            retry_at=None if awaited else _time(builder.retry_at),
-        )
-
     def deploy(self, deploy: Deploy) -> DeployView:
         return cast(
             DeployView, deploy.model_dump(mode="json", include=set(DeployView.__annotations__))
-        )
-
-    def checkpoint(self, checkpoint: Checkpoint) -> CheckpointView:
-        return CheckpointView(
-            name=checkpoint.name,
-            sha=checkpoint.release.sha,
-            created_at=checkpoint.created_at.isoformat(),
-            reason=checkpoint.reason,
-            kept=kept_until(checkpoint.reason),
-            memory_lost=checkpoint.memory_lost,
-        )
-
-    def orphan(self, orphan: Orphan) -> OrphanView:
-        return OrphanView(
-            id=orphan.id, kind=orphan.kind, name=orphan.name, sha=orphan.sha, at=_time(orphan.at)
         )
 
     def command(self, command: Command) -> CommandView:
@@ -346,39 +215,6 @@ class Presenter:
             limits=token.limits,
         )
 
-    def secrets(self, secrets: Sequence[Secret], previews: Sequence[Preview]) -> list[SecretView]:
-        uses = {each.name: uses_of(self._store, each) for each in previews}
-        own = {own_origin(each.id) for each in previews}
-        return [
-            SecretView(
-                name=each.name,
-                set_at=each.created_at.isoformat(),
-                hosts=each.target.hosts if each.target else (),
-                header=each.target.header if each.target else None,
-                isolated=bool(each.target and each.target.isolated),
-                own=each.origin in own,
-                uses={name: count[each.name] for name, count in uses.items() if count[each.name]},
-            )
-            for each in sorted(secrets, key=lambda each: each.name)
-        ]
-
-    def builders(self) -> list[BasesView]:
-        return [self.bases(b) for b in self._store.builders.all(removed_at=None)]
-
-    def members(self, fleet: Fleet) -> list[MemberView]:
-        return [
-            MemberView(
-                name=each.member.name,
-                address=each.member.address,
-                state=("draining" if each.member.draining else "up")
-                if each.is_up and each.info
-                else "unreachable",
-                runtime=each.info.runtime if each.info else None,
-                machines=self._store.placements.count(member_id=each.member.id),
-            )
-            for each in fleet.members.all()
-        ]
-
     def _upload(self, preview: Preview) -> UploadView | None:
         owner = uploader_of(preview.origin)
         if not (owner and (repository := self._store.repository_of(preview.origin))):
@@ -393,16 +229,3 @@ class Presenter:
         placement = self._store.placements.last(id=owner.id)
         member = self._store.members.last(id=placement.member_id) if placement else None
         return member.name if member else None
-
-
-def _time(at: datetime | None) -> str | None:
-    return at.isoformat() if at else None
-
-
-def count_by_state(previews: Sequence[Preview]) -> dict[State, int]:
-    counts = Counter(summarize(each).state for each in previews)
-    return {state: counts[state] for state in State}
-
-
-def note_of(preview: Preview) -> str | None:
-    return preview.status.release.project.preview.note if preview.status.release else None

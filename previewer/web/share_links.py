@@ -9,7 +9,12 @@ from previewer.config.settings import Settings
 from previewer.errors import Invalid
 from previewer.model import Checkpoint, Preview
 from previewer.web.access import Access
-from previewer.web.presenter import Presenter, ShareView
+from previewer.web.presenter import Presenter, TokenView
+
+
+class ShareView(TokenView):
+    url: str
+    token: str
 
 
 class ShareLinks:

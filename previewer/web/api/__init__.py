@@ -7,6 +7,7 @@ from previewer.auth.identities import Identities
 from previewer.web.access import CALLER, bearer_token
 from previewer.web.api import (
     audit,
+    bases,
     commands,
     comparisons,
     deploys,
@@ -28,6 +29,7 @@ from previewer.web.routing import Parts
 
 _NOUNS = (
     previews,
+    bases,
     uploads,
     commands,
     comparisons,

@@ -5,9 +5,7 @@ import asyncio
 from pydantic import Field
 
 from previewer.auth.callers import Admin
-from previewer.model import (
-    AuditEntry,
-)
+from previewer.model import AuditEntry
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.inputs import Query

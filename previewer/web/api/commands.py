@@ -5,23 +5,20 @@ from contextlib import AsyncExitStack
 from typing import Annotated, Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from previewer.auth.limited import Limited
-from previewer.errors import (
-    NotFound,
-)
+from previewer.errors import NotFound
+from previewer.model import Reason
 from previewer.previews.directory import Directory, no_preview
+from previewer.previews.retention import kept_until
 from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, ReadableOwner
 from previewer.web.allowances import Allowances
 from previewer.web.inputs import Body
-from previewer.web.presenter import (
-    CheckpointView,
-    CommandView,
-    Presenter,
-)
+from previewer.web.presenter import CommandView, Presenter
 from previewer.web.rights import RIGHTS, require_scope
 from previewer.web.routing import Provider, Routes
 
@@ -44,6 +41,15 @@ class NewCommand(inputs.Input):
     name: str | None = Field(default=None, max_length=200)
     # For `clone`: what the copy begins from.
     checkpoint: str | None = Field(default=None, min_length=1, max_length=200)
+
+
+class CheckpointView(TypedDict):
+    name: str
+    sha: str
+    created_at: str
+    reason: Reason
+    kept: str
+    memory_lost: str | None
 
 
 async def _writable_reference(preview: str, directory: Directory, access: Access) -> str:
@@ -92,8 +98,16 @@ async def get_command(id: str, access: Access, store: Store, present: Presenter)
 
 
 @routes.get("/previews/{preview}/checkpoints")
-async def list_checkpoints(
-    preview: ReadableOwner, store: Store, present: Presenter
-) -> list[CheckpointView]:
+async def list_checkpoints(preview: ReadableOwner, store: Store) -> list[CheckpointView]:
     """List a preview's checkpoints."""
-    return [present.checkpoint(each) for each in store.checkpoints.all(preview_id=preview.id)]
+    return [
+        CheckpointView(
+            name=each.name,
+            sha=each.release.sha,
+            created_at=each.created_at.isoformat(),
+            reason=each.reason,
+            kept=kept_until(each.reason),
+            memory_lost=each.memory_lost,
+        )
+        for each in store.checkpoints.all(preview_id=preview.id)
+    ]

@@ -6,20 +6,13 @@ from aiohttp import web
 from pydantic import Field
 
 from previewer.deploy.logs import DeployLogs
-from previewer.errors import (
-    NotFound,
-)
-from previewer.model import (
-    Deploy,
-)
+from previewer.errors import NotFound
+from previewer.model import Deploy
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access
 from previewer.web.inputs import Query
-from previewer.web.presenter import (
-    DeployView,
-    Presenter,
-)
+from previewer.web.presenter import DeployView, Presenter
 from previewer.web.routing import PLAIN_TEXT, PlainText, Routes
 
 LOG_PAGE = 256 * 1024

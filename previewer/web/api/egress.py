@@ -1,6 +1,9 @@
 """Which hosts a preview may reach."""
 
 import asyncio
+from collections.abc import Sequence
+
+from typing_extensions import TypedDict
 
 from previewer import policy
 from previewer.auth.callers import Caller
@@ -17,7 +20,6 @@ from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, ReadableOwner, WritableOwner
 from previewer.web.inputs import Body
-from previewer.web.presenter import EgressView
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
 
@@ -26,6 +28,14 @@ routes = Routes()
 
 class NewHosts(inputs.Input):
     allow: values.Hosts | None
+
+
+class EgressView(TypedDict):
+    allow: Sequence[str]
+    during_steps: list[str]
+    for_secrets: Sequence[str]
+    overridden: bool
+    blocked: Sequence[str]
 
 
 def _show(

@@ -3,6 +3,7 @@
 import asyncio
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from previewer.config import values
 from previewer.previews.service import PreviewService
@@ -10,7 +11,7 @@ from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
 from previewer.web.inputs import Body
-from previewer.web.presenter import EnvView, Presenter
+from previewer.web.presenter import CommandView, Presenter
 from previewer.web.routing import Routes
 
 routes = Routes()
@@ -19,6 +20,11 @@ routes = Routes()
 class EnvChange(inputs.Input):
     # null removes a variable.
     env: dict[values.OwnVariable, values.Text | None] = Field(min_length=1)
+
+
+class EnvView(TypedDict):
+    env: dict[str, str]
+    command: CommandView | None
 
 
 @routes.get("/previews/{preview}/env")

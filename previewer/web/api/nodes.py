@@ -1,14 +1,26 @@
 """The node, or a fleet's nodes."""
 
+from typing import Literal
+
+from typing_extensions import TypedDict
+
 from previewer.auth.callers import Admin
 from previewer.machines.backend import Backend
 from previewer.machines.fleet.fleet import Fleet
 from previewer.protocol import NodeInfo
-from previewer.web.presenter import MemberView, Presenter
+from previewer.store import Store
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
 
 routes = Routes()
+
+
+class MemberView(TypedDict):
+    name: str
+    address: str
+    state: Literal["up", "draining", "unreachable"]
+    runtime: str | None
+    machines: int
 
 
 @routes.get("/node")
@@ -18,6 +30,17 @@ async def get_node(admin: Admin, backend: Backend, slow: SlowWork) -> NodeInfo:
 
 
 @routes.get("/nodes")
-async def list_nodes(_: Admin, fleet: Fleet | None, present: Presenter) -> list[MemberView]:
+async def list_nodes(_: Admin, fleet: Fleet | None, store: Store) -> list[MemberView]:
     """List a fleet's nodes."""
-    return present.members(fleet) if fleet else []
+    return [
+        MemberView(
+            name=each.member.name,
+            address=each.member.address,
+            state=("draining" if each.member.draining else "up")
+            if each.is_up and each.info
+            else "unreachable",
+            runtime=each.info.runtime if each.info else None,
+            machines=store.placements.count(member_id=each.member.id),
+        )
+        for each in (fleet.members.all() if fleet else ())
+    ]

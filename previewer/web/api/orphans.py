@@ -1,13 +1,16 @@
 """Machines and snapshots that no record claims."""
 
 import asyncio
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from previewer.auth.callers import Admin
 from previewer.previews.orphans import Orphans
 from previewer.web import inputs
 from previewer.web.access import Access
 from previewer.web.inputs import Body
-from previewer.web.presenter import CommandView, OrphanView, Presenter
+from previewer.web.presenter import CommandView, Presenter
 from previewer.web.routing import Routes
 from previewer.web.slow_work import SlowWork
 
@@ -18,12 +21,27 @@ class Adoption(inputs.Input):
     name: str
 
 
+class OrphanView(TypedDict):
+    id: str
+    kind: Literal["machine", "snapshot"]
+    name: str | None
+    sha: str | None
+    at: str | None
+
+
 @routes.get("/orphans")
-async def list_orphans(
-    admin: Admin, orphans: Orphans, present: Presenter, slow: SlowWork
-) -> list[OrphanView]:
+async def list_orphans(admin: Admin, orphans: Orphans, slow: SlowWork) -> list[OrphanView]:
     """List what the node has and no record claims."""
-    return [present.orphan(each) for each in await slow.node.run(admin.name, orphans.all)]
+    return [
+        OrphanView(
+            id=each.id,
+            kind=each.kind,
+            name=each.name,
+            sha=each.sha,
+            at=each.at.isoformat() if each.at else None,
+        )
+        for each in await slow.node.run(admin.name, orphans.all)
+    ]
 
 
 @routes.post("/orphans/{id}/adoption", status=202)

@@ -3,11 +3,9 @@
 import asyncio
 from typing import Annotated
 
-from previewer.auth.callers import Admin, Caller
+from previewer.auth.callers import Caller
 from previewer.auth.limited import Limited
-from previewer.errors import (
-    Unfinished,
-)
+from previewer.errors import Unfinished
 from previewer.model import EMPTY_ORIGIN, Preview
 from previewer.names import check_name
 from previewer.previews.directory import Directory
@@ -17,12 +15,7 @@ from previewer.web import inputs
 from previewer.web.access import Access, ReadableOwner, WritableOwner
 from previewer.web.allowances import Allowances
 from previewer.web.inputs import Body
-from previewer.web.presenter import (
-    BasesView,
-    CommandView,
-    Presenter,
-    PreviewView,
-)
+from previewer.web.presenter import CommandView, Presenter, PreviewView
 from previewer.web.routing import Provider, Routes
 
 REMOVAL_SECONDS = 120
@@ -111,9 +104,3 @@ async def create_empty(
         )
     await access.audit("new", name)
     return present.command(command)
-
-
-@routes.get("/bases")
-async def list_bases(_: Admin, present: Presenter) -> list[BasesView]:
-    """List the warm bases."""
-    return present.builders()

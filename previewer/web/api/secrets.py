@@ -1,25 +1,25 @@
 """A repository's secrets, and a preview's own. No route gives a value back."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
 
 from previewer.auth.callers import Caller
 from previewer.auth.limited import Limited
 from previewer.config import values
 from previewer.errors import Invalid, Unavailable, Unfinished
 from previewer.machines.backend import Backend
-from previewer.model import Preview, Repository, SecretTarget, own_origin, source_of
-from previewer.previews.secrets import Secrets, record_uses
+from previewer.model import Preview, Repository, Secret, SecretTarget, own_origin, source_of
+from previewer.previews.secrets import Secrets, record_uses, uses_of
 from previewer.store import Store
 from previewer.store.rules import secrets_of
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
 from previewer.web.inputs import Body
-from previewer.web.presenter import Presenter, SecretView
 from previewer.web.routing import Provider, Routes
 from previewer.web.slow_work import SlowWork
 
@@ -73,6 +73,19 @@ class NewSecrets(inputs.Input):
         return None
 
 
+class SecretView(TypedDict):
+    name: str
+    set_at: str
+    # None are named for one whose value enters the machine.
+    hosts: Sequence[str]
+    header: str | None
+    isolated: bool
+    # Whether it is one preview's own.
+    own: bool
+    # How many requests it has gone into, by preview.
+    uses: dict[str, int]
+
+
 async def _find(owner: str, name: str, access: Access) -> Repository:
     return await access.writable_repository(f"{owner}/{name}")
 
@@ -81,18 +94,16 @@ WritableRepository = Annotated[Repository, Provider(_find)]
 
 
 @routes.get("/repositories/{owner}/{name}/secrets")
-async def list_secrets(
-    repository: WritableRepository, store: Store, present: Presenter
-) -> list[SecretView]:
+async def list_secrets(repository: WritableRepository, store: Store) -> list[SecretView]:
     """List secrets' names."""
-    return await asyncio.to_thread(listed, store, present, repository.origin)
+    return await asyncio.to_thread(listed, store, repository.origin)
 
 
-def listed(store: Store, present: Presenter, origin: str) -> list[SecretView]:
-    live = (
+def listed(store: Store, origin: str) -> list[SecretView]:
+    live = [
         each for each in store.previews.all(removed_at=None) if source_of(each.origin) == origin
-    )
-    return present.secrets(store.secrets.all(origin=origin, current=True), list(live))
+    ]
+    return _present(store, store.secrets.all(origin=origin, current=True), live)
 
 
 @routes.patch("/repositories/{owner}/{name}/secrets", status=204)
@@ -122,16 +133,11 @@ async def remove_secret(
 
 @routes.get("/previews/{preview}/secrets")
 async def list_own_secrets(
-    preview: Writable,
-    caller: Caller,
-    store: Store,
-    backend: Backend,
-    present: Presenter,
-    slow: SlowWork,
+    preview: Writable, caller: Caller, store: Store, backend: Backend, slow: SlowWork
 ) -> list[SecretView]:
     """List the secrets that a preview gets, its repository's included."""
     await slow.node.run(caller.name, _count_uses, store, backend, preview)
-    return present.secrets(secrets_of(store, preview), [preview])
+    return _present(store, secrets_of(store, preview), [preview])
 
 
 @routes.patch("/previews/{preview}/secrets", status=204)
@@ -151,6 +157,25 @@ async def remove_own_secret(
     """Remove one of a preview's own secrets."""
     async with _audited(access, "remove secret", preview.name, secret):
         await slow.node.run(access.caller.name, secrets.remove, own_origin(preview.id), secret)
+
+
+def _present(
+    store: Store, secrets: Sequence[Secret], previews: Sequence[Preview]
+) -> list[SecretView]:
+    uses = {each.name: uses_of(store, each) for each in previews}
+    own = {own_origin(each.id) for each in previews}
+    return [
+        SecretView(
+            name=each.name,
+            set_at=each.created_at.isoformat(),
+            hosts=each.target.hosts if each.target else (),
+            header=each.target.header if each.target else None,
+            isolated=bool(each.target and each.target.isolated),
+            own=each.origin in own,
+            uses={name: count[each.name] for name, count in uses.items() if count[each.name]},
+        )
+        for each in sorted(secrets, key=lambda each: each.name)
+    ]
 
 
 @asynccontextmanager

@@ -4,25 +4,26 @@ import asyncio
 from contextlib import closing, suppress
 
 from aiohttp import WSMsgType, web
+from typing_extensions import TypedDict
 
 from previewer.deploy.keys import public_key
-from previewer.errors import (
-    Forbidden,
-    Unauthorized,
-)
+from previewer.errors import Forbidden, Unauthorized
 from previewer.guest import SSH_PORT
 from previewer.machines.backend import Backend
 from previewer.previews.gates import Cut, Refused
 from previewer.web.access import Access, Writable
-from previewer.web.presenter import (
-    KeysView,
-)
 from previewer.web.routing import Routes
 from previewer.web.shells import HEARTBEAT_SECONDS, Shells, close_with
 
 CHUNK = 256 * 1024
 
 routes = Routes()
+
+
+class KeysView(TypedDict):
+    name: str
+    host_key: str
+    private_key: str
 
 
 @routes.get("/previews/{preview}/ssh/keys")

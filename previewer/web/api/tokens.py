@@ -6,36 +6,22 @@ from datetime import timedelta
 from typing import Annotated
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from previewer.auth.callers import Admin, Caller, Person
 from previewer.auth.identities import LONGEST_SHARE, Identities, digest_of
 from previewer.config import values
 from previewer.config.units import Duration
-from previewer.errors import (
-    Forbidden,
-    Invalid,
-    NotFound,
-)
-from previewer.model import (
-    Scope,
-    Token,
-    TokenLimits,
-    now,
-)
+from previewer.errors import Forbidden, Invalid, NotFound
+from previewer.model import Scope, Token, TokenLimits, now
 from previewer.previews import checkpoints
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
 from previewer.web.inputs import Body
-from previewer.web.presenter import (
-    CallerView,
-    NewTokenView,
-    Presenter,
-    ShareView,
-    TokenView,
-)
+from previewer.web.presenter import Presenter, TokenView
 from previewer.web.routing import Provider, Routes
-from previewer.web.share_links import ShareLinks
+from previewer.web.share_links import ShareLinks, ShareView
 
 routes = Routes()
 
@@ -53,6 +39,16 @@ class NewToken(inputs.Input):
     isolated: bool = False
     egress: values.Hosts = ()
     expires_in: Duration = timedelta(days=30)
+
+
+class NewTokenView(TokenView):
+    token: str
+
+
+class CallerView(TypedDict):
+    name: str
+    # The same, but for a limited token, where it is the maker's.
+    login: str
 
 
 def _personal(access: Access) -> Access:

@@ -4,21 +4,13 @@ import asyncio
 from typing import Annotated
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from previewer import policy
 from previewer.auth.callers import Caller, Job
-from previewer.errors import (
-    Conflict,
-    Forbidden,
-    NotFound,
-    Unavailable,
-)
+from previewer.errors import Conflict, Forbidden, NotFound, Unavailable
 from previewer.github.client import GitHub
-from previewer.model import (
-    Delivery,
-    PullRequest,
-    pull_request_id,
-)
+from previewer.model import Delivery, PullRequest, pull_request_id
 from previewer.previews.directory import Directory
 from previewer.previews.service import PreviewService
 from previewer.pulls.service import PullService
@@ -26,11 +18,7 @@ from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
 from previewer.web.inputs import Body
-from previewer.web.presenter import (
-    Presenter,
-    PreviewView,
-    TriggerView,
-)
+from previewer.web.presenter import Presenter, PreviewView
 from previewer.web.routing import Provider, Routes
 from previewer.web.slow_work import SlowWork
 
@@ -50,6 +38,12 @@ class Trigger(inputs.Input):
     head: Annotated[str, Field(max_length=400)] | None = None
 
 
+class TriggerView(TypedDict):
+    preview: str | None
+    command: str | None
+    skipped: str | None
+
+
 @routes.post("/previews/{preview}/approvals", status=202)
 async def add_approval(
     preview: Writable,
@@ -67,7 +61,7 @@ async def add_approval(
     pull = await _reread(store, pull_service, pull.repository_id, pull.number)
     # GitHub may have taken minutes.
     await access.require("write", preview)
-    pull = await _once_read(store, await asyncio.to_thread(pull_service.approve, pull, asked.sha))
+    pull = await _approve(store, pull_service, pull, asked.sha)
     await access.audit("approve", preview.name, asked.sha)
     if pull.refusal:
         raise Conflict("It is approved, but gets no preview.", pull.refusal)
@@ -126,9 +120,7 @@ async def trigger(
             repository.id, github.can_write, repository, actor
         ):
             raise Forbidden(f"{actor} is not a person with write permission, so cannot approve.")
-        pull = await _once_read(
-            store, await asyncio.to_thread(pull_service.approve, pull, asked.sha)
-        )
+        pull = await _approve(store, pull_service, pull, asked.sha)
         await access.audit("approve", reference, asked.sha)
     if not pull.open or pull.head_sha != asked.sha:
         return _skipped(f"{asked.sha[:7]} is no longer the head of an open pull request.")
@@ -175,6 +167,12 @@ async def _reread(
     return await _once_read(
         store, await asyncio.to_thread(pull_service.reread, repository_id, number)
     )
+
+
+async def _approve(
+    store: Store, pull_service: PullService, pull: PullRequest, sha: str
+) -> PullRequest:
+    return await _once_read(store, await asyncio.to_thread(pull_service.approve, pull, sha))
 
 
 async def _once_read(store: Store, delivery: Delivery) -> PullRequest:

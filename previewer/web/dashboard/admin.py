@@ -14,7 +14,7 @@ from previewer.errors import PreviewerError, Unavailable
 from previewer.model import is_view
 from previewer.store import Store
 from previewer.store.last_backup import last_backup
-from previewer.web.api import nodes, orphans, previews
+from previewer.web.api import bases, nodes, orphans
 from previewer.web.dashboard.checkup import Checkup
 from previewer.web.dashboard.forms import Fault, Sent, status_of
 from previewer.web.dashboard.rendering import render
@@ -60,7 +60,7 @@ async def show(
         slots=settings.limits.builds,
         building=building,
         waiting=waiting,
-        bases=await api.call(previews.list_bases),
+        bases=await api.call(bases.list_bases),
         orphans=unclaimed,
         backup=last_backup(settings.state_dir),
         checkup=checkup,

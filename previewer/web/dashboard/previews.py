@@ -27,7 +27,7 @@ from previewer.web.dashboard.rendering import HEADERS, message_page, render
 from previewer.web.dashboard.session import redirect
 from previewer.web.dashboard.timeline import Entry, timeline, title_of
 from previewer.web.inputs import Form, PageQuery
-from previewer.web.presenter import Presenter, note_of
+from previewer.web.presenter import Presenter
 from previewer.web.routing import PLAIN_TEXT, Handlers, Provider, Routes
 
 NOTICE_TIME = timedelta(seconds=15)
@@ -93,6 +93,7 @@ class _Page:
         self, preview: Preview, focus: Focus, fault: Fault | None, values: dict[str, object]
     ) -> web.Response:
         store, entries = self.store, timeline(self.store, preview)
+        release = preview.status.release
         newest = store.deploys.last(owner_id=preview.id)
         deploy = store.deploys.last(id=focus.deploy, owner_id=preview.id) or newest
         command = store.commands.last(id=focus.command, owner_id=preview.id)
@@ -103,7 +104,7 @@ class _Page:
             **values,
             **(self._deploy(deploy, focus) if deploy else {}),
             fault=fault,
-            note=note_of(preview),
+            note=release.project.preview.note if release else None,
             deploy=deploy,
             newest=newest,
             entries=entries,

@@ -103,7 +103,7 @@ async def _render(preview: Preview, page: Page, api: Handlers, fault: Fault | No
         fault=fault,
         command=store.commands.last(id=page.request.query.get("command"), owner_id=preview.id),
         env=preview.env,
-        secrets=secrets.listed(store, page.present, repository.origin) if repository else None,
+        secrets=secrets.listed(store, repository.origin) if repository else None,
         egress=rules,
         links=[page.present.token(each) for each in links],
     )

@@ -4,7 +4,7 @@ import pytest
 
 from previewer.model import Phase
 from previewer.previews.uploads import Upload
-from previewer.web.presenter import Presenter
+from previewer.web.api.bases import present_bases
 from tests.simulation.source import FAILING, Config
 
 
@@ -20,9 +20,7 @@ def builds(world):
 
 
 def shown(world):
-    view = Presenter(world.settings, world.store, world.server.gates, None).bases(
-        world.store.builders.last()
-    )
+    view = present_bases(world.store, world.store.builders.last())
     return view["building"], view["waiting_for"]
 
 

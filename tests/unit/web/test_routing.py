@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from previewer.web import inputs, openapi
-from previewer.web.presenter import CallerView
+from previewer.web.api.tokens import CallerView
 from previewer.web.routing import Provider, Routes
 
 routes = Routes()

@@ -1,0 +1,46 @@
+"""The warm bases, by their builders."""
+
+from typing_extensions import TypedDict
+
+from previewer.auth.callers import Admin
+from previewer.bases.waiting import awaited_preview
+from previewer.model import Builder
+from previewer.store import Store
+from previewer.web.routing import Routes
+
+routes = Routes()
+
+
+class BasesView(TypedDict):
+    builder: str
+    repository: str | None
+    isolated: bool
+    shas: list[str]
+    building: str | None
+    # The preview whose first deploy has to succeed before the next build.
+    waiting_for: str | None
+    error: str | None
+    retry_at: str | None
+
+
+@routes.get("/bases")
+async def list_bases(_: Admin, store: Store) -> list[BasesView]:
+    """List the warm bases."""
+    return [present_bases(store, each) for each in store.builders.all(removed_at=None)]
+
+
+def present_bases(store: Store, builder: Builder) -> BasesView:
+    repository = store.repository_of(builder.origin)
+    bases = store.bases.all(origin=builder.origin, isolated=builder.isolated)
+    retrying = store.deploys.count(owner_id=builder.id, status="running")
+    awaited = awaited_preview(store, builder)
+    return BasesView(
+        builder=builder.name,
+        repository=repository.full_name if repository else None,
+        isolated=builder.isolated,
+        shas=[each.release.sha for each in reversed(bases)],
+        building=builder.sha if retrying or not (builder.settled or awaited) else None,
+        waiting_for=awaited.name if awaited else None,
+        error=builder.error,
+        retry_at=builder.retry_at.isoformat() if builder.retry_at and not awaited else None,
+    )
