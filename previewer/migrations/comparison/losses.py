@@ -46,11 +46,12 @@ def needing_hashes(columns: Iterable[ColumnPair]) -> list[ColumnPair]:
 
 
 def size_of(columns: Iterable[ColumnPair]) -> int:
-    sides = (
-        ((c.before, c.table.before) for c in columns),
-        ((c.after, c.table.after) for c in columns),
+    return sum(
+        table.rows
+        for each in columns
+        for column, table in ((each.before, each.table.before), (each.after, each.table.after))
+        if column and table
     )
-    return sum(table.rows for side in sides for column, table in side if column and table)
 
 
 def whole_loss(column: ColumnPair) -> Loss:
@@ -79,11 +80,8 @@ def _has_rows_left(column: ColumnPair) -> bool:
 
 def _find_gone(hashes: Hashes, column: ColumnPair) -> None:
     """Fills the table `gone` with the values that the column no longer has."""
-    old, new, table = (
-        f"before_{(number := hashes.numbers[column])}",
-        f"after_{number}",
-        column.table,
-    )
+    number, table = hashes.numbers[column], column.table
+    old, new = f"before_{number}", f"after_{number}"
     if not _has_rows_left(column):
         how = "deleted" if column.after else "dropped"
         query = f"SELECT key, value, '{how}' AS how FROM {old} WHERE value NOT NULL"
