@@ -13,7 +13,9 @@ from previewer.web import access, api, dashboard, openapi, operations
 from previewer.web.allowances import Allowances
 from previewer.web.dashboard.checkup import Checkup
 from previewer.web.dashboard.condition import Conditions
+from previewer.web.dashboard.frame import Frame
 from previewer.web.dashboard.github_login import Destinations
+from previewer.web.dashboard.overview import Overview
 from previewer.web.dashboard.rendering import error_page
 from previewer.web.dashboard.session import Browser, redirect
 from previewer.web.idempotency import Idempotency
@@ -27,6 +29,18 @@ from previewer.web.share_links import ShareLinks
 from previewer.web.shells import Shells
 from previewer.web.slow_work import SlowWork
 from previewer.web.webhook import Webhook
+
+_PER_REQUEST = (
+    Browser,
+    Conditions,
+    Frame,
+    Overview,
+    Presenter,
+    ProcessOutput,
+    RawBody,
+    ShareLinks,
+    Shells,
+)
 
 
 def create_app(server_parts: Parts, examine: Examine = list) -> web.Application:
@@ -47,8 +61,7 @@ def create_app(server_parts: Parts, examine: Examine = list) -> web.Application:
     parts: Parts = {
         **server_parts,
         **access.PROVIDERS,
-        **{each: Provider(each) for each in (Browser, RawBody, ShareLinks, Presenter)},
-        **{each: Provider(each) for each in (ProcessOutput, Shells, Conditions)},
+        **{each: Provider(each) for each in _PER_REQUEST},
         Handlers: Provider(handlers),
         Idempotency: Idempotency(server_parts[Store], server_parts[Vault]),
         Allowances: Allowances(server_parts[Store]),

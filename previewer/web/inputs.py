@@ -19,6 +19,8 @@ FORM_KEY = "once"
 _BODY = web.RequestKey[bytes]("body")
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+# It is always put after one of our own origins.
+Path = Annotated[str, Field(pattern=r"^/[^\x00-\x20\x7f]*$", max_length=16000)]
 
 
 class Input(BaseModel):

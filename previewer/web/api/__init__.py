@@ -24,8 +24,8 @@ from previewer.web.api import (
     uploads,
 )
 from previewer.web.idempotency import Idempotency
-from previewer.web.rights import scoped
 from previewer.web.routing import Parts
+from previewer.web.scopes import scoped
 
 _NOUNS = (
     previews,

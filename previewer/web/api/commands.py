@@ -19,8 +19,8 @@ from previewer.web.access import Access, ReadableOwner
 from previewer.web.allowances import Allowances
 from previewer.web.inputs import Body
 from previewer.web.presenter import CommandView, Presenter
-from previewer.web.rights import RIGHTS, require_scope
 from previewer.web.routing import Provider, Routes
+from previewer.web.scopes import SCOPES, require_scope
 
 routes = Routes()
 
@@ -73,7 +73,7 @@ async def add_command(
 ) -> CommandView:
     """Give a preview a command."""
     caller = access.caller
-    require_scope(caller, RIGHTS[f"command {asked.kind}"])
+    require_scope(caller, SCOPES[f"command {asked.kind}"])
     async with AsyncExitStack() as stack:
         if asked.kind == "clone":
             original, name = directory.find_owner(reference), (asked.name or "").strip().lower()

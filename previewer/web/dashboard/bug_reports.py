@@ -19,7 +19,6 @@ from previewer.store import Store
 from previewer.store.rules import rules_of
 from previewer.web import inputs
 from previewer.web.access import Access
-from previewer.web.dashboard.login import Path
 from previewer.web.dashboard.rendering import render
 from previewer.web.dashboard.session import Browser, redirect, to_login
 from previewer.web.inputs import Form, PageQuery
@@ -31,7 +30,7 @@ open_routes = Routes()
 
 
 class Place(inputs.Input):
-    path: Path = "/"
+    path: inputs.Path = "/"
     # The report that has been sent.
     id: str | None = None
 

@@ -6,8 +6,7 @@ from previewer.errors import NotFound
 from previewer.store import Store
 from previewer.web.access import Readable
 from previewer.web.api.comparisons import get_comparison
-from previewer.web.dashboard.previews import Page
-from previewer.web.dashboard.rendering import render
+from previewer.web.dashboard.frame import Frame
 from previewer.web.routing import Handlers, Routes
 
 routes = Routes()
@@ -15,7 +14,7 @@ routes = Routes()
 
 @routes.get("/previews/{preview}/comparisons/{id}")
 async def show(
-    request: web.Request, preview: Readable, id: str, store: Store, api: Handlers, page: Page
+    preview: Readable, id: str, store: Store, api: Handlers, frame: Frame
 ) -> web.Response:
     """One that a person asked for is only a command at first, with the same id."""
     command = store.commands.last(id=id, owner_id=preview.id, kind="diff")
@@ -24,5 +23,4 @@ async def show(
         raise NotFound("That comparison is no longer kept.", "Compare a checkpoint again.")
     found = await api.call(get_comparison) if begun else None
     error = found["error"] if found else command and command.error
-    frame = await page.frame(preview)
-    return render(request, "comparison.html", 200, **frame, comparison=found, error=error)
+    return await frame.render(preview, "comparison.html", comparison=found, error=error)

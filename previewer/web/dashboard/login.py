@@ -3,7 +3,6 @@
 import asyncio
 import re
 from contextlib import suppress
-from typing import Annotated
 
 from aiohttp import web
 from pydantic import Field
@@ -26,12 +25,9 @@ from previewer.web.routing import Routes
 open_routes = Routes()
 routes = Routes()
 
-# It is always put after one of our own origins.
-Path = Annotated[str, Field(pattern=r"^/[^\x00-\x20\x7f]*$", max_length=16000)]
-
 
 class Onward(inputs.Input):
-    next: Path = "/"
+    next: inputs.Path = "/"
 
 
 class AdminLogin(Onward):
@@ -40,10 +36,10 @@ class AdminLogin(Onward):
 
 class Place(inputs.Input):
     label: str = Field(default="", max_length=253)
-    path: Path = "/"
+    path: inputs.Path = "/"
 
 
-class Terminal(inputs.Input):
+class CliLogin(inputs.Input):
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
@@ -113,13 +109,13 @@ async def open_preview(
 
 
 @routes.get("/terminal")
-async def show_terminal_login(request: web.Request, asked: PageQuery[Terminal]) -> web.Response:
-    return render(request, "terminal.html", digest=asked.digest)
+async def show_cli_login(request: web.Request, asked: PageQuery[CliLogin]) -> web.Response:
+    return render(request, "cli_login.html", digest=asked.digest)
 
 
 @routes.post("/terminal")
-async def approve_terminal_login(
-    request: web.Request, asked: Form[Terminal], access: Access, identities: Identities
+async def approve_cli_login(
+    request: web.Request, asked: Form[CliLogin], access: Access, identities: Identities
 ) -> web.Response:
     """The command line made the secret and keeps it, so nothing is stored until this approval."""
     token = await asyncio.to_thread(identities.issue, access.caller, "cli", asked.digest)

@@ -9,8 +9,8 @@ from previewer.config.values import ProcessName
 from previewer.web import inputs
 from previewer.web.access import Access, Readable
 from previewer.web.dashboard.colours import Colours
-from previewer.web.dashboard.previews import Page, download
-from previewer.web.dashboard.rendering import HEADERS, render, script
+from previewer.web.dashboard.frame import Frame
+from previewer.web.dashboard.rendering import HEADERS, download_headers, script
 from previewer.web.inputs import PageQuery
 from previewer.web.process_output import ProcessOutput
 from previewer.web.routing import PLAIN_TEXT, Routes
@@ -60,10 +60,10 @@ class Lines:
 
 @routes.get("/previews/{preview}/output")
 async def show(
-    request: web.Request, preview: Readable, choice: PageQuery[Choice], access: Access, page: Page
+    preview: Readable, choice: PageQuery[Choice], access: Access, frame: Frame
 ) -> web.Response:
     await access.require_visit(preview)
-    return render(request, "output.html", 200, **await page.frame(preview), choice=choice)
+    return await frame.render(preview, "output.html", choice=choice)
 
 
 @routes.get("/previews/{preview}/output/lines")
@@ -78,7 +78,7 @@ async def follow(
 async def download_output(
     preview: Readable, choice: PageQuery[Choice], output: ProcessOutput
 ) -> web.StreamResponse:
-    headers = download(f"{preview.name}-{choice.process or 'output'}")
+    headers = download_headers(f"{preview.name}-{choice.process or 'output'}")
     return await output.send(preview, choice.process, "whole", headers=headers)
 
 

@@ -1,45 +1,27 @@
-"""A preview's own page, and its buttons."""
+"""The routes of a preview's own page, and its buttons."""
 
 import asyncio
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Literal
 
 from aiohttp import web
-from pydantic import Field
 
 from previewer.deploy.logs import DeployLogs
-from previewer.errors import Conflict, Forbidden, NotFound, PreviewerError
-from previewer.model import Command, Deploy, Preview, now
+from previewer.errors import Conflict, NotFound, PreviewerError
 from previewer.previews.directory import Directory, no_preview
-from previewer.previews.retention import kept_until
 from previewer.previews.service import PreviewService
-from previewer.pulls.measurements import loss_lines
 from previewer.store import Store
-from previewer.web import inputs
 from previewer.web.access import Access, Readable, Writable
 from previewer.web.api import commands, tokens, triggers
-from previewer.web.dashboard.condition import Conditions
-from previewer.web.dashboard.deploy_log import log_page
-from previewer.web.dashboard.forms import Fault, Sent, status_of
-from previewer.web.dashboard.listing import row_of
-from previewer.web.dashboard.rendering import HEADERS, message_page, render
+from previewer.web.dashboard.forms import Fault, Sent
+from previewer.web.dashboard.overview import Focus, Overview
+from previewer.web.dashboard.rendering import download_headers, message_page, render
 from previewer.web.dashboard.session import redirect
-from previewer.web.dashboard.timeline import Entry, timeline, title_of
 from previewer.web.inputs import Form, PageQuery
-from previewer.web.presenter import Presenter
-from previewer.web.routing import PLAIN_TEXT, Handlers, Provider, Routes
+from previewer.web.routing import Handlers, Routes
 
-NOTICE_TIME = timedelta(seconds=15)
 DOWNLOAD_CHUNK = 256 * 1024
 
 routes = Routes()
-
-
-class Focus(inputs.Input):
-    deploy: str | None = None
-    line: int | None = Field(default=None, ge=1)
-    command: str | None = None
 
 
 class Press(Sent):
@@ -60,74 +42,6 @@ class Press(Sent):
     ]
 
 
-@dataclass(frozen=True)
-class _Page:
-    request: web.Request
-    access: Access
-    store: Store
-    logs: DeployLogs
-    present: Presenter
-    conditions: Conditions
-
-    async def frame(self, preview: Preview) -> dict[str, object]:
-        """What each of a preview's pages shows at its top."""
-        repository = self.store.repository_of(preview.origin)
-        row = await asyncio.to_thread(row_of, preview, self.store, self.present, self.conditions)
-        return {
-            "row": row,
-            "preview": row.preview,
-            "may_act": await self.access.may("write", preview),
-            "repository_url": repository and repository.clone_url.removesuffix(".git"),
-        }
-
-    async def overview(self, preview: Preview, focus: Focus, fault: Fault | None) -> web.Response:
-        values = await self.frame(preview)
-        try:
-            await self.access.require_visit(preview)
-            values["may_visit"] = True
-        except Forbidden:
-            values["may_visit"] = False
-        return await asyncio.to_thread(self._overview, preview, focus, fault, values)
-
-    def _overview(
-        self, preview: Preview, focus: Focus, fault: Fault | None, values: dict[str, object]
-    ) -> web.Response:
-        store, entries = self.store, timeline(self.store, preview)
-        release = preview.status.release
-        newest = store.deploys.last(owner_id=preview.id)
-        deploy = store.deploys.last(id=focus.deploy, owner_id=preview.id) or newest
-        command = store.commands.last(id=focus.command, owner_id=preview.id)
-        return render(
-            self.request,
-            "preview.html",
-            status_of(fault),
-            **values,
-            **(self._deploy(deploy, focus) if deploy else {}),
-            fault=fault,
-            note=release.project.preview.note if release else None,
-            deploy=deploy,
-            newest=newest,
-            entries=entries,
-            command=command if command and _is_news(command, entries) else None,
-            title_of=title_of,
-            kept_until=kept_until,
-            loss_lines=loss_lines,
-        )
-
-    def _deploy(self, deploy: Deploy, focus: Focus) -> dict[str, object]:
-        # A page that refreshes itself says which log it has, and is not sent that again.
-        version = f"{deploy.id}-{deploy.status}-{len(deploy.steps)}-{self.logs.size(deploy)}"
-        has_it = version in self.request.headers.get("Previewer-Has", "").split()
-        return {
-            "version": version,
-            "log": None if has_it else log_page(deploy, self.logs.lines(deploy), focus.line),
-            "seconds": ((deploy.finished_at or now()) - deploy.created_at).total_seconds(),
-        }
-
-
-Page = Annotated[_Page, Provider(_Page)]
-
-
 @routes.get("/previews/{preview}")
 async def show(
     request: web.Request,
@@ -136,7 +50,7 @@ async def show(
     access: Access,
     directory: Directory,
     store: Store,
-    page: Page,
+    overview: Overview,
 ) -> web.Response:
     try:
         found = directory.find(preview)
@@ -146,7 +60,7 @@ async def show(
             raise
         return message_page(request, f"{preview} was removed", "Its data went with it.")
     await access.require("read", found, no_preview(preview))
-    return await page.overview(found, focus, None)
+    return await overview.render(found, focus, None)
 
 
 @routes.post("/previews/{preview}")
@@ -157,7 +71,7 @@ async def press(
     access: Access,
     api: Handlers,
     service: PreviewService,
-    page: Page,
+    overview: Overview,
 ) -> web.Response:
     path = f"/previews/{preview.name}"
     try:
@@ -180,7 +94,7 @@ async def press(
         id = (await api.call(commands.add_command, asked))["id"]
     except PreviewerError as error:
         await access.require("write", preview)
-        return await page.overview(preview, Focus(), Fault.of(sent, error))
+        return await overview.render(preview, Focus(), Fault.of(sent, error))
     return redirect(f"{path}/comparisons/{id}" if sent.kind == "diff" else f"{path}?command={id}")
 
 
@@ -190,21 +104,10 @@ async def download_log(
 ) -> web.StreamResponse:
     if (deploy := store.deploys.last(id=id, owner_id=preview.id)) is None:
         raise NotFound("That deploy's log is no longer kept.", "Choose a newer deploy.")
-    response, offset = web.StreamResponse(headers=download(f"{preview.name}-{deploy.sha[:7]}")), 0
+    headers = download_headers(f"{preview.name}-{deploy.sha[:7]}")
+    response, offset = web.StreamResponse(headers=headers), 0
     await response.prepare(request)
     while data := await asyncio.to_thread(logs.read, deploy, offset, DOWNLOAD_CHUNK):
         await response.write(data)
         offset += len(data)
     return response
-
-
-def download(name: str) -> dict[str, str]:
-    return {**HEADERS, **PLAIN_TEXT, "Content-Disposition": f'attachment; filename="{name}.log"'}
-
-
-def _is_news(command: Command, entries: list[Entry]) -> bool:
-    """A success is told briefly, and a failure until something else has happened."""
-    if (ended := command.finished_at) is None:
-        return command.status == "pending"
-    is_last = all(each.at <= ended for each in entries)
-    return is_last and (command.status == "failed" or now() < ended + NOTICE_TIME)

@@ -12,7 +12,7 @@ from previewer.errors import PreviewerError
 from previewer.model import now
 from previewer.templating import templates_in
 from previewer.web.access import CALLER
-from previewer.web.routing import Routes
+from previewer.web.routing import PLAIN_TEXT, Routes
 
 open_routes = Routes()
 
@@ -83,6 +83,10 @@ def message_page(
 def error_page(request: web.Request, error: PreviewerError, status: int) -> web.Response:
     advice = for_browser(error.hint or "")
     return message_page(request, error.message.removesuffix("."), advice, status=status)
+
+
+def download_headers(name: str) -> dict[str, str]:
+    return {**HEADERS, **PLAIN_TEXT, "Content-Disposition": f'attachment; filename="{name}.log"'}
 
 
 def script(name: str) -> web.Response:

@@ -10,7 +10,7 @@ from previewer.store import Store
 from previewer.web.access import Writable
 from previewer.web.api import egress, env, previews, secrets, tokens
 from previewer.web.dashboard.forms import Fault, Sent, status_of
-from previewer.web.dashboard.previews import Page
+from previewer.web.dashboard.frame import Frame
 from previewer.web.dashboard.rendering import render
 from previewer.web.dashboard.session import redirect
 from previewer.web.inputs import Form
@@ -39,13 +39,13 @@ class Change(Sent):
 
 
 @routes.get("/previews/{preview}/settings")
-async def show(preview: Writable, page: Page, api: Handlers) -> web.Response:
-    return await _render(preview, page, api, None)
+async def show(preview: Writable, frame: Frame, api: Handlers) -> web.Response:
+    return await _render(preview, frame, api, None)
 
 
 @routes.post("/previews/{preview}/settings")
 async def change(
-    request: web.Request, preview: Writable, sent: Form[Change], page: Page, api: Handlers
+    request: web.Request, preview: Writable, sent: Form[Change], frame: Frame, api: Handlers
 ) -> web.Response:
     # A browser sends each line break of a text area as CRLF.
     name, value = sent.name.strip(), sent.value.replace("\r\n", "\n")
@@ -60,10 +60,10 @@ async def change(
                 hosts = sent.hosts.replace(",", " ").split()
                 asked = {"secrets": {name: value}, "hosts": hosts, "isolated": sent.isolated}
                 asked |= {"header": sent.header.strip() or None}
-                await api.call(secrets.set_secrets, asked, **_repository(page.store, preview))
+                await api.call(secrets.set_secrets, asked, **_repository(frame.store, preview))
             case "remove_secret":
                 await api.call(
-                    secrets.remove_secret, secret=name, **_repository(page.store, preview)
+                    secrets.remove_secret, secret=name, **_repository(frame.store, preview)
                 )
             case "set_egress":
                 await api.call(egress.set_egress, {"allow": value.replace(",", " ").split()})
@@ -82,30 +82,31 @@ async def change(
             case "keep":
                 await api.call(previews.change_preview, {"kept": bool(value)})
     except PreviewerError as error:
-        await page.access.require("write", preview)
-        return await _render(preview, page, api, Fault.of(sent, error))
+        await frame.access.require("write", preview)
+        return await _render(preview, frame, api, Fault.of(sent, error))
     return redirect(onward)
 
 
-async def _render(preview: Preview, page: Page, api: Handlers, fault: Fault | None) -> web.Response:
-    store = page.store
+async def _render(
+    preview: Preview, frame: Frame, api: Handlers, fault: Fault | None
+) -> web.Response:
+    store = frame.store
     try:
         rules = await api.call(egress.get_egress)
     except PreviewerError:
         rules = None
     repository = store.repository_of(preview.origin)
     links = [each for each in store.tokens.all(preview_id=preview.id) if each.expires_at > now()]
-    return render(
-        page.request,
+    return await frame.render(
+        preview,
         "settings.html",
         status_of(fault),
-        **await page.frame(preview),
         fault=fault,
-        command=store.commands.last(id=page.request.query.get("command"), owner_id=preview.id),
+        command=store.commands.last(id=frame.request.query.get("command"), owner_id=preview.id),
         env=preview.env,
         secrets=secrets.listed(store, repository.origin) if repository else None,
         egress=rules,
-        links=[page.present.token(each) for each in links],
+        links=[frame.present.token(each) for each in links],
     )
 
 

@@ -17,8 +17,8 @@ from previewer.model import Preview
 from previewer.runloop.deadline import Deadline, Unwanted
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
-from previewer.web.dashboard.previews import Page
-from previewer.web.dashboard.rendering import HEADERS, render, script
+from previewer.web.dashboard.frame import Frame
+from previewer.web.dashboard.rendering import HEADERS, script
 from previewer.web.npm import NpmFiles, Package
 from previewer.web.routing import Routes
 from previewer.web.shells import HEARTBEAT_SECONDS, Shells, close_with
@@ -52,13 +52,11 @@ class Size(inputs.Input):
 
 
 @routes.get("/previews/{preview}/terminal")
-async def show(
-    request: web.Request, preview: Writable, page: Page, npm: NpmFiles, slow: SlowWork
-) -> web.Response:
+async def show(preview: Writable, frame: Frame, npm: NpmFiles, slow: SlowWork) -> web.Response:
     # Now, so that a failure is told in words.
     for package, path, _ in _FILES.values():
         await slow.scripts.run("", npm.read, package, path)
-    return render(request, "shell.html", 200, **await page.frame(preview))
+    return await frame.render(preview, "terminal.html")
 
 
 @routes.get("/previews/{preview}/terminal/socket")

@@ -9,14 +9,14 @@ import pytest
 from previewer.model import Command, Comparison, Deploy, Phase, Scope
 from previewer.web import api
 from previewer.web.api.commands import NewCommand
-from previewer.web.rights import RIGHTS
+from previewer.web.scopes import SCOPES
 from tests.support import records
 
-SCOPES = get_args(Scope)
+EVERY_SCOPE = get_args(Scope)
 KINDS = get_args(NewCommand.model_fields["kind"].annotation)
 
 
-async def token(site, maker=None, scopes=SCOPES, **bounds):
+async def token(site, maker=None, scopes=EVERY_SCOPE, **bounds):
     asked = {"name": f"t{site.store.tokens.count()}", "scopes": scopes, **bounds}
     status, made = await site.ask("POST", "/tokens", site.log_in(maker)[1], json=asked)
     assert status == 201, made
@@ -33,10 +33,10 @@ def requests(preview):
 
 
 def test_the_table_has_a_line_for_each_route_and_command():
-    assert {line for line, *_ in requests("shop")} == set(RIGHTS)
+    assert {line for line, *_ in requests("shop")} == set(SCOPES)
 
 
-@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize("scope", EVERY_SCOPE)
 async def test_every_route_against_every_scope(site, scope):
     site.add_preview()
     headers, refused = await token(site, scopes=[scope]), set()
@@ -47,7 +47,7 @@ async def test_every_route_against_every_scope(site, scope):
         if status == 403:
             assert re.search("lacks the scope|No limited token", answer["error"])
             refused.add(line)
-    assert refused == {line for line, needed in RIGHTS.items() if needed not in ("read", scope)}
+    assert refused == {line for line, needed in SCOPES.items() if needed not in ("read", scope)}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ async def test_outside_its_bounds_nothing_exists(site, bounds):
     headers = await token(site, **bounds)
     assert [each["name"] for each in (await site.ask("GET", "/previews", headers))[1]] == ["job-1"]
     for line, method, path, body in requests("shop"):
-        if RIGHTS[line] and (body or "{" in line):
+        if SCOPES[line] and (body or "{" in line):
             path = path.replace("/repositories/x/x", "/repositories/acme/shop")
             assert (await site.ask(method, path, headers, json=body))[0] == 404, line
     holder = await site.identities.identify(headers["Authorization"].split()[1])

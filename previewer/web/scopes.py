@@ -12,7 +12,7 @@ from previewer.model import Scope
 from previewer.web.access import CALLER
 from previewer.web.routing import Route
 
-RIGHTS: dict[str, Scope | None] = {
+SCOPES: dict[str, Scope | None] = {
     "GET /me": "read",
     "GET /previews": "read",
     "GET /previews/{preview}": "read",
@@ -78,7 +78,7 @@ def require_scope(caller: Caller, scope: Scope | None) -> None:
 
 
 def scoped(route: Route, handler: Handler) -> Handler:
-    scope = RIGHTS[f"{route.method} {route.path}"]
+    scope = SCOPES[f"{route.method} {route.path}"]
 
     async def handle(request: web.Request) -> web.StreamResponse:
         require_scope(request[CALLER], scope)

@@ -1,0 +1,44 @@
+"""What each of a preview's pages shows at its top, in preview_frame.html."""
+
+import asyncio
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from previewer.model import Preview
+from previewer.store import Store
+from previewer.web.access import Access
+from previewer.web.dashboard.condition import Conditions
+from previewer.web.dashboard.listing import row_of
+from previewer.web.dashboard.rendering import render
+from previewer.web.presenter import Presenter
+
+
+@dataclass(frozen=True)
+class Frame:
+    request: web.Request
+    access: Access
+    store: Store
+    present: Presenter
+    conditions: Conditions
+
+    async def render(
+        self, preview: Preview, template: str, status: int = 200, **values: object
+    ) -> web.Response:
+        repository = self.store.repository_of(preview.origin)
+        may_act = await self.access.may("write", preview)
+
+        def page() -> web.Response:
+            row = row_of(preview, self.store, self.present, self.conditions)
+            return render(
+                self.request,
+                template,
+                status,
+                row=row,
+                preview=row.preview,
+                may_act=may_act,
+                repository_url=repository and repository.clone_url.removesuffix(".git"),
+                **values,
+            )
+
+        return await asyncio.to_thread(page)
