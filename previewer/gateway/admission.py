@@ -5,17 +5,16 @@ from functools import partial
 
 from aiohttp import web
 
-from previewer.auth.callers import Caller
 from previewer.auth.identities import Identities
 from previewer.config.settings import Settings
 from previewer.gateway import limits, pages
 from previewer.gateway.crawlers import is_crawler
-from previewer.gateway.forwarder import Dial, Forwarder, Opening
+from previewer.gateway.forwarder import Dial, Forwarder, Upstream
 from previewer.gateway.guard import ANYONE, Guard
 from previewer.gateway.notices import Notices, page_for
 from previewer.gateway.oauth import OAuthRelay
 from previewer.gateway.pages import Page
-from previewer.gateway.reviewer import ReviewerRoutes, is_reviewers
+from previewer.gateway.reviewer import ReviewerRoutes, is_reserved
 from previewer.gateway.view_choice import ViewChoice
 from previewer.gateway.viewer import Viewer
 from previewer.gateway.visit import Visit
@@ -27,6 +26,7 @@ from previewer.proxy.routes import Address, Hosts, find_route, site_of
 from previewer.store import Store
 from previewer.views.catalog import Views
 
+_ENDED = (pages.GONE, pages.FAILED)
 _READS = ("document", "empty")
 
 
@@ -53,34 +53,32 @@ class Gateway:
         self._choice = choice = ViewChoice(settings, store, identities, views)
         self._viewer = Viewer(store, gates, views, guard, choice, self._forwarder)
         self._reviewer = ReviewerRoutes(
-            settings, store, identities, views, guard, choice, self._notices
+            settings, store, identities, views, guard, choice, self._notices, self._oauth
         )
         self._requests: Counter[tuple[str, bool]] = Counter()
 
     async def handle(self, request: web.BaseRequest, address: Address) -> web.StreamResponse:
         if request.method == "CONNECT":
-            return pages.respond(request, pages.NO_TUNNELS, None)
-        opening = self._forwarder.find(address.name)
-        preview = opening.preview if opening else self._store.previews.last(name=address.name)
+            return pages.respond(request, pages.NO_TUNNELS)
+        upstream = self._forwarder.find(address.name)
+        preview = upstream.preview if upstream else self._store.previews.last(name=address.name)
         if preview is None or address.domain != self._settings.domain(preview.isolated):
-            return pages.respond(request, pages.unknown(address), None)
+            return pages.respond(request, pages.unknown(address))
         if address.is_tenant and preview.status.release and not preview.has_tenants:
-            return pages.respond(request, pages.NO_TENANT, None)
-        if is_reviewers(request):
-            if (answer := self._oauth.answer(request, preview)) is not None:
-                return answer
+            return pages.respond(request, pages.NO_TENANT)
+        if is_reserved(request):
             return await self._reviewer.handle(request, address, preview)
-        caller = await self._guard.check(request, address, preview)
-        if not isinstance(caller, Caller):
-            return caller
+        visit = await self._guard.check(request, address, preview)
+        if not isinstance(visit, Visit):
+            return visit
 
         # Strangers on a public path cannot crowd out those who have logged in.
-        budget = (preview.id, caller is ANYONE)
+        budget = (preview.id, visit.caller is ANYONE)
         if self._requests[budget] >= limits.REQUESTS_PER_PREVIEW:
             return pages.respond(request, pages.CROWDED, preview)
         self._requests[budget] += 1
         try:
-            return await self._choose_machine(Visit(request, address, preview, caller), opening)
+            return await self._choose_machine(visit, upstream)
         finally:
             self._requests[budget] -= 1
             if not self._requests[budget]:
@@ -89,25 +87,29 @@ class Gateway:
     def close(self) -> None:
         self._forwarder.close()
 
-    async def _choose_machine(self, visit: Visit, opening: Opening | None) -> web.StreamResponse:
+    async def _choose_machine(self, visit: Visit, upstream: Upstream | None) -> web.StreamResponse:
         request, address, preview, _ = visit
-        if not preview.spec.removed_at and (
-            session := self._choice.held(request, address, preview)
-        ):
+        session = self._choice.session_of(request, address, preview)
+        if session and not preview.spec.removed_at:
             return await self._viewer.serve_chosen(visit, session)
         if preview.serves_during_deploy and not self._gates.is_open(preview.id):
             if (response := await self._viewer.serve_during_deploy(visit)) is not None:
                 return response
-            visit, opening = visit._replace(preview=self._store.previews.get(preview.id)), None
-        if not opening and (page := self._page_without_waiting(visit)):
+            visit, upstream = visit._replace(preview=self._store.previews.get(preview.id)), None
+        return await self._pass_gate(visit, upstream)
+
+    async def _pass_gate(self, visit: Visit, upstream: Upstream | None) -> web.StreamResponse:
+        """To the preview's own machine, which it wakes if need be."""
+        request, preview = visit.request, visit.preview
+        if not upstream and (page := self._page_without_waiting(visit)):
             return await self._notices.respond(visit, page)
         admission = self._gates.admit(
             preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request)
         )
         try:
             async with admission as ticket:
-                if opening and opening.epoch == ticket.epoch:
-                    return await self._serve(visit, opening, ticket)
+                if upstream and upstream.epoch == ticket.epoch:
+                    return await self._serve(visit, upstream, ticket)
                 return await self._serve_after_wait(visit, ticket)
         except (Refused, StillClosed, Cut):
             return await self._explain(visit, self._store.previews.last(id=preview.id))
@@ -130,35 +132,31 @@ class Gateway:
         return page
 
     async def _serve_after_wait(self, visit: Visit, ticket: Ticket) -> web.StreamResponse:
-        request, address, preview, _ = visit
-        opening = self._forwarder.find(preview.name)
-        if opening is None or opening.epoch != ticket.epoch:
+        preview = visit.preview
+        upstream = self._forwarder.find(preview.name)
+        if upstream is None or upstream.epoch != ticket.epoch:
             # A deploy may have changed the processes while the request waited.
             fresh = self._store.previews.last(id=preview.id)
-            if not (fresh and fresh.status.release) or page_for(fresh) in (
-                pages.GONE,
-                pages.FAILED,
-            ):
+            if not (fresh and fresh.status.release) or page_for(fresh) in _ENDED:
                 return await self._explain(visit, fresh)
-            opening = self._forwarder.open(fresh, fresh.status.release, ticket.epoch)
-        caller = await self._guard.check_again(request, address, opening.preview)
-        if not isinstance(caller, Caller):
-            return caller
-        return await self._serve(Visit(request, address, opening.preview, caller), opening, ticket)
+            upstream = self._forwarder.open(fresh, fresh.status.release, ticket.epoch)
+        checked = await self._guard.check_again(visit._replace(preview=upstream.preview))
+        if not isinstance(checked, Visit):
+            return checked
+        return await self._serve(checked, upstream, ticket)
 
-    async def _serve(self, visit: Visit, opening: Opening, ticket: Ticket) -> web.StreamResponse:
+    async def _serve(self, visit: Visit, upstream: Upstream, ticket: Ticket) -> web.StreamResponse:
         request = visit.request
         # Pages and scripts' calls, and not the files that pages load.
         if request.method == "GET" and request.headers.get("Sec-Fetch-Dest", "empty") in _READS:
             self._recent_paths.note(visit.preview.id, visit.address.label, target_of(request))
         editor, is_allowed = self._oauth.editor(visit), partial(self._guard.still_admits, visit)
-        return await self._forwarder.forward(visit, opening, ticket, editor, is_allowed)
+        return await self._forwarder.forward(visit, upstream, ticket, editor, is_allowed)
 
     async def _explain(self, visit: Visit, preview: Preview | None) -> web.Response:
         if preview is None:
-            return pages.respond(visit.request, pages.GONE, None)
-        caller = await self._guard.check_again(visit.request, visit.address, preview)
-        if not isinstance(caller, Caller):
-            return caller
-        page = page_for(preview) or pages.NOT_READY
-        return await self._notices.respond(visit._replace(preview=preview), page)
+            return pages.respond(visit.request, pages.GONE)
+        checked = await self._guard.check_again(visit._replace(preview=preview))
+        if not isinstance(checked, Visit):
+            return checked
+        return await self._notices.respond(checked, page_for(checked.preview) or pages.NOT_READY)

@@ -1,8 +1,11 @@
-"""Reading the gateway's own cookies from among an app's."""
+"""The gateway's own cookies, which live among an app's."""
 
 import re
 
 from aiohttp import web
+
+from previewer.model import Preview
+from previewer.proxy.routes import Address
 
 
 def cookie_in(request: web.BaseRequest, name: str) -> str:
@@ -16,3 +19,8 @@ def cookies_in(request: web.BaseRequest) -> dict[str, str]:
     """With their values as they were sent."""
     cookies = ";".join(request.headers.getall("Cookie", [])).split(";")
     return {name.strip(): value for name, _, value in (each.partition("=") for each in cookies)}
+
+
+def tenants_domain(address: Address, preview: Preview) -> str | None:
+    """The Domain by which a cookie that this host sets reaches its tenants, if it has any."""
+    return address.hostname if preview.has_tenants and address.label == preview.name else None

@@ -25,7 +25,7 @@ Dial = Callable[[str, int], Awaitable[socket.socket]]
 
 
 @dataclass(frozen=True)
-class Opening:
+class Upstream:
     """What holds for as long as a gate stays open, so that requests need no database."""
 
     # The preview's own, or one of its views.
@@ -41,37 +41,42 @@ class Forwarder:
         self._settings = settings
         self._gates = gates
         self._dial = dial
-        self._openings: dict[tuple[str, str | None], Opening] = {}
+        self._upstreams: dict[tuple[str, str | None], Upstream] = {}
         self._revocation = Revocation()
 
-    def find(self, name: str, view_id: str | None = None) -> Opening | None:
-        opening = self._openings.get((name, view_id))
-        return opening if opening and self._is_current(opening) else None
+    def find(self, name: str, view_id: str | None = None) -> Upstream | None:
+        upstream = self._upstreams.get((name, view_id))
+        return upstream if upstream and self._is_current(upstream) else None
 
     def open(
         self, preview: Preview, release: Release, epoch: int, view_id: str | None = None
-    ) -> Opening:
-        for key, other in list(self._openings.items()):
+    ) -> Upstream:
+        for key, other in list(self._upstreams.items()):
             if key == (preview.name, view_id) or not self._is_current(other):
-                self._openings.pop(key).pool.close()
+                self._upstreams.pop(key).pool.close()
         id, site = view_id or preview.id, site_of(self._settings, preview, release.project)
-        opening = Opening(id, preview, epoch, site, ConnectionPool(partial(self._dial, id)))
-        self._openings[preview.name, view_id] = opening
-        return opening
+        upstream = Upstream(id, preview, epoch, site, ConnectionPool(partial(self._dial, id)))
+        self._upstreams[preview.name, view_id] = upstream
+        return upstream
 
     async def forward(
-        self, visit: Visit, opening: Opening, ticket: Ticket, editor: Editor, is_allowed: IsAllowed
+        self,
+        visit: Visit,
+        upstream: Upstream,
+        ticket: Ticket,
+        editor: Editor,
+        is_allowed: IsAllowed,
     ) -> web.StreamResponse:
         request, address, preview, _ = visit
-        if (route := find_route(opening.site, address, target_of(request))) is None:
+        if (route := find_route(upstream.site, address, target_of(request))) is None:
             return pages.respond(request, pages.unknown(address), preview)
         self._revocation.watch(ticket, request, is_allowed)
         exchange = Exchange(
             request,
             address,
-            opening.site,
+            upstream.site,
             route,
-            opening.pool,
+            upstream.pool,
             on_endless=ticket.mark_endless,
             editor=editor,
         )
@@ -79,7 +84,7 @@ class Forwarder:
             return await exchange.run()
         except (Unreachable, BadResponse, TimeoutError) as error:
             if isinstance(error, Unreachable):
-                self._gates.suspect(opening.machine_id)
+                self._gates.suspect(upstream.machine_id)
             fields = {"preview": preview.name, "port": route.port, "reason": repr(error)}
             log.debug("a request was not answered in full", extra=fields)
             # Where a response had begun, the connection is closed and the page goes nowhere.
@@ -90,8 +95,8 @@ class Forwarder:
 
     def close(self) -> None:
         self._revocation.close()
-        while self._openings:
-            self._openings.popitem()[1].pool.close()
+        while self._upstreams:
+            self._upstreams.popitem()[1].pool.close()
 
-    def _is_current(self, opening: Opening) -> bool:
-        return self._gates.epoch(opening.machine_id) == opening.epoch
+    def _is_current(self, upstream: Upstream) -> bool:
+        return self._gates.epoch(upstream.machine_id) == upstream.epoch

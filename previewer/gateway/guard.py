@@ -13,7 +13,6 @@ from previewer import policy
 from previewer.auth.callers import Caller
 from previewer.auth.identities import Identities
 from previewer.auth.preview_sessions import (
-    ENTRANCE,
     INVITED_COOKIE,
     SESSION,
     TENANTS_COOKIE,
@@ -22,7 +21,7 @@ from previewer.auth.preview_sessions import (
 from previewer.config.settings import Settings
 from previewer.errors import PreviewerError, Unavailable
 from previewer.gateway import pages
-from previewer.gateway.cookies import cookie_in
+from previewer.gateway.cookies import cookie_in, tenants_domain
 from previewer.gateway.visit import Visit
 from previewer.model import Preview
 from previewer.proxy.exchange import target_of
@@ -49,31 +48,28 @@ class Guard:
 
     async def check(
         self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> Caller | web.Response:
-        """Who is let in, or else the answer."""
-        path = target_of(request).partition("?")[0]
-        if path == ENTRANCE and not address.is_tenant:
-            return self._enter(request, address, preview)
-        if self._is_open(preview, address, path):
-            return ANYONE
-        if _is_preflight(request) and self._is_own(request.headers["Origin"], preview):
+    ) -> Visit | web.Response:
+        """The visit if it is let in, or else the answer."""
+        if self._is_public(request, address, preview):
+            return Visit(request, address, preview, ANYONE)
+        if _is_preflight(request) and self._is_own_url(request.headers["Origin"], preview):
             return _allow_preflight(request)
         try:
-            return await self._judge(request, address, preview)
+            return await self._authorize(request, address, preview)
         except Unavailable:
-            return pages.respond(request, pages.UNVERIFIED, None)
+            return pages.respond(request, pages.UNVERIFIED)
         except PreviewerError:
             return self._turn_away(request, address, preview)
 
-    async def check_again(
-        self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> Caller | web.Response:
+    async def check_again(self, visit: Visit) -> Visit | web.Response:
         """After a wait, during which the preview may have turned private or a token have ended."""
+        request, address, preview, _ = visit
         self._rules.pop(preview.origin, None)
         return await self.check(request, address, preview)
 
-    async def visitor(self, request: web.BaseRequest, address: Address, preview: Preview) -> Caller:
+    async def visitor(self, visit: Visit) -> Caller:
         """Whoever has shown a token or a session, although the page may need neither."""
+        request, address, preview, _ = visit
         with suppress(PreviewerError):
             if secret := request.headers.get(TOKEN_HEADER):
                 return await self._identities.identify(secret.strip())
@@ -81,73 +77,12 @@ class Guard:
                 return self._identities.holder(self._store.tokens.last(id=held.token_id))
         return ANYONE
 
-    def login_url(self, address: Address, preview: Preview, target: str) -> str:
-        query = urlencode({"label": address.label, "path": target}, errors="replace")
-        return f"{self._settings.url}/open/{preview.name}?{query}"
-
-    async def still_admits(self, visit: Visit) -> bool:
-        """For a request in flight. An outage at GitHub does not end it."""
-        request, address, preview, caller = visit
-        if self._is_open(preview, address, target_of(request).partition("?")[0]):
-            return True
-        try:
-            self._identities.confirm(caller)
-            return await _may_visit(caller, address, preview)
-        except PreviewerError as error:
-            return isinstance(error, Unavailable)
-
-    def _is_open(self, preview: Preview, address: Address, path: str) -> bool:
-        if policy.is_guarded_inbox(preview, address.label):
-            return False
-        try:
-            rules = self._rules[preview.origin]
-        except KeyError:
-            rules = self._rules[preview.origin] = rules_of(self._store, preview.origin)
-        return policy.is_open(preview, rules, path)
-
-    async def _may_open(self, caller: Caller, address: Address, preview: Preview) -> bool:
-        allowed = await _may_visit(caller, address, preview)
-        # GitHub may have been slow to say.
-        self._identities.confirm(caller)
-        return allowed
-
-    async def _judge(
-        self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> Caller | web.Response:
-        if secret := request.headers.get(TOKEN_HEADER):
-            caller = await self._identities.identify(secret.strip())
-            allowed = await self._may_open(caller, address, preview)
-            return caller if allowed else pages.respond(request, pages.FORBIDDEN, None)
-        if (held := self._session(request, address, preview)) is None:
-            return self._turn_away(request, address, preview)
-        caller = self._identities.holder(self._store.tokens.last(id=held.token_id))
-        if not await self._may_open(caller, address, preview):
-            if await caller.may_open(preview):
-                # The dashboard would only send them back here.
-                return pages.respond(request, pages.NOT_YOUR_MAIL, None)
-            return self._turn_away(request, address, preview)
-        if not self._is_own_doing(request, preview):
-            return pages.respond(request, pages.FOREIGN, None)
-        if _is_top_level(request) and not set(preview.labels) <= set(held.labels):
-            # A deploy has added a host name since, which its pages may be about to call.
-            ticket = PreviewSession(
-                token_id=held.token_id, destination=address.origin + target_of(request)
-            )
-            return pages.redirect(self._sessions.entrance(preview, address.own_label, ticket))
-        return caller
-
-    def _session(
-        self, request: web.BaseRequest, address: Address, preview: Preview
-    ) -> PreviewSession | None:
-        cookie = cookie_in(request, TENANTS_COOKIE if address.is_tenant else self._cookie)
-        return self._sessions.read(SESSION, preview, cookie, PreviewSession) if cookie else None
-
-    def _enter(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
+    def enter(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
         """The visitor is led past each of the preview's hosts, and gets a cookie from each."""
         sealed = request.query.get("ticket", "")
         ticket = self._sessions.read("ticket", preview, sealed, PreviewSession)
         if not (ticket and (token := self._store.tokens.last(id=ticket.token_id))):
-            return pages.respond(request, pages.STALE_TICKET, None)
+            return pages.respond(request, pages.STALE_TICKET)
         labels, visited = preview.labels, [*ticket.labels, address.label]
         if following := next((each for each in labels if each not in visited), None):
             onward = ticket.model_copy(update={"labels": visited})
@@ -164,32 +99,94 @@ class Guard:
             samesite="Lax",
         )
         set_cookie(self._cookie)
-        domain = address.hostname if preview.has_tenants and address.label == preview.name else None
+        domain = tenants_domain(address, preview)
         if domain:
             set_cookie(TENANTS_COOKIE, domain=domain)
         remembered = INVITATION_SECONDS if token.kind == "share" else 0
         set_cookie(INVITED_COOKIE, value="1", max_age=remembered, domain=domain)
         return response
 
+    def login_url(self, address: Address, preview: Preview, target: str) -> str:
+        query = urlencode({"label": address.label, "path": target}, errors="replace")
+        return f"{self._settings.url}/open/{preview.name}?{query}"
+
+    async def still_admits(self, visit: Visit) -> bool:
+        """For a request in flight. An outage at GitHub does not end it."""
+        request, address, preview, caller = visit
+        if self._is_public(request, address, preview):
+            return True
+        try:
+            self._identities.confirm(caller)
+            return await _may_visit(caller, address, preview)
+        except PreviewerError as error:
+            return isinstance(error, Unavailable)
+
+    def _is_public(self, request: web.BaseRequest, address: Address, preview: Preview) -> bool:
+        if policy.is_guarded_inbox(preview, address.label):
+            return False
+        try:
+            rules = self._rules[preview.origin]
+        except KeyError:
+            rules = self._rules[preview.origin] = rules_of(self._store, preview.origin)
+        return policy.is_open(preview, rules, target_of(request).partition("?")[0])
+
+    async def _may_open(self, caller: Caller, address: Address, preview: Preview) -> bool:
+        allowed = await _may_visit(caller, address, preview)
+        # GitHub may have been slow to say.
+        self._identities.confirm(caller)
+        return allowed
+
+    async def _authorize(
+        self, request: web.BaseRequest, address: Address, preview: Preview
+    ) -> Visit | web.Response:
+        if secret := request.headers.get(TOKEN_HEADER):
+            caller = await self._identities.identify(secret.strip())
+            if not await self._may_open(caller, address, preview):
+                return pages.respond(request, pages.FORBIDDEN)
+            return Visit(request, address, preview, caller)
+        if (held := self._session(request, address, preview)) is None:
+            return self._turn_away(request, address, preview)
+        caller = self._identities.holder(self._store.tokens.last(id=held.token_id))
+        if not await self._may_open(caller, address, preview):
+            if await caller.may_open(preview):
+                # The dashboard would only send them back here.
+                return pages.respond(request, pages.NOT_YOUR_MAIL)
+            return self._turn_away(request, address, preview)
+        if not self._is_from_own_page(request, preview):
+            return pages.respond(request, pages.FOREIGN)
+        if _is_top_level(request) and not set(preview.labels) <= set(held.labels):
+            # A deploy has added a host name since, which its pages may be about to call.
+            ticket = PreviewSession(
+                token_id=held.token_id, destination=address.origin + target_of(request)
+            )
+            return pages.redirect(self._sessions.entrance(preview, address.own_label, ticket))
+        return Visit(request, address, preview, caller)
+
+    def _session(
+        self, request: web.BaseRequest, address: Address, preview: Preview
+    ) -> PreviewSession | None:
+        cookie = cookie_in(request, TENANTS_COOKIE if address.is_tenant else self._cookie)
+        return self._sessions.read(SESSION, preview, cookie, PreviewSession) if cookie else None
+
     def _turn_away(
         self, request: web.BaseRequest, address: Address, preview: Preview
     ) -> web.Response:
         if not pages.is_navigation(request) or TOKEN_HEADER in request.headers:
-            return pages.respond(request, pages.PRIVATE, None)
+            return pages.respond(request, pages.PRIVATE)
         login = self.login_url(address, preview, target_of(request))
         if cookie_in(request, INVITED_COOKIE):
-            return pages.respond(request, pages.LINK_ENDED, None, {"Log in instead": login})
+            return pages.respond(request, pages.LINK_ENDED, links={"Log in instead": login})
         return pages.redirect(login)
 
-    def _is_own_doing(self, request: web.BaseRequest, preview: Preview) -> bool:
+    def _is_from_own_page(self, request: web.BaseRequest, preview: Preview) -> bool:
         """Sibling hosts are same-site, so a browser sends the cookie for their pages too."""
         site = request.headers.get("Sec-Fetch-Site")
         if site in ("same-origin", "none") or _is_top_level(request):
             return True
         source = request.headers.get("Origin") or request.headers.get("Referer")
-        return self._is_own(source, preview) if source else site is None
+        return self._is_own_url(source, preview) if source else site is None
 
-    def _is_own(self, url: str, preview: Preview) -> bool:
+    def _is_own_url(self, url: str, preview: Preview) -> bool:
         found = re.match(r"https?://([^/]*)", url)
         if not (address := found and self._hosts.find(found[1])) or address.name != preview.name:
             return False

@@ -45,11 +45,11 @@ class Notices:
     guard: Guard
 
     async def respond(self, visit: Visit, page: Page) -> web.Response:
-        request, address, preview, _ = visit
+        request, preview = visit.request, visit.preview
         pull = self.store.pull_requests.last(id=preview.pull_request_id)
         if pull and page is pages.GONE:
             page = pages.DISMISSED if pull.open else pages.CLOSED
-        visitor = await self.guard.visitor(request, address, preview)
+        visitor = await self.guard.visitor(visit)
         if not (pull and (url := await self.pull_request_url(visitor, preview))):
             return pages.respond(request, page, preview)
         if page is pages.SUSPENDED and pull.refusal and not pull.refusal_is_fault:

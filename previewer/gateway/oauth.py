@@ -11,7 +11,7 @@ from previewer.gateway import pages
 from previewer.gateway.cookies import cookie_in
 from previewer.gateway.visit import Visit
 from previewer.model import Preview
-from previewer.proxy.exchange import Editor, target_of
+from previewer.proxy.exchange import Editor
 from previewer.proxy.headers import Headers, values_of
 from previewer.proxy.routes import Address
 from previewer.store import Store
@@ -51,13 +51,11 @@ class OAuthRelay:
         )
         return [("Set-Cookie", cookie)]
 
-    def answer(self, request: web.BaseRequest, preview: Preview) -> web.Response | None:
-        """None unless the request is a browser's return. It needs no access to the preview."""
-        if not target_of(request).startswith(f"{RETURN}?"):
-            return None
+    def answer(self, request: web.BaseRequest, preview: Preview) -> web.Response:
+        """For a browser that returns. It needs no access to the preview."""
         key, cookie = request.query.get("answer", ""), partial(cookie_in, request)
         onward = self._is_trusted(preview) and self._logins.deliver(key, preview.id, cookie)
-        return pages.redirect(onward) if onward else pages.respond(request, pages.LOGIN_LOST, None)
+        return pages.redirect(onward) if onward else pages.respond(request, pages.LOGIN_LOST)
 
     def _is_trusted(self, preview: Preview) -> bool:
         return policy.is_trusted(preview, rules_of(self._store, preview.origin))

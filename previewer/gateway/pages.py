@@ -29,7 +29,7 @@ class Page:
     # The page points to the logs.
     logs: bool = False
     # Browsers reload it by themselves, and other clients are told when to.
-    passing: bool = False
+    transient: bool = False
 
 
 DEPLOYING = Page(
@@ -38,17 +38,17 @@ DEPLOYING = Page(
     "This preview is being deployed",
     "It will be here as soon as it is healthy.",
     logs=True,
-    passing=True,
+    transient=True,
 )
 NOT_READY = Page(
-    503, "busy", "This preview is not ready", "Try again in a moment.", logs=True, passing=True
+    503, "busy", "This preview is not ready", "Try again in a moment.", logs=True, transient=True
 )
 CROWDED = Page(
     503,
     "busy",
     "This preview has too many open requests",
     "Close some of its tabs or streams, or try again in a moment.",
-    passing=True,
+    transient=True,
 )
 FAILED = Page(
     503, "bad", "This preview failed to deploy", "Deploy a fix to bring it up.", logs=True
@@ -113,7 +113,7 @@ NO_TENANT = Page(
     "A name below a preview's own reaches it only with subdomains = true in its [preview] table.",
 )
 UNAVAILABLE = Page(
-    503, "bad", "This preview's host is unreachable", "It comes back with its data.", passing=True
+    503, "bad", "This preview's host is unreachable", "It comes back with its data.", transient=True
 )
 PRIVATE = Page(
     401,
@@ -150,7 +150,7 @@ FOREIGN = Page(
     403, "quiet", "Another site sent this request", "A private preview answers only its own pages."
 )
 UNVERIFIED = Page(
-    503, "busy", "GitHub cannot say who may see this", "Try again in a moment.", passing=True
+    503, "busy", "GitHub cannot say who may see this", "Try again in a moment.", transient=True
 )
 NOT_OURS = Page(404, "quiet", "previewer has no such page", "Its own page is at /.previewer/.")
 NO_CHECKPOINT = Page(
@@ -179,10 +179,10 @@ VIEW_STARTING = Page(
     "busy",
     "This view is starting",
     "The first view of the default branch takes as long as a deploy.",
-    passing=True,
+    transient=True,
 )
 VIEW_CROWDED = Page(
-    503, "busy", "There is no room for this view", "It starts as soon as there is.", passing=True
+    503, "busy", "There is no room for this view", "It starts as soon as there is.", transient=True
 )
 VIEW_FAILED = Page(
     503, "bad", "This view could not start", "The preview itself is not affected. Try again later."
@@ -218,12 +218,15 @@ def render(template: str, status: int = 200, **values: object) -> web.Response:
 
 
 def respond(
-    request: web.BaseRequest, page: Page, preview: Preview | None, links: Mapping[str, str] = {}
+    request: web.BaseRequest,
+    page: Page,
+    preview: Preview | None = None,
+    links: Mapping[str, str] = {},
 ) -> web.Response:
     """For a request that writes, it says what became of that."""
     wrote = request.method not in SAFE_METHODS
     if maybe_saved := wrote and request.get(SENT, False):
-        page = replace(page, advice=MAYBE_SAVED, passing=False)
+        page = replace(page, advice=MAYBE_SAVED, transient=False)
     elif wrote:
         page = replace(page, advice=f"{NOT_SAVED} {page.advice}")
     if _takes_html(request):
@@ -233,13 +236,13 @@ def respond(
             page=page,
             preview=preview,
             links=links,
-            reload_after=RETRY_SECONDS if page.passing and not wrote else None,
+            reload_after=RETRY_SECONDS if page.transient and not wrote else None,
             maybe_saved=maybe_saved,
             resendable=wrote and not maybe_saved and page.status not in (404, 409, 410),
         )
     else:
         response = web.Response(status=page.status, headers=_HEADERS, text=_text(page, preview))
-    if page.passing:
+    if page.transient:
         response.headers["Retry-After"] = str(RETRY_SECONDS)
     return response
 

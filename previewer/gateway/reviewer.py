@@ -8,8 +8,10 @@ from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
-from previewer.auth.callers import Caller, ShareLinkHolder
+from previewer.auth.app_logins import RETURN
+from previewer.auth.callers import ShareLinkHolder
 from previewer.auth.identities import Identities
+from previewer.auth.preview_sessions import ENTRANCE
 from previewer.auth.view_sessions import QUESTION_TIME, SWITCH, Question, Switch, ViewSession
 from previewer.config.project import MAIL
 from previewer.config.settings import Settings
@@ -18,6 +20,7 @@ from previewer.errors import Unauthorized, Unavailable
 from previewer.gateway import pages
 from previewer.gateway.guard import ANYONE, Guard
 from previewer.gateway.notices import Notices, page_for
+from previewer.gateway.oauth import OAuthRelay
 from previewer.gateway.view_choice import ViewChoice
 from previewer.gateway.visit import Visit
 from previewer.model import Preview, now
@@ -32,7 +35,7 @@ PREFIX = "/.previewer"
 _OWN_PATH = re.compile(r"(?!/\.previewer\b)/(?![/\\])[!-~]{0,4000}")
 
 
-def is_reviewers(request: web.BaseRequest) -> bool:
+def is_reserved(request: web.BaseRequest) -> bool:
     target = target_of(request)
     return target.startswith(PREFIX) and target[len(PREFIX) :][:1] in ("", "/", "?")
 
@@ -46,31 +49,35 @@ class ReviewerRoutes:
     guard: Guard
     choice: ViewChoice
     notices: Notices
+    oauth: OAuthRelay
 
     async def handle(
         self, request: web.BaseRequest, address: Address, preview: Preview
     ) -> web.Response:
         if request.path == f"{PREFIX}/ping":
             return web.Response(status=204, headers=pages.UNSHARED)
+        if request.path == RETURN:
+            return self.oauth.answer(request, preview)
+        if request.path == ENTRANCE and not address.is_tenant:
+            return self.guard.enter(request, address, preview)
         if request.path == SWITCH:
             # It passes hosts that the visitor may not open, such as the inbox.
             return self._follow(request, address, preview)
-        caller = await self.guard.check(request, address, preview)
-        if not isinstance(caller, Caller):
-            return caller
-        visit = Visit(request, address, self.store.previews.get(preview.id), caller)
+        visit = await self.guard.check(request, address, self.store.previews.get(preview.id))
+        if not isinstance(visit, Visit):
+            return visit
         if visit.preview.spec.removed_at:
             return await self.notices.respond(visit, pages.GONE)
         try:
             return await self._route(visit)
         except Unavailable:
-            return pages.respond(request, pages.UNVERIFIED, None)
+            return pages.respond(request, pages.UNVERIFIED)
 
     async def _route(self, visit: Visit) -> web.Response:
         request = visit.request
-        match (
-            request.path.rstrip("/").split("/")[2:] if request.method in ("GET", "HEAD") else None
-        ):
+        if request.method not in ("GET", "HEAD"):
+            return pages.respond(request, pages.NOT_OURS)
+        match request.path.rstrip("/").split("/")[2:]:
             case []:
                 return await self._overview(visit)
             case ["at", name]:
@@ -78,32 +85,32 @@ class ReviewerRoutes:
             case ["base"] if self.views.of_base(visit.preview):
                 return self.choice.switch(visit, ViewSession(checkpoint_id=None), _onward(visit))
             case ["base"]:
-                return pages.respond(request, pages.NO_BASE, None, _back(visit))
+                return pages.respond(request, pages.NO_BASE, links=_back(visit))
             case ["live"]:
                 return self.choice.switch(visit, None, _onward(visit))
             case ["write"]:
                 return self._ask(visit)
             case ["confirmed"]:
                 return self._confirm(visit)
-        return pages.respond(request, pages.NOT_OURS, None)
+        return pages.respond(request, pages.NOT_OURS)
 
     async def _overview(self, visit: Visit) -> web.Response:
         request, address, preview, _ = visit
-        visitor, release = (
-            await self.guard.visitor(request, address, preview),
-            preview.status.release,
-        )
+        visitor, release = await self.guard.visitor(visit), preview.status.release
         invited = isinstance(visitor, ShareLinkHolder) and await visitor.may_open(preview)
-        told = invited or await self.notices.may_see_source(visitor, preview)
-        session, path = self.choice.held(request, address, preview), _onward(visit, by_referer=True)
+        shows_source = invited or await self.notices.may_see_source(visitor, preview)
+        session, path = (
+            self.choice.session_of(request, address, preview),
+            _onward(visit, by_referer=True),
+        )
         urls = process_urls(self.settings, preview, release.project) if release else {}
         response = pages.render(
             "reviewer.html",
             preview=preview,
             release=release,
-            told=told,
+            shows_source=shows_source,
             trouble=page_for(preview),
-            stands_in=preview.serves_during_deploy and self.views.of_deploy(preview),
+            deploy_view=preview.serves_during_deploy and self.views.of_deploy(preview),
             session=session,
             subject=session and await self.choice.subject(preview, session),
             path=path,
@@ -120,19 +127,19 @@ class ReviewerRoutes:
     async def _enter_checkpoint(self, visit: Visit, name: str) -> web.Response:
         request, address, preview, _ = visit
         checkpoint = self.store.checkpoints.last(preview_id=preview.id, name=name)
-        visitor, key = await self.guard.visitor(request, address, preview), request.query.get("key")
+        visitor, key = await self.guard.visitor(visit), request.query.get("key")
         entitled = [visitor]
         with suppress(Unauthorized):
             entitled += [self.identities.holder(self.identities.find(key))] if key else []
         for caller in entitled:
             if await caller.may_view(preview, checkpoint.id if checkpoint else ""):
                 if checkpoint is None:
-                    return pages.respond(request, pages.NO_CHECKPOINT, None, _back(visit))
-                session = self.choice.session_for(caller, checkpoint.id)
+                    return pages.respond(request, pages.NO_CHECKPOINT, links=_back(visit))
+                session = self.choice.new_session(caller, checkpoint.id)
                 return self.choice.switch(visit, session, _onward(visit))
         login = self.guard.login_url(address, preview, target_of(request))
         if key:
-            return pages.respond(request, pages.LINK_ENDED, None, _back(visit))
+            return pages.respond(request, pages.LINK_ENDED, links=_back(visit))
         if (
             visitor is ANYONE
             and pages.is_navigation(request)
@@ -140,12 +147,14 @@ class ReviewerRoutes:
         ):
             return pages.redirect(login)
         links = {"Log in": login} if isinstance(visitor, ShareLinkHolder) else {}
-        return pages.respond(request, pages.NOT_YOUR_CHECKPOINT, None, links | _back(visit))
+        return pages.respond(request, pages.NOT_YOUR_CHECKPOINT, links=links | _back(visit))
 
     def _ask(self, visit: Visit) -> web.Response:
         """On the dashboard's host, where the app's scripts cannot answer for the visitor."""
         request, address, preview, _ = visit
-        if (session := self.choice.held(request, address, preview)) is None or session.writable:
+        if (
+            session := self.choice.session_of(request, address, preview)
+        ) is None or session.writable:
             return pages.redirect(_onward(visit))
         question = Question(session_id=session.id, label=address.label, path=_onward(visit))
         seal = self.identities.preview_sessions.seal
@@ -156,16 +165,16 @@ class ReviewerRoutes:
         request, address, preview, _ = visit
         sealed = request.query.get("answer", "")
         answer = self.identities.preview_sessions.read("answer", preview, sealed, Question)
-        session = self.choice.held(request, address, preview)
+        session = self.choice.session_of(request, address, preview)
         if not (answer and session and session.id == answer.session_id):
-            return pages.respond(request, pages.VIEW_ENDED, None, _back(visit))
+            return pages.respond(request, pages.VIEW_ENDED, links=_back(visit))
         return self.choice.switch(visit, session.model_copy(update={"writable": True}), answer.path)
 
     def _follow(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
         sealed = request.query.get("ticket", "")
         if switch := self.identities.preview_sessions.read("switch", preview, sealed, Switch):
             return self.choice.follow(request, address, preview, switch)
-        return pages.respond(request, pages.STALE_TICKET, None)
+        return pages.respond(request, pages.STALE_TICKET)
 
 
 def _onward(visit: Visit, *, by_referer: bool = False) -> str:

@@ -17,7 +17,7 @@ from previewer.auth.view_sessions import SWITCH, Switch, ViewSession
 from previewer.config.settings import Settings
 from previewer.errors import Unauthorized
 from previewer.gateway import pages
-from previewer.gateway.cookies import cookie_in, cookies_in
+from previewer.gateway.cookies import cookie_in, cookies_in, tenants_domain
 from previewer.gateway.visit import Visit
 from previewer.model import Preview, now
 from previewer.names import COOKIE_PREFIX
@@ -50,7 +50,7 @@ class ViewChoice:
     identities: Identities
     views: Views
 
-    def held(
+    def session_of(
         self, request: web.BaseRequest, address: Address, preview: Preview
     ) -> ViewSession | None:
         sessions = self.identities.preview_sessions
@@ -58,7 +58,7 @@ class ViewChoice:
         cookie = cookie_in(request, name)
         return sessions.read("view", preview, cookie, ViewSession) if cookie else None
 
-    def session_for(self, caller: Caller, checkpoint_id: str) -> ViewSession:
+    def new_session(self, caller: Caller, checkpoint_id: str) -> ViewSession:
         if caller.token:
             return ViewSession(checkpoint_id=checkpoint_id, token_id=caller.token.id)
         return ViewSession(checkpoint_id=checkpoint_id, admin=self.identities.owner(caller))
@@ -77,7 +77,7 @@ class ViewChoice:
     def switch(self, visit: Visit, session: ViewSession | None, path: str) -> web.Response:
         """Enter a view, or with None leave it."""
         request, address, preview, _ = visit
-        if held := self.held(request, address, preview):
+        if held := self.session_of(request, address, preview):
             for view in self.views.of(preview.id):
                 if view.writer == held.id and not (session and session.id == held.id):
                     self.views.close(view)
@@ -92,11 +92,8 @@ class ViewChoice:
         self, request: web.BaseRequest, address: Address, preview: Preview, switch: Switch
     ) -> web.Response:
         """This host's part in a switch."""
-        sessions, session, onward = (
-            self.identities.preview_sessions,
-            switch.session,
-            switch.destination,
-        )
+        sessions = self.identities.preview_sessions
+        session, onward = switch.session, switch.destination
         if switch.labels:
             rest = switch.model_copy(update={"labels": switch.labels[1:]})
             ticket = sessions.seal("switch", preview, rest, now() + TICKET_TIME)
@@ -115,7 +112,7 @@ class ViewChoice:
         )
         sealed = sessions.seal("view", preview, session, now() + LIFETIME) if session else ""
         put(sessions.cookie_name("view"), sealed, httponly=True)
-        domain = address.hostname if preview.has_tenants and address.label == preview.name else None
+        domain = tenants_domain(address, preview)
         put(MARKER, mark_of(session) if session else "", domain=domain)
         if domain:
             put(_TENANTS, sealed, httponly=True, domain=domain)

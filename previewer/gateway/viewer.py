@@ -8,7 +8,6 @@ from urllib.parse import urlencode, urlsplit
 
 from aiohttp import web
 
-from previewer.auth.callers import Caller
 from previewer.auth.view_sessions import ViewSession
 from previewer.errors import NoRoom, PreviewerError, Unavailable
 from previewer.gateway import limits, pages
@@ -74,9 +73,8 @@ class Viewer:
 
     async def _await_snapshot(self, id: str) -> Subject | None:
         """The gate closes a moment before the snapshot is taken."""
-        while self.store.deploys.count(owner_id=id, status="running") and not self.gates.is_open(
-            id
-        ):
+        deploys, gates = self.store.deploys, self.gates
+        while deploys.count(owner_id=id, status="running") and not gates.is_open(id):
             if subject := self.views.of_deploy(self.store.previews.get(id)):
                 return subject
             await asyncio.sleep(POLL_SECONDS)
@@ -85,20 +83,18 @@ class Viewer:
     async def _serve(
         self, visit: Visit, view: View, editor: Editor, is_allowed: IsAllowed
     ) -> web.StreamResponse:
-        request, address, preview, _ = visit
+        request, preview = visit.request, visit.preview
         slow_page = view.subject.kind == "base" and pages.is_navigation(request)
         patience = limits.BASE_SECONDS if slow_page else limits.HOLD_SECONDS
         waits = not self.gates.is_open(view.id)
         async with self.gates.admit(view.id, timeout=patience) as ticket:
-            caller = (
-                await self.guard.check_again(request, address, preview) if waits else visit.caller
-            )
-            if not isinstance(caller, Caller):
-                return caller
-            opening = self.forwarder.find(preview.name, view.id) or self.forwarder.open(
+            checked = await self.guard.check_again(visit) if waits else visit
+            if not isinstance(checked, Visit):
+                return checked
+            upstream = self.forwarder.find(preview.name, view.id) or self.forwarder.open(
                 preview, view.subject.release, ticket.epoch, view.id
             )
-            return await self.forwarder.forward(visit, opening, ticket, editor, is_allowed)
+            return await self.forwarder.forward(visit, upstream, ticket, editor, is_allowed)
 
     async def _may_stay(self, visit: Visit, session: ViewSession) -> bool:
         with suppress(Unavailable):
