@@ -18,7 +18,6 @@ from previewer.gateway.reviewer import ReviewerRoutes, is_reserved
 from previewer.gateway.view_choice import ViewChoice
 from previewer.gateway.viewer import Viewer
 from previewer.gateway.visit import Visit
-from previewer.model import Preview
 from previewer.previews.gates import Cut, Gates, Refused, StillClosed, Ticket
 from previewer.previews.recent_paths import RecentPaths
 from previewer.proxy.exchange import target_of
@@ -112,7 +111,7 @@ class Gateway:
                     return await self._serve(visit, upstream, ticket)
                 return await self._serve_after_wait(visit, ticket)
         except (Refused, StillClosed, Cut):
-            return await self._explain(visit, self._store.previews.last(id=preview.id))
+            return await self._explain(visit)
 
     def _page_without_waiting(self, visit: Visit) -> Page | None:
         request, address, preview, _ = visit
@@ -138,9 +137,9 @@ class Gateway:
             # A deploy may have changed the processes while the request waited.
             fresh = self._store.previews.last(id=preview.id)
             if not (fresh and fresh.status.release) or page_for(fresh) in _ENDED:
-                return await self._explain(visit, fresh)
+                return await self._explain(visit)
             upstream = self._forwarder.open(fresh, fresh.status.release, ticket.epoch)
-        checked = await self._guard.check_again(visit._replace(preview=upstream.preview))
+        checked = await self._guard.check_again(visit)
         if not isinstance(checked, Visit):
             return checked
         return await self._serve(checked, upstream, ticket)
@@ -151,12 +150,13 @@ class Gateway:
         if request.method == "GET" and request.headers.get("Sec-Fetch-Dest", "empty") in _READS:
             self._recent_paths.note(visit.preview.id, visit.address.label, target_of(request))
         editor, is_allowed = self._oauth.editor(visit), partial(self._guard.still_admits, visit)
-        return await self._forwarder.forward(visit, upstream, ticket, editor, is_allowed)
+        answer = await self._forwarder.forward(visit, upstream, ticket, editor, is_allowed)
+        return pages.respond(request, answer, visit.preview) if isinstance(answer, Page) else answer
 
-    async def _explain(self, visit: Visit, preview: Preview | None) -> web.Response:
-        if preview is None:
+    async def _explain(self, visit: Visit) -> web.Response:
+        if not self._store.previews.count(id=visit.preview.id):
             return pages.respond(visit.request, pages.GONE)
-        checked = await self._guard.check_again(visit._replace(preview=preview))
+        checked = await self._guard.check_again(visit)
         if not isinstance(checked, Visit):
             return checked
         return await self._notices.respond(checked, page_for(checked.preview) or pages.NOT_READY)

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from previewer.config.settings import Settings
 from previewer.gateway import pages
+from previewer.gateway.pages import Page
 from previewer.gateway.revocation import IsAllowed, Revocation
 from previewer.gateway.visit import Visit
 from previewer.model import Preview, Release
@@ -66,10 +67,11 @@ class Forwarder:
         ticket: Ticket,
         editor: Editor,
         is_allowed: IsAllowed,
-    ) -> web.StreamResponse:
+    ) -> web.StreamResponse | Page:
+        """The app's response, or else the page that says why there is none."""
         request, address, preview, _ = visit
         if (route := find_route(upstream.site, address, target_of(request))) is None:
-            return pages.respond(request, pages.unknown(address), preview)
+            return pages.unknown(address)
         self._revocation.watch(ticket, request, is_allowed)
         exchange = Exchange(
             request,
@@ -88,8 +90,7 @@ class Forwarder:
             fields = {"preview": preview.name, "port": route.port, "reason": repr(error)}
             log.debug("a request was not answered in full", extra=fields)
             # Where a response had begun, the connection is closed and the page goes nowhere.
-            page = pages.TIMED_OUT if isinstance(error, TimeoutError) else pages.NOT_ANSWERING
-            return pages.respond(request, page, preview)
+            return pages.TIMED_OUT if isinstance(error, TimeoutError) else pages.NOT_ANSWERING
         finally:
             self._revocation.forget(ticket)
 

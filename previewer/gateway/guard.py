@@ -63,7 +63,7 @@ class Guard:
 
     async def check_again(self, visit: Visit) -> Visit | web.Response:
         """After a wait, during which the preview may have turned private or a token have ended."""
-        request, address, preview, _ = visit
+        request, address, preview, _ = self._current(visit)
         self._rules.pop(preview.origin, None)
         return await self.check(request, address, preview)
 
@@ -112,7 +112,7 @@ class Guard:
 
     async def still_admits(self, visit: Visit) -> bool:
         """For a request in flight. An outage at GitHub does not end it."""
-        request, address, preview, caller = visit
+        request, address, preview, caller = self._current(visit)
         if self._is_public(request, address, preview):
             return True
         try:
@@ -120,6 +120,12 @@ class Guard:
             return await _may_visit(caller, address, preview)
         except PreviewerError as error:
             return isinstance(error, Unavailable)
+
+    def _current(self, visit: Visit) -> Visit:
+        """A deploy can change the access rule, and does not end the requests to a view."""
+        return visit._replace(
+            preview=self._store.previews.last(id=visit.preview.id) or visit.preview
+        )
 
     def _is_public(self, request: web.BaseRequest, address: Address, preview: Preview) -> bool:
         if policy.is_guarded_inbox(preview, address.label):

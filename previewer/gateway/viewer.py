@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import urlencode, urlsplit
 
@@ -15,7 +15,6 @@ from previewer.gateway.crawlers import is_crawler
 from previewer.gateway.forwarder import Forwarder
 from previewer.gateway.guard import Guard
 from previewer.gateway.pages import Page
-from previewer.gateway.revocation import IsAllowed
 from previewer.gateway.view_choice import ViewChoice
 from previewer.gateway.view_editors import VIEW_HEADER, ChosenViewEditor, DeployViewEditor
 from previewer.gateway.visit import Visit
@@ -45,8 +44,10 @@ class Viewer:
                 subject = await self._await_snapshot(visit.preview.id)
             if subject:
                 view = self.views.open(visit.preview.id, subject)
-                is_allowed = partial(self.guard.still_admits, visit)
-                return await self._serve(visit, view, DeployViewEditor(), is_allowed)
+                answer = await self._serve(visit, view, DeployViewEditor(), None)
+                if isinstance(answer, Page):
+                    return pages.respond(visit.request, answer, visit.preview)
+                return answer
         return None
 
     async def serve_chosen(self, visit: Visit, session: ViewSession) -> web.StreamResponse:
@@ -64,12 +65,13 @@ class Viewer:
         editor = ChosenViewEditor(self.choice, visit, session, subject)
         try:
             view = self.views.open(preview.id, subject, session.id if session.writable else None)
-            return await self._serve(visit, view, editor, partial(self._may_stay, visit, session))
+            answer = await self._serve(visit, view, editor, session)
         except PreviewerError as error:
             failure = self.views.failure(preview.id, subject)
             if isinstance(failure or error, NoRoom | TooManyViews):
                 return _refuse(visit, pages.VIEW_CROWDED, subject)
             return _refuse(visit, pages.VIEW_FAILED if failure else pages.VIEW_STARTING, subject)
+        return _refuse(visit, answer, subject) if isinstance(answer, Page) else answer
 
     async def _await_snapshot(self, id: str) -> Subject | None:
         """The gate closes a moment before the snapshot is taken."""
@@ -81,26 +83,33 @@ class Viewer:
         return None
 
     async def _serve(
-        self, visit: Visit, view: View, editor: Editor, is_allowed: IsAllowed
-    ) -> web.StreamResponse:
+        self, visit: Visit, view: View, editor: Editor, session: ViewSession | None
+    ) -> web.StreamResponse | Page:
         request, preview = visit.request, visit.preview
         slow_page = view.subject.kind == "base" and pages.is_navigation(request)
         patience = limits.BASE_SECONDS if slow_page else limits.HOLD_SECONDS
-        waits = not self.gates.is_open(view.id)
+        # A request for a deploy's view may have waited for its snapshot.
+        waits = session is None or not self.gates.is_open(view.id)
         async with self.gates.admit(view.id, timeout=patience) as ticket:
             checked = await self.guard.check_again(visit) if waits else visit
             if not isinstance(checked, Visit):
                 return checked
+            if waits and await self._has_ended(checked, session):
+                return pages.VIEW_ENDED
             upstream = self.forwarder.find(preview.name, view.id) or self.forwarder.open(
                 preview, view.subject.release, ticket.epoch, view.id
             )
-            return await self.forwarder.forward(visit, upstream, ticket, editor, is_allowed)
+            is_allowed = partial(self._may_stay, checked, session)
+            return await self.forwarder.forward(checked, upstream, ticket, editor, is_allowed)
 
-    async def _may_stay(self, visit: Visit, session: ViewSession) -> bool:
+    async def _may_stay(self, visit: Visit, session: ViewSession | None) -> bool:
+        return not await self._has_ended(visit, session) and await self.guard.still_admits(visit)
+
+    async def _has_ended(self, visit: Visit, session: ViewSession | None) -> bool:
+        """An outage at GitHub does not end it."""
         with suppress(Unavailable):
-            if await self.choice.subject(visit.preview, session) is None:
-                return False
-        return await self.guard.still_admits(visit)
+            return session is not None and await self.choice.subject(visit.preview, session) is None
+        return False
 
 
 def _only_reads(request: web.BaseRequest) -> bool:
@@ -121,7 +130,8 @@ def _refuse(visit: Visit, page: Page, subject: Subject | None = None) -> web.Res
     onward = urlencode({"next": path}, errors="replace")
     links = {"Allow changes": f"/.previewer/write?{onward}"} if page is pages.READ_ONLY else {}
     links["Leave the view"] = f"/.previewer/live?{onward}"
-    response = pages.respond(request, page, visit.preview, links)
+    # The preview's logs say nothing of a view.
+    response = pages.respond(request, replace(page, logs=False), visit.preview, links)
     if subject:
         response.headers[VIEW_HEADER] = subject.name
     return response

@@ -1,20 +1,23 @@
 """Who enters a view, and what passes through one. A view's machine is the rig's own guest."""
 
+import asyncio
 from datetime import timedelta
 from http.cookies import SimpleCookie
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientPayloadError, web
 
 from previewer.auth.callers import Admin
 from previewer.auth.identities import digest_of
 from previewer.errors import NoRoom
+from previewer.gateway import limits
 from previewer.gateway.view_editors import allow_script
 from previewer.model import Checkpoint, Deploy, Phase, is_view
 from previewer.views import catalog
 from tests.support import records
 
 BROWSER = {"Accept": "text/html"}
+PRIVATE = records.release(text='preview.access = "collaborators"')
 TOKEN = {"X-Previewer-Token": "secret"}
 
 
@@ -90,11 +93,54 @@ async def test_a_checkpoint_takes_write_permission_or_its_own_link(rig, preview)
 async def test_a_link_does_not_open_a_private_preview(rig, preview):
     link_to(rig, preview, "a")
     cookie = await enter(rig, "at/a?key=key")
-    rig.update(preview, release=records.release(text='preview.access = "collaborators"'))
+    rig.update(preview, release=PRIVATE)
     rig.gates.reopen(preview.id)
     for path, headers in (("/.previewer/at/a?key=key", {}), ("/", cookie), ("/.previewer/", {})):
         assert (await rig.get(path, **headers))[0].status == 401
     assert (await rig.get(**{"X-Previewer-Token": "key"}))[0].status == 403
+
+
+@pytest.mark.parametrize(("change", "status"), [("private", 401), ("revoked", 410)])
+async def test_a_request_that_waits_for_a_view_is_checked_again(rig, preview, change, status):
+    link_to(rig, preview, "a")
+    cookie = await enter(rig, "at/a?key=key")
+    view = rig.views.open(preview.id, rig.views.of_checkpoint(preview, "a"))
+    rig.gates.hold(view.id)
+    request = asyncio.create_task(rig.get(**cookie))
+    await rig.demands.get()
+    if change == "private":
+        rig.update(preview, release=PRIVATE)
+    else:
+        rig.store.tokens.delete(kind="view")
+    rig.gates.reopen(view.id)
+    assert ((await request)[0].status, rig.dials) == (status, [])
+
+
+async def test_a_stream_from_a_view_ends_when_the_preview_turns_private(rig, preview, monkeypatch):
+    async def stream(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b"first\n")
+        await asyncio.Future()
+
+    monkeypatch.setattr(limits, "RECHECK_SECONDS", 0.01)
+    await rig.guest(stream)
+    link_to(rig, preview, "a")
+    async with rig.client.get("/", headers=await enter(rig, "at/a?key=key")) as response:
+        assert await response.content.readline() == b"first\n"
+        rig.update(preview, release=PRIVATE)
+        with pytest.raises(ClientPayloadError):
+            await response.content.read()
+
+
+@pytest.mark.parametrize(("label", "status"), [("shop", 502), ("shop--api", 404)])
+async def test_a_view_whose_app_gives_no_answer_can_be_left(rig, preview, label, status):
+    rig.update(preview, release=rig.release(web={"port": 8000}, api={"port": 9000}))
+    cookie = await enter(rig, "at/a", **TOKEN)
+    rig.guest_ports.clear()
+    response, html = await rig.get(Host=f"{label}.preview.test", **BROWSER, **cookie)
+    assert (response.status, response.headers.get("X-Previewer-View")) == (status, "a")
+    assert "Leave the view" in html and "previewer logs" not in html
 
 
 @pytest.mark.parametrize("table", ["tokens", "checkpoints"])
