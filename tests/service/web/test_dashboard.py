@@ -8,8 +8,9 @@ import pytest
 
 from previewer.auth.callers import Admin, Person
 from previewer.auth.identities import digest_of
-from previewer.model import Deploy, Phase, PullRequest, now
+from previewer.model import Command, Deploy, Phase, PullRequest, now
 from previewer.store.last_backup import LastBackup, note_backup
+from previewer.web.npm import NpmFiles
 from tests.support import records
 from tests.support.records import A, B
 
@@ -145,3 +146,20 @@ async def test_the_admins_page_works_without_a_node(site):
     note_backup(site.settings.state_dir, LastBackup(at=now(), previews=3, whole=False))
     _, text = await Tab(site).open("/admin")
     assert "No node answers" in text and "of 3 previews, and is not whole" in text
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("output", "All processes"),
+        ("terminal", "Open a new shell"),
+        ("settings", "Secrets of acme/shop"),
+        ("comparisons/c1", "It is being measured"),
+    ],
+)
+async def test_each_of_a_previews_pages_is_in_its_frame(site, monkeypatch, page, words):
+    monkeypatch.setattr(NpmFiles, "read", lambda *_: b"")
+    preview = add_pull(site, "shop", title="Fix the cart")
+    site.store.commands.add(Command(id="c1", owner_id=preview.id, kind="diff"))
+    status, text = await Tab(site).open(f"/previews/shop/{page}")
+    assert status == 200 and "Fix the cart" in text and words in text
