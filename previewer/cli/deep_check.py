@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from previewer.cli.checkout import AUTHOR, Checkout
-from previewer.cli.client import Client
+from previewer.cli.client import Client, Json
 from previewer.cli.transfer import send_checkout
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, NotFound, PreviewerError, Unavailable
@@ -61,6 +61,7 @@ class _Sample:
         self._client = Client(f"http://{settings.local_address}", token)
         self._url = httpx.URL(settings.preview_url(NAME, isolated=False))
         self._saved_at = 0
+        self._patience = settings.limits.build_time.total_seconds()
 
     def remove_leftover(self) -> None:
         with suppress(NotFound):
@@ -72,19 +73,11 @@ class _Sample:
         with tempfile.TemporaryDirectory(prefix="previewer-") as folder:
             checkout = _commit_sample(Path(folder))
             send_checkout(self._client, checkout, NAME, isolated=False)
-        while not (preview := self._client.preview(NAME))["settled"]:
-            if preview["deploy"] and len(preview["deploy"]["steps"]) > 1:
-                break
-            time.sleep(0.1)
-        if preview["error"]:
-            raise PreviewerError(preview["error"], "See `journalctl -u previewer-node`.")
+        self._await(lambda preview: preview["deploy"] and len(preview["deploy"]["steps"]) > 1)
         return "a machine runs in the sandbox"
 
     def deploy(self) -> str:
-        while not (preview := self._client.preview(NAME))["settled"]:
-            time.sleep(0.1)
-        if preview["error"]:
-            raise PreviewerError(preview["error"])
+        preview = self._await(lambda preview: preview["settled"])
         return f"the sample is healthy, on {preview['runtime']}"
 
     def page(self) -> str:
@@ -136,6 +129,19 @@ class _Sample:
         if not text.isdecimal():
             raise PreviewerError(f"Something else answers at {self._url}.", "Check its DNS.")
         return int(text)
+
+    def _await(self, is_ready: Callable[[Json], object]) -> Json:
+        deadline = time.monotonic() + self._patience
+        while not ((preview := self._client.preview(NAME))["settled"] or is_ready(preview)):
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"The sample is still {preview['state']} after limits.build_time.",
+                    "`previewer ls` shows the builds that are ahead of it.",
+                )
+            time.sleep(0.2)
+        if preview["error"]:
+            raise PreviewerError(preview["error"], "See `journalctl -u previewer-node`.")
+        return preview
 
     def _get(self, path: str) -> str:
         url = self._url.copy_with(path=path)

@@ -13,11 +13,9 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, model_validator
 from previewer.config.addresses import Domain, Listen, Origin, Url
 from previewer.config.addresses import PrivateRange as PrivateRange
 from previewer.config.document import MAX_BYTES, Section, matching, parse_document
-from previewer.config.files import MAX_SECRET as MAX_SECRET
 from previewer.config.files import LocalPath, Surroundings, read_start
 from previewer.config.github import GitHubSettings as GitHubSettings
 from previewer.config.github import RepositoryPattern
-from previewer.config.github import web_url_of as web_url_of
 from previewer.config.units import Duration, Size, size_between
 from previewer.config.values import FOLDED, ImageName, Trimmed
 from previewer.errors import Invalid

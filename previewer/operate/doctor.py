@@ -26,6 +26,7 @@ from previewer.model import now
 from previewer.operate.backup.restic import require_restic
 from previewer.operate.backup.target import read_password
 from previewer.protocol import GIB
+from previewer.runtimes import RUNTIMES
 from previewer.store.last_backup import last_backup
 
 LOW_DISK = 10 * GIB
@@ -94,7 +95,7 @@ def _runtime(settings: Settings) -> Finding:
     except PreviewerError as error:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
-    if info.runtime == "emulation":
+    if "security boundary" in RUNTIMES[info.runtime].lacks:
         remedy = (
             "Emulation is slow, and is no security boundary. Prefer a host with KVM, or gVisor."
         )

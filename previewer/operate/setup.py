@@ -13,7 +13,8 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import tomlkit
 
 from previewer.config.document import parse_document
-from previewer.config.settings import GitHubSettings, Settings, load_settings, web_url_of
+from previewer.config.github import GitHubSettings, web_url_of
+from previewer.config.settings import Settings, load_settings
 from previewer.errors import Invalid, Unavailable
 from previewer.github import app, schemas
 from previewer.operate.doctor import answers

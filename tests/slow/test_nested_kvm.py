@@ -38,6 +38,6 @@ def test_the_runtime_suite_passes_on_nested_kvm(tmp_path):
         debian.run(PREPARE, b64encode(archive).decode())
         assert debian.run(f"/venv/bin/python -c '{RUNTIME}'") == "kvm"
         options = "--noconftest -k microvm --basetemp /var/tmp/tests --timeout 3600 -v"
-        results = debian.run(f"cd /src && /venv/bin/pytest {options} {SUITE} || true")
+        results = debian.run(f"cd /src && /venv/bin/pytest {options} {SUITE} | tee /root/results")
         print(results)
         assert " passed" in results and "FAILED" not in results and "ERROR" not in results

@@ -1,1 +1,1 @@
-"""The server's way to machines."""
+"""Many nodes under Nomad, behind the interface of one."""

@@ -26,6 +26,7 @@ from previewer.protocol import (
     Started,
 )
 from previewer.runloop.locks import Locks
+from previewer.runtimes import RUNTIMES
 from previewer.store import Store
 
 ROOM_SECONDS = 30
@@ -68,7 +69,7 @@ class Fleet:
         """With the weakest node's runtime, since a new machine may land on it."""
         if not (nodes := [each.info for each in self.members.up() if each.info]):
             raise Unavailable("No node of the fleet answers.", "Run `previewer nodes`.")
-        weakest = min(nodes, key=lambda each: ("emulation", "gvisor", "kvm").index(each.runtime))
+        weakest = max(nodes, key=lambda each: list(RUNTIMES).index(each.runtime))
         sizes = ("free_disk", "used_disk", "total_memory", "free_memory")
         return weakest.model_copy(
             update={key: sum(getattr(each, key) for each in nodes) for key in sizes}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from previewer.config.settings import MAX_SECRET
+from previewer.config.files import MAX_SECRET
 from previewer.errors import Invalid
 from previewer.operate.backup import Say
 from previewer.operate.backup.restic import RepositoryExists, Restic, require_restic
