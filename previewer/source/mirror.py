@@ -56,7 +56,7 @@ class Mirror:
         self._git = partial(git, path)
         self._too_slow_until = 0.0
         self._changing = threading.Lock()
-        self.project = lru_cache(16)(self._read_project)
+        self._project = lru_cache(16)(self._read_project)
 
     def fetch(self, remote: Remote, default_branch: str, pull: int | None = None) -> None:
         """Bring the default branch and a pull request up to date, even after a force-push."""
@@ -80,7 +80,10 @@ class Mirror:
         self._fetch(remote, [_pull_ref(pull)], max_bytes)
 
     def fetch_commit(self, remote: Remote, sha: str, max_bytes: int) -> None:
-        if not self.has(sha):
+        if self.has(sha):
+            # `Mirrors.collect` goes by this time.
+            os.utime(self._path)
+        else:
             self._check_room(self._max_bytes)
             self._fetch(remote, [f"{sha}:refs/previewer/commits/{sha}"], max_bytes, "--depth=1")
 
@@ -148,6 +151,12 @@ class Mirror:
     def missing(self, ids: Sequence[str]) -> list[str]:
         """The objects that are not here. One that is says nothing of those that it names."""
         return packs.missing(self._path, ids) if self.exists() else list(ids)
+
+    def project(self, sha: str) -> Project | None:
+        """The commit's previewer.toml, or None if it has none."""
+        with suppress(NotFound):
+            return self._project(sha)
+        return None
 
     def default_sha(self) -> str | None:
         """The default branch's last commit whose previewer.toml is sound or absent."""
@@ -228,10 +237,11 @@ class Mirror:
                     if path.name not in named and _age(path) > FRESH_SECONDS:
                         path.unlink()
 
-    def _read_project(self, sha: str) -> Project | None:
-        """The commit's previewer.toml, or None if it has none."""
-        content = self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)
-        return None if content is None else parse_project(content)
+    def _read_project(self, sha: str) -> Project:
+        if (content := self.read(f"{sha}:{FILE_NAME}", MAX_BYTES)) is None:
+            # Raised so that it is not cached: the commit itself may be missing, and come later.
+            raise NotFound(f"The commit {sha[:7]} has no {FILE_NAME}.")
+        return parse_project(content)
 
     def _fetch(
         self, remote: Remote, refs: list[str], max_bytes: int | None = None, *extra: str

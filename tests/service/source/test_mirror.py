@@ -73,6 +73,25 @@ def test_a_pack_holds_only_what_changed_even_after_a_force_push(github, repo, mi
     assert objects_in_pack(mirror, new, "f" * 40) == objects_in_pack(mirror, new, None) == 5
 
 
+def test_a_commit_that_was_asked_about_before_it_came_has_its_project(github, repo, mirror):
+    fetch_main(mirror, github, repo)
+    later = repo.push("main", {"a": "1"})
+    assert mirror.project(later) is None
+    fetch_main(mirror, github, repo)
+    assert mirror.project(later).main_process == "web"
+
+
+def test_a_submodules_mirror_is_kept_while_deploys_use_its_commit(github, repo, tmp_path):
+    mirrors, remote = Mirrors(tmp_path / "git", GIB), Remote(repo.clone_url, github.token)
+    sha = repo.push("main", {"a": "1"})
+    for origin in ("used", "unused"):
+        mirrors[origin].fetch_commit(remote, sha, GIB)
+        os.utime(tmp_path / "git" / f"{origin}.git", (0, 0))
+    mirrors["used"].fetch_commit(remote, sha, GIB)
+    mirrors.collect(lambda origin: False)
+    assert (mirrors["used"].has(sha), mirrors["unused"].exists()) == (True, False)
+
+
 def test_a_commit_over_the_size_limit_is_refused(github, repo, mirror):
     sha = fetch_main(mirror, github, repo)
     assert set(mirror.files(sha, 10_000)) == {"previewer.toml", "big"}
