@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from previewer.errors import PreviewerError
-from previewer.model import DefaultBranch
+from previewer.machines.claims import live_owners
+from previewer.model import DefaultBranch, source_of
 from previewer.pulls.service import PullService
 from previewer.runloop.locks import Locks
 from previewer.source.mirror import Mirrors
@@ -35,9 +36,9 @@ class DefaultBranches:
                 store.default_branches.put(DefaultBranch(id=origin, project=project))
                 if before and old.repository and old.options != rules_of(store, origin).options:
                     self._reread_pulls(old.repository.id)
-        for owners in (store.previews, store.builders):
-            for id in owners.ids(origin=origin, gone=False):
-                self.call_firewall(id)
+        for owner in map(store.owner, live_owners(store)):
+            if source_of(owner.origin) == origin:
+                self.call_firewall(owner.id)
 
     def read_all(self) -> None:
         """The database may be behind the mirrors, after a kill, an upgrade or a recovery."""
