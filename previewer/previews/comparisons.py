@@ -59,7 +59,7 @@ class Comparisons:
         try:
             if start is None:
                 raise Conflict("It began with a new database, since no base fitted it.")
-            self._check_room(preview)
+            self._check_room(preview, comparison.id)
             self.backend.capture(preview.id, comparison.id)
         except PreviewerError as error:
             self.finish(comparison, error=error.message)
@@ -67,7 +67,7 @@ class Comparisons:
     def since(self, preview: Preview, checkpoint: Checkpoint, command: Command) -> None:
         """With the present data. The comparison has the command's id."""
         assert preview.status.release
-        self._check_room(preview)
+        self._check_room(preview, command.id)
         self.backend.capture(preview.id, command.id)
         comparison = _new(preview, checkpoint, preview.status.release)
         with self.store.transaction():
@@ -127,8 +127,9 @@ class Comparisons:
                 return any(known.get(path) != id for path, id in release.applied.items() if path)
         return False
 
-    def _check_room(self, preview: Preview) -> None:
-        if self.store.comparisons.count(preview_id=preview.id, finished=False) > MAX_WAITING:
+    def _check_room(self, preview: Preview, id: str) -> None:
+        others = set(self.store.comparisons.ids(preview_id=preview.id, finished=False)) - {id}
+        if len(others) >= MAX_WAITING:
             raise Conflict(f"{MAX_WAITING} comparisons of {preview.name} are waiting already.")
 
     def _add(self, preview: Preview, comparison: Comparison) -> None:
