@@ -24,9 +24,6 @@ KEPT_REFS = "refs/previewer/kept"
 UNUSED_SECONDS = 24 * 3600
 # What has just been fetched may not be on record yet.
 FRESH_SECONDS = 3600
-# How many of the commits that were last uploaded a client is told of.
-UPLOADS_LISTED = 32
-_UPLOADS_FILE = "uploaded-commits"
 TOO_SLOW_SECONDS = 86400
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
@@ -136,17 +133,9 @@ class Mirror:
             self._create()
             self._check_room(self._max_bytes)
             packs.take_pack(self._path, pack, commits)
-            listed = list(dict.fromkeys([*commits, *self.uploaded()]))[:UPLOADS_LISTED]
-            draft = self._path / f"{_UPLOADS_FILE}.new"
-            draft.write_text("".join(f"{sha}\n" for sha in listed))
-            draft.replace(self._path / _UPLOADS_FILE)
 
     def uploaded(self) -> list[str]:
-        """Commits that are here with all of their files, the last to be uploaded first."""
-        try:
-            return (self._path / _UPLOADS_FILE).read_text().split()
-        except FileNotFoundError:
-            return []
+        return packs.uploaded(self._path)
 
     def missing(self, ids: Sequence[str]) -> list[str]:
         """The objects that are not here. One that is says nothing of those that it names."""

@@ -15,6 +15,9 @@ from previewer.source.git import GitFailed, git
 MERGE_BYTES = MIB
 # `up --watch` sends a pack for each save, and git opens every one.
 MAX_SMALL_PACKS = 32
+# How many of the commits that were last uploaded a client is told of.
+UPLOADS_LISTED = 32
+_UPLOADS_FILE = "uploaded-commits"
 _SEND_ALL = "Send a pack with all of the commit's files, as `previewer up` does."
 
 
@@ -35,6 +38,18 @@ def take_pack(repository: Path, pack: IO[bytes], commits: Collection[str]) -> No
         _keep_new(repository, incoming, sent)
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
+    listed = list(dict.fromkeys([*commits, *uploaded(repository)]))[:UPLOADS_LISTED]
+    draft = repository / f"{_UPLOADS_FILE}.new"
+    draft.write_bytes(_lines(listed))
+    draft.replace(repository / _UPLOADS_FILE)
+
+
+def uploaded(repository: Path) -> list[str]:
+    """Commits that are there with all of their files, the last to be uploaded first."""
+    try:
+        return (repository / _UPLOADS_FILE).read_text().split()
+    except FileNotFoundError:
+        return []
 
 
 def is_whole(repository: Path, sha: str) -> bool:

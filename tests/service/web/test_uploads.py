@@ -13,7 +13,8 @@ from previewer.cli.client import Client
 from previewer.cli.transfer import ASKED_AT_ONCE, send_checkout
 from previewer.errors import Incomplete, Invalid
 from previewer.protocol import GIB, MIB
-from previewer.source.mirror import UPLOADS_LISTED, Mirror
+from previewer.source.mirror import Mirror
+from previewer.source.packs import UPLOADS_LISTED
 from tests.support.cli import NOTES_TOML, Checkout
 from tests.support.world import running_world
 
