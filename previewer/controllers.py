@@ -1,9 +1,10 @@
 """The controllers, their queues and their timers, wired together.
 
-    webhook, sweep -> intake -> worker -> reporter
+    webhook, sweep -> intake -> reconciler -> reporter
 
-Intake reads GitHub and records what is wanted. A worker makes it so. The reporter tells GitHub.
-Each has its own queue and retries, so an outage at GitHub never stops a worker.
+Intake reads GitHub and records what is wanted. The reconciler makes it so, with a worker for each
+preview. The reporter tells GitHub. Each has its own queue and retries, so an outage at GitHub never
+stops a worker. The queues of those that talk to GitHub are in `pulls/controllers.py`.
 """
 
 import sys
@@ -95,33 +96,53 @@ class Outside:
     handshake: Handshake | None = None
 
 
+class MachineQueues:
+    """Each key is the id of a machine. A queue's name is its label in the metrics."""
+
+    def __init__(self, store: Store, loop: Loop) -> None:
+        self._store = store
+        # A worker that is busy must never keep another waiting.
+        self.previews = WorkQueue("worker", loop, workers=sys.maxsize)
+        self.builders = WorkQueue("builder", loop, workers=sys.maxsize)
+        self.views = WorkQueue("view", loop, workers=sys.maxsize)
+        self.comparisons = WorkQueue("comparison", loop, workers=sys.maxsize)
+        self.firewalls = WorkQueue("firewall", loop, workers=16)
+        self.placeholders = WorkQueue("placeholder", loop, workers=16)
+        self.certificates = WorkQueue("certificate", loop, workers=4)
+
+    def __iter__(self) -> Iterator[WorkQueue]:
+        return (each for each in vars(self).values() if isinstance(each, WorkQueue))
+
+    def route(self, id: str) -> None:
+        """Call the worker of a machine of any kind."""
+        if self._store.builders.count(id=id):
+            self.builders.add(id)
+        elif id.startswith(COMPARISON_PREFIX):
+            self.comparisons.add(id)
+        else:
+            self.route_visit(id)
+
+    def route_visit(self, id: str) -> None:
+        """For a preview or a view. It runs on the event loop, so it reads no record."""
+        (self.views if is_view(id) else self.previews).add(id)
+
+
 class Controllers:
     def __init__(self, settings: Settings, store: Store, outside: Outside) -> None:
-        limits, loop, mirrors, github = (
-            settings.limits,
-            outside.loop,
-            outside.mirrors,
-            outside.github,
-        )
+        limits, loop = settings.limits, outside.loop
+        mirrors, github = outside.mirrors, outside.github
         self.settings, self.store, self.logs, self.github = settings, store, outside.logs, github
         self._loop, self._mirrors, self._stopping = loop, mirrors, threading.Event()
-
-        # A worker that is busy must never keep another waiting.
-        self.workers = WorkQueue("worker", loop, workers=sys.maxsize)
-        self.builders = WorkQueue("builder", loop, workers=sys.maxsize)
-        self.viewers = WorkQueue("view", loop, workers=sys.maxsize)
-        self.comparers = WorkQueue("comparison", loop, workers=sys.maxsize)
-        self.firewalls = WorkQueue("firewall", loop, workers=16)
-        self._placers = WorkQueue("placeholder", loop, workers=16)
-        self._shakers = WorkQueue("certificate", loop, workers=4)
         self._handshake = outside.handshake
+
+        self.queues = queues = MachineQueues(store, loop)
         self.pull_queues = PullQueues(loop)
 
-        self.gates = Gates(self._answer_gate)
-        self.views = Views(limits, store, self.gates, self.viewers.add)
-        self.slots = BuildSlots(limits.builds, self._call_worker)
+        self.gates = Gates(queues.route_visit)
+        self.views = Views(limits, store, self.gates, queues.views.add)
+        self.slots = BuildSlots(limits.builds, queues.route)
         self._memory = Memory(
-            cache(self._memory_budget), self.gates.last_used, self._call_worker, limits.overcommit
+            cache(self._memory_budget), self.gates.last_used, queues.route, limits.overcommit
         )
         self.backend = backend = outside.connect(self._memory)
         self.fleet = backend if isinstance(backend, Fleet) else None
@@ -134,6 +155,7 @@ class Controllers:
 
         credentials = partial(git_credentials, github) if github else None
         self.provisions = Provisions(settings, store, self.vault, credentials)
+        self._apps = Apps(self._guests, self.provisions)
         self._deployer = Deployer(
             settings,
             store,
@@ -146,17 +168,19 @@ class Controllers:
             self._boundary,
             self.provisions,
         )
-        self._bases = Bases(limits, store, backend, mirrors, self.provisions, self.builders.add)
+        self._bases = Bases(limits, store, backend, mirrors, self.provisions, queues.builders.add)
 
         self.directory = Directory(store)
         self.previews = Previews(store, limits, self._call_preview, self.pull_queues.report)
-        self.comparisons = Comparisons(store, self.previews, backend, mirrors, self.comparers.add)
+        self.comparisons = Comparisons(
+            store, self.previews, backend, mirrors, queues.comparisons.add
+        )
         self.recent_paths = RecentPaths()
         self.landings = Landings(store, mirrors)
         self.bug_reports = BugReports(store, self.previews)
         self.orphans = Orphans(store, self.previews, backend)
         self.pulls = PullService(store, self.pull_queues.intake.add)
-        self._default_branches = DefaultBranches(store, mirrors, self.pulls, self.firewalls.add)
+        self._default_branches = DefaultBranches(store, mirrors, self.pulls, queues.firewalls.add)
         self.service = PreviewService(
             store, self.previews, self.directory, self._bases, mirrors, self.firewall
         )
@@ -176,11 +200,7 @@ class Controllers:
             self._default_branches.read_all()
             self._start_machines()
             if self._handshake:
-                certificates = Certificates(
-                    self.settings, self.store, self.previews, self._handshake
-                )
-                self._shakers.start(certificates.check)
-                self._loop.every(MACHINE_SWEEP, partial(certificates.find_due, self._shakers.add))
+                self._watch_certificates(self._handshake)
             if self.fleet:
                 self._follow_fleet(self.fleet)
             if self.github:
@@ -188,13 +208,12 @@ class Controllers:
             yield
         finally:
             self._stopping.set()
-            workers = (self.workers, self.builders, self.viewers, self.comparers, self.firewalls)
-            for queue in (*workers, self._placers, self._shakers, *self.pull_queues):
+            for queue in (*self.queues, *self.pull_queues):
                 queue.stop()
             self._loop.close()
 
     def _start_machines(self) -> None:
-        store, every = self.store, self._loop.every
+        store, queues, every = self.store, self.queues, self._loop.every
         base_controller = BaseController(
             store,
             self.backend,
@@ -203,35 +222,35 @@ class Controllers:
             self.logs,
             self.slots,
             self._memory,
-            self.builders,
-            self.workers.add,
+            queues.builders,
+            queues.previews.add,
             self._stopping,
         )
-        self.workers.start(self._reconciler().reconcile)
-        self.builders.start(base_controller.reconcile)
-        self.viewers.start(self._view_controller().reconcile)
-        self.comparers.start(self._comparison_controller().reconcile)
-        self.firewalls.start(self.firewall.apply)
-        self._placers.start(self.placeholders.give)
+        queues.previews.start(self._reconciler().reconcile)
+        queues.builders.start(base_controller.reconcile)
+        queues.views.start(self._view_controller().reconcile)
+        queues.comparisons.start(self._comparison_controller().reconcile)
+        queues.firewalls.start(self.firewall.apply)
+        queues.placeholders.start(self.placeholders.give)
         for id in store.previews.ids(gone=False):
-            self.workers.add(id)
+            queues.previews.add(id)
             self.comparisons.wake(id)
         for id in store.builders.ids(gone=False):
-            self.builders.add(id)
+            queues.builders.add(id)
 
         sweep = Sweep(
-            store, self.backend, self.firewall, self._memory, self._call_worker, self.firewalls.add
+            store, self.backend, self.firewall, self._memory, queues.route, queues.firewalls.add
         )
         housekeeping = Housekeeping(
             self.settings.limits, store, self.previews, self.backend, self._mirrors, self.logs
         )
         every(MACHINE_SWEEP, sweep.run)
         every(MACHINE_SWEEP, partial(watch_crashes, store, self.previews, self.backend))
-        every(MACHINE_SWEEP, partial(self.placeholders.find_owed, self._placers.add))
+        every(MACHINE_SWEEP, partial(self.placeholders.find_owed, queues.placeholders.add))
         every(MEMORY_WATCH, sweep.watch_memory)
-        every(SECOND_CHANCE, self.workers.add_given_up)
-        every(SECOND_CHANCE, self.builders.add_given_up)
-        every(SECOND_CHANCE, self.comparers.add_given_up)
+        every(SECOND_CHANCE, queues.previews.add_given_up)
+        every(SECOND_CHANCE, queues.builders.add_given_up)
+        every(SECOND_CHANCE, queues.comparisons.add_given_up)
         every(COLLECTION, housekeeping.run)
         every(COLLECTION, self._bases.collect)
 
@@ -242,7 +261,7 @@ class Controllers:
             store,
             previews,
             backend,
-            Apps(self._guests, self.provisions),
+            self._apps,
             gates,
             memory,
             self.firewall,
@@ -285,7 +304,7 @@ class Controllers:
             power,
             self._bases,
             self.slots,
-            self.workers.add_at,
+            self.queues.previews.add_at,
             stopping,
         )
 
@@ -298,10 +317,10 @@ class Controllers:
             self._memory,
             self.firewall,
             self._boundary,
-            Apps(self._guests, self.provisions),
+            self._apps,
             BaseViews(self.store, self.previews, self._deployer),
             self.fleet.can_leave if self.fleet else lambda id: False,
-            self.viewers.add_at,
+            self.queues.views.add_at,
             self._stopping,
         )
 
@@ -310,16 +329,22 @@ class Controllers:
             self.store,
             self.comparisons,
             self._deployer,
-            Apps(self._guests, self.provisions),
+            self._apps,
             self.slots,
             self.recent_paths,
-            self.comparers.add_at,
+            self.queues.comparisons.add_at,
             self._stopping,
         )
 
+    def _watch_certificates(self, handshake: Handshake) -> None:
+        certificates = Certificates(self.settings, self.store, self.previews, handshake)
+        queue = self.queues.certificates
+        queue.start(certificates.check)
+        self._loop.every(MACHINE_SWEEP, partial(certificates.find_due, queue.add))
+
     def _follow_fleet(self, fleet: Fleet) -> None:
         self._loop.every(
-            FLEET_WATCH, partial(fleet_controller.probe, fleet, self.store, self._call_worker)
+            FLEET_WATCH, partial(fleet_controller.probe, fleet, self.store, self.queues.route)
         )
         for job in fleet_controller.JOBS:
             self._loop.every(FLEET_WATCH, partial(job, fleet, self.store))
@@ -342,22 +367,11 @@ class Controllers:
             self.comparisons,
         ).start(self._loop, self.pull_queues)
 
-    def _call_worker(self, id: str) -> None:
-        if self.store.builders.count(id=id):
-            self.builders.add(id)
-        elif id.startswith(COMPARISON_PREFIX):
-            self.comparers.add(id)
-        else:
-            self._answer_gate(id)
-
-    def _answer_gate(self, id: str) -> None:
-        (self.viewers if is_view(id) else self.workers).add(id)
-
     def _call_preview(self, id: str) -> None:
         """Its views may end with whatever has changed."""
-        self.workers.add(id)
+        self.queues.previews.add(id)
         for view in self.views.of(id):
-            self.viewers.add(view.id)
+            self.queues.views.add(view.id)
 
     def _memory_budget(self) -> int:
         if limit := self.settings.limits.awake_memory:

@@ -40,6 +40,7 @@ class PullQueues:
         self.intake = WorkQueue("intake", loop, workers=8)
         self.repositories = WorkQueue("repository", loop, workers=2)
         self.reports = WorkQueue("reporter", loop, workers=4)
+        # These two names are labels in the metrics, and so stay as they were released.
         self.slash_commands = WorkQueue("summons", loop, workers=4)
         self.replies = WorkQueue("answer", loop, workers=2)
         self.polls = WorkQueue("poll", loop, workers=1)
