@@ -1,4 +1,4 @@
-"""The wording of a pull request's comment and check, and of replies to commands. Pure."""
+"""The wording of a pull request's comment, of replies to commands and of bug reports. Pure."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from previewer.config.settings import Settings
 from previewer.deploy.plan import process_urls
 from previewer.github import markdown
 from previewer.github.slash import OWN_MARK
-from previewer.github.writer import Check
 from previewer.guest import plain
 from previewer.model import (
     BugReport,
@@ -125,42 +124,6 @@ def render_bug_report(
         onward=quote(report.path),
     )
     return f"{bug_report_marker(report)}\n{body.strip()}"
-
-
-def check_of(status: PullStatus, comment: str, url: str | None) -> Check | None:
-    """None where there is nothing to say of the head commit. Titles hold no one else's text."""
-    summary = comment.removeprefix(MARKER).strip()
-    serving = status.summary.serving
-    passing = status.summary.headline in ("ready", "restored")
-    if passing and status.preview and status.preview.status.certificate_error:
-        return Check("failure", "The preview has no certificate. The comment says why", summary)
-    if status.gated and passing and serving and serving.sha == status.pull.head_sha:
-        if not all(each.measured for each in status.applied):
-            return Check(None, "Measuring what the migrations did", url=url)
-        if any(each.values_lost for each in status.unaccepted):
-            return Check("failure", "A migration loses data. The comment says which", summary, url)
-        if status.unaccepted:
-            return Check("failure", "A migration could not be measured", summary, url)
-    match status.summary.headline:
-        case "unapproved":
-            return Check("action_required", "The preview waits for approval", summary)
-        case "deploying":
-            return Check(None, "Deploying the preview", url=url)
-        case "ready":
-            return Check("success", "The preview is ready", summary, url)
-        case "restored" if (
-            status.summary.serving and status.summary.serving.sha == status.pull.head_sha
-        ):
-            return Check("success", "The preview was restored from a checkpoint", summary, url)
-        case "restored":
-            return Check("skipped", "Skipped: the preview was restored to another commit", summary)
-        case "failed":
-            return Check("failure", "The preview failed. The comment says why", summary)
-        case "refused" if status.pull.refusal_is_fault:
-            return Check("failure", "No preview. The comment says why", summary)
-        case "refused":
-            return Check("skipped", "Skipped: no preview. The comment says why", summary)
-    return None
 
 
 def _worth_showing(status: PullStatus) -> list[Comparison]:

@@ -18,7 +18,8 @@ from previewer.github.client import GitHub
 from previewer.github.writer import Check, Writer, check_key
 from previewer.model import Posted, Report
 from previewer.previews.landings import Landings
-from previewer.pulls.comment import LOG_BYTES, MARKER, check_of, link, render_comment
+from previewer.pulls.check import check_of, last_check_of
+from previewer.pulls.comment import LOG_BYTES, MARKER, link, render_comment
 from previewer.pulls.status import PullStatus
 from previewer.store import Store
 from previewer.store.rules import rules_of
@@ -27,9 +28,6 @@ log = logging.getLogger(__name__)
 
 # For a fault that only a person can mend, such as a missing permission.
 LASTING_FAULT_SECONDS = 900.0
-_DEPLOYED = Check("success", "The preview was deployed")
-_SUPERSEDED = Check("skipped", "Skipped: a newer commit took its place")
-_REMOVED = Check("skipped", "Skipped: the preview was removed")
 
 
 class Reporter:
@@ -92,8 +90,8 @@ class Reporter:
         if not status.pull.open and faults and all(isinstance(f, NotFound) for f in faults):
             log.info("nothing is left to report on", extra={"pull_request": status.pull.id})
         elif faults:
-            passing = [fault for fault in faults if isinstance(fault, Unavailable)]
-            wait = passing[-1].retry_after if passing else LASTING_FAULT_SECONDS
+            transient = [fault for fault in faults if isinstance(fault, Unavailable)]
+            wait = transient[-1].retry_after if transient else LASTING_FAULT_SECONDS
             raise Unavailable(" ".join(map(str, faults)), retry_after=wait)
 
 
@@ -166,13 +164,9 @@ class _Publication:
                 self._retire(posted)
 
     def _finish_check(self, posted: Posted) -> None:
-        serving = self._status.summary.serving
-        ending = _REMOVED if posted.sha == self._status.pull.head_sha else _SUPERSEDED
-        if serving and serving.sha == posted.sha:
-            ending = _DEPLOYED
         # After a force-push, GitHub may have dropped the commit.
         with suppress(NotFound, Invalid):
-            self._writer.set_check(posted, ending)
+            self._writer.set_check(posted, last_check_of(self._status, posted.sha))
         self._save(check_run=None)
 
     def _activate(self, sha: str, name: str, url: str) -> Posted:

@@ -8,7 +8,8 @@ from previewer.config.settings import Settings
 from previewer.model import Phase, PullRequest, now
 from previewer.previews import certificates
 from previewer.previews.records import Previews
-from previewer.pulls.comment import check_of, render_comment
+from previewer.pulls.check import check_of
+from previewer.pulls.comment import render_comment
 from previewer.pulls.status import PullStatus
 from tests.support import records
 

@@ -28,7 +28,8 @@ from previewer.model import (
     TableChange,
     now,
 )
-from previewer.pulls.comment import check_of, render_bug_report, render_comment, render_reply
+from previewer.pulls.check import check_of
+from previewer.pulls.comment import render_bug_report, render_comment, render_reply
 from previewer.pulls.status import PullStatus
 from tests.support import records
 
