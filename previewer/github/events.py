@@ -156,21 +156,23 @@ def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
         case "pull_request" if _read(_Action, body).action in _PULL_REQUEST_ACTIONS:
             pull = _read(_PullRequest, body)
             pushed = pull.action in ("opened", "synchronize")
-            return _about(pull, pull.number, pull.sender.login if pushed and pull.sender else None)
+            return _repository_event(
+                pull, pull.number, pull.sender.login if pushed and pull.sender else None
+            )
         case "issue_comment" if _read(_Action, body).action == "created":
-            return _commands_in(_read(_IssueComment, body))
+            return _issue_comment_event(_read(_IssueComment, body))
         case "check_run" if _read(_Action, body).action in ("requested_action", "rerequested"):
-            return _press_in(_read(_ButtonPress, body), _read(_Action, body).action)
+            return _button_event(_read(_ButtonPress, body), _read(_Action, body).action)
         case "check_suite" if _read(_Action, body).action == "rerequested":
             suite = (rerun := _read(_SuiteRerun, body)).check_suite
             numbers = [each.number for each in suite.pull_requests]
-            return _rerun(rerun, numbers[0], suite.head_sha) if numbers else None
+            return _rerun_event(rerun, numbers[0], suite.head_sha) if numbers else None
         case "push":
             push = _read(_Push, body)
             on_default_branch = push.ref == f"refs/heads/{push.repository.default_branch}"
-            return _about(push) if on_default_branch else None
+            return _repository_event(push) if on_default_branch else None
         case "repository" | "ping":
-            return _about(_read(_Payload, body))
+            return _repository_event(_read(_Payload, body))
         case "installation" | "installation_repositories":
             change = _read(_Installation, body)
             named = change.repositories + change.repositories_added + change.repositories_removed
@@ -178,7 +180,7 @@ def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
     return None
 
 
-def _about(
+def _repository_event(
     payload: _Payload, number: int | None = None, pusher: str | None = None
 ) -> RepositoryEvent | None:
     if payload.repository is None:
@@ -187,8 +189,8 @@ def _about(
     return RepositoryEvent(payload.repository.record(installation_id, now()), number, pusher)
 
 
-def _commands_in(payload: _IssueComment) -> CommentEvent | None:
-    event = _about(payload)
+def _issue_comment_event(payload: _IssueComment) -> CommentEvent | None:
+    event = _repository_event(payload)
     if event is None or payload.issue.pull_request is None:
         return None
     return commands_in(event.repository, payload.issue.number, payload.comment)
@@ -196,29 +198,29 @@ def _commands_in(payload: _IssueComment) -> CommentEvent | None:
 
 def commands_in(repository: Repository, number: int, comment: Comment) -> CommentEvent | None:
     lines = slash.command_lines(comment.body) if comment.user else ()
-    return _said(repository, number, str(comment.id), comment.user, lines)
+    return _comment_event(repository, number, str(comment.id), comment.user, lines)
 
 
-def _press_in(payload: _ButtonPress, action: str) -> CommentEvent | None:
+def _button_event(payload: _ButtonPress, action: str) -> CommentEvent | None:
     """It means what the comment that names the check's commit would."""
-    event, run, button = _about(payload), payload.check_run, payload.requested_action
+    event, run, button = _repository_event(payload), payload.check_run, payload.requested_action
     if not (event and (key := re.fullmatch(r"([0-9]{1,9})-[0-9a-f]+", run.external_id or ""))):
         return None
     if action == "rerequested":
-        return _rerun(payload, int(key[1]), run.head_sha)
+        return _rerun_event(payload, int(key[1]), run.head_sha)
     if button is None or button.identifier != APPROVE:
         return None
     id, line = f"button-{run.id}-{payload.sender.login}", f"{slash.PREFIX} deploy {run.head_sha}"
-    return _said(event.repository, int(key[1]), id, payload.sender, (line,))
+    return _comment_event(event.repository, int(key[1]), id, payload.sender, (line,))
 
 
-def _rerun(payload: _ButtonPress | _SuiteRerun, number: int, sha: str) -> CommentEvent | None:
+def _rerun_event(payload: _ButtonPress | _SuiteRerun, number: int, sha: str) -> CommentEvent | None:
     """A shortened commit can be deployed again, but approves nothing. The inbox gives it an id."""
-    event, line = _about(payload), f"{slash.PREFIX} deploy {sha[:12]}"
-    return _said(event.repository, number, "", payload.sender, (line,)) if event else None
+    event, line = _repository_event(payload), f"{slash.PREFIX} deploy {sha[:12]}"
+    return _comment_event(event.repository, number, "", payload.sender, (line,)) if event else None
 
 
-def _said(
+def _comment_event(
     repository: Repository, number: int, id: str, user: User | None, lines: Sequence[str]
 ) -> CommentEvent | None:
     if not lines or user is None or user.type == "Bot":

@@ -36,7 +36,7 @@ _ZERO_WIDTH = re.compile("[\u200b-\u200f\u2060\ufeff]")
 
 
 @dataclass(frozen=True)
-class Order:
+class Invocation:
     verb: str
     argument: str | None = None
 
@@ -52,10 +52,10 @@ def command_lines(body: str) -> tuple[str, ...]:
     return tuple(line[: MAX_LINE + 1] for line in commands[: MAX_COMMANDS + 1])
 
 
-def parse(lines: Sequence[str]) -> list[Order]:
+def parse(lines: Sequence[str]) -> list[Invocation]:
     if len(lines) > MAX_COMMANDS:
         raise Invalid(f"A comment can hold at most {MAX_COMMANDS} commands.", "Split it up.")
-    return [_order(line) for line in lines]
+    return [_parse_line(line) for line in lines]
 
 
 def _own_words(body: str) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _own_words(body: str) -> Iterator[str]:
             yield from "".join(f"{p.markup}{p.content}{p.markup}" for p in parts).split("\n")
 
 
-def _order(line: str) -> Order:
+def _parse_line(line: str) -> Invocation:
     if len(line) > MAX_LINE:
         raise Invalid(f"A command can have at most {MAX_LINE} characters.", "Shorten it.")
     verb, *arguments = line.replace("`", " ").split()[1:] or ["help"]
@@ -79,7 +79,7 @@ def _order(line: str) -> Order:
             f"That is not how `{verb.lower()}` is written.",
             f"Put {_usage(verb.lower())} on a line of its own.",
         )
-    return Order(verb.lower(), *arguments)
+    return Invocation(verb.lower(), *arguments)
 
 
 def _usage(verb: str) -> str:

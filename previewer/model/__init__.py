@@ -39,6 +39,7 @@ from previewer.model.pull import (
     Report,
     SlashCommand,
     pull_request_id,
+    split_pull_request_id,
 )
 from previewer.model.record import Record, Value, new_id, now
 from previewer.model.release import Release, Start
@@ -123,6 +124,7 @@ __all__ = [
     "pull_request_id",
     "repository_id_of",
     "source_of",
+    "split_pull_request_id",
     "upload_origin",
     "uploader_of",
 ]

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from previewer.config.project import Process
 from previewer.model.owner import Owner
+from previewer.model.pull import split_pull_request_id
 from previewer.model.record import now
 from previewer.model.release import Release, Start
 from previewer.names import process_label
@@ -102,7 +103,7 @@ class Preview(Owner):
 
     @property
     def number(self) -> int | None:
-        return int(self.pull_request_id.partition("#")[2]) if self.pull_request_id else None
+        return split_pull_request_id(self.pull_request_id)[1] if self.pull_request_id else None
 
     @property
     def settled(self) -> bool:

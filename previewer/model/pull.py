@@ -47,6 +47,11 @@ def pull_request_id(repository_id: str, number: int) -> str:
     return f"{repository_id}#{number}"
 
 
+def split_pull_request_id(id: str) -> tuple[str, int]:
+    repository_id, _, number = id.partition("#")
+    return repository_id, int(number)
+
+
 class SlashCommand(Record):
     """A comment with `/preview` commands. Its id is GitHub's, so a redelivery is recognised.
 

@@ -21,13 +21,13 @@ from previewer.model import (
     Release,
 )
 from previewer.previews.records import Previews
+from previewer.source.commit import abbreviates
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
 
 MAX_WAITING = 10
 # Besides those that a check may still rest on.
 KEPT = 10
-MIN_SHA = 7
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,9 @@ class Comparisons:
     def accept(self, preview: Preview, sha: str, login: str) -> None:
         """The commit is named, so that nobody accepts what a later push has done."""
         with self.store.transaction():
-            release, held = (
-                preview.status.release,
-                self.store.comparisons.all(preview_id=preview.id),
-            )
-            if not (release and len(sha) >= MIN_SHA and release.sha.startswith(sha.lower())):
+            release = preview.status.release
+            held = self.store.comparisons.all(preview_id=preview.id)
+            if not (release and abbreviates(sha, release.sha)):
                 raise Conflict(
                     f"`{sha}` does not name the commit that the preview serves.",
                     "Read what the comment says of that one, and use the command that it gives.",

@@ -1,7 +1,7 @@
 """Finding a preview by what people call it: its name, or `owner/repo#12`."""
 
 from previewer.errors import NotFound
-from previewer.model import Builder, Preview, pull_request_id
+from previewer.model import Builder, Preview, pull_request_id, split_pull_request_id
 from previewer.store import Store
 
 
@@ -41,7 +41,7 @@ class Directory:
         """A pull request has one even while it has no preview."""
         if "#" not in reference:
             return self.find_owner(reference).origin
-        repository_id = self.find_pull_request(reference).partition("#")[0]
+        repository_id, _ = split_pull_request_id(self.find_pull_request(reference))
         return self._store.repositories.get(repository_id).origin
 
     def of_pull_request(self, id: str) -> Preview | None:

@@ -21,10 +21,8 @@ class BugReportPosts:
         for report in store.bug_reports.all(pull_request_id=pull_request_id, posted=False):
             if store.commands.count(id=report.command_id, status="pending"):
                 continue
-            pull, preview = (
-                store.pull_requests.get(pull_request_id),
-                store.previews.get(report.preview_id),
-            )
+            pull = store.pull_requests.get(pull_request_id)
+            preview = store.previews.get(report.preview_id)
             writer = Writer(self.github, store.repositories.get(pull.repository_id), pull.number)
             checkpoint = store.checkpoints.last(id=report.command_id)
             # An earlier try may have posted it, and lost GitHub's answer.

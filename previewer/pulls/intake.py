@@ -8,7 +8,7 @@ from previewer import policy
 from previewer.bases.catalog import Bases
 from previewer.errors import Conflict, NotFound, explain
 from previewer.github.client import GitHub, LivePullRequest
-from previewer.model import Event, Preview, PullRequest, Repository
+from previewer.model import Event, Preview, PullRequest, Repository, split_pull_request_id
 from previewer.previews import spec
 from previewer.previews.directory import Directory
 from previewer.previews.records import Previews
@@ -33,10 +33,10 @@ class Intake:
 
     def sync(self, id: str) -> None:
         """One pass, which can be repeated."""
-        repository_id, _, number = id.partition("#")
-        deliveries = self._waiting(id)
+        repository_id, number = split_pull_request_id(id)
+        deliveries = self._unhandled(id)
         try:
-            pull = self.github.pull_request(self.store.repositories.get(repository_id), int(number))
+            pull = self.github.pull_request(self.store.repositories.get(repository_id), number)
             repository = self.store.remember(pull.repository, live=True)
             known = self.store.pull_requests.last(id=id)
             approved = known.approved_sha if known else None
@@ -56,7 +56,7 @@ class Intake:
     def give_up(self, id: str, error: Exception) -> None:
         """Say why, and have every sweep ask again."""
         with self.store.transaction():
-            self.store.deliveries.update_each(self._waiting(id), handled=True)
+            self.store.deliveries.update_each(self._unhandled(id), handled=True)
             if self.store.pull_requests.count(id=id):
                 self.store.pull_requests.update(id, fingerprint=None)
             if self.directory.of_pull_request(id):
@@ -65,11 +65,9 @@ class Intake:
                 self.previews.report(id)
         self.call_slash_commands(id)
 
-    def _waiting(self, id: str) -> list[str]:
-        repository_id, _, number = id.partition("#")
-        return self.store.deliveries.ids(
-            handled=False, repository_id=repository_id, number=int(number)
-        )
+    def _unhandled(self, id: str) -> list[str]:
+        repository_id, number = split_pull_request_id(id)
+        return self.store.deliveries.ids(handled=False, repository_id=repository_id, number=number)
 
     def _apply(
         self,
@@ -80,42 +78,41 @@ class Intake:
         approved_before: str | None,
     ) -> None:
         store = self.store
-        with store.transaction():
-            preview = self.directory.of_pull_request(id)
-            record = store.pull_requests.put(
-                PullRequest(
-                    id=id,
-                    repository_id=repository.id,
-                    number=pull.number,
-                    open=pull.open,
-                    head_sha=pull.head_sha,
-                    title=pull.title,
-                    branch=pull.branch,
-                    author=pull.author,
-                    fingerprint=None if verdict.passing else fingerprint(pull),
-                    refusal=verdict.refusal if verdict.asked or preview else None,
-                    refusal_is_fault=verdict.fault,
-                    provenance=pull.provenance,
-                )
+        preview = self.directory.of_pull_request(id)
+        record = store.pull_requests.put(
+            PullRequest(
+                id=id,
+                repository_id=repository.id,
+                number=pull.number,
+                open=pull.open,
+                head_sha=pull.head_sha,
+                title=pull.title,
+                branch=pull.branch,
+                author=pull.author,
+                fingerprint=None if verdict.transient else fingerprint(pull),
+                refusal=verdict.refusal if verdict.asked or preview else None,
+                refusal_is_fault=verdict.fault,
+                provenance=pull.provenance,
             )
-            self.previews.report(id)
-            if not pull.open:
-                store.pull_requests.update(id, dismissed_sha=None)
-                if preview:
-                    self.previews.want(preview.id, spec.removed)
-            elif verdict.refusal is None:
-                basis = rules_of(store, repository.origin).options
-                if (record.approved_sha, basis) != (approved_before, verdict.basis):
-                    # An approval or a change of rules came during this pass, and stands.
-                    store.pull_requests.update(id, fingerprint=None)
-                    store.after_commit(lambda: self.call_intake(id))
-                    return
-                record = store.pull_requests.update(
-                    id, isolated=verdict.isolated, approved_sha=verdict.approved_sha
-                )
-                self._provide(record, preview)
-            elif preview and not verdict.fault and not preview.spec.suspended:
-                self._suspend(preview)
+        )
+        self.previews.report(id)
+        if not pull.open:
+            store.pull_requests.update(id, dismissed_sha=None)
+            if preview:
+                self.previews.want(preview.id, spec.removed)
+        elif verdict.refusal is None:
+            basis = rules_of(store, repository.origin).options
+            if (record.approved_sha, basis) != (approved_before, verdict.basis):
+                # An approval or a change of rules came during this pass, and stands.
+                store.pull_requests.update(id, fingerprint=None)
+                store.after_commit(lambda: self.call_intake(id))
+                return
+            record = store.pull_requests.update(
+                id, isolated=verdict.isolated, approved_sha=verdict.approved_sha
+            )
+            self._want_head(record, preview)
+        elif preview and not verdict.fault and not preview.spec.suspended:
+            self._suspend(preview)
 
     def _note_push(self, id: str, deliveries: list[str]) -> None:
         store, head = self.store, self.store.pull_requests.get(id).head_sha
@@ -133,7 +130,7 @@ class Intake:
         if preview.spec.sha and not waiting:
             self.previews.command(preview, "sleep")
 
-    def _provide(self, pull: PullRequest, preview: Preview | None) -> None:
+    def _want_head(self, pull: PullRequest, preview: Preview | None) -> None:
         if preview and preview.isolated != pull.isolated:
             # The policy for bots has changed, and no data crosses between trust classes.
             self.previews.want(preview.id, spec.removed)

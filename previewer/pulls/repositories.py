@@ -54,7 +54,7 @@ class RepositorySync:
     def sync(self, id: str) -> None:
         """One pass, which can be repeated."""
         store = self.store
-        deliveries = store.deliveries.ids(handled=False, repository_id=id, number=None)
+        deliveries = self._unhandled(id)
         repository = store.repositories.get(id)
         previews = partial(store.previews.count, origin=repository.origin, removed_at=None)
         # A repository that is quiet and has no previews is not worth a mirror.
@@ -67,8 +67,10 @@ class RepositorySync:
                 self._forget_pulls(repository)
             self._mark_changed_pulls(repository)
             # An App is often installed on every repository, most of which want no previews.
-            wanted = (active or uploads) and self.serves(repository)
-            if wanted := wanted and (uploads or self.has_asked(repository)):
+            wanted = self.serves(repository) and (
+                uploads or (active and self.has_asked(repository))
+            )
+            if wanted:
                 self.fetch(repository)
             if active and wanted:
                 self.bases.follow_default(repository.origin, isolated=False)
@@ -81,8 +83,7 @@ class RepositorySync:
 
     def give_up(self, id: str, _: Exception) -> None:
         """The next sweep looks again."""
-        waiting = self.store.deliveries.ids(handled=False, repository_id=id, number=None)
-        self.store.deliveries.update_each(waiting, handled=True)
+        self.store.deliveries.update_each(self._unhandled(id), handled=True)
 
     def discover(self) -> list[str]:
         """Store the repositories that the settings name, and return the ids of the new ones."""
@@ -109,6 +110,9 @@ class RepositorySync:
 
     def remote(self, repository: Repository) -> Remote:
         return Remote(repository.clone_url, self.github.git_token(repository))
+
+    def _unhandled(self, id: str) -> list[str]:
+        return self.store.deliveries.ids(handled=False, repository_id=id, number=None)
 
     def _read(self, repository: Repository) -> Repository:
         try:

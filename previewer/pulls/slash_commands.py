@@ -14,6 +14,7 @@ from previewer.previews.comparisons import Comparisons
 from previewer.previews.directory import Directory
 from previewer.previews.service import PreviewService
 from previewer.pulls.service import PullService
+from previewer.source.commit import abbreviates
 from previewer.store import Store
 
 # Longer than GitHub redelivers for, as a comment's record is what keeps it from running twice.
@@ -21,7 +22,6 @@ KEPT = timedelta(days=14)
 # A reaction is a write too. Past this many for the whole server, strangers get none.
 MAX_DENIED = 30
 DENIED_KEPT = timedelta(hours=1)
-MIN_SHA = 7
 
 
 class SlashCommands:
@@ -50,13 +50,13 @@ class SlashCommands:
         held_up = False
         for comment in sorted(unanswered, key=lambda each: each.comment_id or math.inf):
             if comment.stage == "new":
-                held_up |= self._admit(comment)
+                held_up |= self._authorize(comment)
             elif comment.stage == "allowed":
-                held_up |= bool(store.deliveries.count(id=_reading(comment), handled=False))
+                held_up |= bool(store.deliveries.count(id=_delivery_id(comment), handled=False))
                 if not held_up:
-                    self._obey(comment)
+                    self._execute(comment)
 
-    def _admit(self, comment: SlashCommand) -> bool:
+    def _authorize(self, comment: SlashCommand) -> bool:
         store = self._store
         allowed = self._github.can_write(
             store.repositories.get(comment.repository_id), comment.author
@@ -65,7 +65,7 @@ class SlashCommands:
             if allowed:
                 self._advance(comment, stage="allowed")
                 # A comment does not say what the head is, and can arrive before `opened` does.
-                self._pulls.reread(comment.repository_id, comment.number, _reading(comment))
+                self._pulls.reread(comment.repository_id, comment.number, _delivery_id(comment))
             else:
                 self._deny(comment)
         return allowed
@@ -78,9 +78,9 @@ class SlashCommands:
         else:
             comments.delete(id=comment.id)
 
-    def _obey(self, comment: SlashCommand) -> None:
+    def _execute(self, comment: SlashCommand) -> None:
         try:
-            orders = slash.parse(comment.lines)
+            invocations = slash.parse(comment.lines)
         except Invalid as typo:
             self._advance(comment, stage="obeyed", refusal=str(typo), needs_help=True)
             return
@@ -88,10 +88,10 @@ class SlashCommands:
         # The commands and the mark commit together, so a crash neither loses nor repeats them.
         with self._store.transaction():
             try:
-                for order in orders:
-                    if order.verb != "help" and (command := self._ask(comment, order)):
+                for invocation in invocations:
+                    if invocation.verb != "help" and (command := self._submit(comment, invocation)):
                         command_ids.append(command.id)
-                    self._audit(comment, order)
+                    self._audit(comment, invocation)
             except Unavailable:
                 raise
             except PreviewerError as error:
@@ -101,45 +101,45 @@ class SlashCommands:
                 stage="obeyed",
                 command_ids=command_ids,
                 refusal=refusal,
-                needs_help=slash.Order("help") in orders,
+                needs_help=slash.Invocation("help") in invocations,
             )
 
-    def _ask(self, comment: SlashCommand, order: slash.Order) -> Command | None:
+    def _submit(self, comment: SlashCommand, invocation: slash.Invocation) -> Command | None:
         pull = self._store.pull_requests.last(id=comment.pull_request_id)
         if pull is None or not pull.open:
             raise Conflict("This pull request is not open.", "Reopen it to get a preview.")
         reference = f"{self._store.repositories.get(pull.repository_id).full_name}#{pull.number}"
-        if order.verb == "deploy":
-            if policy.awaits_approval(pull) and order.argument and not pull.refusal:
-                self._pulls.approve(pull, order.argument)
+        if invocation.verb == "deploy":
+            if policy.awaits_approval(pull) and invocation.argument and not pull.refusal:
+                self._pulls.approve(pull, invocation.argument)
                 return None
-            _check_head(order.argument, pull.head_sha)
+            _check_head(invocation.argument, pull.head_sha)
             return self._service.submit(reference, "redeploy", by=comment.author)
         if (preview := self._directory.of_pull_request(pull.id)) is None:
             raise NotFound(
                 "This pull request has no preview.",
                 pull.refusal or "Ask for one with `/preview deploy`.",
             )
-        match order.verb:
+        match invocation.verb:
             case "keep":
                 return self._service.pin(preview, True, by=comment.author)
             case "accept-loss":
-                self._comparisons.accept(preview, order.argument or "", comment.author)
+                self._comparisons.accept(preview, invocation.argument or "", comment.author)
             case "destroy":
                 self._service.remove(preview)
             case kind:
                 return self._service.submit(
-                    reference, cast(CommandKind, kind), order.argument, by=comment.author
+                    reference, cast(CommandKind, kind), invocation.argument, by=comment.author
                 )
         return None
 
-    def _audit(self, comment: SlashCommand, order: slash.Order) -> None:
+    def _audit(self, comment: SlashCommand, invocation: slash.Invocation) -> None:
         full_name = self._store.repositories.get(comment.repository_id).full_name
         entry = AuditEntry(
             actor=comment.author,
-            action=f"{slash.PREFIX} {order.verb}",
+            action=f"{slash.PREFIX} {invocation.verb}",
             subject=f"{full_name}#{comment.number}",
-            detail=order.argument or "",
+            detail=invocation.argument or "",
         )
         self._store.audit.add(entry)
 
@@ -153,13 +153,13 @@ def collect_slash_commands(store: Store) -> None:
     store.slash_commands.delete_older(now() - KEPT)
 
 
-def _reading(comment: SlashCommand) -> str:
+def _delivery_id(comment: SlashCommand) -> str:
     """The id of the delivery by which intake is asked to read the pull request."""
     return f"comment/{comment.id}"
 
 
 def _check_head(sha: str | None, head: str) -> None:
-    if sha and not (len(sha) >= MIN_SHA and head.startswith(sha.lower())):
+    if sha and not abbreviates(sha, head):
         raise Conflict(
             f"`{sha}` does not name the head of this pull request, which is `{head[:12]}`.",
             f"To deploy that, comment `/preview deploy {head[:12]}`.",

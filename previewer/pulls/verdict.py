@@ -24,7 +24,7 @@ class Verdict:
     # A fault leaves the preview serving, where a filter puts it to sleep.
     fault: bool = False
     # It may change although the pull request does not, so every sweep asks again.
-    passing: bool = False
+    transient: bool = False
     isolated: bool = False
     # For a fork: the commit that may be built.
     approved_sha: str | None = None
@@ -52,7 +52,7 @@ class Judge:
             return Verdict(str(error), fault=True)
         except NoRoom as error:
             asked = bool(self.store.previews.count(origin=repository.origin))
-            return Verdict(str(error), asked=asked, fault=True, passing=True)
+            return Verdict(str(error), asked=asked, fault=True, transient=True)
 
     def _judge_open(
         self, repository: Repository, pull: LivePullRequest, approved: str | None
@@ -87,7 +87,7 @@ class Judge:
         if reason := policy.unwelcome(pull.provenance, default, by_bot=pull.bot):
             return Verdict(reason)
         if reason := self.boundary.obstacle_to_new(pull.provenance, isolated):
-            return Verdict(reason, passing=True)
+            return Verdict(reason, transient=True)
         if broken:
             return Verdict(str(broken), fault=True)
         changed = self.github.changed_files(repository, pull.number) if options.paths else None

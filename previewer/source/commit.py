@@ -15,6 +15,7 @@ from previewer.source.mirror import Files, Mirror
 
 MAX_INSPECTED = 50
 MAX_RISKS = 100
+MIN_SHA = 7
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Commit:
         Data *fits* a commit that lacks none of the migrations that it has had.
         """
         return tuple(path for path, id in release.migrations.items() if self.files.get(path) != id)
+
+
+def abbreviates(prefix: str, sha: str) -> bool:
+    return len(prefix) >= MIN_SHA and sha.startswith(prefix.lower())
 
 
 def read_commit(mirror: Mirror, sha: str, limits: Limits, *, isolated: bool) -> Commit:

@@ -1,7 +1,7 @@
 import pytest
 
 from previewer.errors import Invalid
-from previewer.github.slash import Order, command_lines, parse
+from previewer.github.slash import Invocation, command_lines, parse
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from previewer.github.slash import Order, command_lines, parse
     ],
 )
 def test_a_command_is_read_as_people_really_write_it(body):
-    assert parse(command_lines(body)) == [Order("restore", "good")]
+    assert parse(command_lines(body)) == [Invocation("restore", "good")]
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,12 @@ def test_text_that_only_mentions_a_command_is_ignored(body):
 
 
 def test_several_commands_keep_their_order_and_a_bare_one_asks_for_help():
-    orders = parse(command_lines("/preview checkpoint a_b_\n/preview deploy\n/preview"))
-    assert orders == [Order("checkpoint", "a_b_"), Order("deploy"), Order("help")]
+    invocations = parse(command_lines("/preview checkpoint a_b_\n/preview deploy\n/preview"))
+    assert invocations == [
+        Invocation("checkpoint", "a_b_"),
+        Invocation("deploy"),
+        Invocation("help"),
+    ]
 
 
 @pytest.mark.parametrize(
