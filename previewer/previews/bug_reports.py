@@ -6,9 +6,9 @@ from datetime import timedelta
 from previewer.errors import Conflict, Invalid
 from previewer.guest import plain
 from previewer.model import BugReport, Phase, Preview, now
-from previewer.previews import commands
 from previewer.previews.records import Previews
 from previewer.previews.retention import MAX_REPORTS
+from previewer.previews.validation import check_command
 from previewer.store import Store
 
 MAX_TEXT = 500
@@ -52,7 +52,7 @@ class BugReports:
                 "The preview is not serving now, so its machine cannot be saved as you saw it.",
                 "Once it is back, see whether the bug is still there.",
             )
-        commands.check(store, self.previews, preview, "report", "")
+        check_command(store, self.previews, preview, "report", "")
         recent = store.bug_reports.newest(BURST, author=author)
         if len(recent) == BURST and recent[-1].created_at > now() - BURST_TIME:
             raise Conflict(f"You have just sent {BURST} reports.", "Wait a few minutes.")

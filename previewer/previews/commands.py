@@ -3,92 +3,28 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from previewer.errors import Conflict, Invalid, NotFound, PreviewerError
+from previewer.errors import Conflict, NotFound, PreviewerError
 from previewer.machines.backend import Backend
 from previewer.machines.claims import give_up_step_snapshots
 from previewer.machines.rescue import rescue
 from previewer.model import (
-    DEPLOYING_COMMANDS,
-    ORPHAN_ORIGIN,
     Checkpoint,
     Command,
-    CommandKind,
     Phase,
     Preview,
     Reason,
     Release,
     Start,
 )
-from previewer.names import check_checkpoint_name, check_name
 from previewer.previews import checkpoints, spec, transitions
 from previewer.previews.comparisons import Comparisons
-from previewer.previews.decide import THAWING_COMMANDS
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
 from previewer.previews.secrets import inherit_masking
 from previewer.previews.stamps import stamp_of
+from previewer.previews.validation import check_command
 from previewer.protocol import Machine
 from previewer.store import Store
-
-
-def check(
-    store: Store,
-    previews: Previews,
-    preview: Preview,
-    kind: CommandKind,
-    name: str,
-    checkpoint: str | None = None,
-) -> None:
-    """Refuse what cannot work. Asked when a command arrives, and again when its turn comes."""
-    status = preview.status
-    if kind in DEPLOYING_COMMANDS and preview.spec.suspended:
-        raise Conflict(
-            "Its pull request no longer passes the filters, so it gets no deploys.",
-            "The comment on the pull request says why.",
-        )
-    if status.unavailable_since and kind != "reset":
-        raise Conflict(
-            f"The node of {preview.name} is unreachable.",
-            "Wait for it. In a fleet, `reset` builds the preview elsewhere, without its data.",
-        )
-    if preview.spec.sha is None:
-        raise Conflict(
-            "No commit of this fork has been approved.", "The comment on its pull request says how."
-        )
-    if (
-        preview.origin == ORPHAN_ORIGIN
-        and not preview.spec.start
-        and kind in (*DEPLOYING_COMMANDS, "clone", "restart")
-    ):
-        raise Conflict(
-            f"{preview.name} was adopted, so the server has no commit to deploy on it.",
-            "Copy its data out with `previewer exec`.",
-        )
-    if status.phase is Phase.FROZEN and kind not in THAWING_COMMANDS:
-        raise Conflict(status.fault or "")
-    if status.phase is Phase.EXPIRED and kind in THAWING_COMMANDS:
-        previews.check_room(preview.provenance, origin=preview.origin)
-    if checkpoint and kind != "clone":
-        raise Invalid(f"The command {kind} takes no checkpoint.", "Leave it out.")
-    needed = name if kind in ("restore", "remove_checkpoint", "diff") else checkpoint
-    # A command that is still waiting may be about to save it.
-    if needed is not None and not store.commands.count(owner_id=preview.id, status="pending"):
-        checkpoints.find(store, preview, needed)
-    if kind == "clone":
-        previews.check_room(preview.provenance, check_name(name), preview.origin)
-    elif kind == "restart":
-        if name and status.release:
-            check_process(preview, name)
-    elif kind == "checkpoint":
-        checkpoints.check_may_save(store, preview, check_checkpoint_name(name))
-    elif name and needed is None:
-        raise Invalid(f"The command {kind} takes no name.", "Leave it out.")
-
-
-def check_process(preview: Preview, name: str) -> None:
-    if name not in preview.processes:
-        known = ", ".join(preview.processes) or "none"
-        raise NotFound(f"{preview.name} has no process {name[:80]}.", f"It has {known}.")
 
 
 @dataclass(frozen=True)
@@ -102,7 +38,9 @@ class Commands:
     def execute(self, preview: Preview, machine: Machine | None, command: Command) -> None:
         name = command.name or ""
         if preview.status.phase is not Phase.RESTORING:
-            check(self.store, self.previews, preview, command.kind, name, command.checkpoint)
+            check_command(
+                self.store, self.previews, preview, command.kind, name, command.checkpoint
+            )
         match command.kind:
             case "checkpoint":
                 self._save(preview, command, "manual", name)
@@ -131,7 +69,8 @@ class Commands:
                 self._wake(preview, machine)
                 self.previews.finish(command)
             case "restart":
-                self._restart(preview, machine, command)
+                self.power.restart(preview, self._wake(preview, machine), command.name)
+                self.previews.finish(command)
 
     def fail(self, id: str, command: Command, error: str) -> None:
         """A restore that had begun leaves the machine in no known state."""
@@ -154,15 +93,6 @@ class Commands:
             raise NotFound(f"The machine of {preview.name} is gone.", "It is built anew.")
         self.power.serve(preview, machine)
         return release
-
-    def _restart(self, preview: Preview, machine: Machine | None, command: Command) -> None:
-        release, id = self._wake(preview, machine), preview.id
-        self.previews.record(id, transitions.restarted)
-        # New requests wait. Shells stay open, so there is no drain.
-        self.power.gates.hold(id)
-        with self.power.memory.pinned(id):
-            self.power.apps.restart(preview, release, self.power.while_wanted(id), command.name)
-        self.previews.finish(command)
 
     def _save(self, preview: Preview, command: Command, reason: Reason, name: str) -> None:
         release = _require_data(preview)

@@ -71,6 +71,14 @@ class Power:
             self.backend.sleep(preview.id)
         self.mark_asleep(preview)
 
+    def restart(self, preview: Preview, release: Release, only: str | None) -> None:
+        """Start its processes anew, or one of them."""
+        self.previews.record(preview.id, transitions.restarted)
+        # New requests wait. Shells stay open, so there is no drain.
+        self.gates.hold(preview.id)
+        with self.memory.pinned(preview.id):
+            self.apps.restart(preview, release, self.while_wanted(preview.id), only)
+
     def mark_asleep(self, preview: Preview) -> None:
         self.gates.hold(preview.id)
         if preview.status.phase is Phase.RUNNING:

@@ -16,10 +16,11 @@ from previewer.model import (
     Preview,
     Spec,
 )
-from previewer.previews import commands, spec, transitions
+from previewer.previews import spec, transitions
 from previewer.previews.directory import Directory
 from previewer.previews.env import changed_env
 from previewer.previews.records import Previews
+from previewer.previews.validation import check_command
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
 
@@ -69,7 +70,7 @@ class PreviewService:
             name, checkpoint = (each and each.strip().lower() for each in (name, checkpoint))
             if kind == "wake" and owner.status.phase is Phase.EXPIRED:
                 kind = "deploy"
-            commands.check(self.store, self.previews, owner, kind, name or "", checkpoint)
+            check_command(self.store, self.previews, owner, kind, name or "", checkpoint)
             return self.previews.command(owner, kind, name, checkpoint, by=by)
 
     def pin(self, preview: Preview, pinned: bool, *, by: str | None = None) -> Command | None:

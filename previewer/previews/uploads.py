@@ -19,8 +19,9 @@ from previewer.model import (
     source_of,
     uploader_of,
 )
-from previewer.previews import commands, spec
+from previewer.previews import spec
 from previewer.previews.records import Previews
+from previewer.previews.validation import check_command
 from previewer.source.commit import read_commit
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
@@ -79,7 +80,7 @@ class Uploads:
         with self.store.transaction():
             if preview := self.check(upload):
                 _check_replaceable(preview, upload, project)
-                commands.check(self.store, previews, preview, "deploy", "")
+                check_command(self.store, previews, preview, "deploy", "")
                 previews.follow(preview, origin)
                 preview = previews.want(preview.id, spec.uploaded, sha, secrets=upload.secrets)
                 if preview.spec.egress is None:

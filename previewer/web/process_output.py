@@ -19,8 +19,8 @@ from previewer.errors import PreviewerError
 from previewer.guest import GUEST_HELPER, plain
 from previewer.machines.backend import Backend
 from previewer.model import Preview, Secret
-from previewer.previews.commands import check_process
 from previewer.previews.gates import Gates, StillClosed
+from previewer.previews.validation import check_process
 from previewer.runloop.deadline import Deadline, Unwanted
 from previewer.web.access import Access, as_long_as
 from previewer.web.routing import PLAIN_TEXT
