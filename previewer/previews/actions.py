@@ -69,13 +69,15 @@ class Actions:
             case Action.SERVE if machine:
                 self.power.serve(preview, machine)
                 if preview.status.phase is Phase.ASLEEP:
-                    self.previews.note(preview.id, "woken")
+                    self.previews.add_event(preview.id, "woken")
             case Action.SLEEP:
                 forced = situation.evicted or not situation.gate_open
                 if forced or self.gates.hold_if_idle(preview.id, preview.active_at):
                     self.power.sleep(preview)
                     if preview.status.phase is Phase.RUNNING:
-                        self.previews.note(preview.id, "evicted" if situation.evicted else "idle")
+                        self.previews.add_event(
+                            preview.id, "evicted" if situation.evicted else "idle"
+                        )
             case Action.MARK_ASLEEP:
                 self.power.mark_asleep(preview)
             case Action.EXPIRE:

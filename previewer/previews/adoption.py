@@ -9,7 +9,6 @@ from previewer.deploy.plan import SEED
 from previewer.deploy.transaction import Deployer
 from previewer.errors import Conflict, PreviewerError
 from previewer.machines.backend import Backend
-from previewer.machines.claims import give_up
 from previewer.model import Command, Deploy, Preview, Release
 from previewer.previews import spec, transitions
 from previewer.previews.power import Power
@@ -35,11 +34,7 @@ class Adoption:
         """It stands in for the first deploy, and if it fails is ended as one would be."""
         store, id, generation = self.store, preview.id, preview.spec.generation
         record = Deploy(owner_id=id, sha=preview.spec.sha or "", generation=generation)
-        with store.transaction():
-            store.deploys.add(record)
-            if command:
-                store.commands.update(command.id, deploy_id=record.id)
-            preview = self.previews.record(id, transitions.deploy_began)
+        preview = self.previews.begin_deploy(record, command)
         try:
             release, runtime = self._create(preview)
         except PreviewerError as error:
@@ -48,9 +43,7 @@ class Adoption:
         with store.transaction():
             self.deployer.finish(store.deploys.update(record.id, sha=release.sha), succeeded=True)
             self.previews.record(id, transitions.deployed, generation, release, runtime)
-            if preview.spec.start:
-                give_up(store, preview.spec.start.snapshot_id, "the orphan was adopted", id)
-            self.previews.want(id, spec.started)
+            self.previews.give_up_start(preview, "the orphan was adopted")
             self.previews.want(id, spec.identified, release.sha)
             if command:
                 self.previews.finish(command)

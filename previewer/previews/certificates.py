@@ -43,12 +43,12 @@ def handshake(url: str) -> str | None:
 
 class Certificates:
     def __init__(
-        self, settings: Settings, store: Store, previews: Previews, shake: Handshake
+        self, settings: Settings, store: Store, previews: Previews, handshake: Handshake
     ) -> None:
         self._settings = settings
         self._store = store
         self._previews = previews
-        self._shake = shake
+        self._handshake = handshake
         # By preview: the labels that were tried, since when they are its own, and the next try.
         self._tried: dict[str, tuple[list[str], datetime, datetime]] = {}
 
@@ -82,7 +82,7 @@ class Certificates:
     ) -> tuple[str | None, timedelta]:
         for label in labels:
             url = self._settings.preview_url(label, preview.isolated)
-            if (fault := self._shake(url)) is None:
+            if (fault := self._handshake(url)) is None:
                 continue
             if "." not in label:
                 return f"{url} {fault}. Ask the operator to run `previewer doctor`.", RETRY

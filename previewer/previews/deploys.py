@@ -15,7 +15,7 @@ from previewer.errors import NotFound, PreviewerError
 from previewer.machines.backend import Backend
 from previewer.machines.claims import give_up, give_up_step_snapshots
 from previewer.model import Command, Deploy, Phase, Preview, Reason, Release
-from previewer.previews import checkpoints, spec, transitions
+from previewer.previews import checkpoints, transitions
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
@@ -44,12 +44,9 @@ class Deploys:
         record = Deploy(owner_id=id, sha=preview.spec.sha, generation=preview.spec.generation)
         reset = command is not None and command.kind == "reset"
         with store.transaction():
-            store.deploys.add(record)
             if reset:
                 give_up_step_snapshots(store, id, "the preview was reset")
-            if command:
-                store.commands.update(command.id, deploy_id=record.id)
-            preview = self.previews.record(id, transitions.deploy_began)
+            preview = self.previews.begin_deploy(record, command)
         target = _PreviewTarget(self, preview, record, rerun=bool(rerun), reset=reset)
         outcome = self.deployer.run(record, target)
         if isinstance(outcome, Succeeded):
@@ -58,9 +55,7 @@ class Deploys:
                 self.previews.record(
                     id, transitions.deployed, record.generation, outcome.release, outcome.runtime
                 )
-                if preview.spec.start:
-                    give_up(store, preview.spec.start.snapshot_id, "the copy was made", id)
-                    self.previews.want(id, spec.started)
+                self.previews.give_up_start(preview, "the copy was made")
                 self._finish(store.deploys.get(record.id), succeeded=True)
                 self.bases.end_wait(preview)
         return isinstance(outcome, Interrupted)

@@ -12,7 +12,7 @@ from previewer.machines.claims import (
     snapshots_of,
 )
 from previewer.model import Preview, own_origin
-from previewer.previews import checkpoints, spec, transitions
+from previewer.previews import checkpoints, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.records import Previews
 from previewer.previews.retention import expendable_at_expiry
@@ -43,9 +43,7 @@ class Endings:
                     checkpoints.remove(store, checkpoint, "the preview expired")
             give_up_step_snapshots(store, id, "the preview expired")
             give_up_base_views(store, id, "the preview expired")
-            if preview.spec.start:
-                give_up(store, preview.spec.start.snapshot_id, "the preview expired", id)
-                self.previews.want(id, spec.started)
+            self.previews.give_up_start(preview, "the preview expired")
             self.previews.record(id, transitions.expired, preview.spec.generation)
 
     def forget_machine(self, preview: Preview) -> None:

@@ -11,7 +11,7 @@ from previewer.deploy.guests import Guests
 from previewer.errors import PreviewerError
 from previewer.masking import placeholder
 from previewer.model import Phase, Preview
-from previewer.runloop.deadline import Deadline, DeployFailed
+from previewer.runloop.deadline import Deadline
 from previewer.store import Store
 from previewer.store.rules import secrets_of
 
@@ -31,7 +31,7 @@ class Placeholders:
         """A guest that takes none must still be open to a shell, so this never fails."""
         preview = self._store.previews.get(id)
         if variables := self._owed(preview):
-            with suppress(PreviewerError, DeployFailed):
+            with suppress(PreviewerError):
                 self._guests.add_variables(preview, variables, Deadline().within(PATIENCE, "", ""))
                 with self._lock:
                     self._given[id] = preview.status.revision, variables

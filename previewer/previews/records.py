@@ -9,9 +9,11 @@ from previewer import policy
 from previewer.config.settings import Limits
 from previewer.deploy.keys import new_keys
 from previewer.errors import Conflict
+from previewer.machines.claims import give_up
 from previewer.model import (
     Command,
     CommandKind,
+    Deploy,
     Event,
     EventKind,
     Phase,
@@ -25,7 +27,7 @@ from previewer.model import (
     now,
 )
 from previewer.names import pull_request_name
-from previewer.previews import quota, spec
+from previewer.previews import quota, spec, transitions
 from previewer.store import Store
 
 P = ParamSpec("P")
@@ -78,7 +80,7 @@ class Previews:
             self.report(preview.pull_request_id)
             return self.store.previews.update(id, active_at=max(preview.active_at, at or now()))
 
-    def note(self, id: str, kind: EventKind) -> None:
+    def add_event(self, id: str, kind: EventKind) -> None:
         self.store.events.add(Event(preview_id=id, kind=kind))
 
     def check_room(self, provenance: Provenance, name: str | None = None, origin: str = "") -> None:
@@ -116,10 +118,8 @@ class Previews:
             return self._announce(self.store.previews.add(preview))
 
     def create_for(self, pull: PullRequest) -> Preview:
-        repository, sha = (
-            self.store.repositories.get(pull.repository_id),
-            policy.buildable_sha(pull),
-        )
+        repository = self.store.repositories.get(pull.repository_id)
+        sha = policy.buildable_sha(pull)
         with self.store.transaction():
             name = pull_request_name(repository.full_name, pull.number)
             if self._is_taken(name):
@@ -148,9 +148,9 @@ class Previews:
             self.touch(preview.id)
             return self.want(preview.id, spec.pushed, sha)
 
-    def follow(self, preview: Preview, origin: str) -> Preview:
+    def set_origin(self, preview: Preview, origin: str) -> None:
         """An upload may replace one of another project, and the admin's may replace a person's."""
-        return self.store.previews.update(preview.id, origin=origin)
+        self.store.previews.update(preview.id, origin=origin)
 
     def dismiss(self, preview: Preview) -> None:
         """Remove it at a person's wish. An open pull request then does without until a push."""
@@ -193,6 +193,21 @@ class Previews:
             status = "failed" if error else "succeeded"
             self.store.commands.update(command.id, status=status, error=error, finished_at=now())
             self.report(self.store.previews.get(command.owner_id).pull_request_id)
+
+    def begin_deploy(self, deploy: Deploy, command: Command | None) -> Preview:
+        """Record the intent, before anything touches the machine."""
+        with self.store.transaction():
+            self.store.deploys.add(deploy)
+            if command:
+                self.store.commands.update(command.id, deploy_id=deploy.id)
+            return self.record(deploy.owner_id, transitions.deploy_began)
+
+    def give_up_start(self, preview: Preview, reason: str) -> None:
+        """The snapshot that a copy was to begin from, if it still has one."""
+        if start := preview.spec.start:
+            with self.store.transaction():
+                give_up(self.store, start.snapshot_id, reason, preview.id)
+                self.want(preview.id, spec.started)
 
     def abort_work(self, id: str, error: str) -> None:
         """End its deploy and its waiting commands, without touching the machine."""

@@ -29,10 +29,8 @@ class Secrets:
     def set_own(
         self, preview: Preview, values: Mapping[str, str], target: SecretTarget | None
     ) -> None:
-        origin, trusted = (
-            own_origin(preview.id),
-            policy.is_trusted(preview, rules_of(self.store, preview.origin)),
-        )
+        origin = own_origin(preview.id)
+        trusted = policy.is_trusted(preview, rules_of(self.store, preview.origin))
         if not (trusted or target or values.keys() <= self._outside(origin).keys()):
             raise Invalid(
                 f"{preview.name} is isolated, so it never gets a secret's value.",

@@ -45,14 +45,15 @@ class Sweep:
             id: m.held_memory for id, m in machines.items() if m.held_memory > m.shape.memory
         }:
             self.memory.revise(grown)
-        previews, builders = self.store.previews, self.store.builders
-        for preview in previews.all(gone=False):
+        previews = self.store.previews.all(gone=False)
+        builders = self.store.builders.all(gone=False)
+        for preview in previews:
             if _differs(preview, machines.get(preview.id)):
                 self.call_worker(preview.id)
-        for id in builders.ids(gone=False):
-            if id in machines:
-                self.call_worker(id)
-        owners: list[Preview | Builder] = [*previews.all(gone=False), *builders.all(gone=False)]
+        for builder in builders:
+            if builder.id in machines:
+                self.call_worker(builder.id)
+        owners: list[Preview | Builder] = [*previews, *builders]
         for owner in owners:
             if owner.id in machines and self.firewall.differs(owner, machines[owner.id]):
                 self.call_worker(owner.id)
@@ -61,11 +62,11 @@ class Sweep:
         for id in (views := list(filter(is_view, machines))):
             self.call_worker(id)
         live = {*live_owners(self.store), *views}
-        chores = [partial(self._tend_stray, m) for id, m in machines.items() if id not in live]
-        chores += [partial(self.backend.remove_snapshot, id) for id in self._given_up(snapshots)]
-        for chore in chores:
+        cleanups = [partial(self._tend_stray, m) for id, m in machines.items() if id not in live]
+        cleanups += [partial(self.backend.remove_snapshot, id) for id in self._given_up(snapshots)]
+        for cleanup in cleanups:
             try:
-                chore()
+                cleanup()
             except PreviewerError as error:
                 log.warning("a sweep passed something over", extra={"error": str(error)})
 

@@ -81,7 +81,7 @@ class Uploads:
             if preview := self.check(upload):
                 _check_replaceable(preview, upload, project)
                 check_command(self.store, previews, preview, "deploy", "")
-                previews.follow(preview, origin)
+                previews.set_origin(preview, origin)
                 preview = previews.want(preview.id, spec.uploaded, sha, secrets=upload.secrets)
                 if preview.spec.egress is None:
                     preview = previews.want(preview.id, spec.egress_set, upload.egress)
