@@ -9,7 +9,8 @@ from previewer.comparisons.clone import Clone
 from previewer.config.project import MAIL
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, plan_deploy
-from previewer.deploy.rollout import START, Progress
+from previewer.deploy.progress import Progress
+from previewer.deploy.rollout import START
 from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.model import BrokenPath, OldCode, Release, StepResult
 from previewer.names import process_label

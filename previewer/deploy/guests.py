@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from previewer.config.project import FILE_NAME, MAX_BYTES, Project, parse_project
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import HOME, UNPACK, write_bundle
-from previewer.deploy.circumstances import Scene
+from previewer.deploy.context import DeployContext
 from previewer.deploy.dump import Dump
 from previewer.deploy.health import await_answer, await_health, status_of
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import Plan
-from previewer.deploy.rollout import HELPER_TIME, Progress, Rollout
+from previewer.deploy.progress import Progress
+from previewer.deploy.rollout import HELPER_TIME, Rollout
 from previewer.deploy.ssh import Output, connect
 from previewer.deploy.startup import Startup, await_services
 from previewer.deploy.step_snapshots import StepSnapshots
@@ -74,7 +75,9 @@ class Guests:
         with connect(self.backend, owner, deadline) as guest:
             if guest.run(f"{UNPACK} && exec {GUEST_HELPER} stop", log.output, patience, bundle):
                 raise DeployFailed("The processes could not be stopped.", "Redeploy it.")
-            Startup(Scene(self.settings, self.backend, owner, plan, log), guest, patience).run()
+            Startup(
+                DeployContext(self.settings, self.backend, owner, plan, log), guest, patience
+            ).run()
 
     def add_variables(self, owner: Owner, variables: Mapping[str, str], deadline: Deadline) -> None:
         """For whatever starts from now on. The next deploy or restart writes the file anew."""

@@ -21,9 +21,7 @@ class Succeeded:
 
 @dataclass(frozen=True)
 class Failed:
-    """Trying this commit again by ourselves is pointless."""
-
-    error: str
+    """Trying this commit again by ourselves is pointless. Its record says why."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class Provisions:
         secrets = self.vault.values(each for each in given if not each.target)
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
-        secrets |= {DUMP_VARIABLE: dump.guest_path} if (dump := self.dump(owner)) else {}
+        if dump := self.dump(owner):
+            secrets[DUMP_VARIABLE] = dump.guest_path
         trusted = policy.is_trusted(owner, rules_of(self.store, owner.origin))
         values = preview_variables(self.settings, owner, sha, project, secrets, trusted=trusted)
         return Variables(values, versions, dump)

@@ -2,7 +2,6 @@
 
 import shlex
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,16 +10,16 @@ from datetime import timedelta
 from previewer.config.settings import Settings
 from previewer.deploy.bundle import UNPACK, write_bundle
 from previewer.deploy.chain import may_rely_on_edits
-from previewer.deploy.circumstances import Scene
+from previewer.deploy.context import DeployContext
 from previewer.deploy.dump import Dump
-from previewer.deploy.logs import Log
 from previewer.deploy.plan import MIGRATE, SEED, Plan, PlannedStep
+from previewer.deploy.progress import Progress
 from previewer.deploy.ssh import Session, connect
 from previewer.deploy.startup import Startup, await_services
 from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.guest import GUEST_CHECKOUT, GUEST_HELPER
 from previewer.machines.backend import Backend
-from previewer.model import Owner, Release, StepResult
+from previewer.model import Owner, Release
 from previewer.protocol import MIB
 from previewer.runloop.deadline import Deadline, DeployFailed
 from previewer.store.keyfile import guest_authority
@@ -29,41 +28,6 @@ START = "start the app"
 HELPER_TIME = timedelta(minutes=10)
 SERVICES_NEEDED = 75  # a status of the helper's `receive`
 SLOWEST_SEND = MIB // 2  # each second
-
-
-class Progress:
-    """The steps of one deploy so far, each timed, logged and passed to `on_change`."""
-
-    def __init__(self, log: Log, on_change: Callable[[tuple[StepResult, ...]], object]) -> None:
-        self.log = log
-        self._on_change = on_change
-        self._finished: tuple[StepResult, ...] = ()
-
-    @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        self.log.say(name)
-        self._on_change((*self._finished, StepResult(name=name, status="running")))
-        started, passed = time.monotonic(), False
-        try:
-            yield
-            passed = True
-        finally:
-            seconds = round(time.monotonic() - started, 3)
-            self._finish(
-                StepResult(name=name, status="passed" if passed else "failed", seconds=seconds)
-            )
-
-    @property
-    def last_seconds(self) -> float:
-        return self._finished[-1].seconds
-
-    def skip(self, name: str) -> None:
-        self.log.say(f"{name}: nothing to do")
-        self._finish(StepResult(name=name, status="skipped"))
-
-    def _finish(self, result: StepResult) -> None:
-        self._finished += (result,)
-        self._on_change(self._finished)
 
 
 @dataclass(frozen=True)
@@ -93,11 +57,17 @@ class Rollout:
                     self.progress.skip(each.name)
                     continue
                 dump = self.dump if each.name == SEED else None
-                with self._lent(guest, dump), self.progress.step(each.name), self.step_network():
+                with (
+                    self._with_dump(guest, dump),
+                    self.progress.step(each.name),
+                    self.step_network(),
+                ):
                     self._run_step(guest, each)
                     if self._baked_in_placeholders(guest, each):
                         del step_keys[each.name]
-                if self.snapshots.is_due(self.progress.last_seconds) and self._settle(guest, each):
+                if self.snapshots.is_due(self.progress.last_seconds) and self._prepare_snapshot(
+                    guest, each
+                ):
                     # A connection would linger in the snapshot, and may not survive its taking.
                     connection.close()
                     self.snapshots.take(self.plan, each.name, step_keys)
@@ -107,31 +77,31 @@ class Rollout:
             for name in sorted(self.plan.spared):
                 self.progress.log.say(f"{name} is left running, as nothing it watches has changed")
             with self.progress.step(START):
-                Startup(self._scene, guest, self.deadline).run()
+                Startup(self._context, guest, self.deadline).run()
             if self.plan.placeholders:
                 # Clones start their own processes, which then share no random state.
-                self._help(guest, "stop")
+                self._run_helper(guest, "stop")
         return self.plan.release.model_copy(update={"step_keys": step_keys})
 
-    def _help(self, guest: Session, *arguments: str) -> int:
+    def _run_helper(self, guest: Session, *arguments: str) -> int:
         deadline = self.deadline.within(HELPER_TIME, "Preparing the machine", "Push again.")
         command = shlex.join(["exec", GUEST_HELPER, *arguments])
         return guest.run(command, self.progress.log.output, deadline)
 
-    def _settle(self, guest: Session, each: PlannedStep) -> bool:
+    def _prepare_snapshot(self, guest: Session, each: PlannedStep) -> bool:
         """Ready the guest for a snapshot. Returns whether a deploy could resume from that."""
         compare = ("as_user", "git", "-C", GUEST_CHECKOUT, "diff", "--quiet", "HEAD", "--")
-        if may_rely_on_edits(self.plan, each.name) and self._help(guest, *compare):
+        if may_rely_on_edits(self.plan, each.name) and self._run_helper(guest, *compare):
             self.snapshots.stop("A step has edited tracked files, which a checkout would undo.")
             return False
         # Or the deploy that resumes would end them as strays.
-        return self._help(guest, "note_step_daemons") == 0
+        return self._run_helper(guest, "note_step_daemons") == 0
 
     def _baked_in_placeholders(self, guest: Session, each: PlannedStep) -> bool:
         """Such as a front end that holds its URL, in a step that does not say so in watch_env."""
         if not (self.plan.placeholders and each.step.watch) or each.name in (MIGRATE, SEED):
             return False
-        if baked := self._help(guest, "step_wrote", *self.plan.placeholders) == 0:
+        if baked := self._run_helper(guest, "step_wrote", *self.plan.placeholders) == 0:
             self.progress.log.say(
                 f"{each.name} wrote the preview's address or secret, so each clone will run it"
             )
@@ -162,7 +132,7 @@ class Rollout:
             return guest.run(command, self.progress.log.output, deadline, bundle)
 
     @contextmanager
-    def _lent(self, guest: Session, dump: Dump | None) -> Iterator[None]:
+    def _with_dump(self, guest: Session, dump: Dump | None) -> Iterator[None]:
         if dump is None:
             yield
             return
@@ -190,9 +160,9 @@ class Rollout:
                 raise DeployFailed(f"The step {each.name} exited with status {status}.")
         except DeployFailed as failure:
             output = self.progress.log.recent()
-            diagnosis = self._scene.diagnose(each.step.env, failure.message, output)
+            diagnosis = self._context.diagnose(each.step.env, failure.message, output)
             raise diagnosis.explain(failure) from None
 
     @property
-    def _scene(self) -> Scene:
-        return Scene(self.settings, self.backend, self.owner, self.plan, self.progress.log)
+    def _context(self) -> DeployContext:
+        return DeployContext(self.settings, self.backend, self.owner, self.plan, self.progress.log)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from previewer.deploy.circumstances import Scene
+from previewer.deploy.context import DeployContext
 from previewer.deploy.diagnosis import Diagnosis
 from previewer.deploy.health import Fault, Pause, await_health
 from previewer.deploy.listeners import Listeners
@@ -30,7 +30,7 @@ def await_services(guest: Session, output: Output, deadline: Deadline) -> None:
 
 @dataclass(frozen=True)
 class Startup:
-    scene: Scene
+    context: DeployContext
     guest: Session
     deadline: Deadline
 
@@ -39,10 +39,10 @@ class Startup:
             self._supervise()
         except DeployFailed as failure:
             with suppress(PreviewerError):
-                self.guest.run(f"{GUEST_HELPER} logs", self.scene.log.output, self._patience())
+                self.guest.run(f"{GUEST_HELPER} logs", self.context.log.output, self._patience())
             if isinstance(failure, _Explained):
                 raise
-            raise self._diagnose(failure.message, self.scene.log.recent()).explain(
+            raise self._diagnose(failure.message, self.context.log.recent()).explain(
                 failure
             ) from None
 
@@ -64,12 +64,12 @@ class Startup:
                 if (status := supervisor.poll(seconds)) is not None:
                     raise failure(status)
 
-            scene = self.scene
+            context = self.context
             await_health(
-                scene.settings,
-                scene.backend,
-                scene.owner,
-                scene.plan.project,
+                context.settings,
+                context.backend,
+                context.owner,
+                context.plan.project,
                 self.deadline,
                 pause,
                 lambda name, fault: self._examine(name, fault, pause),
@@ -85,7 +85,7 @@ class Startup:
                 return DeployFailed(fault.message)
         elif fault.closed:
             first, output = Listeners.parse(self._ask("listeners")), self._ask(f"logs {name}")
-            if remedy := first.remedy(self.scene.plan.project, name, output):
+            if remedy := first.remedy(self.context.plan.project, name, output):
                 # It may open a debugger's port first, and be at work on the rest.
                 pause(SECOND_LOOK_SECONDS)
                 second = Listeners.parse(self._ask("listeners"))
@@ -94,9 +94,9 @@ class Startup:
         return None
 
     def _diagnose(self, message: str, output: str) -> Diagnosis:
-        processes = self.scene.plan.project.processes.values()
+        processes = self.context.plan.project.processes.values()
         env = {name: value for each in processes for name, value in each.env.items()}
-        return self.scene.diagnose(env, message, output)
+        return self.context.diagnose(env, message, output)
 
     def _ask(self, question: str) -> str:
         answer = bytearray()

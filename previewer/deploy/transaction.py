@@ -22,8 +22,8 @@ from previewer.deploy.keys import identity_of
 from previewer.deploy.logs import DeployLogs, Log
 from previewer.deploy.outcome import Cancelled, Failed, Interrupted, Outcome, Succeeded
 from previewer.deploy.plan import Plan, plan_deploy
+from previewer.deploy.progress import Progress
 from previewer.deploy.provisions import Provisions
-from previewer.deploy.rollout import Progress
 from previewer.deploy.start_point import StartPoint
 from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.deploy.target import Target
@@ -77,21 +77,30 @@ class Deployer:
             except Exception as error:
                 if not isinstance(error, PreviewerError):
                     log.exception("a deploy met an unexpected error", extra={"deploy": record.id})
-                passing = isinstance(error, Unavailable | Stopped)
-                lasting = self._lack_of_memory(record.owner_id) if passing else None
+                transient = isinstance(error, Unavailable | Stopped)
+                lasting = self._lack_of_memory(record.owner_id) if transient else None
                 output.say(message := redact(explain(lasting or error)))
-                if passing and not lasting and self._has_tries_left(record):
+                if transient and not lasting and self._has_tries_left(record):
                     return Interrupted()
                 self.store.deploys.update(record.id, error=message)
-                return Failed(message)
+                return Failed()
 
-    def finish(self, record: Deploy, *, succeeded: bool = False) -> Deploy:
+    def finish(self, record: Deploy, *, succeeded: bool = False) -> None:
         """Call it in the transaction that records what the deploy means for its owner."""
         status = "succeeded" if succeeded else "failed" if record.error else "cancelled"
         if succeeded:
             give_up_step_snapshots(self.store, record.owner_id, "a deploy has succeeded")
         metrics.DEPLOYS.labels(status).observe((now() - record.created_at).total_seconds())
-        return self.store.deploys.update(record.id, status=status, finished_at=now())
+        self.store.deploys.update(record.id, status=status, finished_at=now())
+
+    def read_commit(self, owner: Owner, sha: str, output: Log) -> Commit:
+        """With its submodules and large files."""
+        limits, mirror = self.settings.limits, self.mirrors[owner.origin]
+        commit = read_commit(mirror, sha, limits, isolated=owner.isolated)
+        credentials = self.provisions.credentials(owner)
+        return Fetcher(self.mirrors, credentials, limits.source, output.say).complete(
+            commit, mirror
+        )
 
     def _lack_of_memory(self, id: str) -> DeployFailed | None:
         """Under gVisor that ends the whole machine, and not one of its processes."""
@@ -102,15 +111,6 @@ class Deployer:
                     f"Raise machine.memory, which is {format_size(machine.shape.memory)}.",
                 )
         return None
-
-    def read_commit(self, owner: Owner, sha: str, output: Log) -> Commit:
-        """With its submodules and large files."""
-        limits, mirror = self.settings.limits, self.mirrors[owner.origin]
-        commit = read_commit(mirror, sha, limits, isolated=owner.isolated)
-        credentials = self.provisions.credentials(owner)
-        return Fetcher(self.mirrors, credentials, limits.source, output.say).complete(
-            commit, mirror
-        )
 
     def _has_tries_left(self, record: Deploy) -> bool:
         earlier = self.store.deploys.newest(ATTEMPTS, owner_id=record.owner_id)[1:]
@@ -126,10 +126,10 @@ class _Transaction:
         self._target = target
         self._owner = target.owner
         self._log = output
+        self._deploys = deployer.store.deploys
         self._progress = Progress(
             output, lambda steps: self._deploys.update(record.id, steps=steps)
         )
-        self._deploys = deployer.store.deploys
         self._deadline = Deadline(self._is_superseded).within(
             deployer.settings.limits.build_time,
             "The deploy",

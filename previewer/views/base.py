@@ -14,7 +14,7 @@ from functools import partial
 from previewer.deploy.keys import identity_of
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import plan_deploy
-from previewer.deploy.rollout import Progress
+from previewer.deploy.progress import Progress
 from previewer.deploy.step_snapshots import StepSnapshots
 from previewer.deploy.transaction import Deployer
 from previewer.errors import NoRoom, explain

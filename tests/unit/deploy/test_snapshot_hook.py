@@ -7,8 +7,9 @@ import pytest
 
 from previewer.deploy.logs import Log
 from previewer.deploy.plan import plan_deploy
+from previewer.deploy.progress import Progress
 from previewer.deploy.redaction import Redactor
-from previewer.deploy.rollout import Progress, Rollout
+from previewer.deploy.rollout import Rollout
 from previewer.guest import GUEST_HELPER
 from previewer.runloop.deadline import Deadline
 from previewer.source.commit import Commit

@@ -15,7 +15,7 @@ from previewer.model import Owner
 
 
 @dataclass(frozen=True)
-class Scene:
+class DeployContext:
     """A machine, and the plan that is being carried out on it."""
 
     settings: Settings
