@@ -97,14 +97,14 @@ class Table(Generic[R]):
         return [self._decode(row) for row in self._database.read(sql, self._encode(equal))]
 
     def _encode(self, fields: dict[str, object]) -> list[object]:
-        return [
-            to_json(value).decode()
-            if column in self._json and value is not None
-            else value
-            if value is None or type(value) in (str, int, bool)
-            else to_jsonable_python(value)
-            for column, value in fields.items()
-        ]
+        return [self._encode_one(column, value) for column, value in fields.items()]
+
+    def _encode_one(self, column: str, value: object) -> object:
+        if value is None:
+            return None
+        if column in self._json:
+            return to_json(value).decode()
+        return value if type(value) in (str, int, bool) else to_jsonable_python(value)
 
     def _validate(self, row: sqlite3.Row) -> R:
         fields = dict(row)

@@ -29,9 +29,6 @@ class Vault:
         self._key = read_key(key_file, lambda: Fernet.generate_key().decode()).encode()
         self._fernet = Fernet(self._key)
 
-    def current(self, origin: str) -> dict[str, str]:
-        return self.values(self._store.secrets.all(origin=origin, current=True))
-
     def values(self, secrets: Iterable[Secret]) -> dict[str, str]:
         try:
             return {each.name: self.unseal(each.sealed) for each in secrets}

@@ -52,7 +52,8 @@ def test_its_rows_and_secrets_open(release, state):
         for table in (each for each in vars(store).values() if isinstance(each, Table)):
             assert len(table.all()) == table.count()
         origin = store.repositories.last().origin
-        assert Vault(store, state / "secrets-key").current(origin) == SECRET
+        secrets = store.secrets.all(origin=origin, current=True)
+        assert Vault(store, state / "secrets-key").values(secrets) == SECRET
 
 
 def test_its_machines_and_snapshots_are_recognised(release):

@@ -17,7 +17,8 @@ def stored(world, repo, key_file=None):
     state = world.server.state_dir
     store = Store(state / "previewer.db")
     try:
-        return Vault(store, key_file or state / "secrets-key").current(f"github-{repo.id}")
+        secrets = store.secrets.all(origin=f"github-{repo.id}", current=True)
+        return Vault(store, key_file or state / "secrets-key").values(secrets)
     finally:
         store.close()
 
