@@ -21,6 +21,9 @@ class AuditPage(inputs.Input):
 
 @routes.get("/audit")
 async def list_audit(_: Admin, asked: Query[AuditPage], store: Store) -> list[AuditEntry]:
-    """Read the audit trail."""
+    """Read the audit trail.
+
+    The newest entry is first.
+    """
     only = {"subject": asked.subject} if asked.subject else {}
     return (await asyncio.to_thread(store.audit.newest, asked.limit, **only))[::-1]

@@ -25,7 +25,11 @@ class BasesView(TypedDict):
 
 @routes.get("/bases")
 async def list_bases(_: Admin, store: Store) -> list[BasesView]:
-    """List the warm bases."""
+    """List the warm bases.
+
+    There is one entry for each repository and trust class. `retry_at` is when a failed build is
+    next tried, and `waiting_for` is the preview whose first deploy the next build waits for.
+    """
     return [present_bases(store, each) for each in store.builders.all(removed_at=None)]
 
 

@@ -71,7 +71,12 @@ async def add_command(
     directory: Directory,
     allowances: Allowances,
 ) -> CommandView:
-    """Give a preview a command."""
+    """Give a preview a command.
+
+    `checkpoint`, `restore`, `remove_checkpoint` and `diff` take a checkpoint's `name`. `clone`
+    takes the copy's, and may have a `checkpoint` to begin from. `restart` may have a process's. Up
+    to 20 commands may wait at once. A limited token needs the scope of the command as well.
+    """
     caller = access.caller
     require_scope(caller, SCOPES[f"command {asked.kind}"])
     async with AsyncExitStack() as stack:
@@ -89,7 +94,10 @@ async def add_command(
 
 @routes.get("/commands/{id}")
 async def get_command(id: str, access: Access, store: Store, present: Presenter) -> CommandView:
-    """Show a command."""
+    """Show a command.
+
+    Its `status` is `pending`, `succeeded` or `failed`.
+    """
     unknown = NotFound(f"There is no command with the id {id[:200]}.", "Check the id.")
     if (command := store.commands.last(id=id)) is None:
         raise unknown
@@ -99,7 +107,11 @@ async def get_command(id: str, access: Access, store: Store, present: Presenter)
 
 @routes.get("/previews/{preview}/checkpoints")
 async def list_checkpoints(preview: ReadableOwner, store: Store) -> list[CheckpointView]:
-    """List a preview's checkpoints."""
+    """List a preview's checkpoints.
+
+    The oldest is first. `kept` is its rule of retention in words, and `memory_lost` says why it has
+    only the disk, if so.
+    """
     return [
         CheckpointView(
             name=each.name,

@@ -34,7 +34,10 @@ async def _find(id: str, access: Access, store: Store) -> Deploy:
 
 @routes.get("/deploys/{id}")
 async def get_deploy(id: str, access: Access, store: Store, present: Presenter) -> DeployView:
-    """Show a deploy."""
+    """Show a deploy.
+
+    Its `status` is `running`, `succeeded`, `failed` or `cancelled`.
+    """
     return present.deploy(await _find(id, access, store))
 
 
@@ -42,7 +45,10 @@ async def get_deploy(id: str, access: Access, store: Store, present: Presenter) 
 async def get_log(
     id: str, position: Query[LogPosition], access: Access, store: Store, logs: DeployLogs
 ) -> PlainText:
-    """Read a deploy's log."""
+    """Read a deploy's log.
+
+    It gives up to 256 KiB, from the byte at `offset`.
+    """
     deploy = await _find(id, access, store)
     data = await asyncio.to_thread(logs.read, deploy, position.offset, LOG_PAGE)
     return PlainText(web.Response(body=data, headers=PLAIN_TEXT))

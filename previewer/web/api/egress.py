@@ -82,7 +82,10 @@ async def set_egress(
     provisions: Provisions,
     slow: SlowWork,
 ) -> EgressView:
-    """Change what a preview may reach."""
+    """Change what a preview may reach.
+
+    If `allow` is null, the preview follows its `previewer.toml` again.
+    """
     name = access.caller.name
     if isinstance(caller := access.caller, Limited) and isinstance(preview, Preview):
         # The file can change afterwards, as by a restore.

@@ -42,7 +42,10 @@ async def change_env(
     store: Store,
     present: Presenter,
 ) -> EnvView:
-    """Set or remove a preview's own variables, and restart its processes."""
+    """Set or remove a preview's own variables, and restart its processes.
+
+    A value of null removes the variable. `command` is the one that puts the change to use, if any.
+    """
     command = await asyncio.to_thread(service.change_env, preview, asked.env, by=access.caller.name)
     await access.audit("env", preview.name, " ".join(asked.env))
     env = store.previews.get(preview.id).env

@@ -25,7 +25,10 @@ class MemberView(TypedDict):
 
 @routes.get("/node")
 async def get_node(admin: Admin, backend: Backend, slow: SlowWork) -> NodeInfo:
-    """Show the node."""
+    """Show the node.
+
+    In a fleet, the sizes are the sums over all nodes.
+    """
     return await slow.node.run(admin.name, backend.info)
 
 

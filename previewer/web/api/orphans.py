@@ -31,7 +31,10 @@ class OrphanView(TypedDict):
 
 @routes.get("/orphans")
 async def list_orphans(admin: Admin, orphans: Orphans, slow: SlowWork) -> list[OrphanView]:
-    """List what the node has and no record claims."""
+    """List what the node has and no record claims.
+
+    `at` is a machine's last use, or when a snapshot was taken.
+    """
     return [
         OrphanView(
             id=each.id,

@@ -21,7 +21,8 @@ async def get_output(
 ) -> PlainText:
     """Read what the processes print.
 
-    It wakes the preview, so a private one answers only those who may open it.
+    It wakes the preview, so a private one answers only those who may open it. With `follow`, it
+    goes on for up to an hour.
     """
     return PlainText(
         await output.send(preview, asked.process, "follow" if asked.follow else "recent")

@@ -67,7 +67,10 @@ async def change_preview(
 async def remove_preview(
     preview: WritableOwner, access: Access, service: PreviewService, store: Store
 ) -> None:
-    """Remove a preview and its data."""
+    """Remove a preview and its data.
+
+    It answers once the machine is gone. After a 503, the server keeps trying.
+    """
     await asyncio.to_thread(service.remove, preview)
     await access.audit("destroy", preview.name)
     for _ in range(REMOVAL_SECONDS * 20):

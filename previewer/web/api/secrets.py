@@ -95,7 +95,10 @@ WritableRepository = Annotated[Repository, Provider(_find)]
 
 @routes.get("/repositories/{owner}/{name}/secrets")
 async def list_secrets(repository: WritableRepository, store: Store) -> list[SecretView]:
-    """List secrets' names."""
+    """List secrets' names.
+
+    `uses` counts, for each preview, the requests that it made with a secret that stays outside.
+    """
     return await asyncio.to_thread(listed, store, repository.origin)
 
 
@@ -114,7 +117,11 @@ async def set_secrets(
     secrets: Secrets,
     slow: SlowWork,
 ) -> None:
-    """Set secrets."""
+    """Set secrets.
+
+    With `hosts`, they stay outside the machines. After a 503 the change is stored, but has not
+    reached every node.
+    """
     target = asked.target(access.caller)
     async with _audited(access, "set secrets", repository.full_name, _detail(asked)):
         await slow.node.run(

@@ -109,7 +109,10 @@ async def revoke_token(id: str, access: Personal, store: Store) -> None:
 async def add_share(
     preview: Writable, asked: Body[NewShare], access: Access, links: ShareLinks
 ) -> ShareView:
-    """Make a share link."""
+    """Make a share link.
+
+    `expires_in` is a duration such as `7d`.
+    """
     return await links.make(access, preview, asked.expires_in)
 
 

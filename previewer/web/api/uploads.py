@@ -100,7 +100,11 @@ async def upload(
     uploads: Uploads,
     allowances: Allowances,
 ) -> CommandView:
-    """Preview a commit in a git pack."""
+    """Preview a commit in a git pack.
+
+    The pack holds the commit, optionally the default branch's, and their files, up to
+    `limits.source`. It may leave out what the server has.
+    """
     origin, caller = await _origin(uploader, asked, access), access.caller
     name = check_name(asked.name)
     sent = Upload(
@@ -122,7 +126,10 @@ async def upload(
 async def list_uploaded_commits(
     uploader: Uploader, asked: Query[OfProject], access: Access, uploads: Uploads
 ) -> list[str]:
-    """List a project's last uploaded commits, whose files a pack may leave out."""
+    """List a project's last uploaded commits, whose files a pack may leave out.
+
+    It gives the last 32, newest first.
+    """
     return await asyncio.to_thread(uploads.commits, await _origin(uploader, asked, access))
 
 
@@ -130,6 +137,9 @@ async def list_uploaded_commits(
 async def list_missing_objects(
     uploader: Uploader, asked: Body[Objects], access: Access, slow: SlowWork, uploads: Uploads
 ) -> list[str]:
-    """Say which of these git objects the server lacks for a project."""
+    """Say which of these git objects the server lacks for a project.
+
+    Ask about up to 5,000 at a time.
+    """
     origin = await _origin(uploader, asked, access)
     return await slow.uploads.run(uploader, uploads.missing_objects, origin, asked.objects)
