@@ -12,7 +12,8 @@ from previewer.model import now
 
 NAME, ID = "acme/shop", 1
 ORIGIN = f"github-{ID}"
-MAINTAINER, STRANGER = "maintainer", "stranger"
+# The colleague's write permission comes and goes.
+MAINTAINER, COLLEAGUE, STRANGER = "maintainer", "colleague", "stranger"
 _US = {"login": "previewer"}
 
 
@@ -23,6 +24,7 @@ class Pull:
     kind: str
     head: object
     open: bool = True
+    was_closed: bool = False
     draft: bool = False
     updated_at: object = field(default_factory=now)
     comments: list = field(default_factory=list)
@@ -33,6 +35,7 @@ class SimulatedGitHub:
         self._world = world
         self.default = default
         self.private = False
+        self.writers = {MAINTAINER, COLLEAGUE}
         self.pulls = {}
         self.statuses = {}
         self.deployments = []
@@ -63,12 +66,13 @@ class SimulatedGitHub:
         return _adapter(shape).validate_python(answer), False
 
     def announce(self, event, **payload):
-        body = json.dumps({"repository": self._repository(), **payload}).encode()
+        body = json.dumps({"repository": self._repository(), **payload}, default=str).encode()
         self.webhooks.append((f"delivery-{len(self.webhooks)}", event, body))
         return self.webhooks[-1]
 
     def comment(self, pull, login, body):
         comment = {"id": len(self._comments) + 1, "body": body, "user": {"login": login}}
+        comment["created_at"] = comment["updated_at"] = pull.updated_at = now()
         self._comments[comment["id"]] = comment
         pull.comments.append(comment)
         return comment
@@ -120,7 +124,7 @@ class SimulatedGitHub:
         return self.deployments[-1]
 
     def _permission(self, request, login):
-        return {"permission": "write" if login == MAINTAINER else "read"}
+        return {"permission": "write" if login in self.writers else "read"}
 
     def _contents(self, request):
         ref = request.query["ref"]

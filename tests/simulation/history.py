@@ -35,7 +35,7 @@ def steps_of(seed):
     # Each history leaves some kinds of event out, so that the rest meet each other more often.
     weights = [weight if random.random() < 0.7 else 0 for weight in events.WEIGHTS.values()]
     count = min(MIN_STEPS + round(random.expovariate(1 / (MEAN_STEPS - MIN_STEPS))), MAX_STEPS)
-    chosen = [events.open_pull, *random.choices(list(events.WEIGHTS), weights, k=count)]
+    chosen = [events.github.open_pull, *random.choices(list(events.WEIGHTS), weights, k=count)]
     pauses = [8, *random.choices(list(PAUSES), list(PAUSES.values()), k=count)]
     return [
         Step(event, random.getrandbits(32), pause * random.random())

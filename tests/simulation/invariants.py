@@ -7,6 +7,7 @@
 5. Once the faults stop, all comes to rest. `rest.py` checks that.
 6. Only its maker resumes from a step snapshot, and gets what an unbroken deploy would have.
 7. A view shows its subject, keeps its writes to itself, and reaches no network.
+8. A secret goes only where it was meant to. `secret_ledger.py` checks that.
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from previewer import policy
-from previewer.model import COMPARISON_PREFIX, Phase, Preview, is_view, now
+from previewer.model import COMPARISON_PREFIX, Phase, Preview, is_view, now, source_of
 from previewer.previews.summary import summarize
 from previewer.store.rules import rules_of
 from tests.simulation.github import ORIGIN
@@ -44,6 +45,9 @@ class Invariants:
         self.removed_checkpoints = set()
         self.removed_orphans = set()
         self.approved = set()
+        self.accepted_losses = set()
+        # Each command of a maintainer's: its pull request, its id, and the server that then ran.
+        self.commented = []
         self.overrides = defaultdict(set)
         self.bots_were_trusted = False
         self.private_since = None
@@ -214,25 +218,27 @@ class Invariants:
     def on_set_egress_call(self, id, new):
         extra = self.excess_egress(id, new.rules.allow, in_step=id in self._world.guests.in_step)
         require(not extra, f"2: the machine {id} may reach {extra}")
+        self._world.secrets.on_sent_to_node(id, new)
 
     def excess_egress(self, id, hosts, *, in_step=False):
         store = self._world.store
         owner = store.builders.last(id=id) or store.previews.last(id=id)
         if id in self._views and in_step:
             # Making the default branch's view is a deploy, whose steps the preview's rules bound.
-            owner = self._owner_of(id)
+            owner = self.owner_of(id)
             if not (owner.isolated or owner.egress_override is not None):
                 return set()
         if owner is None:
             return set(hosts)
+        if owner.egress_override != ():
+            hosts = set(hosts) - self._world.secrets.hosts_of(owner)
         if owner.egress_override is not None:
             require(
-                owner.egress_override in self.overrides[owner.origin], "2: nobody set that list"
+                owner.egress_override in self.overrides[source_of(owner.origin)],
+                "2: nobody set that list",
             )
             allowed = set(owner.egress_override)
-        elif owner.isolated or (
-            self._kind(owner) == "bot" and self._default().preview.bots != "trusted"
-        ):
+        elif not self.is_trusted(owner):
             allowed = set(self._default(owner.origin).egress.allow or ())
             allowed |= {REGISTRY if isinstance(owner, Preview) else "*"} if in_step else set()
         else:
@@ -243,7 +249,7 @@ class Invariants:
 
     def on_start(self, id):
         world = self._world
-        disk, owner = world.backend.contents(id), self._owner_of(id)
+        disk, owner = world.backend.contents(id), self.owner_of(id)
         adopted = owner.provenance == "unknown"
         require(adopted or not (owner.isolated and disk.has_secrets), "2: it cloned secrets")
         require(
@@ -258,8 +264,14 @@ class Invariants:
         if self._world.commits[sha].by_fork:
             require(sha in self.approved, f"2: {sha[:7]} runs with no approval")
             require(owner.isolated, f"2: {sha[:7]} is a fork's, and runs in a trusted machine")
-        distrusted = owner.isolated or (self._kind(owner) == "bot" and not self.bots_were_trusted)
-        require(not (distrusted and disk.has_secrets), f"2: {owner.name} has secrets")
+        require(self.was_trusted(owner) or not disk.has_secrets, f"2: {owner.name} has secrets")
+
+    def is_trusted(self, owner):
+        bots = self._default().preview.bots == "trusted"
+        return not owner.isolated and (bots or self._kind(owner) != "bot")
+
+    def was_trusted(self, owner):
+        return not owner.isolated and (self.bots_were_trusted or self._kind(owner) != "bot")
 
     def on_deployment(self, sha, name):
         kind = self._kind_by_name(name)
@@ -271,14 +283,14 @@ class Invariants:
         if self._default().preview.forks == "auto":
             self.approved.update(self._world.commits)
 
-    def _owner_of(self, id):
+    def owner_of(self, id):
         if id.startswith(COMPARISON_PREFIX):
             id = self._compared[id.removeprefix(COMPARISON_PREFIX)]
         return self._world.store.owner(self._views[id].preview_id if is_view(id) else id)
 
     def _default(self, origin=ORIGIN):
         """As last read."""
-        branch = self._world.store.default_branches.last(id=origin)
+        branch = self._world.store.default_branches.last(id=source_of(origin))
         return branch.project if branch and branch.project else _NO_FILE
 
     def _commits_for(self, owner):
@@ -363,7 +375,7 @@ class Invariants:
         self._made_from[id] = self._step_snapshots.get(new.snapshot, stored.contents)
         if self.is_step_snapshot(new.snapshot):
             # An orphan that a person adopts is a copy like any other.
-            if self._owner_of(id).provenance == "unknown":
+            if self.owner_of(id).provenance == "unknown":
                 return
             require(stored.contents.maker == id, f"6: {id} resumes from another's snapshot")
             deploy = store.deploys.last(owner_id=id)
@@ -393,7 +405,7 @@ class Invariants:
     def on_view_visit(self, view):
         backend = self._world.backend
         disk, subject = backend.contents(view.id), view.subject
-        adopted = self._owner_of(view.id).provenance == "unknown"
+        adopted = self.owner_of(view.id).provenance == "unknown"
         require(adopted or disk.sha == subject.release.sha, f"7: {subject.name} shows {disk.sha}")
         require(disk.scribbles <= {view.writer}, f"7: {subject.name} has another's writes")
         if subject.kind != "base" and (saved := backend.stored_snapshots.get(subject.id)):

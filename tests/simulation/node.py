@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from previewer.deploy.logs import Log
 from previewer.errors import PreviewerError, Stopped, Unavailable
 from previewer.runloop.deadline import DeployFailed
-from tests.simulation.source import FAILING, project_of
+from tests.simulation.source import DROP, FAILING, project_of
 
 REGISTRY = "packages.example"
 EMPTY = dict.fromkeys(("values", "width", "longest", "uniform", "digest", "row_digest"), 0)
-SECRET = {"API_KEY": "the repository's secret"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Disk:
     # The machine that last received a commit on it, and the secrets that came with that.
     maker: str | None = None
     secret: str | None = None
+    # The names of the variables that a process would start with.
+    variables: frozenset = frozenset()
 
 
 def effect_of(step, commit):
@@ -119,29 +120,27 @@ class Guests:
     def restart(self, owner, plan, log, deadline):
         self._in(owner.id, "guest.start", lambda disk: self._lend(owner, plan, disk))
 
+    def add_variables(self, owner, variables, deadline):
+        self._world.secrets.on_variables(owner.id, variables)
+        self._in(
+            owner.id,
+            "guest.send",
+            lambda disk: replace(disk, variables=disk.variables | set(variables)),
+        )
+
     def status_of(self, owner, project, url, deadline):
         return 200
 
     @contextmanager
     def surveyor(self, owner, project, key, deadline):
-        """Its one table has a column for each migration, and no rows."""
+        """One table has a column for each migration. The other has a row, until it is dropped."""
 
         def ask(request, output):
             self._world.scheduler.pause(1)
             deadline.check()
             disk = self._in(owner.id, "guest.read", lambda disk: disk)
-            columns = [
-                {"name": each, "type": "", "options": 0, "sums": EMPTY} for each in disk.migrations
-            ]
-            table = {
-                "name": "t",
-                "id": None,
-                "file": None,
-                "rows": 0,
-                "key": [],
-                "columns": columns,
-            }
-            tables = [table | {"indexes": {}, "constraints": {}}]
+            tables = [_table("schema", disk.migrations, rows=0)]
+            tables += [] if DROP in disk.migrations else [_table("customers", ["name"], rows=1)]
             database = {"engine": "sqlite", "name": "db", "tables": tables}
             output(json.dumps({"databases": [database], "skipped": []}).encode())
 
@@ -183,9 +182,13 @@ class Guests:
             raise
 
     def _lend(self, owner, plan, disk):
-        has_secrets = not SECRET.keys().isdisjoint(plan.variables)
-        secret = plan.variables.get("API_KEY")
-        return replace(disk, secret=secret, has_secrets=disk.has_secrets or has_secrets)
+        has_secrets = self._world.secrets.on_variables(owner.id, plan.variables)
+        return replace(
+            disk,
+            secret=plan.variables.get("API_KEY"),
+            has_secrets=disk.has_secrets or has_secrets,
+            variables=frozenset(plan.variables),
+        )
 
     def _receive(self, owner, plan, disk):
         self._world.invariants.before_commit_received(owner, plan, disk)
@@ -206,6 +209,20 @@ class Guests:
             self._world.invariants.on_migration(owner, disk)
             disk = replace(disk, migrations=commit.migrations)
         return replace(disk, built=disk.built | {effect_of(step, commit)})
+
+
+def _table(name, columns, rows):
+    sums = EMPTY | {"values": rows}
+    return {
+        "name": name,
+        "id": None,
+        "file": None,
+        "rows": rows,
+        "key": [],
+        "indexes": {},
+        "constraints": {},
+        "columns": [{"name": each, "type": "", "options": 0, "sums": sums} for each in columns],
+    }
 
 
 class Logs:

@@ -2,13 +2,13 @@
 
 import re
 
-from previewer.model import Deploy, Phase, Preview, is_view
+from previewer.model import Deploy, Phase, Preview, is_view, uploader_of
 from previewer.previews.orphans import find_orphans
 from previewer.previews.summary import summarize
 from previewer.pulls.comment import MARKER
-from tests.simulation.github import ID, ORIGIN
+from tests.simulation.github import COLLEAGUE, ID, ORIGIN
 from tests.simulation.invariants import require
-from tests.simulation.source import project_of
+from tests.simulation.source import DROP, project_of
 
 # Longer than any chain of hung calls and their retries.
 REST_SECONDS = 12 * 3600
@@ -30,6 +30,8 @@ def come_to_rest(world):
 
     troubled = {each.machine for each in world.faults.active}
     _check_nothing_is_left_to_do(world, troubled)
+    if world.polls:
+        _check_polled_commands(world)
     for pull in world.github.pulls.values():
         _check_pull(world, pull, troubled)
     for preview in world.store.previews.all(removed_at=None):
@@ -83,6 +85,17 @@ def _check_nothing_is_left_to_do(world, troubled):
         extra = world.invariants.excess_egress(machine.id, machine.egress.allow)
         harmless = machine.id in troubled or machine.state != "running"
         require(not extra or harmless, f"2: the machine {machine.id} can still reach {extra}")
+        if machine.id not in troubled:
+            world.secrets.check_at_rest(machine)
+
+
+def _check_polled_commands(world):
+    """A server that polls leaves alone what was written before it started."""
+    heard = world.store.slash_commands
+    for pull, id, process in world.invariants.commented:
+        recent = world.scheduler.now - pull.comments[0]["created_at"].timestamp() < 7 * 24 * 3600
+        if process is world.process and recent and not pull.was_closed:
+            require(heard.count(id=str(id)), f"5: polling missed a command on #{pull.number}")
 
 
 def _check_pull(world, pull, troubled):
@@ -109,6 +122,7 @@ def _check_pull(world, pull, troubled):
         require(
             summary.serving.sha == pull.head.sha, f"4: #{pull.number} is ready, at an old commit"
         )
+        _check_gate(world, pull)
     [comment] = [each["body"] for each in pull.comments if each["body"].startswith(MARKER)]
     reports = [each["body"] for each in pull.comments if "Bug report" in each["body"]]
     doubled = len(reports) > len({each.partition("\n")[0] for each in reports})
@@ -117,6 +131,15 @@ def _check_pull(world, pull, troubled):
     held = summary.available and summary.serving and world.backend.contents(preview.id).sha
     require(not said or said[1] == (held or "")[:7], f"4: the comment says {said and said[0]}")
     require(("Preview ready" in comment) == (summary.headline == "ready"), "4: a stale comment")
+
+
+def _check_gate(world, pull):
+    invariants, config = world.invariants, world.github.default.config
+    gated = config and not config.broken and config.on_data_loss == "fail"
+    excused = pull.number in invariants.accepted_losses or invariants.other_database
+    if gated and DROP in pull.head.migrations and not excused:
+        state = world.github.statuses[pull.head.sha]["state"]
+        require(state != "success", f"4: #{pull.number} destroys data, and its check passes")
 
 
 def _check_preview(world, preview, troubled):
@@ -133,6 +156,9 @@ def _check_preview(world, preview, troubled):
     frozen = preview.status.phase is Phase.FROZEN
     require(not frozen or world.invariants.other_database, f"4: {name} is frozen for no reason")
     if troubled or not summary.serving:
+        return
+    if uploader_of(preview.origin) == COLLEAGUE and COLLEAGUE not in world.github.writers:
+        require(machine.state != "running", f"2: {name} runs, and its owner may not write")
         return
     require((machine.state == "running") == (summary.state == "running"), f"4: {name}'s state")
     if not world.backend.contents(preview.id).ruined:

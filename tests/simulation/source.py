@@ -16,13 +16,18 @@ class Config:
     forks: str = "approve"
     bots: str = "isolated"
     access: str | None = None
+    on_data_loss: str = "report"
     memory: str = "1GiB"
     broken: bool = False
     # The command of the last step.
     check: str = "check"
+    # The whole file, in the place of all the above.
+    text: str | None = None
 
 
 FAILING = "false"
+# The migration that destroys data.
+DROP = "drop"
 
 
 @cache
@@ -35,11 +40,12 @@ def project_of(config):
         f'steps.check = {{ run = "{config.check}", watch = [] }}',
         'processes.web = { run = "serve", port = 8000 }',
         f'preview.forks = "{config.forks}"',
+        f'preview.on_data_loss = "{config.on_data_loss}"',
         f'preview.bots = "{config.bots}"',
         f'preview.access = "{config.access}"' if config.access else "",
         "" if config.allow is None else f"egress.allow = {json.dumps(config.allow)}",
     ]
-    return parse_project("\n".join(lines).encode())
+    return parse_project((config.text or "\n".join(lines)).encode())
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,11 @@ class Mirror:
 
     def receive(self, pack, commits):
         self.hold(pack)
+
+    def add_empty(self, text):
+        if not self._held:
+            self.hold(self._world.commits.add(None, config=Config(text=text), migrations=()))
+        return next(iter(self._held))
 
     def exists(self):
         return bool(self._held)

@@ -26,12 +26,14 @@ from tests.simulation.database import MemoryDatabase
 from tests.simulation.faults import Faults
 from tests.simulation.github import NAME, ORIGIN, SimulatedGitHub
 from tests.simulation.invariants import Invariants
-from tests.simulation.node import REGISTRY, SECRET, Disk, Guests, Logs, Node
+from tests.simulation.node import REGISTRY, Disk, Guests, Logs, Node
 from tests.simulation.scheduler import Killed, Process, Scheduler, Violation, virtual_time
+from tests.simulation.secret_ledger import SecretLedger
 from tests.simulation.source import Commits, Config, Mirrors
 from tests.support.memory_backend import MemoryBackend
 
 VISIT_SECONDS = 60
+SECRET = "the repository's secret"
 
 _world = None
 
@@ -51,15 +53,20 @@ class World:
         _world = self
         self.scheduler = Scheduler(seed)
         choose = self.scheduler.random.choice
-        self.settings = _settings(site.folder, choose(("2GiB", "3GiB", "16GiB")), choose((0, 0, 2)))
+        self.polls = choose((True, *[False] * 5))
+        self.settings = _settings(
+            site.folder, choose(("2GiB", "3GiB", "16GiB")), choose((0, 0, 2)), self.polls
+        )
         self.faults = Faults(self.scheduler)
         self.commits = Commits()
         allow = choose((None, ("api.example", "cdn.example")))
-        config = Config(allow=allow, forks=choose(("approve", "auto")))
+        config = Config(
+            allow=allow, forks=choose(("approve", "auto")), on_data_loss=choose(("report", "fail"))
+        )
         self.github = SimulatedGitHub(self, self.commits.add(None, config=config))
         self.backend = MemoryBackend(Disk())
         self.mirrors = Mirrors(self)
-        self.invariants = Invariants(self)
+        self.invariants, self.secrets = Invariants(self), SecretLedger(self)
         self.node, self.guests = Node(self), Guests(self)
 
         self.database, self.store = site.database, site.store
@@ -70,7 +77,8 @@ class World:
         self.writes_left = None
         self.process = self.server = None
         self.start()
-        self.server.vault.put(ORIGIN, SECRET)
+        with self.secrets.changing(ORIGIN, "API_KEY", SECRET):
+            self.server.vault.put(ORIGIN, {"API_KEY": SECRET})
 
     def start(self):
         if self.process and self.process.alive:
@@ -108,6 +116,8 @@ class World:
         self.process.spawn(run)
 
     def deliver(self, webhook):
+        if self.polls:
+            return
         id, name, body = webhook
         event = events.parse_event(name, events.JSON, body)
         self.ask(lambda _: self._inbox.receive(id, name, event))
@@ -237,11 +247,12 @@ def _before_write(process):
 
 
 @cache
-def _settings(folder, awake_memory, bases):
+def _settings(folder, awake_memory, bases, polls):
+    webhooks = {} if polls else {"webhook_secret": "s" * 32}
     return Settings.model_validate(
         {
             "state_dir": str(folder),
-            "github": {"token": "token", "webhook_secret": "s" * 32, "repositories": [NAME]},
+            "github": {"token": "token", "repositories": [NAME], **webhooks},
             "limits": {"awake_memory": awake_memory, "bases": bases, "fork_previews": 2},
         }
     )

@@ -25,6 +25,8 @@ class MemoryBackend:
         self.low_on_disk = False
         self.stored_machines = {}
         self.stored_snapshots = {}
+        # For each machine, the values of the secrets that stay outside it.
+        self.held_secrets = {}
 
     def contents(self, id):
         return self._machine(id).contents
@@ -37,6 +39,12 @@ class MemoryBackend:
         record = stored.record.model_copy(update=fields)
         self.stored_machines[id] = replace(stored, record=record)
         return record
+
+    def restart(self):
+        """The node forgets what it keeps in memory alone. Its machines go on."""
+        self.held_secrets.clear()
+        for id in self.stored_machines:
+            self.change(id, authority=None)
 
     def close(self):
         pass
@@ -97,6 +105,7 @@ class MemoryBackend:
 
     def remove(self, id):
         self.stored_machines.pop(id, None)
+        self.held_secrets.pop(id, None)
 
     def stamp(self, id, stamp):
         self.change(id, stamp=stamp)
@@ -104,6 +113,7 @@ class MemoryBackend:
     def set_egress(self, id, new):
         lists = {"reached": (), "blocked": ()} if new.forget else {}
         self.change(id, egress=new.rules, authority=_fingerprint(new.authority), **lists)
+        self.held_secrets[id] = new.values
 
     def console(self, id):
         self._machine(id)
