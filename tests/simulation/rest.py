@@ -13,6 +13,7 @@ from tests.simulation.source import DROP, project_of
 # Longer than any chain of hung calls and their retries.
 REST_SECONDS = 12 * 3600
 MAX_PASSES = 4000
+SWEEP_SECONDS = 12
 
 
 def come_to_rest(world):
@@ -157,9 +158,6 @@ def _check_preview(world, preview, troubled):
     require(not frozen or world.invariants.other_database, f"4: {name} is frozen for no reason")
     if troubled or not summary.serving:
         return
-    if uploader_of(preview.origin) == COLLEAGUE and COLLEAGUE not in world.github.writers:
-        require(machine.state != "running", f"2: {name} runs, and its owner may not write")
-        return
     require((machine.state == "running") == (summary.state == "running"), f"4: {name}'s state")
     if not world.backend.contents(preview.id).ruined:
         visit = world.visit(preview.id)
@@ -168,5 +166,13 @@ def _check_preview(world, preview, troubled):
             world.scheduler.run_for(1)
         world.invariants.after_step()
         after = summarize(store.previews.get(preview.id), pull)
+        if uploader_of(preview.origin) == COLLEAGUE and COLLEAGUE not in world.github.writers:
+            require(not visit.result(), f"2: {name} answers, and its owner may not write")
+            return
         refused = "security boundary" in (after.error or "")
         require(visit.result() or refused, f"5: {name} does not answer: {after.error}")
+        if visit.result() and world.secrets.hosts_of(preview):
+            # Most machines slept through the rest, and only one that runs needs its secrets.
+            world.process.be_punctual()
+            world.scheduler.run_for(SWEEP_SECONDS)
+            world.secrets.check_at_rest(world.backend.machine(preview.id))
