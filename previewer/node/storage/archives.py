@@ -112,6 +112,10 @@ def unpack(pool: Pool, stream: IO[bytes], only: Collection[str]) -> None:
                 sync(*(staging / item).rglob("*"), staging / item)
                 (staging / item).rename(pool.root / item)
                 sync((pool.root / item).parent)
+    except OSError as error:
+        if error.errno in (errno.EFBIG, errno.ENAMETOOLONG):
+            raise _damaged("it has a size or a name that no file here can have") from error
+        raise
     finally:
         pool.discard(staging)
 
@@ -183,6 +187,7 @@ def _fill(
                 for source in {piece.source for piece in file.pieces}
                 if source
             }
+            _check_bounds(file, {key: os.fstat(f.fileno()).st_size for key, f in sources.items()})
             for offset, length, source, at in file.pieces:
                 if source:
                     clone_range(sources[source], at, length, copy, offset)
@@ -195,6 +200,17 @@ def _fill(
                 checksum.update(data)
                 copy.seek(offset)
                 copy.write(data)
+
+
+def _check_bounds(file: File, source_sizes: Mapping[str, int]) -> None:
+    """These numbers are acted on before their checksum has arrived."""
+    fitting = (
+        0 <= offset <= offset + length <= file.size
+        and (not source or 0 <= at <= source_sizes[source] - length)
+        for offset, length, source, at in file.pieces
+    )
+    if not (0 <= file.size < 2**63 and all(fitting)):
+        raise _damaged("a piece lies outside its file")
 
 
 def _locate(source: str, places: Mapping[str, Path]) -> Path:
