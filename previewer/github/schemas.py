@@ -1,13 +1,15 @@
 """The parts of GitHub's JSON that previewer reads. Anything else in it is ignored."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from previewer.model import Repository
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
+# It can be compared with ours, and a margin can be taken from it.
+Time = Annotated[AwareDatetime, Field(ge=datetime.fromtimestamp(0, UTC))]
 
 
 class Identified(BaseModel):
@@ -46,7 +48,7 @@ class HookDelivery(Identified):
 
 class AccessToken(BaseModel):
     token: str = Field(repr=False)
-    expires_at: datetime
+    expires_at: Time
 
 
 class Repo(Identified):
@@ -87,7 +89,7 @@ class Pull(BaseModel):
     base: Base
     draft: bool = False
     labels: list[Label]
-    updated_at: datetime
+    updated_at: Time
     user: User | None = None
 
 
@@ -99,8 +101,8 @@ class ChangedFile(BaseModel):
 class Comment(Identified):
     body: str = ""
     user: User | None = None
-    created_at: datetime | None = None
-    updated_at: datetime | None = None
+    created_at: Time | None = None
+    updated_at: Time | None = None
 
 
 class Permission(BaseModel):
