@@ -21,7 +21,8 @@ def parse_ports(text: str) -> tuple[int | None, int]:
     """From `[LOCAL:]PORT`, where PORT may be a service's name."""
     local, _, remote = text.strip().lower().rpartition(":")
     remote = str(PORTS.get(remote, remote))
-    if not all(each.isdecimal() and 0 < int(each[:6]) < 65536 for each in (local or "1", remote)):
+    numbers = (local or "1", remote)
+    if not all(each.isdecimal() and len(each) < 20 and 0 < int(each) < 65536 for each in numbers):
         raise Invalid(
             f"{text[:80]!r} is not a port.",
             f"Write it as 5432 or 15432:5432, or name a service: {', '.join(PORTS)}.",
