@@ -1,4 +1,7 @@
-"""Whatever bytes a parser gets, it answers, or refuses with an error of our own."""
+"""Whatever bytes a parser gets, it answers, or refuses with an error of our own.
+
+The files named `test_fuzzing_*.py` have more. `tests/conftest.py` says how to run them for long.
+"""
 
 import asyncio
 import base64
@@ -27,12 +30,7 @@ from previewer.protocol import Route, Site
 from previewer.proxy.headers import encode_head, is_well_formed, to_client
 from previewer.proxy.routes import Address
 from previewer.source.submodules import locate
-
-
-def soup(*words):
-    """Random bytes seldom get past a parser's first check, so its own words are mixed in."""
-    marks = st.sampled_from([*words, *" \t\r\n\0;:=/\\\"'`()[]{}#@<>%.,-"])
-    return st.lists(marks | st.text(max_size=3), max_size=30).map("".join)
+from tests.support.fuzzing import soup
 
 
 @given(soup("GET / HTTP/1.1\r\n", "Host:", "a.example", "\r\n\r\n", "\x16\x03\x01", "[::1]"))

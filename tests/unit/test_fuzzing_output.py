@@ -1,0 +1,105 @@
+"""Whatever a guest prints: its logs, what listens in it, and its survey of its databases."""
+
+import json
+import re
+from array import array
+from contextlib import nullcontext, suppress
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from previewer.config.settings import Limits
+from previewer.deploy.diagnosis import MAX_LINE, MAX_LINES, diagnose
+from previewer.deploy.listeners import Listeners
+from previewer.deploy.remedies import CAUSES, Circumstances
+from previewer.guest import coloured
+from previewer.migrations.comparison import compare
+from previewer.migrations.comparison.survey import Unmeasured
+from previewer.migrations.surveyor.digests import END, FRAME
+from previewer.model import Deploy, StepResult
+from previewer.web.dashboard.deploy_log import log_page
+from previewer.web.dashboard.output import Lines
+from tests.support.fuzzing import altered, damaged, soup
+from tests.support.records import project
+
+PROJECTS = [project(), project('machine.python = "3"\nmachine.node = "22"')]
+KNOWN_CAUSE = st.sampled_from(CAUSES).flatmap(lambda cause: st.from_regex(cause.pattern))
+
+
+@given(
+    st.lists(KNOWN_CAUSE | soup("error", "#1 0.1 ", "9" * 5000), max_size=2).map("\n".join),
+    st.sampled_from(PROJECTS),
+    st.sampled_from([(), ("a.example",)]),
+)
+def test_a_failed_steps_output(output, deployed, blocked):
+    found = diagnose("It failed.", output, Circumstances(deployed, Limits(), blocked=blocked))
+    assert len(found.lines) <= MAX_LINES
+    assert all(len(line) <= MAX_LINE for line in found.lines)
+
+
+@given(damaged(f"0100007F:1F40\n{'0' * 32}:0BB8\nticks 12\n", words=("\n", "9" * 5000, "٣")))
+def test_a_guests_listeners(report):
+    remedy = Listeners.parse(report).remedy(PROJECTS[0], "web", "on port 3000")
+    assert remedy is None or remedy.startswith("It listens on")
+
+
+ESCAPES = ("\x1b[", "\x1b]8;;", "\x1b\\", "\x07", "38;5;", "48;2;", "1", "m", "²", "9" * 5000)
+LOG = damaged(
+    "==> build\n\x1b[1;31merror\x1b[0m <b>\n\x1b[38;2;1;2;3mx\x1b]8;;http://a\x1b\\y",
+    "==> web/current <==\n2026-01-02 03:04:05.000000006  \x1b[38;5;200m<i>\n",
+    words=ESCAPES,
+) | soup(*ESCAPES)
+
+
+@given(LOG.map(coloured))
+def test_a_coloured_log_brings_no_markup_of_its_own(text):
+    steps = (StepResult(name="build", status="failed"),)
+    deploy = Deploy(owner_id="p", sha="a", status="failed", steps=steps)
+    lines = [
+        html for each in log_page(deploy, text.split("\n"), None).sections for _, html in each.lines
+    ]
+    assert len(lines) == text.count("\n") + 1
+    assert "<" not in re.sub(r'<span class="[\w ]*">|</span>', "", "".join(lines))
+    assert set(re.findall(r"</?(\w*)", Lines().feed(text + "\n"))) <= {"div", "a", "b", "span"}
+
+
+def _survey(*digests):
+    sums = {"values": 2, "width": 9, "longest": 9, "uniform": False}
+    columns = [
+        {
+            "name": name,
+            "type": "varchar(9)",
+            "options": 0,
+            "sums": sums | {"digest": each, "row_digest": each},
+        }
+        for name, each in zip("abc", digests, strict=False)
+    ]
+    table = {"name": "t", "id": None, "file": None, "rows": 2, "key": ["a"], "columns": columns}
+    tables = [table | {"indexes": {"i": 1}, "constraints": {}}]
+    return {"databases": [{"engine": "sqlite", "name": "db", "tables": tables}], "skipped": []}
+
+
+@given(
+    altered(_survey(1, 2), (1, "b")) | st.just(_survey(1, 2)),
+    altered(_survey(1, 3, 4), (1, "b")) | st.just(_survey(1, 3, 4)),
+    st.data(),
+)
+def test_a_guests_surveys_and_hashes(tmp_path_factory, before, after, data):
+    hashes = st.lists(st.integers(-1, 2), min_size=6, max_size=6)
+
+    def open_side(side):
+        def ask(request, output):
+            if "columns" not in request:
+                output(json.dumps(before if side == "before" else after).encode())
+                return
+            frames = (
+                FRAME.pack(each["number"], 2, 0) + array("q", data.draw(hashes)).tobytes()
+                for each in request["columns"]
+            )
+            output(data.draw(damaged(b"".join(frames) + END, words=(END, b"\xff" * 8))))
+
+        return nullcontext(ask)
+
+    with suppress(Unmeasured):
+        databases, _ = compare(open_side, tmp_path_factory.getbasetemp(), lambda: None)
+        assert all(table.values_lost >= 0 for each in databases for table in each.tables)
