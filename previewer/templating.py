@@ -16,6 +16,11 @@ def templates_in(folder: str) -> Environment:
         keep_trailing_newline=True,
     )
     templates.filters["quote"] = shlex.quote
-    # For strings, numbers and lists of them, JSON is also TOML, and a Caddyfile's quoting.
-    templates.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
+    templates.filters["json"] = _json
     return templates
+
+
+def _json(value: object) -> str:
+    """For strings, numbers and lists of them, it is also TOML, and a Caddyfile's quoting."""
+    # TOML has one more control character than JSON.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -33,13 +33,13 @@ def in_dockerfile(folder: Folder, image: str) -> str:
     text = folder.read("Dockerfile")
     tag = rf"^\s*FROM\s+(?:--\S+\s+)?(?:\S+/)?{image}:(\d[\d.]*)"
     argument = rf"^\s*ARG\s+{image}_VERSION=[\"']?(\d[\d.]*)"
-    found = re.search(f"{tag}|{argument}", text, re.IGNORECASE | re.MULTILINE)
+    found = re.search(f"{tag}|{argument}", text, re.IGNORECASE | re.MULTILINE | re.ASCII)
     return found[1] or found[2] if found else ""
 
 
 def number(text: str, parts: int = 3) -> str | None:
     """The version in text such as `python-3.12.2`, `v22` or `openjdk64-17.0.2`."""
-    found = re.search(r"\d{1,3}(\.\d{1,3}){1,2}", text) or re.search(r"\d{1,3}", text)
+    found = re.search(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}", text) or re.search(r"[0-9]{1,3}", text)
     return ".".join(found[0].split(".")[:parts]) if found else None
 
 

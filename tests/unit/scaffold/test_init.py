@@ -85,3 +85,13 @@ def test_force_does_not_write_through_a_link(tmp_path):
     (tmp_path / "previewer.toml").symlink_to(other)
     previewer("init", "--force", tmp_path)
     assert other.read_text() == "mine" and "[machine]" in (tmp_path / "previewer.toml").read_text()
+
+
+def test_digits_of_another_script_are_no_version(init):
+    package = '{"scripts": {"start": "node server.js"}}'
+    unpinned = init({"package.json": package}).machine.node
+    assert init({".nvmrc": "٣"}).machine.node == unpinned
+
+
+def test_a_command_keeps_a_character_that_toml_must_escape(init):
+    assert init({"Procfile": "web: serve a\x7fb"}).processes["web"].run == "serve a\x7fb"
