@@ -102,7 +102,7 @@ HTTP_WORDS = (b"\r\n", b"\r\n\r\n", CHUNKED, UPGRADE, b"Content-Length: 5\r\n", 
 )
 def test_a_request_to_a_secrets_host_and_its_answer(request_bytes, response):
     policy = Policy(EgressRules(secrets=(RULE,)), ())
-    policy.secrets.hold([RULE], {"KEY": VALUE.decode()})
+    policy.secrets.load([RULE], {"KEY": VALUE.decode()})
     with Peers() as peers, patch.object(injection, "context_for", AsyncMock(return_value=None)):
         proxy = Unencrypted(policy, RateLimit(), "pay.test", 443, lambda: peers.saying(response))
         asyncio.run(proxy.serve(peers.saying(request_bytes)))

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from previewer.config.project import parse_project
 from previewer.errors import Invalid
-from previewer.scaffold import draft_for, wheels
+from previewer.scaffold import draft_for
 from previewer.scaffold.folder import Folder
 from previewer.scaffold.gaps import open_gaps
+from previewer.scaffold.stacks.python import wheels
 from tests.support.fuzzing import altered, damaged
 
 WORDS = ("\n", '"', "'", "[", "{", "\\", "${", "#", ":", "=", "²", "٣", "0", "99999", "9" * 5000)

@@ -89,8 +89,8 @@ def test_force_does_not_write_through_a_link(tmp_path):
 
 def test_digits_of_another_script_are_no_version(init):
     package = '{"scripts": {"start": "node server.js"}}'
-    unpinned = init({"package.json": package}).machine.node
-    assert init({".nvmrc": "٣"}).machine.node == unpinned
+    unreadable = init({"package.json": package, ".nvmrc": "x"}).machine.node
+    assert init({".nvmrc": "٣"}).machine.node == unreadable
 
 
 def test_a_command_keeps_a_character_that_toml_must_escape(init):
