@@ -4,7 +4,9 @@
   gather_facts: false
   pre_tasks:
     - name: Find Nomad's client, which you install yourself under its own licence
-      ansible.builtin.raw: systemctl is-active nomad && test -d /etc/nomad.d
+      ansible.builtin.raw: >-
+        systemctl is-active --quiet nomad && test -d /etc/nomad.d ||
+        { echo 'The service nomad does not run there, or /etc/nomad.d is missing.'; exit 1; }
       changed_when: false
   roles: [host_packages, host_release]
   tasks:

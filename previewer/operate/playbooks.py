@@ -59,8 +59,9 @@ def play(
         elif event["event"] == "runner_on_ok" and isinstance(data["res"].get("cmd"), list):
             commands[" ".join(data["res"]["cmd"])] = data["res"]
         elif event["event"] in ("runner_on_failed", "runner_on_unreachable"):
-            # A script's errors come with its output, since it runs on a terminal.
-            keys = ("msg", "stdout" if data["task_action"].endswith("script") else "stderr")
+            # These run on a terminal, so their errors come with their output.
+            on_terminal = data["task_action"].endswith(("script", "raw"))
+            keys = ("stdout",) if on_terminal and data["res"].get("stdout") else ("msg", "stderr")
             faults.extend(str(data["res"].get(key) or "")[-2000:] for key in keys)
         return bool(event["event"] == "playbook_on_stats")
 
@@ -85,8 +86,10 @@ def play(
             quiet=True,
         )
         if run.status != "successful":
+            lacks_root = any("sudo" in each.lower() for each in faults)
             raise PreviewerError(
                 f"It stopped ({run.status}). {' '.join(faults).strip()}",
-                "Mend that, and run this again. It needs root, or sudo without a password.",
+                "Mend that, and run this again."
+                + (" It needs root, or sudo without a password." if lacks_root else ""),
             )
         return Played(int(sum(run.stats["changed"].values())), commands)

@@ -8,7 +8,7 @@ from scripts.reference.tables import table
 def blocks():
     described = openapi.describe("", api.ROUTES)
     yield "## Routes\n"
-    yield "The last column is the scope that a [limited token](../developers/automation.md) needs.\n"
+    yield "A [limited token](../developers/automation.md) needs the scope in the last column.\n"
     routes = [
         _route(f"{method.upper()} {path}", operation)
         for path, methods in described["paths"].items()

@@ -17,7 +17,7 @@ from tests.support.packaging import ROOT
 
 PACKAGES = (
     "systemd-sysv udev dbus openssh-server ca-certificates linux-image-cloud-amd64 kmod procps "
-    "sudo python3 apparmor apparmor-profiles zip "
+    "iproute2 sudo python3 apparmor apparmor-profiles zip "
     # The install would add these too, but unpacking them under emulation takes half an hour.
     "npm qemu-system-x86 git git-lfs python3-apt python3-venv xfsprogs"
 )
@@ -79,7 +79,7 @@ class Debian:
 
 
 @contextmanager
-def running_debian(folder, number, wire=(), cpus=1):
+def running_debian(folder, number, wire=(), cpus=1, apparmor=False):
     """`wire` is two UDP ports, its own and its neighbour's. Nested KVM needs two processors."""
     debian, disk = Debian(folder, number), folder / f"disk{number}"
     run("cp", "--sparse=always", folder / "disk", disk, timeout=600)
@@ -87,6 +87,8 @@ def running_debian(folder, number, wire=(), cpus=1):
         f",hostfwd=tcp:127.0.0.1:{out}-:{port}" for port, out in debian.ports.items()
     )
     options = [*kernel_options("emulation"), "root=/dev/vda", "rw", *QUICK]
+    # Compiling its profiles takes a minute of the first boot.
+    options += [] if apparmor else ["systemd.mask=apparmor.service"]
     command = [
         *(
             "setpriv",
