@@ -41,6 +41,7 @@ class Firewall:
         self._mirrors = mirrors
         self._vault = vault
         self._incoming: dict[str, _Incoming] = {}
+        self._views_in_step: dict[str, tuple[Preview, Project]] = {}
         # Rules may change during a deploy. Whoever tells the node last has read them last.
         self._telling = Locks()
 
@@ -86,12 +87,30 @@ class Firewall:
             self._incoming[owner.id] = between
             self.apply(owner.id, cut=owner.isolated)
 
-    def enclose(self, view: Preview, project: Project, *, in_step: bool = False) -> None:
+    def enclose(self, view: Preview, project: Project) -> None:
         """A view reaches only itself. Before it is one, a step gets what the preview's would."""
-        hosts = policy.allowed_in_steps(view, project, self._rules(view), _package_hosts())
-        secrets = self._secrets(view) if in_step else []
-        rules = self._with(view, project, hosts if in_step else (), secrets)
-        self._backend.set_egress(view.id, self._message(rules, secrets))
+        with self._telling[view.id]:
+            in_step = view.id in self._views_in_step
+            hosts = policy.allowed_in_steps(view, project, self._rules(view), _package_hosts())
+            secrets = self._secrets(view) if in_step else []
+            rules = self._with(view, project, hosts if in_step else (), secrets)
+            self._backend.set_egress(view.id, self._message(rules, secrets))
+
+    @contextmanager
+    def during_view_step(self, view: Preview, project: Project) -> Iterator[None]:
+        self._views_in_step[view.id] = view, project
+        try:
+            self.enclose(view, project)
+            yield
+        finally:
+            del self._views_in_step[view.id]
+        self.enclose(view, project)
+
+    def apply_to_views(self) -> None:
+        """Only one that is running a step has secrets."""
+        for view, project in list(self._views_in_step.values()):
+            with suppress(NotFound):
+                self.enclose(view, project)
 
     def _wanted(self, owner: Preview | Builder, secrets: list[Secret]) -> EgressRules:
         in_step = (incoming := self._incoming.get(owner.id)) and incoming.in_step

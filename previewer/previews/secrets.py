@@ -54,6 +54,10 @@ class Secrets:
                     self.firewall.apply(owner.id)
                 except PreviewerError:
                     untold.append(owner.name)
+        try:
+            self.firewall.apply_to_views()
+        except PreviewerError:
+            untold.append("a view")
         if untold:
             raise Unfinished(
                 f"The change is stored, but has not reached the machine of {untold[0]}"

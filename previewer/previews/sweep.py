@@ -81,7 +81,7 @@ class Sweep:
             # Its owner is on record as removed, and a late call has made it again.
             self.backend.remove(machine.id)
             return
-        if machine.egress.allow:
+        if machine.egress.allow or machine.egress.secrets:
             self.backend.set_egress(machine.id, NewEgress(rules=EgressRules()))
         if machine.state == "running":
             log.warning("putting an orphan to sleep", extra={"machine": machine.id})

@@ -6,8 +6,7 @@ deploy, whose result is kept as a snapshot for the next.
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -67,15 +66,8 @@ class BaseViews:
         plan = plan_deploy(commit, lent.values, base, secret_versions=lent.versions)
         new = NewMachine(snapshot=view.subject.id, identity=identity_of(owner))
         deployer.backend.create(view.id, new)
-        enclose = partial(deployer.firewall.enclose, owner, plan.project)
-        enclose()
-
-        @contextmanager
-        def step_network() -> Iterator[None]:
-            enclose(in_step=True)
-            yield
-            enclose()
-
+        deployer.firewall.enclose(owner, plan.project)
+        step_network = partial(deployer.firewall.during_view_step, owner, plan.project)
         progress = Progress(log, lambda steps: None)
         none = StepSnapshots(self.store, deployer.backend, owner, {}, log)
         return deployer.guests.roll_out(

@@ -49,7 +49,9 @@ class Server:
     def __init__(self, debian, pebble, github, folder, runtime):
         self.debian, self.run, self.github = debian, debian.run, github
         self.cli, self.config = Cli({}, folder), folder / "config.toml"
-        self.config.write_text(CONFIG.format(directory=pebble.directory, github=github, runtime=runtime))
+        self.config.write_text(
+            CONFIG.format(directory=pebble.directory, github=github, runtime=runtime)
+        )
         (folder / "roots.pem").write_text(pebble.root)
         self._curl = ["curl", "-sf", "-m600", "--noproxy", "*", "--cacert", folder / "roots.pem"]
         self._curl += ["--connect-to", f"::127.0.0.1:{debian.ports[443]}"]
