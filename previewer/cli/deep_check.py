@@ -22,6 +22,7 @@ from previewer.findings import Finding
 # Always the same, so that it needs only one certificate.
 NAME = "previewer-doctor"
 CERTIFICATE_SECONDS = 120
+NODE_SECONDS = 120
 BLOCKED = "refused.invalid"
 
 
@@ -70,6 +71,7 @@ class _Sample:
             self.removal()
 
     def boot(self) -> str:
+        self._await_node()
         with tempfile.TemporaryDirectory(prefix="previewer-") as folder:
             checkout = _commit_sample(Path(folder))
             send_checkout(self._client, checkout, NAME, isolated=False)
@@ -130,15 +132,24 @@ class _Sample:
             raise PreviewerError(f"Something else answers at {self._url}.", "Check its DNS.")
         return int(text)
 
+    def _await_node(self) -> None:
+        """Right after an install it is still starting, and in a fleet Nomad has yet to run it."""
+        deadline = time.monotonic() + NODE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(Unavailable):
+                self._client.get("/node")
+                return
+            time.sleep(1)
+
     def _await(self, is_ready: Callable[[Json], object]) -> Json:
-        deadline = time.monotonic() + self._patience
+        started = time.monotonic()
         while not ((preview := self._client.preview(NAME))["settled"] or is_ready(preview)):
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - started) > self._patience:
                 raise Unavailable(
                     f"The sample is still {preview['state']} after limits.build_time.",
                     "`previewer ls` shows the builds that are ahead of it.",
                 )
-            time.sleep(0.2)
+            time.sleep(min(0.1 + waited / 50, 2))
         if preview["error"]:
             raise PreviewerError(preview["error"], "See `journalctl -u previewer-node`.")
         return preview

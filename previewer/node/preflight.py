@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from previewer.node.sandbox import FIRST_UID, as_user, isolated
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage import records
 from previewer.node.storage.pool import Pool
-from previewer.protocol import GIB, Shape
+from previewer.protocol import GIB, MIB, Shape
 
 
 def require(settings: Settings) -> None:
@@ -41,7 +42,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     if Pool(settings.node_dir).needs_loop_device():
         yield _try(
             "loop devices",
-            lambda: run("losetup", "--find"),
+            _attach_a_file,
             "Run `modprobe loop`, or put node.state_dir on XFS or Btrfs.",
         )
 
@@ -62,6 +63,13 @@ def _try(check: str, attempt: Callable[[], object], remedy: str) -> Finding:
         reason = error.message if isinstance(error, PreviewerError) else error
         return Finding(check, "fail", f"{check} cannot be used ({reason}).", remedy)
     return Finding(check, "ok", "root can use that")
+
+
+def _attach_a_file() -> None:
+    """`losetup --find` alone names a device even where the kernel has no driver for it."""
+    with tempfile.NamedTemporaryFile(prefix="previewer-") as file:
+        file.truncate(MIB)
+        run("losetup", "--detach", run("losetup", "--find", "--show", file.name).strip())
 
 
 def _limit_a_group() -> None:

@@ -5,7 +5,6 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +14,6 @@ from tests.support.cli import NOTES, NOTES_TOML
 from tests.support.nomad import QUIET, needs_nomad
 from tests.support.packaging import ROOT
 from tests.support.servers import running_servers
-from tests.support.uml import running_uml
 
 FLEET = '[fleet]\nnomad_url = "http://10.88.0.1:4646"\nauthority_file = "fleet.pem"\n'
 NOMAD = """
@@ -34,8 +32,6 @@ client {{
 NOMAD_UNIT = (
     "[Service]\nExecStart=/usr/local/bin/nomad agent -config /etc/nomad.d\nKillMode=process\n"
 )
-# User-Mode Linux says nothing of the processor that it runs on.
-DESCRIBE_PROCESSOR = "cat >/run/cpuinfo; mount --bind /run/cpuinfo /proc/cpuinfo"
 RECEIVED = "cat /sys/class/net/$(ip -o -4 address | awk '/10.88/ {print $2}')/statistics/rx_bytes"
 # It must stay awake, however long the emulated hosts take.
 TOML = (
@@ -72,10 +68,8 @@ def drain(fleet, source, target):
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosts")
-    with running_servers(folder, [ROOT], running_uml, "emulation") as (server, node):
+    with running_servers(folder, [ROOT]) as (server, node):
         server.add(FLEET)
-        for each in (server, node):
-            each.run(DESCRIBE_PROCESSOR, Path("/proc/cpuinfo").read_text())
         yield SimpleNamespace(server=server, node=node, hosts={"debian1": server, "debian2": node})
 
 

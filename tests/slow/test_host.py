@@ -1,23 +1,21 @@
-"""An installation's life on two fresh Debian servers, by the manual's commands. In this order.
+"""An installation's life on two fresh Debian servers, by the manual's commands. In this order."""
 
-The servers are emulated, and their machines are gVisor's, so no nested KVM is needed.
-"""
-
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from previewer.demo.github_git import files_in
-from tests.support.cli import NOTES
-from tests.support.debian import running_debian
+from tests.support.cli import NOTES, NOTES_TOML
 from tests.support.node import wait_for
 from tests.support.packaging import ROOT
 from tests.support.release import RELEASES, unpack
 from tests.support.servers import PREVIEW, running_servers
 
+# It must not fall asleep between two looks at the node's records.
+TOML = f'{NOTES_TOML}[preview]\nsleep_after = "1d"'
 BACKUPS = '[backup]\nplace = "/srv/backup"\nkeep = 2\n'
 # As on Ubuntu 25.04 and later.
 CONFINE = """
@@ -33,18 +31,21 @@ pytestmark = pytest.mark.timeout(4 * 3600)
 def hosts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosts")
     unpack(RELEASES / "0.1", old := folder / "old")
-    servers = running_servers(folder, [old, ROOT], partial(running_debian, apparmor=True), "gvisor")
+    servers = running_servers(
+        folder, [old, ROOT], os.environ.get("PREVIEWER_TEST_RUNTIME", "emulation")
+    )
     with ThreadPoolExecutor() as threads, servers as (first, second):
         second.run(CONFINE)
         # It is needed only for the recovery, and has a processor to itself until then.
         prepared = threads.submit(second.install, "--stopped")
         first.install(cwd=old)
+        first.run("cp /etc/systemd/system/previewer*.service /root")
         repo = first.github.create_repository("acme/notes", {"README": ""})
         yield SimpleNamespace(first=first, second=second, prepared=prepared, repo=repo)
 
 
 def test_release_0_1_is_installed_with_sudo_and_previews_a_pull_request_over_https(hosts):
-    hosts.repo.push("topic", files_in(NOTES))
+    hosts.repo.push("topic", files_in(NOTES) | {"previewer.toml": TOML})
     pull = hosts.repo.open_pull_request("topic")
     hosts.first.deliver()
     hosts.first.until(sha=pull.head_sha, state="running")
@@ -87,6 +88,13 @@ def test_a_second_install_changes_nothing_and_a_reboot_loses_nothing(hosts):
     host.debian.reboot()
     assert host.app("/notes") == ["seeded", "kept"]
     assert "previewer-backup.timer" in host.run("systemctl list-timers")
+
+
+def test_the_units_of_0_1_start_this_release(hosts):
+    host = hosts.first
+    restart = "systemctl daemon-reload; systemctl restart previewer-node previewer"
+    host.run(f"cd /etc/systemd/system; cp /root/previewer*.service .; {restart}")
+    assert host.app("/notes") == ["seeded", "kept"]
 
 
 def test_a_scheduled_backup_is_recovered_onto_the_second_host(hosts):

@@ -79,7 +79,7 @@ class Debian:
 
 
 @contextmanager
-def running_debian(folder, number, wire=(), cpus=1, apparmor=False):
+def running_debian(folder, number, wire=(), cpus=1):
     """`wire` is two UDP ports, its own and its neighbour's. Nested KVM needs two processors."""
     debian, disk = Debian(folder, number), folder / f"disk{number}"
     run("cp", "--sparse=always", folder / "disk", disk, timeout=600)
@@ -87,8 +87,6 @@ def running_debian(folder, number, wire=(), cpus=1, apparmor=False):
         f",hostfwd=tcp:127.0.0.1:{out}-:{port}" for port, out in debian.ports.items()
     )
     options = [*kernel_options("emulation"), "root=/dev/vda", "rw", *QUICK]
-    # Compiling its profiles takes a minute of the first boot.
-    options += [] if apparmor else ["systemd.mask=apparmor.service"]
     command = [
         *(
             "setpriv",
@@ -119,7 +117,7 @@ def running_debian(folder, number, wire=(), cpus=1, apparmor=False):
             disk.unlink()
 
 
-def make_disk(folder, images, programs=()):
+def make_disk(folder, images, programs=(), prepare=None):
     """It has this host's mirrors, and so can use guest images that were built here."""
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
     recipe, tree = recipes.find_recipe(), folder / "tree"
@@ -143,8 +141,12 @@ def make_disk(folder, images, programs=()):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_text(text)
     script = "update-ca-certificates; systemctl enable systemd-networkd; useradd -m -p '*' ops"
+    # Compiling the profiles of programs that are not installed would take minutes of a boot.
+    script += "; find /etc/apparmor.d -maxdepth 1 -type f -delete"
     run("chroot", tree, "sh", "-ec", script)
     _stock_wheels(tree)
+    if prepare:
+        prepare(tree)
     for image in images:
         (cache := tree / Path(*image.parent.parts[1:])).mkdir(parents=True, exist_ok=True)
         run("cp", "-r", image, cache, timeout=600)

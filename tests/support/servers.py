@@ -1,6 +1,7 @@
 """Two fresh Debian servers, as an operator, GitHub and a visitor reach them.
 
-Pebble is the certificate authority.
+Pebble is the certificate authority. No nested KVM is needed: the servers run under User-Mode Linux
+and emulate their machines, or else they are emulated themselves and use gVisor, which takes hours.
 """
 
 import hmac
@@ -12,8 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from previewer.config.settings import Settings
+from tests.support import uml
 from tests.support.cli import Cli
-from tests.support.debian import OUTER_HOST, free_port, make_disk
+from tests.support.debian import OUTER_HOST, free_port, make_disk, running_debian
 from tests.support.github import FullGitHub
 from tests.support.node import wait_for
 from tests.support.pebble import running_pebble
@@ -108,14 +110,15 @@ class Server:
 
 
 @contextmanager
-def running_servers(folder, releases, running_guest, runtime):
+def running_servers(folder, releases, runtime="emulation"):
     """They have the guest images of those folders' code, which would take them hours to build."""
     started, wire = time.time(), (free_port(), free_port())
     for each in releases:
         Cli({}, folder)("image", "build", cwd=each, timeout=3600)
     images = (Settings().cache_dir / "images").glob("*-*/")
     used = [each for each in images if each.stat().st_mtime >= started - 1]
-    make_disk(folder, used, filter(None, [shutil.which("nomad")]))
+    make_disk(folder, used, filter(None, [shutil.which("nomad")]), uml.prepare)
+    running_guest = running_debian if runtime == "gvisor" else uml.running_uml
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
         github, starting = stack.enter_context(FullGitHub(folder / "github")), []
         for number, ends in enumerate((wire, wire[::-1]), 1):

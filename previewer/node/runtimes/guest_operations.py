@@ -17,8 +17,6 @@ log = logging.getLogger(__name__)
 AGENT_SECONDS = 60
 BOOT_SECONDS = 180
 COURTESY_SECONDS = 10  # for what is worth trying, but must work without the guest's help
-
-_KNOCK_SECONDS = 0.5  # a guest whose network is not up yet does not even refuse
 _SCRIPT = files("previewer.templates").joinpath("node/machine.pl").read_text()
 
 
@@ -26,6 +24,8 @@ class GuestOperations(ABC):
     # The actions that give the guest's kernel new entropy, if it keeps its own.
     reseeding: tuple[str, ...] = ()
     paused = False
+    # A guest whose network is not up yet does not even refuse a connection.
+    knock_seconds: float | None = 0.5
 
     @abstractmethod
     async def dial(self, port: int) -> socket.socket: ...
@@ -48,7 +48,7 @@ class GuestOperations(ABC):
             async with asyncio.timeout(seconds):
                 while not self.has_exited():
                     with suppress(OSError):
-                        async with asyncio.timeout(_KNOCK_SECONDS):
+                        async with asyncio.timeout(self.knock_seconds):
                             (await self.dial(SSH_PORT)).close()
                         return
                     await asyncio.sleep(0.05)

@@ -129,6 +129,9 @@ class Gvisor:
 
 
 class GvisorGuest(GuestOperations):
+    # Its relay answers every knock. On a slow host, repeating one would only start another sshd.
+    knock_seconds = None
+
     def __init__(self, sandbox: Sandbox, link: Link) -> None:
         self._sandbox = sandbox
         self._link = link
