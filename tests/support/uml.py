@@ -5,7 +5,6 @@ That is about five times quicker than QEMU's emulation. gVisor does not start th
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -15,6 +14,7 @@ from pathlib import Path
 from previewer.node.programs import run
 from tests.support.debian import Debian
 from tests.support.node import wait_for
+from tests.support.uml_kernel import kernel
 
 # Its /proc/cpuinfo says nothing of the processor that it runs on.
 DESCRIBE_PROCESSOR = """
@@ -29,7 +29,6 @@ ExecStart=mount --bind /etc/cpuinfo /proc/cpuinfo
 
 
 def prepare(tree):
-    shutil.copytree("/usr/lib/uml/modules", tree / "usr/lib/modules", dirs_exist_ok=True)
     (tree / "etc/cpuinfo").write_text(Path("/proc/cpuinfo").read_text())
     (tree / "etc/systemd/system/cpuinfo.service").write_text(DESCRIBE_PROCESSOR)
 
@@ -42,7 +41,7 @@ class Uml(Debian):
         ends = f"src=127.0.0.1,dst=127.0.0.1,srcport={wire[0]},dstport={wire[1]}"
         link = f"transport=l2tpv3,udp=1,{ends},rx_session=1,tx_session=1"
         self._command = [
-            *("linux.uml", "mem=4G", f"ubd0={folder}/disk{number}", "root=/dev/ubda", "rw"),
+            *(kernel(), "mem=4G", f"ubd0={folder}/disk{number}", "root=/dev/ubda", "rw"),
             *(f"uml_dir={folder}", "con=null", "con0=null,fd:1", "ssl=null", "lsm=apparmor"),
             f"vec0:transport=bess,dst={self._uplink},mac=52:54:00:12:34:56",
             f"vec1:{link},mac=52:54:00:00:00:0{number}",
