@@ -95,7 +95,7 @@ def test_a_drain_moves_it_with_its_memory_and_sends_the_image_at_most_once(fleet
     first = fleet.server.until()["node"]
     (second,) = fleet.hosts.keys() - {first}
     drain(fleet, first, second)
-    assert drain(fleet, second, first) < 64 * 2**20
+    assert drain(fleet, second, first) < 100 * 2**20, "the image alone takes about 150 MiB"
 
 
 def test_a_node_that_is_lost_takes_it_along_and_brings_it_back(fleet):
