@@ -4,9 +4,7 @@ import pytest
 
 from previewer.errors import PreviewerError
 from previewer.previews.summary import summarize
-from tests.simulation.node import SECRET
-
-VALUE = SECRET["API_KEY"]
+from tests.simulation.world import SECRET
 
 
 @pytest.fixture
@@ -16,13 +14,13 @@ def id(world):
 
 def quote_console(world, call):
     def fail(*_):
-        raise PreviewerError(f"The guest does not come up. Its console ends: key={VALUE}")
+        raise PreviewerError(f"The guest does not come up. Its console ends: key={SECRET}")
 
     setattr(world.node, call, fail)
 
 
 def is_redacted(error):
-    return "Its console ends: key=" in error and VALUE not in error
+    return "Its console ends: key=" in error and SECRET not in error
 
 
 def test_a_secret_is_masked_when_a_machine_does_not_start(world, id):
