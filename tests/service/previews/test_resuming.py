@@ -83,7 +83,8 @@ def test_steps_run_again_from_the_first_whose_inputs_changed(world, failed, chan
 
 
 def test_a_changed_secret_runs_every_step_again(world, failed):
-    world.call(lambda server: server.vault.put(ORIGIN, {"API_KEY": "another"}))
+    with world.secrets.changing(ORIGIN, "API_KEY", "another"):
+        world.call(lambda server: server.vault.put(ORIGIN, {"API_KEY": "another"}))
     mend(world, failed)
     assert ran(world, failed) == STEPS
 
