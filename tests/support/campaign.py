@@ -58,7 +58,8 @@ class Campaign:
             self.world.wait_for("the node", lambda: self.world.server.api("/node").is_success)
             if operation in plan:
                 self.recoveries.append(time.monotonic() - start)
-        self.world.wait_for("nothing to be left", lambda: self.host.footprint() == before, 120)
+        # Less may be left than before: a base's step snapshots go just after it is built.
+        self.world.wait_for("nothing to be left", lambda: self.host.footprint() <= before, 120)
 
     def _kill_server(self):
         self.world.server.process.kill()

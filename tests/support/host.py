@@ -24,6 +24,9 @@ class Footprint:
     namespaces: frozenset
     files: frozenset
 
+    def __le__(self, other):
+        return all(getattr(self, name) <= each for name, each in vars(other).items())
+
 
 class Host:
     def __init__(self, server):
