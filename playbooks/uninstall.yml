@@ -59,7 +59,7 @@
         if [ -e /etc/previewer/config.toml ]; then
             cd /etc/previewer
             server=$(folder '' /var/lib/previewer) node=$(folder node /var/lib/previewer-node)
-            # A folder that someone has named is removed only if it is previewer's.
+            # A folder that someone has named is removed only if previewer made it.
             [ ! -e "$server/admin-token" ] || rm -rf --one-file-system "$server"
             [ ! -d "$node/pool" ] || rm -rf --one-file-system "$node"
         fi

@@ -58,6 +58,8 @@ def play(
             say(data["task"])
         elif event["event"] == "runner_on_ok" and isinstance(data["res"].get("cmd"), list):
             commands[" ".join(data["res"]["cmd"])] = data["res"]
+        elif event["event"] == "error":
+            faults.append(event.get("stdout", ""))
         elif event["event"] in ("runner_on_failed", "runner_on_unreachable"):
             # These run on a terminal, so their errors come with their output.
             on_terminal = data["task_action"].endswith(("script", "raw"))
