@@ -48,7 +48,7 @@ def pinned_versions() -> str:
 
 def _own_metadata() -> tuple[str, list[str]]:
     """After a `git pull`, an editable install has the new code but the old metadata."""
-    if CHECKOUT_FILE.exists():
+    if CHECKOUT_FILE.exists() and CHECKOUT_FILE.parent.name != "site-packages":
         project = tomllib.loads(CHECKOUT_FILE.read_text())["project"]
         return project["version"], project["dependencies"]
     own = distribution("previewer")
