@@ -79,7 +79,7 @@ class _Sample:
         return "a machine runs in the sandbox"
 
     def deploy(self) -> str:
-        preview = self._await(lambda preview: preview["settled"])
+        preview = self._await()
         return f"the sample is healthy, on {preview['runtime']}"
 
     def page(self) -> str:
@@ -141,7 +141,8 @@ class _Sample:
                 return
             time.sleep(1)
 
-    def _await(self, is_ready: Callable[[Json], object]) -> Json:
+    def _await(self, is_ready: Callable[[Json], object] = lambda _: False) -> Json:
+        """Until its deploy has ended, or sooner if it is ready."""
         started = time.monotonic()
         while not ((preview := self._client.preview(NAME))["settled"] or is_ready(preview)):
             if (waited := time.monotonic() - started) > self._patience:
