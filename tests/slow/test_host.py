@@ -35,7 +35,7 @@ def hosts(tmp_path_factory):
         folder, [old, ROOT], os.environ.get("PREVIEWER_TEST_RUNTIME", "emulation")
     )
     with ThreadPoolExecutor() as threads, servers as (first, second):
-        second.run(CONFINE)
+        second.run(f"{CONFINE} rm /var/lib/apt/lists/*_*")
         # It is needed only for the recovery, and has a processor to itself until then.
         prepared = threads.submit(second.install, "--stopped")
         first.install(cwd=old)

@@ -23,6 +23,7 @@ PACKAGES = (
 )
 # Under emulation, pip would spend minutes reading an index, and each start minutes compiling.
 WHEELS = """
+apt-get -qq update
 python3 -m venv /tmp/venv
 /tmp/venv/bin/pip download --quiet --dest /srv/wheels --constraint /tmp/constraints.txt "$@"
 for wheel in /srv/wheels/*.whl; do

@@ -1,6 +1,7 @@
+# A new image may have had its lists of packages deleted so lately that they pass for fresh.
 - name: Install Python, which Ansible needs
   ansible.builtin.raw: >-
-    test -d /usr/lib/python3/dist-packages/apt ||
+    ls -d /usr/lib/python3/dist-packages/apt /var/lib/apt/lists/*_Packages* >/dev/null 2>&1 ||
     { apt-get -q update && DEBIAN_FRONTEND=noninteractive apt-get -qy install python3-apt; }
   register: python
   changed_when: python.stdout | trim | length > 0
