@@ -28,7 +28,7 @@ from previewer.cli import (
     uploads,
 )
 from previewer.cli.output import print_error
-from previewer.errors import PreviewerError
+from previewer.errors import Invalid, PreviewerError
 
 app = typer.Typer(
     name="previewer",
@@ -72,4 +72,8 @@ def main() -> None:
         app(prog_name="previewer")
     except PreviewerError as error:
         print_error(error)
+        sys.exit(1)
+    except UnicodeEncodeError as error:
+        problem = f"The character {error.object[error.start]!a} is not valid in {error.encoding}."
+        print_error(Invalid(problem, "Give arguments in UTF-8, and use a UTF-8 locale."))
         sys.exit(1)

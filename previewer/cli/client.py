@@ -26,6 +26,11 @@ def preview_path(reference: str) -> str:
     return f"/previews/{quote(reference, safe='')}"
 
 
+def resolvable(url: httpx.URL) -> httpx.URL:
+    """Not every resolver knows *.localhost. The caller sends the real name as `Host`."""
+    return url.copy_with(host="localhost") if url.host.endswith(".localhost") else url
+
+
 class Client:
     def __init__(self, url: str, token: str) -> None:
         if not url.startswith(("http://", "https://")):

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from previewer.cli.checkout import AUTHOR, Checkout
-from previewer.cli.client import Client, Json
+from previewer.cli.client import Client, Json, resolvable
 from previewer.cli.transfer import send_checkout
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, NotFound, PreviewerError, Unavailable
@@ -159,12 +159,10 @@ class _Sample:
         url = self._url.copy_with(path=path)
         # It is public, so that the admin's token goes to no name whose DNS may be wrong.
         headers = {"Host": url.netloc.decode()}
-        # Not every resolver knows *.localhost.
-        address = url.copy_with(host="localhost") if url.host.endswith(".localhost") else url
         try:
             verify = ssl.create_default_context()
             return (
-                httpx.get(address, headers=headers, timeout=300, verify=verify)
+                httpx.get(resolvable(url), headers=headers, timeout=300, verify=verify)
                 .raise_for_status()
                 .text
             )

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from previewer.cli import diff, openssh
 from previewer.cli.checkout import Checkout
-from previewer.cli.client import Client, Json, preview_path
+from previewer.cli.client import Client, Json, preview_path, resolvable
 from previewer.cli.transfer import send_checkout
 from previewer.cli.uploads import destination
 from previewer.errors import Invalid, PreviewerError, Unavailable
@@ -33,7 +33,9 @@ PAGE_SECONDS = 20
 
 _BRIEF = ("name", "url", "state", "sha", "isolated", "error")
 
-Preview = Annotated[str, Field(description="A preview's name, or owner/repo#12.")]
+# What a program can take as an argument, even once it is quoted.
+Argument = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
+Preview = Annotated[Argument, Field(description="A preview's name, or owner/repo#12.")]
 
 
 def bounded(text: str, most: int) -> str:
@@ -87,7 +89,7 @@ class Tools:
         return _brief(self.client.preview(name))
 
     def up(
-        self, folder: str, name: str | None = None, dirty: bool = True, isolated: bool = False
+        self, folder: Argument, name: str | None = None, dirty: bool = True, isolated: bool = False
     ) -> Json:
         """Deploy a git checkout on this computer, which needs a previewer.toml.
 
@@ -104,7 +106,10 @@ class Tools:
         return _brief(client.preview(name))
 
     def exec(
-        self, preview: Preview, command: str, timeout: Annotated[int, Field(ge=1, le=3600)] = 120
+        self,
+        preview: Preview,
+        command: Argument,
+        timeout: Annotated[int, Field(ge=1, le=3600)] = 120,
     ) -> str:
         """Run a bash command in /app, with the preview's variables. `timeout` is in seconds.
 
@@ -153,7 +158,7 @@ class Tools:
         return f"Removed {preview}."
 
     def read_file(
-        self, preview: Preview, path: str, offset: Annotated[int, Field(ge=0)] = 0
+        self, preview: Preview, path: Argument, offset: Annotated[int, Field(ge=0)] = 0
     ) -> str:
         """Read a text file of the machine, from a byte's offset. A relative path is from /app."""
         script = f'wc -c <"$1" && tail -c +{offset + 1} <"$1" | head -c {PAGE - 100}'
@@ -162,7 +167,7 @@ class Tools:
         more = size.isdecimal() and int(size) > end
         return text + (f"\n[cut: it has {size} bytes; read on from offset {end}]" if more else "")
 
-    def write_file(self, preview: Preview, path: str, content: str) -> str:
+    def write_file(self, preview: Preview, path: Argument, content: str) -> str:
         """Write a text file of up to 1 MiB, and make its folders. A relative path is from /app."""
         if len(data := content.encode()) > MAX_WRITE:
             raise Invalid("That is over 1 MiB.", "Write it in parts, or use `up`.")
@@ -176,12 +181,10 @@ class Tools:
             raise Invalid("A path begins with a slash.", "This tool reaches only the preview.")
         site = httpx.URL(self.client.preview(preview)["url"])
         headers = {"Host": site.netloc.decode(), "X-Previewer-Token": self.client.token}
-        # Not every resolver knows *.localhost.
-        address = site.copy_with(host="localhost") if site.host.endswith(".localhost") else site
         try:
             with httpx.stream(
                 "GET",
-                f"{address}{path}",
+                f"{resolvable(site)}{path}",
                 headers=headers,
                 timeout=120,
                 verify=ssl.create_default_context(),

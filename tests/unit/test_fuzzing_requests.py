@@ -1,13 +1,16 @@
 """Whatever a browser, a client or GitHub's API sends, or a person types."""
 
+import asyncio
 import json
+import struct
 from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
-from unittest.mock import Mock, patch
+from unittest.mock import MagicMock, Mock, patch
 from urllib.parse import urlencode
 
 import pytest
+from aiohttp import web
 from hypothesis import example, given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
@@ -29,8 +32,11 @@ from previewer.node.egress.policy import Policy
 from previewer.protocol import EgressRules
 from previewer.proxy.routes import Hosts
 from previewer.pulls.polling import Polling
+from previewer.store import Store
 from previewer.web.api.secrets import NewSecrets
 from previewer.web.api.tokens import NewToken
+from previewer.web.dashboard.terminal import Size
+from previewer.web.idempotency import Idempotency
 from tests.support.fuzzing import altered, damaged
 from tests.support.records import preview, repository
 
@@ -129,6 +135,40 @@ def test_a_port_to_forward(text):
     with suppress(Invalid):
         local, remote = parse_ports(text)
         assert 0 < remote < 65536 and (local is None or 0 < local < 65536)
+
+
+@given(altered({"columns": 80, "rows": 24}).map(json.dumps).flatmap(damaged))
+def test_a_terminals_size(text):
+    with suppress(ValidationError):
+        size = Size.model_validate_json(text)
+        assert struct.pack("HH", size.columns, size.rows) and size.columns * size.rows > 0
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("store") / "previewer.db")
+
+
+@given(st.lists(damaged("a-key", words=("\n", " ", "\udcff", "a" * 200)), max_size=3))
+def test_an_idempotency_key_acts_once_or_is_refused(store, keys):
+    acted = []
+    store.receipts.delete()
+    vault = Mock(digest=bytes.hex, seal=str, unseal=str)
+
+    async def act(request):
+        acted.append(request.headers["Idempotency-Key"])
+        return web.json_response({})
+
+    async def send_each_twice():
+        handle = Idempotency(store, vault).for_api(Mock(method="POST"), act)
+        for key in keys * 2:
+            request = MagicMock(headers={"Idempotency-Key": key}, method="POST", raw_path="/")
+            request.__getitem__.return_value = Admin()
+            with suppress(Invalid):
+                await handle(request)
+
+    asyncio.run(send_each_twice())
+    assert len(acted) == len(set(acted)) and all(map(str.isprintable, acted))
 
 
 TIME = "2999-01-02T03:04:05Z"

@@ -86,6 +86,7 @@ def test_up_outside_a_checkout_says_what_to_do(world, tmp_path):
 def test_a_server_that_is_not_there_is_named(tmp_path):
     cli = Cli({"PREVIEWER_URL": "http://127.0.0.1:1", "PREVIEWER_TOKEN": "x"}, tmp_path)
     assert "PREVIEWER_URL" in cli("ls", status=1).stderr
+    assert "Give arguments in UTF-8" in cli("show", "\udcff", status=1).stderr
 
 
 def test_check_accepts_a_good_file_and_names_a_missing_one(world, tmp_path):

@@ -1,0 +1,108 @@
+"""Whatever a model passes to an MCP tool, and whatever the surveyor finds in a SQLite file."""
+
+import asyncio
+import shlex
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import httpx
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import ValidationError
+
+from previewer.cli import openssh
+from previewer.cli.client import Client
+from previewer.cli.mcp_server import server_for
+from previewer.cli.mcp_tools import Tools
+from previewer.errors import PreviewerError
+from previewer.migrations.surveyor.__main__ import survey
+from previewer.migrations.surveyor.digests import canonical
+from previewer.migrations.surveyor.discovery import discover
+from tests.support.fuzzing import damaged, soup
+
+ARGUMENT = soup("/", "../", "?a=b", "//other.test", "@other.test", "shop", "'" * 19_000)
+EXPECTED = (PreviewerError, ValidationError)
+SERVER = server_for(Tools(Client("http://ci.test", "token")))
+TOOLS = {each.name: each.input_schema["properties"] for each in asyncio.run(SERVER.list_tools())}
+
+
+@pytest.mark.parametrize("tool", sorted(set(TOOLS) - {"ls"}))
+@given(st.data())
+def test_a_tools_arguments_reach_only_the_server_and_the_preview(tool, data):
+    asked = []
+
+    def answer(transport, request):
+        asked.append(request.url)
+        if request.method == "GET" and request.url.raw_path.count(b"/") == 4:
+            return httpx.Response(200, json={"url": "http://shop.test", "deploy": None, "sha": ""})
+        return httpx.Response(404, json={"error": "There is no such thing."})
+
+    texts = [name for name, schema in TOOLS[tool].items() if "string" in str(schema)]
+    arguments = {name: data.draw(ARGUMENT) for name in texts}
+    with (
+        patch.object(httpx.HTTPTransport, "handle_request", answer),
+        patch("ssl.create_default_context", lambda: False),
+        patch.object(openssh, "execution", lambda client, _, *words: ["true", shlex.join(words)]),
+    ):
+        try:
+            asyncio.run(SERVER.call_tool(tool, arguments))
+        except ToolError as error:
+            assert any(isinstance(each, EXPECTED) for each in causes(error)), causes(error)
+    assert {url.host for url in asked} <= {"ci.test", "shop.test"}
+    assert all(url.path.startswith("/api/v1/") for url in asked if url.host == "ci.test")
+
+
+def causes(error):
+    return [error, *causes(error.__cause__)] if error else []
+
+
+NAME = soup("CHECK (", "select", "rowid").filter(lambda name: "\0" not in name)
+VALUE = st.none() | st.integers(-9, 9) | st.floats() | st.text(max_size=3) | st.binary(max_size=3)
+
+
+def surveyed(folder):
+    return survey(discover([], [folder]), {"positions": {}, "max_bytes": 2**30})["databases"]
+
+
+def make_database(folder, table, column, values):
+    table, column = ('"' + each.replace('"', '""') + '"' for each in (table, column))
+    with closing(sqlite3.connect(path := Path(folder, "db"))) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute("PRAGMA page_size = 512")
+        database.execute(f"CREATE TABLE {table} ({column} CHECK ({column} IS NOT 'never'))")
+        database.executemany(f"INSERT INTO {table} VALUES (?)", [(each,) for each in values])
+    return path
+
+
+@given(NAME, NAME, st.lists(VALUE, max_size=5))
+def test_a_sqlite_table_is_counted_whatever_its_names_and_values(table, column, values):
+    with TemporaryDirectory() as folder:
+        make_database(folder, table, column, values)
+        ((found,),) = (each["tables"] for each in surveyed(folder))
+    # SQLite stores NaN as NULL.
+    present = sum(each is not None and each == each for each in values)
+    assert (found["name"], found["rows"]) == (table, len(values))
+    assert [(each["name"], each["sums"]["values"]) for each in found["columns"]] == [
+        (column, present)
+    ]
+
+
+@given(st.data())
+def test_a_damaged_sqlite_file_does_not_hide_the_one_beside_it(data):
+    with TemporaryDirectory() as folder:
+        sound = (path := make_database(folder, "notes", "text", ["a", "b"])).read_bytes()
+        changed = data.draw(damaged(sound, words=(b"\xff" * 4, b"\0")))
+        path.with_name("other").write_bytes(changed.ljust(len(sound), b"\0")[: len(sound)])
+        found = {each["name"]: each for each in surveyed(folder)}
+    assert found["db"]["tables"][0]["rows"] == 2
+
+
+@given(soup("2026-01-02", "T03:04:05", ".500", "+00", "Z", "1.50", '{"a": 1e999}', "9" * 5000))
+def test_a_retyped_value_is_the_same_with_the_spaces_that_pad_it(text):
+    assume(text not in ("t", "f", "true", "false"))
+    assert canonical(text.encode()) == canonical(text.encode() + b"  ")
