@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -37,8 +38,8 @@ def measure(world, host):
         "pool MiB": disk_usage(host.pool.root).used >> 20,
         "processes": len(footprint.processes),
         "namespaces": len(footprint.namespaces),
-        "mounts": len(Path("/proc/mounts").read_text().splitlines()),
-        "loops": len(list(Path("/sys/block").glob("loop*/loop"))),
+        "mounts": Path("/proc/mounts").read_text().count(str(state.parent)),
+        "loops": subprocess.check_output(["losetup", "--all"], text=True).count(str(state.parent)),
     }
 
 

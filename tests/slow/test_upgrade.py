@@ -126,7 +126,8 @@ def test_its_backup_recovers(upgraded, tmp_path):
     with server:
         new = World(world.github, world.actions, server, tmp_path)
         assert_whole(new, upgraded.asleep["name"])
-        assert new.get(new.preview(upgraded.running)["url"])["counter"] == 1
+        # It was awake during the backup, and has had no push since.
+        assert new.get(new.preview(upgraded.fork)["url"])["started"] == upgraded.started["fork"]
 
 
 def test_its_client_works(upgraded, tmp_path, monkeypatch):
