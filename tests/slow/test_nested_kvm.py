@@ -24,7 +24,7 @@ apt-get -qy install --no-install-recommends bubblewrap e2fsprogs git-lfs iproute
     nftables python3-venv xfsprogs
 modprobe kvm_amd
 mkdir /src && cd /src && base64 -d | tar -xzf -
-python3 -m venv /venv && /venv/bin/pip install -q -c constraints.txt . pytest pytest-timeout
+python3 -m venv /venv && /venv/bin/pip install -q -c constraints.txt -e . pytest pytest-timeout
 """
 
 
@@ -37,7 +37,7 @@ def test_the_runtime_suite_passes_on_nested_kvm(tmp_path):
         debian.await_boot()
         debian.run(PREPARE, b64encode(archive).decode())
         assert debian.run(f"/venv/bin/python -c '{RUNTIME}'") == "kvm"
-        options = "--noconftest -k microvm --basetemp /var/tmp/tests --timeout 3600 -v"
+        options = "--noconftest -k microvm --basetemp /var/tmp/tests --timeout 3600 -v --tb=short"
         results = debian.run(f"cd /src && /venv/bin/pytest {options} {SUITE} | tee /root/results")
         print(results)
         assert " passed" in results and "FAILED" not in results and "ERROR" not in results
