@@ -20,5 +20,9 @@ def without(links: re.Pattern[str] | None, text: str) -> str:
     """A link keeps its words, unless those are its address."""
     if links is None or not links.search(text):
         return text
-    kept = links.sub(lambda link: links.sub("a local link", link[1] or link[0]), text)
-    return f"{kept}\n\n{NOTE}"
+
+    def words(link: re.Match[str]) -> str:
+        begins_sentence = f"\n{text}".endswith(("\n", ". "), 0, link.start() + 1)
+        return links.sub("A local link" if begins_sentence else "a local link", link[1] or link[0])
+
+    return f"{links.sub(words, text)}\n\n{NOTE}"
