@@ -102,6 +102,12 @@ def test_a_damaged_sqlite_file_does_not_hide_the_one_beside_it(data):
     assert found["db"]["tables"][0]["rows"] == 2
 
 
+def test_a_sqlite_file_whose_schema_is_not_text_is_unreadable(tmp_path):
+    path = make_database(tmp_path, "notes", "text", [])
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE", b"CREATE \xff\xff\xff\xff\xff"))
+    assert surveyed(str(tmp_path)) == [{"engine": "sqlite", "name": "db", "unreadable": True}]
+
+
 @given(soup("2026-01-02", "T03:04:05", ".500", "+00", "Z", "1.50", '{"a": 1e999}', "9" * 5000))
 def test_a_retyped_value_is_the_same_with_the_spaces_that_pad_it(text):
     assume(text not in ("t", "f", "true", "false"))

@@ -33,7 +33,8 @@ def survey(found: Found, request: Json) -> Json:
     for each in found.databases:
         try:
             content = _survey_database(each, request)
-        except (Unreadable, sqlite3.Error):
+        # SQLite quotes a damaged schema in its complaint, which then cannot be decoded.
+        except (Unreadable, sqlite3.Error, UnicodeDecodeError):
             content = {"unreadable": True}
         databases.append({"engine": each.engine, "name": each.name, **content})
     return {"databases": databases, "skipped": found.skipped}
