@@ -22,7 +22,7 @@ def without(links: re.Pattern[str] | None, text: str) -> str:
         return text
 
     def words(link: re.Match[str]) -> str:
-        begins_sentence = f"\n{text}".endswith(("\n", ". "), 0, link.start() + 1)
+        begins_sentence = link.start() == 0 or text.endswith(("\n", ". "), 0, link.start())
         return links.sub("A local link" if begins_sentence else "a local link", link[1] or link[0])
 
     return f"{links.sub(words, text)}\n\n{NOTE}"
