@@ -114,7 +114,8 @@ def _check_pull(world, pull, troubled):
         return
     require(record.head_sha == pull.head.sha, f"5: the last push to #{pull.number} was missed")
     if preview is None:
-        has_file = pull.head.config or (pull.kind == "fork" and world.github.default.config)
+        default = world.github.default.config
+        has_file = pull.head.config or (pull.kind == "fork" and default and not default.broken)
         explained = record.refusal or record.dismissed_sha or not has_file
         require(explained, f"5: #{pull.number} has no preview, and nothing says why")
         return
