@@ -93,7 +93,9 @@ class Actions:
             case _:
                 raise AssertionError(f"{action} does not fit {preview.status.phase}")
 
-    def give_up(self, action: Action, situation: Situation, error: Exception) -> None:
+    def give_up(
+        self, action: Action, situation: Situation, error: Exception, *, again: bool
+    ) -> None:
         """Whatever it is, the preview says so, and can still be restored, reset or removed."""
         preview, command = situation.preview, situation.next_command
         # It may quote the guest's console.
@@ -106,6 +108,7 @@ class Actions:
                 self.commands.fail(preview.id, command, reason)
             case Action.SERVE if preview.status.release:
                 self.power.mark_broken(preview, problem)
-            case _:
+            # Each new notice is posted, and GitHub takes only 1,000 statuses for a commit.
+            case _ if not (again and preview.status.notice):
                 notice = f"At {now():%F %R} UTC, {problem}"
                 self.previews.record(preview.id, transitions.noticed, notice)

@@ -104,11 +104,12 @@ class Reconciler:
             known = isinstance(error, PreviewerError)
             log.warning("a step failed", extra=fields | {"error": str(error)}, exc_info=not known)
             metrics.RETRIES.labels("worker").inc()
+            again = self._retries.has_given_up(preview.id, action)
             if self._retries.fail(
                 preview.id, action, hopeless=self._is_hopeless(action, error, preview.id)
             ):
                 try:
-                    self.actions.give_up(action, situation, error)
+                    self.actions.give_up(action, situation, error, again=again)
                 finally:
                     if action in _SETTLED_BY_GIVING_UP:
                         self._retries.clear(preview.id, action)

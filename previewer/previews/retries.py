@@ -39,6 +39,10 @@ class Retries:
             failures[action] = _Failures(count, now() + BACKOFF[count - 1])
         return failures[action].given_up
 
+    def has_given_up(self, id: str, action: Action) -> bool:
+        failures = self._failures.get(id, {})
+        return action in failures and failures[action].given_up
+
     def clear(self, id: str, action: Action) -> None:
         self._failures.get(id, {}).pop(action, None)
 
