@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 Capability = Literal["security boundary", "docker"]
 
@@ -14,9 +14,8 @@ class RuntimeInfo:
     lacks: Mapping[Capability, str] = field(default_factory=dict)
 
 
-RuntimeName = Literal["kvm", "gvisor", "emulation"]
 # The best first. `auto` takes the first that boots, and the last without trying it.
-RUNTIMES: dict[RuntimeName, RuntimeInfo] = {
+RUNTIMES = {
     "kvm": RuntimeInfo("qemu"),
     "gvisor": RuntimeInfo(
         "gvisor", {"docker": "gVisor has neither the bridges nor the cgroups that Docker needs"}
@@ -25,5 +24,11 @@ RUNTIMES: dict[RuntimeName, RuntimeInfo] = {
         "qemu", {"security boundary": "QEMU does not treat its emulator as a security boundary"}
     ),
 }
-# The setting `node.runtime`.
-RuntimeChoice = Literal["auto", "microvm", RuntimeName]
+
+if TYPE_CHECKING:
+    RuntimeName = str
+    RuntimeChoice = str
+else:
+    RuntimeName = Literal[*RUNTIMES]
+    # The setting `node.runtime`.
+    RuntimeChoice = Literal["auto", "microvm", RuntimeName]

@@ -1,14 +1,12 @@
 """The choice of a runtime, with the real drivers and none of their boots."""
 
-from typing import get_args
-
 import pytest
 
 from previewer.errors import PreviewerError
 from previewer.node.runtimes.gvisor.runtime import Gvisor
 from previewer.node.runtimes.qemu import kvm, runtime
 from previewer.node.runtimes.registry import Registry
-from previewer.runtimes import RUNTIMES, RuntimeName
+from previewer.runtimes import RUNTIMES
 
 
 @pytest.fixture
@@ -24,9 +22,9 @@ def choose(tmp_path, monkeypatch):
     return choose
 
 
-@pytest.mark.parametrize("name", sorted({*get_args(RuntimeName), *RUNTIMES}))
-def test_each_runtime_has_a_name_and_a_driver(choose, name):
-    assert choose(name).default.name == name and name in get_args(RuntimeName)
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_each_runtime_has_a_driver(choose, name):
+    assert choose(name).default.name == name
 
 
 @pytest.mark.parametrize(
