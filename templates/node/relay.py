@@ -1,10 +1,12 @@
 """The guest's end of the channel, under gVisor. It stands in for a network card and an agent."""
 
 import asyncio
+import itertools
 import json
 import socket
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
+from pathlib import Path
 
 from channel import Channel
 
@@ -15,6 +17,10 @@ FIREWALL = f"""*nat
 -A OUTPUT -p tcp -d {sys.argv[1]} -j REDIRECT --to-ports {PROXY[1]}
 COMMIT
 """
+# A restore changes how sequence numbers begin, so a saved connection in TIME_WAIT ignores a new
+# one from the same port. Each hello therefore moves on to other ports.
+PORT_RANGE = Path("/proc/sys/net/ipv4/ip_local_port_range")
+PORT_RANGES = itertools.cycle(("16384 28671", "28672 40959", "40960 53247", "53248 65535"))
 
 
 class Relay:
@@ -37,6 +43,7 @@ class Relay:
             self.spawn(getattr(self, kind)(id, data))
 
     async def hello(self, id, _):
+        PORT_RANGE.write_text(next(PORT_RANGES))
         await self.channel.reset_all()
         self.channel.end_line()
         await self.run(id, json.dumps([["iptables-legacy-restore"], FIREWALL]))

@@ -52,6 +52,16 @@ print(flush=True)
 connection, _ = server.accept()
 connection.sendall(connection.makefile("rb").read())
 """
+# The server closes first, so it is its end that stays in TIME_WAIT.
+CONNECT_OFTEN = """
+import socket
+server = socket.create_server(("127.0.0.1", 8000))
+for count in range(1, 1001):
+    with socket.create_connection(("127.0.0.1", 8000), timeout=20) as client:
+        server.accept()[0].close()
+        client.recv(1)
+print(count)
+"""
 
 
 class Greeter(socketserver.BaseRequestHandler):
@@ -247,6 +257,13 @@ def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest
     assert not node.client.start(guest.id).booted
     assert guest.run("cat /dev/shm/file") == "kept"
     assert_clock_is_right(guest)
+
+
+def test_connections_that_ended_before_a_sleep_hold_up_none_after_it(node, guest):
+    for _ in range(2):
+        assert guest.run(f"python3 -c {shlex.quote(CONNECT_OFTEN)}") == "1000"
+        node.client.sleep(guest.id)
+        assert not node.client.start(guest.id).booted
 
 
 def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node, guest):
