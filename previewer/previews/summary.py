@@ -92,7 +92,7 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
         headline = "failed"
     else:
         headline = "restored" if status.restored else "ready"
-    errors = (refusal if pull and pull.refusal_is_fault else None, status.fault, status.error)
+    errors = (status.fault, refusal if pull and pull.refusal_is_fault else None, status.error)
     return Summary(
         headline,
         state,

@@ -65,6 +65,11 @@ def test_what_its_pull_request_adds(fields, expected):
     assert shown(summary({}, pull(**fields))) == expected
 
 
+def test_a_refused_commit_does_not_hide_why_the_machine_does_not_run():
+    broken, typo = {"phase": Phase.BROKEN, "fault": "boot"}, {"refusal": "typo"}
+    assert summary(broken, pull(**typo, refusal_is_fault=True)).error == "boot"
+
+
 def test_the_commit_that_awaits_approval_is_named():
     assert summary({}, pull(**FORK, approved_sha=A)).unapproved_sha == B
     assert summary({}, pull(**FORK, approved_sha=B)).unapproved_sha is None

@@ -170,8 +170,15 @@ def with_text(text, steps=1):
         render_reply(command, [text] * 5),
         render(preview={"error": text, "notice": text}, deploy=failed, options=options, log=text),
         render(pull={"refusal": text}, options=options),
+        render(pull={"refusal": text}, preview={"phase": Phase.BROKEN, "fault": text}),
         render(pull={"refusal": text, "refusal_is_fault": True}, options=options),
     ]
+
+
+@pytest.mark.parametrize("pull", [{"refusal": "typo"}, {"provenance": "fork", "head_sha": B}, {}])
+def test_a_machine_that_does_not_run_says_why_whatever_became_of_the_newest_commit(pull):
+    comment = render(pull=pull, preview={"phase": Phase.BROKEN, "fault": "It does not boot."})
+    assert comment.count("Its machine does not run") == comment.count("It does not boot.") == 1
 
 
 def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
