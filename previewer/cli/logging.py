@@ -42,3 +42,5 @@ def log_to_stderr(process: str, style: str) -> None:
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     for name in _CHATTY:
         logging.getLogger(name).setLevel(logging.ERROR)
+    # It logs a traceback, line by line, for each error that it also raises.
+    logging.getLogger("paramiko.transport").setLevel(logging.CRITICAL)
