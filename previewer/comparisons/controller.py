@@ -65,11 +65,14 @@ class ComparisonController:
             self.comparisons.drop(comparison, "its deploy was rolled back")
             return False
         if now() > (last_chance := comparison.created_at + PATIENCE):
-            self._fail(comparison, "The server had no time or memory to spare for two hours.")
+            self._fail(comparison, "For two hours the server was busy, or the node was down.")
             return False
         # The end of its deploy calls it sooner, and so does a free slot.
         self.revisit(machine_id, last_chance + RECHECK)
         if comparison.before is None or (deploy and deploy.status == "running"):
+            return False
+        if not self._has_node(preview.id):
+            self.revisit(machine_id, now() + RECHECK)
             return False
         if not self.slots.request(machine_id, preview.origin, background=True):
             return True
@@ -82,6 +85,14 @@ class ComparisonController:
         if store.comparisons.count(id=comparison.id, finished=False):
             self.revisit(machine_id, now() + RECHECK)
         return False
+
+    def _has_node(self, preview_id: str) -> bool:
+        """Without asking, one restart of the node would use up every try within a second."""
+        try:
+            self.deployer.backend.machine(preview_id)
+        except PreviewerError:
+            return False
+        return True
 
     def _try(self, clone: Clone) -> None:
         try:

@@ -12,6 +12,7 @@ import httpx
 
 from previewer.demo.installation import Installation
 from tests.support.cli import NOTES_TOML
+from tests.support.node import wait_for
 
 OPERATIONS = (
     *("create", "deploy", "checkpoint", "view", "compare"),
@@ -124,7 +125,8 @@ class Life:
 
     def view(self):
         with ThreadPoolExecutor(1) as threads:
-            seen = threads.submit(self.world.wait_for, "the view", self._read_view, 300)
+            # The world's own wait would give up at the sight of a server that has been killed.
+            seen = threads.submit(wait_for, "the view", self._read_view, 300)
             yield
             assert seen.result() == self.saved
         yield
@@ -135,10 +137,7 @@ class Life:
         yield
         comparison = self._comparison(asked)
         yield
-        # It may fail, and say so. It may not count wrongly, or fail again.
-        if comparison["error"]:
-            print(comparison["error"])
-            comparison = self._comparison(self._ask("diff", "saved"))
+        assert not comparison["error"]
         tables = [table for each in comparison["databases"] for table in each["tables"]]
         counts = [(each["name"], each["rows_before"], each["rows_after"]) for each in tables]
         assert ("notes", len(self.saved), len(self.notes)) in counts, comparison

@@ -106,8 +106,8 @@ class Scenario(World):
         self.until(visit.done)
         return visit.result()
 
-    def break_calls(self, calls, id, mode="for ever"):
-        self.faults.active.append(Fault(calls, mode, id, definite=True))
+    def break_calls(self, calls, id, mode="for ever", definite=True):
+        self.faults.active.append(Fault(calls, mode, id, definite))
 
     def preview(self, id):
         return self.store.previews.get(id)
