@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 from typing import Generic, TypeVar
 
 from pydantic_core import to_json, to_jsonable_python
@@ -26,8 +25,7 @@ class Table(Generic[R]):
         self._name = name
         self._record = record
         columns = database.read(f"PRAGMA table_info({name})")
-        # Records are frozen, so a row that has not changed need not be validated again.
-        self._decode = lru_cache(REMEMBERED_ROWS)(self._validate)
+        self._remembered: dict[str, tuple[sqlite3.Row, R]] = {}
         self._json = {column["name"] for column in columns if "JSON" in column["type"]}
 
     def get(self, id: str) -> R:
@@ -105,6 +103,15 @@ class Table(Generic[R]):
         if column in self._json:
             return to_json(value).decode()
         return value if type(value) in (str, int, bool) else to_jsonable_python(value)
+
+    def _decode(self, row: sqlite3.Row) -> R:
+        """Records are frozen, so a row that has not changed need not be validated again."""
+        known = self._remembered.get(row["id"])
+        if known is None and len(self._remembered) >= REMEMBERED_ROWS:
+            self._remembered.clear()
+        if known is None or known[0] != row:
+            known = self._remembered[row["id"]] = row, self._validate(row)
+        return known[1]
 
     def _validate(self, row: sqlite3.Row) -> R:
         fields = dict(row)

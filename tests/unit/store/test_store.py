@@ -1,5 +1,6 @@
 import sqlite3
 import threading
+import weakref
 from contextlib import closing
 
 import pytest
@@ -25,6 +26,14 @@ def test_a_record_comes_back_as_it_was_stored(store, tmp_path):
         found = reopened.previews.get(stored.id)
     assert found.model_dump() == stored.model_dump()
     assert list(found.status.release.project.steps) == ["z", "a"]
+
+
+def test_a_row_is_decoded_once_and_its_earlier_versions_are_let_go(store):
+    id = store.previews.add(preview()).id
+    assert store.previews.get(id) is store.previews.get(id)
+    earlier = weakref.ref(store.previews.get(id))
+    assert store.previews.update(id, name="other").name == "other"
+    assert earlier() is None
 
 
 def test_a_name_is_free_again_only_once_its_preview_is_removed(store):
