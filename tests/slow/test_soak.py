@@ -35,12 +35,16 @@ def measure(world, host):
     files = [each for path in own for each in (path, *path.rglob("*")) if each.is_file()]
     return found | {
         "state MiB": sum(each.stat().st_size for each in files) >> 20,
-        "pool MiB": disk_usage(host.pool.root).used >> 20,
+        "pool files": sum(each.is_file() for each in host.pool.root.rglob("*")),
         "processes": len(footprint.processes),
         "namespaces": len(footprint.namespaces),
         "mounts": Path("/proc/mounts").read_text().count(str(state.parent)),
         "loops": subprocess.check_output(["losetup", "--all"], text=True).count(str(state.parent)),
     }
+
+
+def pool_mib(host):
+    return disk_usage(host.pool.root).used >> 20
 
 
 def work(world, repo, lasting, checkout, number):
@@ -67,14 +71,19 @@ def test_memory_descriptors_processes_mounts_and_disk_stay_flat(tmp_path):
         checkout.commit({"previewer.toml": TOML})
         repo.push("main", {"previewer.toml": TOML})
         world.bases(repo)
-        world.deployed(lasting := world.open({"version.txt": "lasting"}, repo, "lasting"))
         host, end = Host(world.server), time.monotonic() + MINUTES * 60
+        unused = pool_mib(host)
+        world.deployed(lasting := world.open({"version.txt": "lasting"}, repo, "lasting"))
         with closing(host.node):
             for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
                 work(world, repo, lasting, checkout, number)
                 world.wait_for("a quiet host", lambda: not host.processes())
                 samples.append(measure(world, host))
-                print(samples[-1])
+                print(samples[-1], flush=True)
+            # What the lasting preview's guest writes is its own, so the pool is judged without it.
+            lasting.close()
+            world.wait_for("the pool's space", lambda: pool_mib(host) <= unused + SLACK["MiB"], 120)
+            print(f"pool MiB: {unused} before any preview, and {pool_mib(host)} after the last")
     third = len(samples) // 3
     assert third, "It needs time for three rounds."
     grown = {}
