@@ -21,6 +21,9 @@ COMMIT
 # one from the same port. Each hello therefore moves on to other ports.
 PORT_RANGE = Path("/proc/sys/net/ipv4/ip_local_port_range")
 PORT_RANGES = itertools.cycle(("16384 28671", "28672 40959", "40960 53247", "53248 65535"))
+# A restore also starts TIME_WAIT's minute anew, so in a guest that is never awake for that long,
+# the ports come round again too soon. Each try of a dial is from another.
+DIAL_SECONDS = (0.5, 0.5, 1, 2, 6)
 
 
 class Relay:
@@ -60,16 +63,22 @@ class Relay:
         self.channel.send(id, "failed" if process.returncode else "done", errors[:300])
 
     async def dial(self, id, port):
-        connection = socket.socket()
-        connection.setblocking(False)
-        try:
-            await self.loop.sock_connect(connection, ("127.0.0.1", int(port)))
-        except OSError:
-            connection.close()
-            self.channel.send(id, "failed")
-        else:
-            self.channel.send(id, "done")
-            self.carry(id, connection)
+        for seconds in DIAL_SECONDS:
+            connection = socket.socket()
+            connection.setblocking(False)
+            try:
+                async with asyncio.timeout(seconds):
+                    await self.loop.sock_connect(connection, ("127.0.0.1", int(port)))
+            except TimeoutError:
+                connection.close()
+            except OSError:
+                connection.close()
+                break
+            else:
+                self.channel.send(id, "done")
+                self.carry(id, connection)
+                return
+        self.channel.send(id, "failed")
 
     async def answer(self, id, packet):
         address, _, port = id.partition(":")

@@ -62,6 +62,15 @@ for count in range(1, 1001):
         client.recv(1)
 print(count)
 """
+GREET_AND_CLOSE = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 8000))
+if not os.fork():
+    os.closerange(0, 3)
+    while True:
+        with server.accept()[0] as connection:
+            connection.sendall(b"hello")
+"""
 
 
 class Greeter(socketserver.BaseRequestHandler):
@@ -264,6 +273,18 @@ def test_connections_that_ended_before_a_sleep_hold_up_none_after_it(node, guest
         assert guest.run(f"python3 -c {shlex.quote(CONNECT_OFTEN)}") == "1000"
         node.client.sleep(guest.id)
         assert not node.client.start(guest.id).booted
+
+
+def test_every_dial_gets_through_to_a_guest_that_is_only_ever_briefly_awake(node, guest, runtime):
+    if runtime != "gvisor":
+        pytest.skip("A microVM's TIME_WAIT is not renewed when it wakes.")
+    guest.run(f"setsid --wait python3 -c {shlex.quote(GREET_AND_CLOSE)}")
+    for _ in range(6):
+        for _ in range(300):
+            with node.client.dial(guest.id, 8000) as connection, connection.makefile() as answer:
+                assert answer.read() == "hello"
+        node.client.sleep(guest.id)
+        node.client.start(guest.id)
 
 
 def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node, guest):
