@@ -34,7 +34,10 @@ class DefaultBranches:
             with store.transaction():
                 old = rules_of(store, origin)
                 store.default_branches.put(DefaultBranch(id=origin, project=project))
-                if before and old.repository and old.options != rules_of(store, origin).options:
+                new = rules_of(store, origin)
+                # A fork needs no file of its own once the default branch has one.
+                changed = old.options != new.options or bool(old.project) != bool(new.project)
+                if changed and old.repository:
                     self._reread_pulls(old.repository.id)
         for owner in map(store.owner, live_owners(store)):
             if source_of(owner.origin) == origin:

@@ -119,6 +119,15 @@ def test_a_bot_is_isolated_until_the_default_branch_trusts_it(world):
     assert world.until(pull, isolated=False)["created_at"] != isolated["created_at"]
 
 
+def test_a_fork_with_no_file_is_judged_again_when_the_default_branch_gets_one(world):
+    repo = world.repository({"README.md": "Notes"})
+    pull = repo.open_fork_pull_request({"a": "1"}, "topic")
+    world.settle()
+    assert world.preview(pull) is None
+    repo.push("main", {"previewer.toml": NOTES_TOML})
+    world.until(pull, unapproved_sha=pull.head_sha)
+
+
 @pytest.mark.parametrize("event", ["check_run", "check_suite"])
 def test_re_run_deploys_again_and_never_approves(world, event):
     def rerun(pull):
