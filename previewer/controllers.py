@@ -239,7 +239,13 @@ class Controllers:
             queues.builders.add(id)
 
         sweep = Sweep(
-            store, self.backend, self.firewall, self._memory, queues.route, queues.firewalls.add
+            store,
+            self.backend,
+            self.firewall,
+            self._memory,
+            self.gates,
+            queues.route,
+            queues.firewalls.add,
         )
         housekeeping = Housekeeping(
             self.settings.limits, store, self.previews, self.backend, self._mirrors, self.logs

@@ -119,7 +119,7 @@ def _rules(situation: Situation, has_slot: bool) -> list[tuple[Action, object]]:
         (Action.EXPIRE, situation.overdue and not deploying and not visited),
         (Action.SLEEP, running and sleepy),
         (Action.SERVE, enterable and (visited or crashed or not_open)),
-        (Action.MARK_ASLEEP, phase is Phase.RUNNING and not running),
+        (Action.MARK_ASLEEP, not running and (phase is Phase.RUNNING or situation.gate_open)),
         (Action.REFUSE_VISITORS, visited and (has_data or not deploying)),
         (Action.STAMP, machine and is_behind(machine, preview)),
         (Action.COLLECT, situation.has_removals and Action.STAMP not in situation.paused),

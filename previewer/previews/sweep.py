@@ -12,6 +12,7 @@ from previewer.machines.backend import Backend
 from previewer.machines.claims import BACKUP_PREFIX, live_owners
 from previewer.machines.firewall import Firewall
 from previewer.model import Builder, Phase, Preview, is_view, now
+from previewer.previews.gates import Gates
 from previewer.previews.secrets import record_uses
 from previewer.protocol import EgressRules, Machine, NewEgress, Snapshot
 from previewer.store import Store
@@ -28,6 +29,7 @@ class Sweep:
     backend: Backend
     firewall: Firewall
     memory: Memory
+    gates: Gates
     call_worker: Callable[[str], None]
     call_firewall: Callable[[str], None]
 
@@ -48,7 +50,7 @@ class Sweep:
         previews = self.store.previews.all(gone=False)
         builders = self.store.builders.all(gone=False)
         for preview in previews:
-            if _differs(preview, machines.get(preview.id)):
+            if _differs(preview, machines.get(preview.id), self.gates.is_open(preview.id)):
                 self.call_worker(preview.id)
         for builder in builders:
             if builder.id in machines:
@@ -97,13 +99,14 @@ class Sweep:
         ]
 
 
-def _differs(preview: Preview, machine: Machine | None) -> bool:
+def _differs(preview: Preview, machine: Machine | None, gate_open: bool) -> bool:
     status = preview.status
     if machine is None:
-        return status.release is not None
+        return status.release is not None or gate_open
     awake = machine.state == "running"
     return (
         (status.release is not None and awake != (status.phase is Phase.RUNNING))
+        or (gate_open and not awake)
         or status.phase is Phase.EXPIRED
         or machine.runtime != status.runtime
         or machine.stamp.revision != status.revision

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.simulation.history import describe, first_failure, play
+from previewer.model import Phase
+from previewer.previews.uploads import Upload
+from tests.simulation.history import Step, describe, first_failure, play
 from tests.simulation.regressions import REGRESSIONS
 from tests.simulation.world import simulating
 
@@ -13,6 +15,33 @@ def test_every_invariant_holds_in_each_history():
     with simulating() as site:
         seed = first_failure(range(HISTORIES), site)
         assert seed is None, describe(seed, site)
+
+
+def test_a_preview_answers_that_woke_on_a_full_disk_and_then_crashed():
+    def preview(world):
+        return world.store.previews.last(gone=False)
+
+    def upload(world, random):
+        commit = world.commits.add(world.commits.add(None))
+        sent = Upload("upload", "upload-1", commit.sha, commit.parent.sha)
+        world.ask(lambda server: server.uploads.take(sent, commit))
+
+    def sleep(world, random):
+        world.ask(lambda server: server.previews.command(preview(world), "sleep"))
+
+    def wake_unrecorded(world, random):
+        world.database_full = True
+        world.visit(preview(world).id)
+
+    def crash(world, random):
+        found = preview(world)
+        assert found.status.phase is Phase.ASLEEP
+        assert world.server.gates.is_open(found.id)
+        world.backend.stop(found.id)
+
+    steps = [Step(each, salt=0, pause=20) for each in (upload, sleep, wake_unrecorded, crash)]
+    with simulating() as site:
+        assert play(0, site, steps) is None
 
 
 def test_a_seed_replays_its_history_exactly():

@@ -28,7 +28,9 @@ def commands(*kinds):
 def next_action(record=None, has_slot=True, **situation):
     serving = {"phase": Phase.RUNNING, "release": release(A), "settled": True}
     record = preview(**serving | (record or {}))
-    situation = {"machine": machine(), "gate_open": True} | situation
+    situation = {"machine": machine()} | situation
+    running = bool(situation["machine"]) and situation["machine"].state == "running"
+    situation = {"gate_open": running} | situation
     if (found := situation["machine"]) and found.stamp == Stamp():
         situation["machine"] = found.model_copy(update={"stamp": stamp_of(record)})
     return decide(Situation(record, **situation), has_slot=has_slot)
@@ -72,6 +74,19 @@ def test_a_sleeping_preview_wakes_only_for_a_visitor_and_needs_no_slot(state):
     asleep = {"record": {"phase": Phase.ASLEEP, **PUSHED}, "has_slot": False}
     assert next_action(**asleep, machine=machine(state)) is Action.REST
     assert next_action(**asleep, machine=machine(state), visitor_waiting=True) is Action.SERVE
+
+
+@pytest.mark.parametrize(
+    ("record", "found"),
+    [
+        ({"phase": Phase.ASLEEP}, machine("stopped")),
+        ({"phase": Phase.FAILED, "release": None}, machine("stopped")),
+        ({"phase": Phase.FAILED, "release": None}, None),
+    ],
+)
+def test_a_gate_is_never_left_open_to_a_machine_that_does_not_run(record, found):
+    assert next_action(record, machine=found, gate_open=True) is Action.MARK_ASLEEP
+    assert next_action(record, machine=found) is Action.REST
 
 
 def test_a_suspended_preview_gets_no_deploy():
