@@ -18,16 +18,14 @@ SWEEP_SECONDS = 12
 
 def come_to_rest(world):
     """One machine's own faults go on, since no other preview may wait for their end."""
-    scheduler = world.scheduler
     world.faults.heal(but_machines=True)
     world.database_full = world.backend.low_on_disk = False
     world.writes_left = None
     world.start()
-    scheduler.last_event, before = scheduler.now, scheduler.switches
-    world.process.be_punctual()
-    scheduler.run_for(REST_SECONDS)
-    require(scheduler.switches - before < MAX_PASSES, "5: it takes too many passes to rest")
-    world.invariants.after_step()
+    _rest(world)
+    # A timer that is set a dozen times runs late, as it does for a line of commands that all hang.
+    if world.store.commands.count(status="pending"):
+        _rest(world)
 
     troubled = {each.machine for each in world.faults.active}
     _check_nothing_is_left_to_do(world, troubled)
@@ -37,6 +35,15 @@ def come_to_rest(world):
         _check_pull(world, pull, troubled)
     for preview in world.store.previews.all(removed_at=None):
         _check_preview(world, preview, preview.id in troubled)
+    world.invariants.after_step()
+
+
+def _rest(world):
+    scheduler = world.scheduler
+    scheduler.last_event, before = scheduler.now, scheduler.switches
+    world.process.be_punctual()
+    scheduler.run_for(REST_SECONDS)
+    require(scheduler.switches - before < MAX_PASSES, "5: it takes too many passes to rest")
     world.invariants.after_step()
 
 
