@@ -26,6 +26,8 @@ from previewer.node.storage.files import reflink_folder
 LOGIN = "preview@127.0.0.1"
 START = "setsid -f bash /opt/previewer/release/processes/web &>/dev/null"
 STOP = "pkill -x gunicorn; while pkill -0 -x gunicorn; do :; done"
+# Seconds. A guest that has died must end the run, and not hang it.
+PATIENCE = 60
 
 
 @contextmanager
@@ -73,16 +75,19 @@ class Bare:
     def _ssh(self):
         options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
         options += ["KexAlgorithms=curve25519-sha256"]
+        options += [f"ConnectTimeout={PATIENCE}", f"ServerAliveInterval={PATIENCE}"]
         return ["ssh", "-F/dev/null", f"-i{self._key}", *(f"-o{each}" for each in options)]
 
     def first_page(self, version=""):
-        while True:
-            connection = http.client.HTTPConnection("127.0.0.1", 8000)
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            connection = http.client.HTTPConnection("127.0.0.1", 8000, timeout=PATIENCE)
             with closing(connection), self._network.entered(), suppress(ConnectionError):
                 connection.request("GET", "/")
                 if f"Shop {version}" in connection.getresponse().read().decode():
                     return
             time.sleep(0.02)
+        raise TimeoutError(f"The baseline's app showed no page in {PATIENCE} s.")
 
 
 class BareQemu(Bare):
