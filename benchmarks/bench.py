@@ -10,10 +10,12 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from previewer.config.settings import Limits
 from previewer.demo.installation import PREVIEWER, Installation
 from previewer.machines.client import NodeClient
 from previewer.machines.installation import find_installation_id
 from previewer.node.sandbox.cgroups import Cgroup
+from previewer.source.mirror import Mirrors
 from previewer.store import Store
 from tests.support.github import FullGitHub
 
@@ -59,6 +61,7 @@ class Bench:
         self.server = server
         self.node = node
         self.store = store
+        self.mirrors = Mirrors(server.state_dir / "git", Limits().mirror)
         self.repeats = repeats
         self.repo = github.create_repository("acme/shop", SHOP)
         self._versions = itertools.count(1)

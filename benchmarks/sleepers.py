@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 from benchmarks.bench import timed
 from benchmarks.results import Result
-from previewer.config.settings import Limits, load_settings
+from previewer.config.settings import load_settings
 from previewer.github.client import GitHub
 from previewer.machines.firewall import Firewall
 from previewer.model import Phase
+from previewer.previews.gates import Gates
 from previewer.previews.sweep import Sweep
 from previewer.pulls.repositories import RepositorySync
-from previewer.source.mirror import Mirrors
 from previewer.store.vault import Vault
 
 FEW, MANY = 20, 200
@@ -49,11 +49,10 @@ def measure(bench):
 
 def sweep_of(bench, repo, mark):
     """The parts of the server's two sweeps that grow with the number of previews."""
-    store, settings = bench.store, bench.github.settings()
-    mirrors = Mirrors(bench.server.state_dir / "git", Limits().mirror)
+    store, mirrors, settings = bench.store, bench.mirrors, bench.github.settings()
     vault = Vault(store, bench.server.state_dir / "secrets-key")
     firewall = Firewall(load_settings(bench.server.config), store, bench.node, mirrors, vault)
-    machines = Sweep(store, bench.node, firewall, None, mark, mark)
+    machines = Sweep(store, bench.node, firewall, None, Gates(mark), mark, mark)
     pulls = RepositorySync(settings, store, GitHub(settings), mirrors, None, None, None, mark)
     repository = store.repositories.get(str(repo.id))
 
