@@ -1,27 +1,37 @@
 """The path to which a preview's links lead, also before anything has been deployed."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import lru_cache
 
-from previewer.errors import PreviewerError
+from previewer.errors import NotFound, PreviewerError
 from previewer.model import Preview
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
 from previewer.store.rules import rules_of
 
+_COMMITS = 4096
 
-@dataclass(frozen=True)
+
 class Landings:
-    store: Store
-    mirrors: Mirrors
+    def __init__(self, store: Store, mirrors: Mirrors) -> None:
+        self._store = store
+        self._mirrors = mirrors
+        # Every refresh of a list asks for each preview that has expired.
+        self._path_in = lru_cache(_COMMITS)(self._read_path)
 
     def path(self, preview: Preview) -> str:
         """It may run git."""
         if release := preview.status.release:
             return release.project.preview.open
         if preview.isolated:
-            return rules_of(self.store, preview.origin).options.open
+            return rules_of(self._store, preview.origin).options.open
         with suppress(PreviewerError):
-            if (sha := preview.spec.sha) and (project := self.mirrors[preview.origin].project(sha)):
-                return project.preview.open
+            if sha := preview.spec.sha:
+                return self._path_in(preview.origin, sha)
         return "/"
+
+    def _read_path(self, origin: str, sha: str) -> str:
+        if (project := self._mirrors[origin].project(sha)) is None:
+            # Raised so that it is not cached: the commit may come later.
+            raise NotFound(f"The commit {sha[:7]} has not been fetched.")
+        return project.preview.open
