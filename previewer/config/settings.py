@@ -141,10 +141,16 @@ class EgressSettings(Section):
 
 class Limits(Section):
     previews: StrictInt = Field(
-        default=200, ge=1, description="Previews that may exist, not counting expired ones."
+        default=200, ge=1, description="Previews that may exist, besides expired and closed ones."
     )
     fork_previews: StrictInt = Field(
         default=20, ge=0, description="Previews of forks that may exist, besides those."
+    )
+    waiting_forks: StrictInt = Field(
+        default=100,
+        ge=1,
+        description="Closed or expired previews of forks whose data may wait. At this many, "
+        "unused data goes early, and then forks get no new preview.",
     )
     uploads_per_person: StrictInt = Field(
         default=5, ge=0, description="Previews that one person may have from `up`, with copies."
@@ -184,7 +190,13 @@ class Limits(Section):
         default=timedelta(days=1), description="The longest `preview.sleep_after`."
     )
     expire_after: Duration = Field(
-        default=timedelta(days=90), description="The longest `preview.expire_after`."
+        default=timedelta(days=90),
+        description="The longest `preview.expire_after`, and how long a kept preview's data waits "
+        "after its pull request closes.",
+    )
+    keep_closed: Duration = Field(
+        default=timedelta(days=14),
+        description="How long the data of a closed or expired preview waits.",
     )
     bases: StrictInt = Field(
         default=8, ge=0, description="Bases of one repository and trust class. 0 turns them off."
