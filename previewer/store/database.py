@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.resources import files
 from pathlib import Path
 
@@ -23,10 +23,14 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Everything inside is durable when the outermost block ends, or none of it happened."""
+        """A block of writes, which are durable when the outermost block ends.
+
+        A block that raises has changed nothing, even if an outer one catches the error.
+        """
         with self._write_lock:
             if self._writing_thread is not None:
-                yield
+                with self._savepoint():
+                    yield
                 return
             self._writer.execute("BEGIN IMMEDIATE")
             self._writing_thread = threading.get_ident()
@@ -52,11 +56,12 @@ class Database:
             self._callbacks.append(callback)
 
     def write(self, sql: str, values: Sequence[object]) -> int:
-        with self.transaction():
+        # One statement is atomic by itself, and needs no savepoint.
+        with nullcontext() if self._is_writing() else self.transaction():
             return self._writer.execute(sql, values).rowcount
 
     def read(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
-        if self._writing_thread == threading.get_ident():
+        if self._is_writing():
             return self._writer.execute(sql, values).fetchall()
         with self._read_lock:
             return self._reader.execute(sql, values).fetchall()
@@ -65,6 +70,24 @@ class Database:
         with self._write_lock, self._read_lock:
             self._reader.close()
             self._writer.close()
+
+    def _is_writing(self) -> bool:
+        return self._writing_thread == threading.get_ident()
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        earlier = len(self._callbacks)
+        self._writer.execute("SAVEPOINT nested")
+        try:
+            yield
+        except BaseException:
+            del self._callbacks[earlier:]
+            # On a full disk, SQLite may have rolled the whole transaction back already.
+            if self._writer.in_transaction:
+                self._writer.execute("ROLLBACK TO nested")
+                self._writer.execute("RELEASE nested")
+            raise
+        self._writer.execute("RELEASE nested")
 
 
 def _connect(path: Path) -> sqlite3.Connection:
