@@ -10,6 +10,7 @@ from previewer.runtimes import RuntimeName
 MIB = 1024**2
 GIB = 1024**3
 DISK_RESERVE = 2 * GIB  # for running guests, which take blocks without asking
+DISK_ONLY = "Only the disk was asked for."  # as a snapshot's `memory_lost`
 
 INSTALLATION_HEADER = "X-Previewer-Installation"
 INSTALLATION_FILE = "installation-id"  # in the server's state folder, and a copy in the node's
@@ -194,6 +195,7 @@ class NodeInfo(Message):
 class Capture(Message):
     machine: Id
     use_reserve: bool = False  # it may take from DISK_RESERVE
+    disk_only: bool = False  # with the guest's caches written to it, and no memory
 
 
 class Duplicate(Message):

@@ -54,7 +54,12 @@ class Backend(Protocol):
     async def dial_async(self, id: str, port: int) -> socket.socket: ...
 
     def capture(
-        self, machine_id: str, snapshot_id: str, *, use_reserve: bool = False
+        self,
+        machine_id: str,
+        snapshot_id: str,
+        *,
+        use_reserve: bool = False,
+        disk_only: bool = False,
     ) -> Snapshot: ...
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot: ...

@@ -113,12 +113,20 @@ class NodeClient:
         """Boot the same disk on other hardware. Disks only grow."""
         return Started.model_validate(self._call("POST", f"{_machine(id)}/reshape", shape).json())
 
-    def capture(self, machine_id: str, snapshot_id: str, *, use_reserve: bool = False) -> Snapshot:
+    def capture(
+        self,
+        machine_id: str,
+        snapshot_id: str,
+        *,
+        use_reserve: bool = False,
+        disk_only: bool = False,
+    ) -> Snapshot:
         """Snapshot a machine, awake or not. A snapshot that exists is returned as it is.
 
-        With `use_reserve` it is refused only if it would not fit on the disk.
+        With `use_reserve` it is refused only if it would not fit on the disk. With `disk_only`
+        it has all that the guest has written to files, and no memory.
         """
-        body = Capture(machine=_checked(machine_id), use_reserve=use_reserve)
+        body = Capture(machine=_checked(machine_id), use_reserve=use_reserve, disk_only=disk_only)
         return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot:

@@ -5,10 +5,12 @@ from previewer.machines.backend import Backend
 from previewer.protocol import Snapshot
 
 
-def rescue(backend: Backend, machine_id: str, snapshot_id: str) -> Snapshot:
+def rescue(
+    backend: Backend, machine_id: str, snapshot_id: str, *, disk_only: bool = False
+) -> Snapshot:
     """If its memory cannot be saved, its power is cut and the disk alone is kept."""
     try:
-        return backend.capture(machine_id, snapshot_id, use_reserve=True)
+        return backend.capture(machine_id, snapshot_id, use_reserve=True, disk_only=disk_only)
     except (Unavailable, NoRoom, NotFound):
         raise
     except PreviewerError:

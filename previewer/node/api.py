@@ -237,7 +237,10 @@ class Api:
         wanted = await _body(request, Capture)
         return _json(
             await self.machines.capture(
-                wanted.machine, _id(request), use_reserve=wanted.use_reserve
+                wanted.machine,
+                _id(request),
+                use_reserve=wanted.use_reserve,
+                disk_only=wanted.disk_only,
             )
         )
 

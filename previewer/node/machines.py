@@ -33,6 +33,7 @@ from previewer.node.storage.room import Room
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.tasks import Tasks
 from previewer.protocol import (
+    DISK_ONLY,
     GIB,
     EgressRules,
     Machine,
@@ -165,7 +166,9 @@ class Machines:
                 await asyncio.to_thread(record.write, self._folder(id))
             return await self._start(id, record)
 
-    async def capture(self, id: str, snapshot_id: str, *, use_reserve: bool) -> Snapshot:
+    async def capture(
+        self, id: str, snapshot_id: str, *, use_reserve: bool, disk_only: bool
+    ) -> Snapshot:
         async with self._locks[id]:
             if existing := self._snapshots.find(snapshot_id):
                 return existing
@@ -174,7 +177,10 @@ class Machines:
                 self._pool.require_any_room()
             else:
                 self._pool.require_room()
-            snapshot = await self._capture(id, snapshot_id, record)
+            # A guest that sleeps wrote its caches before it fell asleep.
+            if disk_only and (run := self._runs.get(id)):
+                await run.guest.try_to_flush(AGENT_SECONDS)
+            snapshot = await self._capture(id, snapshot_id, record, disk_only=disk_only)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
             return snapshot
@@ -398,18 +404,23 @@ class Machines:
         self._policies.pop(id, None)
         self._out_of_memory.discard(id)
 
-    async def _capture(self, id: str, snapshot_id: str, record: MachineRecord) -> Snapshot:
+    async def _capture(
+        self, id: str, snapshot_id: str, record: MachineRecord, *, disk_only: bool = False
+    ) -> Snapshot:
         async def fill(folder: Path) -> SnapshotRecord:
-            pause = await self._copy(id, record, folder)
+            pause, runtime = await self._copy(id, record, folder), self._runtime(record)
+            if disk_only:
+                await asyncio.to_thread(runtime.drop_memory, folder / GUEST)
+                await asyncio.to_thread(sync_folder, folder / GUEST)
             snapshot = Snapshot(
                 id=snapshot_id,
                 parent=record.parent,
                 shape=record.shape,
-                runtime=self._runtime(record).name,
-                runtime_version=self._runtime(record).version,
+                runtime=runtime.name,
+                runtime_version=runtime.version,
                 created_at=datetime.now(UTC),
                 pause_seconds=pause,
-                memory_lost=self._runtime(record).memory_obstacle(folder / GUEST),
+                memory_lost=DISK_ONLY if disk_only else runtime.memory_obstacle(folder / GUEST),
                 template=record.parent is None,
             )
             return SnapshotRecord(snapshot=snapshot, image=record.image)

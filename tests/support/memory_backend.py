@@ -6,7 +6,7 @@ from functools import lru_cache
 from previewer.certificates import CertificateAuthority
 from previewer.errors import Invalid, NoRoom, NotFound
 from previewer.model import now
-from previewer.protocol import GIB, Machine, NodeInfo, Snapshot, Started
+from previewer.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
 
 
 @dataclass(frozen=True)
@@ -119,15 +119,16 @@ class MemoryBackend:
         self._machine(id)
         return ""
 
-    def capture(self, machine_id, snapshot_id, *, use_reserve=False):
+    def capture(self, machine_id, snapshot_id, *, use_reserve=False, disk_only=False):
         if snapshot_id not in self.stored_snapshots:
             stored = self._machine(machine_id)
             if not use_reserve:
                 self._require_room()
-            machine, has_memory = stored.record, stored.record.state != "stopped"
-            lost = None if has_memory else "The machine was not running."
+            machine = stored.record
+            lost = "The machine was not running." if machine.state == "stopped" else None
+            lost = DISK_ONLY if disk_only else lost
             record = _snapshot(snapshot_id, machine.shape, machine.runtime, memory_lost=lost)
-            self.stored_snapshots[snapshot_id] = Stored(record, stored.contents, has_memory)
+            self.stored_snapshots[snapshot_id] = Stored(record, stored.contents, not lost)
         return self.snapshot(snapshot_id)
 
     def duplicate(self, source, snapshot_id):

@@ -184,9 +184,16 @@ class Fleet:
                 raise Unavailable("No other node can take the machine.", "Add one to the fleet.")
             self._move(id, target, put_to_sleep)
 
-    def capture(self, machine_id: str, snapshot_id: str, *, use_reserve: bool = False) -> Snapshot:
+    def capture(
+        self,
+        machine_id: str,
+        snapshot_id: str,
+        *,
+        use_reserve: bool = False,
+        disk_only: bool = False,
+    ) -> Snapshot:
         client, local = self._find(machine_id)
-        return client.capture(local, snapshot_id, use_reserve=use_reserve)
+        return client.capture(local, snapshot_id, use_reserve=use_reserve, disk_only=disk_only)
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot:
         return self._holder(source).duplicate(source, snapshot_id)
