@@ -10,7 +10,7 @@ stops a worker. The queues of those that talk to GitHub are in `pulls/controller
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, partial
@@ -25,13 +25,14 @@ from previewer.deploy.guests import Guests
 from previewer.deploy.logs import DeployLogs
 from previewer.deploy.provisions import Provisions
 from previewer.deploy.transaction import Deployer
+from previewer.errors import PreviewerError
 from previewer.github.client import GitHub
 from previewer.machines.backend import Backend
 from previewer.machines.boundary import Boundary
 from previewer.machines.firewall import Firewall
 from previewer.machines.fleet import controller as fleet_controller
 from previewer.machines.fleet.fleet import Fleet
-from previewer.model import COMPARISON_PREFIX, is_view
+from previewer.model import COMPARISON_PREFIX, is_view, split_pull_request_id
 from previewer.previews.actions import Actions
 from previewer.previews.adoption import Adoption
 from previewer.previews.apps import Apps
@@ -43,6 +44,7 @@ from previewer.previews.crashes import watch_crashes
 from previewer.previews.deploys import Deploys
 from previewer.previews.directory import Directory
 from previewer.previews.ending import Endings
+from previewer.previews.forecasts import Forecasts
 from previewer.previews.freezing import Freezing
 from previewer.previews.gates import Gates
 from previewer.previews.housekeeping import Housekeeping
@@ -57,8 +59,11 @@ from previewer.previews.reconciler import Reconciler
 from previewer.previews.records import Previews
 from previewer.previews.secrets import Secrets
 from previewer.previews.service import PreviewService
+from previewer.previews.shelving import Shelving
 from previewer.previews.sweep import Sweep
 from previewer.previews.uploads import Uploads
+from previewer.previews.uptime import Uptime
+from previewer.previews.waiting import WaitingData
 from previewer.pulls.controllers import PullControllers, PullQueues
 from previewer.pulls.default_branches import DefaultBranches
 from previewer.pulls.repositories import git_credentials
@@ -75,6 +80,7 @@ from previewer.views.controller import ViewController
 MACHINE_SWEEP = timedelta(seconds=10)
 MEMORY_WATCH = timedelta(seconds=2)
 FLEET_WATCH = timedelta(seconds=3)
+HEARTBEAT = timedelta(minutes=1)
 SECOND_CHANCE = timedelta(minutes=1)
 COLLECTION = timedelta(hours=1)
 AWAKE_SHARE = 0.75
@@ -175,6 +181,9 @@ class Controllers:
         self.comparisons = Comparisons(
             store, self.previews, backend, mirrors, queues.comparisons.add
         )
+        self.forecasts = Forecasts(store, self.previews, self.directory, self._deployer)
+        self._uptime = Uptime(store, self.previews, backend)
+        self._waiting = WaitingData(limits, store, self.previews, backend)
         self.recent_paths = RecentPaths()
         self.landings = Landings(store, mirrors)
         self.bug_reports = BugReports(store, self.previews)
@@ -198,6 +207,8 @@ class Controllers:
     def running(self) -> Iterator[None]:
         try:
             self._default_branches.read_all()
+            if self.github:
+                self._reread_overdue()
             self._start_machines()
             if self._handshake:
                 self._watch_certificates(self._handshake)
@@ -211,6 +222,13 @@ class Controllers:
             for queue in (*self.queues, *self.pull_queues):
                 queue.stop()
             self._loop.close()
+
+    def _reread_overdue(self) -> None:
+        """A reopening or a push may have come in time, while the server was down."""
+        for preview in self._waiting.overdue():
+            with suppress(PreviewerError):
+                if preview.pull_request_id:
+                    self.pulls.reread(*split_pull_request_id(preview.pull_request_id))
 
     def _start_machines(self) -> None:
         store, queues, every = self.store, self.queues, self._loop.every
@@ -253,6 +271,8 @@ class Controllers:
         every(MACHINE_SWEEP, sweep.run)
         every(MACHINE_SWEEP, partial(watch_crashes, store, self.previews, self.backend))
         every(MACHINE_SWEEP, partial(self.placeholders.find_owed, queues.placeholders.add))
+        every(MACHINE_SWEEP, self._waiting.make_room)
+        every(HEARTBEAT, self._uptime.watch)
         every(MEMORY_WATCH, sweep.watch_memory)
         every(SECOND_CHANCE, queues.previews.add_given_up)
         every(SECOND_CHANCE, queues.builders.add_given_up)
@@ -274,9 +294,20 @@ class Controllers:
             self._boundary,
             stopping,
         )
-        outages = Outages(self.settings, store, previews, self.fleet, gates, memory, power)
+        outages = Outages(
+            self.settings, store, previews, self.fleet, gates, memory, power, self._waiting
+        )
         observer = Observer(
-            limits, store, previews, gates, memory, self.firewall, self._boundary, self.provisions
+            limits,
+            store,
+            previews,
+            gates,
+            memory,
+            self.firewall,
+            self._boundary,
+            self.provisions,
+            self._uptime,
+            self._waiting,
         )
         actions = Actions(
             previews,
@@ -295,6 +326,8 @@ class Controllers:
                 stopping,
             ),
             Commands(store, previews, backend, power, self.comparisons),
+            Shelving(store, previews, backend, gates, power),
+            self._waiting,
             Endings(store, previews, backend, gates, self.logs),
             Freezing(limits, store, previews, backend, gates, self._mirrors, power),
             Adoption(store, previews, backend, self._guests, self._deployer, power),
@@ -371,6 +404,7 @@ class Controllers:
             self._default_branches,
             self.landings,
             self.comparisons,
+            self.forecasts,
         ).start(self._loop, self.pull_queues)
 
     def _call_preview(self, id: str) -> None:

@@ -34,6 +34,7 @@ from previewer.machines.local import await_node, local_node
 from previewer.previews.bug_reports import BugReports
 from previewer.previews.certificates import handshake
 from previewer.previews.directory import Directory
+from previewer.previews.forecasts import Forecasts
 from previewer.previews.gates import Gates
 from previewer.previews.landings import Landings
 from previewer.previews.orphans import Orphans
@@ -128,6 +129,7 @@ def web_parts(controllers: Controllers, identities: Identities) -> Parts:
         Identities: identities,
         Directory: controllers.directory,
         PreviewService: controllers.service,
+        Forecasts: controllers.forecasts,
         Uploads: controllers.uploads,
         BugReports: controllers.bug_reports,
         Landings: controllers.landings,

@@ -26,6 +26,4 @@ def awaited_preview(store: Store, builder: Builder) -> Preview | None:
 
 
 def _is_new(preview: Preview) -> bool:
-    spec, status = preview.spec, preview.status
-    has_data = status.release or status.fallback or spec.start
-    return status.phase in _UNPROVEN and not (has_data or spec.suspended)
+    return preview.status.phase in _UNPROVEN and not (preview.held or preview.spec.suspended)

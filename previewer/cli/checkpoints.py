@@ -5,16 +5,24 @@ from urllib.parse import quote
 
 import typer
 
+from previewer.cli.forecasts import run_forecast_command
 from previewer.cli.optional_preview import OnPreview
-from previewer.cli.options import AsJson, Expires, P, Yes, complete_checkpoint, confirm, connect
+from previewer.cli.options import (
+    AsJson,
+    DryRun,
+    Expires,
+    P,
+    Yes,
+    complete_checkpoint,
+    confirm,
+    connect,
+)
 from previewer.cli.output import (
     local_time,
     print_json,
     print_link,
-    print_preview,
     print_table,
     say,
-    say_how_to_undo,
     short,
 )
 
@@ -64,13 +72,15 @@ def ls(preview: P, as_json: AsJson = False) -> None:
 
 
 @app.command(cls=OnPreview)
-def restore(preview: P, name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
+def restore(
+    preview: P, name: Name, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
     """Go back to a checkpoint. What it replaces is saved first, so this can be undone."""
     client = connect()
-    confirm(f"Replace the data of {client.preview(preview)['name']} with {name}?", yes)
-    client.command(preview, "restore", name)
-    say_how_to_undo(client.checkpoints(preview), "restore")
-    print_preview(client.preview(preview), as_json)
+    question = None if yes else f"Restore {client.preview(preview)['name']} to {name}?"
+    run_forecast_command(
+        client, preview, "restore", name, question=question, dry_run=dry_run, as_json=as_json
+    )
 
 
 @app.command(cls=OnPreview)
@@ -86,6 +96,10 @@ def link(preview: P, name: Name, expires: Expires = "7d", as_json: AsJson = Fals
 def rm(preview: P, name: Name, yes: Yes = False) -> None:
     """Remove a checkpoint."""
     client = connect()
-    confirm(f"Remove the checkpoint {name} of {client.preview(preview)['name']}?", yes)
+    shown = client.preview(preview)
+    only_copy = (
+        "It holds the preview's waiting data. " if shown["data_in"] == name.strip().lower() else ""
+    )
+    confirm(f"{only_copy}Remove the checkpoint {name} of {shown['name']} for good?", yes)
     client.command(preview, "remove_checkpoint", name)
     say(f"Removed {name}.")

@@ -91,6 +91,10 @@ class Client:
     def checkpoints(self, reference: str) -> list[Json]:
         return list(self.get(f"{preview_path(reference)}/checkpoints"))
 
+    def forecast(self, reference: str, kind: str, name: str | None = None) -> Json:
+        query = {"kind": kind} | ({"name": name} if name else {})
+        return dict(self.send("GET", f"{preview_path(reference)}/forecast", params=query).json())
+
     def command(self, reference: str, kind: str, name: str | None = None, **more: str) -> Json:
         asked = {"kind": kind, "name": name, **more}
         return self.finish(

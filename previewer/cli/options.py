@@ -36,6 +36,7 @@ PREVIEW = typer.Argument(
 P = Annotated[str, PREVIEW]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do to the data.")]
 Expires = Annotated[str, typer.Option(metavar="TIME", help="Up to 90d.")]
 Isolated = Annotated[
     bool, typer.Option("--isolated", help="Treat it as a stranger's code: give it little network.")

@@ -42,6 +42,8 @@ def local_time(timestamp: str) -> str:
 
 
 def state(preview: dict[str, Any]) -> str:
+    if preview.get("closed_at"):
+        return "closed"
     return str(preview["state"]) if preview["available"] else "unavailable"
 
 
@@ -57,7 +59,7 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(preview)
     others = list(preview["urls"].items())[1:]
-    deploy, expiry = preview["deploy"], preview["expires_at"]
+    deploy, expiry, until = preview["deploy"], preview["expires_at"], preview.get("data_until")
     rows = [
         ("Name", preview["name"]),
         ("URL", preview["url"]),
@@ -71,9 +73,11 @@ def print_preview(preview: dict[str, Any], as_json: bool) -> None:
         ("To approve", preview["unapproved_sha"]),
         ("Runtime", preview["runtime"]),
         ("Node", preview["node"]),
-        ("Expires", "never" if preview["kept"] else expiry and local_time(expiry)),
+        ("Expires", "never" if preview["kept"] and not until else expiry and local_time(expiry)),
+        ("Data waits until", until and local_time(until)),
         ("Last deploy", deploy and f"{short(deploy['sha'])} {deploy['status']}"),
         *((f"  {step['name']}", _outcome(step)) for step in (deploy["steps"] if deploy else ())),
+        ("Data", deploy and deploy.get("fate") and deploy["fate"]["data"]),
         ("Checkpoint", deploy and deploy["checkpoint"]),
         *(("Risky", _risk(risk)) for risk in (deploy["risks"] if deploy else ())),
         ("Ignored keys", deploy and " ".join(deploy["ignored"])),
@@ -89,11 +93,6 @@ def print_link(link: dict[str, Any], as_json: bool) -> None:
         return print_json(link)
     typer.echo(link["url"])
     return say(f"Its id is {link['id']}. It ends at {local_time(link['expires_at'])}.")
-
-
-def say_how_to_undo(checkpoints: list[dict[str, Any]], reason: str) -> None:
-    if undo := [each for each in checkpoints if each["reason"] == reason]:
-        say(f"To undo this, restore {undo[-1]['name']}. It is kept {undo[-1]['kept']}.")
 
 
 def _risk(risk: dict[str, Any]) -> str:

@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
+from previewer.cli.forecasts import print_forecast, run_forecast_command
 from previewer.cli.optional_preview import OnPreview, OnPreviewOrProcess
-from previewer.cli.options import AsJson, P, Yes, complete_checkpoint, confirm, connect
+from previewer.cli.options import AsJson, DryRun, P, Yes, complete_checkpoint, confirm, connect
 from previewer.cli.output import (
     local_time,
     print_json,
     print_preview,
     print_table,
     say,
-    say_how_to_undo,
     short,
     source,
     state,
@@ -25,13 +25,26 @@ app = typer.Typer()
 
 
 @app.command()
-def ls(as_json: AsJson = False) -> None:
+def ls(
+    closed: Annotated[
+        bool, typer.Option("--closed", help="List the closed ones whose data waits.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """List the previews."""
-    previews = connect().get("/previews")
+    previews = connect().get("/previews?closed=true" if closed else "/previews")
     if as_json:
         print_json(previews)
+    elif not previews and closed:
+        say("No closed preview's data waits.")
     elif not previews:
         say("There are no previews. Open a pull request, or run `previewer up`.")
+    elif closed:
+        waiting = [
+            (p["name"], source(p), local_time(p["closed_at"]), local_time(p["data_until"]))
+            for p in previews
+        ]
+        print_table([("NAME", "SOURCE", "CLOSED", "DATA UNTIL"), *waiting])
     else:
         rows = [
             (p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"])
@@ -78,21 +91,21 @@ def logs(
 
 
 @app.command(cls=OnPreview)
-def redeploy(preview: P, as_json: AsJson = False) -> None:
-    """Deploy the newest commit again, running every step but `seed`. Data is kept."""
-    client = connect()
-    print_preview(client.preview(client.command(preview, "redeploy")["preview"]), as_json)
+def redeploy(preview: P, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+    """Deploy the newest commit again, running every step but `seed`."""
+    run_forecast_command(
+        connect(), preview, "redeploy", question=None, dry_run=dry_run, as_json=as_json
+    )
 
 
 @app.command(cls=OnPreview)
-def reset(preview: P, yes: Yes = False, as_json: AsJson = False) -> None:
+def reset(preview: P, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Deploy the newest commit on a newly seeded database. The old data becomes a checkpoint."""
     client = connect()
-    confirm(f"Replace the data of {client.preview(preview)['name']} with new data?", yes)
-    after = client.preview(client.command(preview, "reset")["preview"])
-    if after["deploy"]["checkpoint"]:
-        say_how_to_undo(client.checkpoints(preview), "reset")
-    print_preview(after, as_json)
+    question = None if yes else f"Reset {client.preview(preview)['name']}?"
+    run_forecast_command(
+        client, preview, "reset", question=question, dry_run=dry_run, as_json=as_json
+    )
 
 
 @app.command(cls=OnPreviewOrProcess)
@@ -116,7 +129,7 @@ def sleep(preview: P, as_json: AsJson = False) -> None:
 
 @app.command(cls=OnPreview)
 def wake(preview: P, as_json: AsJson = False) -> None:
-    """Wake a sleeping preview, or bring back an expired one."""
+    """Wake a sleeping preview, or bring back an expired one with its data."""
     client = connect()
     print_preview(client.preview(client.command(preview, "wake")["preview"]), as_json)
 
@@ -131,7 +144,7 @@ def keep(
     from previewer.cli.client import preview_path
 
     client = connect()
-    if not off and client.preview(preview)["state"] == "expired":
+    if not off and state(client.preview(preview)) == "expired":
         client.command(preview, "wake")
     changed = client.send("PATCH", preview_path(preview), json={"kept": not off})
     print_preview(changed.json(), as_json)
@@ -182,12 +195,15 @@ def clone(
 
 
 @app.command(cls=OnPreview)
-def rm(preview: P, yes: Yes = False) -> None:
-    """Remove a preview, with its machine and data."""
+def rm(preview: P, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+    """Remove a preview for good, with its machine, data and checkpoints."""
     from previewer.cli.client import preview_path
 
     client = connect()
     name = client.preview(preview)["name"]
-    confirm(f"Remove {name} and all its data?", yes)
+    forecast = client.forecast(name, "remove")
+    if dry_run:
+        return print_forecast(forecast, as_json)
+    confirm(f"{forecast['message']}\nRemove {name}?", yes)
     client.send("DELETE", preview_path(name))
-    say(f"Removed {name}.")
+    return print_json({"name": name, "data": "deleted"}) if as_json else say(f"Removed {name}.")

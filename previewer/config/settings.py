@@ -73,8 +73,10 @@ class FleetSettings(Section):
         description="The key that signs the server's and the nodes' certificates. Made if absent."
     )
     cpu_mhz: StrictInt = Field(default=250, ge=1, description="What each virtual CPU reserves.")
-    rebuild_after: Duration = Field(
-        default=timedelta(days=1), description="How long previews wait for an unreachable node."
+    rebuild_after: Duration | None = Field(
+        default=None,
+        description="How long previews wait for an unreachable node before they are built "
+        "elsewhere, without their data. By default they wait until someone resets them.",
     )
 
 

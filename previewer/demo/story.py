@@ -68,11 +68,10 @@ class Story:
         )
 
     def close(self) -> None:
-        before = self.pull.comment
         self.pull.close()
         self._server.wait_for(
             "the preview to go",
-            lambda: not self._server.api("/previews").json() and self.pull.comment != before,
+            lambda: not self._server.api("/previews").json() and "waits until" in self.pull.comment,
         )
 
     def reopen(self) -> None:

@@ -15,7 +15,7 @@ class Succeeded:
     base: Base | None
     # If it resumed: when the attempt began that ran its first steps.
     resumed_from: datetime | None = None
-    # The checkpoint that it rewound to.
+    # The checkpoint that it rewound to, or came back from.
     checkpoint: Checkpoint | None = None
 
 

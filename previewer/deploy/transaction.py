@@ -171,8 +171,8 @@ class _Transaction:
                 self._backend.capture(owner.id, self._record.id)
         self._log.say(f"{release.sha[:7]} is {'a base' if plan.placeholders else 'serving'}.")
         base = start.source if isinstance(start.source, Base) else None
-        rewound_to = start.source if isinstance(start.source, Checkpoint) else None
-        return Succeeded(release, started.machine.runtime, base, resumed_from, rewound_to)
+        loaded = start.source if isinstance(start.source, Checkpoint) else None
+        return Succeeded(release, started.machine.runtime, base, resumed_from, loaded)
 
     def _plan(self) -> tuple[StartPoint, Plan, dict[str, str], Dump | None]:
         """The third part is the chain's keys, for a deploy that may take step snapshots."""
@@ -276,7 +276,7 @@ class _Transaction:
             case Release():
                 return self._backend.start(self._owner.id)
             case Checkpoint(id=id, name=name):
-                with self._progress.step(f"rewind to {name}"):
+                with self._progress.step(f"{'rewind to' if start.rewind else 'load'} {name}"):
                     return self._backend.restore(self._owner.id, id)
             case Base(id=id, release=release):
                 with self._progress.step(f"clone the base {release.sha[:7]}"):

@@ -16,8 +16,9 @@ from previewer.gateway.oauth import OAuthRelay
 from previewer.gateway.pages import Page
 from previewer.gateway.reviewer import ReviewerRoutes, is_reserved
 from previewer.gateway.view_choice import ViewChoice
-from previewer.gateway.viewer import Viewer
+from previewer.gateway.viewer import Viewer, only_reads
 from previewer.gateway.visit import Visit
+from previewer.model import Use
 from previewer.previews.gates import Cut, Gates, Refused, StillClosed, Ticket
 from previewer.previews.recent_paths import RecentPaths
 from previewer.proxy.exchange import target_of
@@ -25,7 +26,7 @@ from previewer.proxy.routes import Address, Hosts, find_route, site_of
 from previewer.store import Store
 from previewer.views.catalog import Views
 
-_ENDED = (pages.GONE, pages.FAILED)
+_ENDED = (pages.GONE, pages.CLOSED, pages.FAILED)
 _READS = ("document", "empty")
 
 
@@ -48,7 +49,7 @@ class Gateway:
         self._guard = guard = Guard(settings, store, identities)
         self._oauth = OAuthRelay(settings, store, identities.app_logins)
         self._forwarder = Forwarder(settings, gates, dial)
-        self._notices = Notices(store, guard)
+        self._notices = Notices(settings, store, guard)
         self._choice = choice = ViewChoice(settings, store, identities, views)
         self._viewer = Viewer(store, gates, views, guard, choice, self._forwarder)
         self._reviewer = ReviewerRoutes(
@@ -91,7 +92,11 @@ class Gateway:
         session = self._choice.session_of(request, address, preview)
         if session and not preview.spec.removed_at:
             return await self._viewer.serve_chosen(visit, session)
-        if preview.serves_during_deploy and not self._gates.is_open(preview.id):
+        if (
+            preview.serves_during_deploy
+            and not preview.spec.closed_at
+            and not self._gates.is_open(preview.id)
+        ):
             if (response := await self._viewer.serve_during_deploy(visit)) is not None:
                 return response
             visit, upstream = visit._replace(preview=self._store.previews.get(preview.id)), None
@@ -102,8 +107,9 @@ class Gateway:
         request, preview = visit.request, visit.preview
         if not upstream and (page := self._page_without_waiting(visit)):
             return await self._notices.respond(visit, page)
+        use = Use.VISITED if only_reads(request) else Use.WRITTEN
         admission = self._gates.admit(
-            preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request)
+            preview.id, timeout=limits.HOLD_SECONDS, passive=is_crawler(request), use=use
         )
         try:
             async with admission as ticket:
@@ -151,7 +157,7 @@ class Gateway:
             self._recent_paths.note(visit.preview.id, visit.address.label, target_of(request))
         editor, is_allowed = self._oauth.editor(visit), partial(self._guard.still_admits, visit)
         answer = await self._forwarder.forward(visit, upstream, ticket, editor, is_allowed)
-        return pages.respond(request, answer, visit.preview) if isinstance(answer, Page) else answer
+        return await self._notices.respond(visit, answer) if isinstance(answer, Page) else answer
 
     async def _explain(self, visit: Visit) -> web.Response:
         if not self._store.previews.count(id=visit.preview.id):

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 
 from previewer.auth.callers import Caller
+from previewer.config.settings import Settings
 from previewer.errors import PreviewerError
 from previewer.gateway import pages
 from previewer.gateway.guard import Guard
 from previewer.gateway.pages import Page
 from previewer.gateway.visit import Visit
-from previewer.model import Preview
+from previewer.model import Preview, PullRequest
+from previewer.previews.retention import data_ends_at, may_end_early, moment
 from previewer.previews.summary import State, summarize
 from previewer.store import Store
 
@@ -28,6 +30,8 @@ def page_for(preview: Preview) -> Page | None:
     summary = summarize(preview)
     if summary.headline == "removed":
         return pages.GONE
+    if summary.headline == "closed":
+        return pages.CLOSED
     if not summary.available:
         return pages.UNAVAILABLE
     if summary.headline == "unapproved":
@@ -41,20 +45,41 @@ def page_for(preview: Preview) -> Page | None:
 
 @dataclass(frozen=True)
 class Notices:
+    settings: Settings
     store: Store
     guard: Guard
 
     async def respond(self, visit: Visit, page: Page) -> web.Response:
-        request, preview = visit.request, visit.preview
+        request, preview = (
+            visit.request,
+            self.store.previews.last(id=visit.preview.id) or visit.preview,
+        )
         pull = self.store.pull_requests.last(id=preview.pull_request_id)
-        if pull and page is pages.GONE:
-            page = pages.DISMISSED if pull.open else pages.CLOSED
-        visitor = await self.guard.visitor(visit)
-        if not (pull and (url := await self.pull_request_url(visitor, preview))):
-            return pages.respond(request, page, preview)
-        if page is pages.SUSPENDED and pull.refusal and not pull.refusal_is_fault:
-            page = replace(page, advice=pull.refusal)
-        return pages.respond(request, page, preview, {"See the pull request": url})
+        page, links = self._in_detail(page, preview, pull), {}
+        if page.logs:
+            links["See its page in the dashboard"] = f"{self.settings.url}/previews/{preview.name}"
+        if pull and (url := await self.pull_request_url(await self.guard.visitor(visit), preview)):
+            links["See the pull request"] = url
+            if page is pages.SUSPENDED and pull.refusal and not pull.refusal_is_fault:
+                page = replace(page, advice=pull.refusal)
+        return pages.respond(request, page, preview, links)
+
+    def _in_detail(self, page: Page, preview: Preview, pull: PullRequest | None) -> Page:
+        if page is pages.GONE and pull:
+            return pages.DISMISSED if pull.open else pages.PURGED
+        if page is pages.NOT_ANSWERING and preview.status.looping:
+            return pages.CRASHING
+        if page is pages.CLOSED or page is pages.EXPIRED:
+            return replace(page, advice=f"{page.advice} {self._of_its_data(preview)}")
+        return page
+
+    def _of_its_data(self, preview: Preview) -> str:
+        if not (preview.held and (ends_at := data_ends_at(preview, self.settings.limits))):
+            return "It has no data waiting."
+        unused = may_end_early(preview, self.store.checkpoints.all(preview_id=preview.id))
+        sooner = ", or until the server needs the room, as nobody has used it" if unused else ""
+        way_back = "if the pull request is reopened" if preview.spec.closed_at else "with it"
+        return f"Its data waits until {moment(ends_at)}{sooner}, and comes back {way_back}."
 
     async def pull_request_url(self, visitor: Caller, preview: Preview) -> str | None:
         repository = self.store.repository_of(preview.origin)

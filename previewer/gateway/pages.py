@@ -67,6 +67,13 @@ NOT_ANSWERING = Page(
     "It may have crashed, or be restarting. Try again in a moment.",
     logs=True,
 )
+CRASHING = Page(
+    502,
+    "bad",
+    "The app keeps crashing",
+    "One of its processes exits each time that it is started. Its developer has to mend that.",
+    logs=True,
+)
 TIMED_OUT = Page(504, "bad", "The app took too long to answer", "Try again in a moment.", logs=True)
 GONE = Page(410, "quiet", "This preview is gone", "It was removed, and its data with it.")
 DISMISSED = Page(
@@ -75,12 +82,13 @@ DISMISSED = Page(
     "This preview is gone",
     "It was removed, and its data with it. A push or the comment /preview deploy builds a new one.",
 )
-CLOSED = Page(
+PURGED = Page(
     410,
     "quiet",
     "This preview is gone",
-    "Its pull request was closed or merged. Reopening it builds a new preview, with new data.",
+    "Its pull request was closed or merged, and no data is left. Reopening it builds a new one.",
 )
+CLOSED = Page(410, "quiet", "This preview is closed", "Its pull request was closed or merged.")
 SUSPENDED = Page(
     503,
     "quiet",

@@ -84,6 +84,8 @@ class ReviewerRoutes:
                 return await self._enter_checkpoint(visit, name.strip().lower())
             case ["base"] if self.views.of_base(visit.preview):
                 return self.choice.switch(visit, ViewSession(checkpoint_id=None), _onward(visit))
+            case ["base"] if visit.preview.spec.closed_at:
+                return await self.notices.respond(visit, pages.CLOSED)
             case ["base"]:
                 return pages.respond(request, pages.NO_BASE, links=_back(visit))
             case ["live"]:
@@ -110,6 +112,9 @@ class ReviewerRoutes:
             release=release,
             shows_source=shows_source,
             trouble=page_for(preview),
+            failed=self.store.deploys.count(
+                owner_id=preview.id, sha=preview.spec.sha, status="failed"
+            ),
             deploy_view=preview.serves_during_deploy and self.views.of_deploy(preview),
             session=session,
             subject=session and await self.choice.subject(preview, session),
@@ -185,7 +190,7 @@ def _onward(visit: Visit, *, by_referer: bool = False) -> str:
         asked = referer.removeprefix(address.origin)
     if _OWN_PATH.fullmatch(asked := quote(asked, safe=punctuation, errors="replace")):
         return asked
-    release = preview.status.release
+    release = preview.held
     return release.project.preview.open if release and address.own_label == preview.name else "/"
 
 

@@ -37,7 +37,7 @@ class Viewer:
 
     async def serve_during_deploy(self, visit: Visit) -> web.StreamResponse | None:
         """None if the request is for the preview's own machine after all."""
-        if not _only_reads(visit.request) or is_crawler(visit.request):
+        if not only_reads(visit.request) or is_crawler(visit.request):
             return None
         with suppress(PreviewerError, TimeoutError):
             async with asyncio.timeout(limits.SNAPSHOT_SECONDS):
@@ -60,7 +60,7 @@ class Viewer:
         if not (address.is_tenant or address.label in preview.labels):
             # The guard knows only the preview's own hosts, and so only its own inbox.
             return _refuse(visit, pages.UNKNOWN, subject)
-        if not (session.writable or _only_reads(request)):
+        if not (session.writable or only_reads(request)):
             return _refuse(visit, pages.READ_ONLY, subject)
         editor = ChosenViewEditor(self.choice, visit, session, subject)
         try:
@@ -112,7 +112,7 @@ class Viewer:
         return False
 
 
-def _only_reads(request: web.BaseRequest) -> bool:
+def only_reads(request: web.BaseRequest) -> bool:
     """What is said over a WebSocket may well write."""
     is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
     return request.method in SAFE_METHODS and not is_websocket

@@ -20,6 +20,7 @@ _STATUS_STATES = {
     None: "pending",
     "action_required": "pending",
     "success": "success",
+    "neutral": "success",
     "failure": "failure",
     "skipped": "success",
 }
@@ -37,7 +38,7 @@ Reaction = Literal["eyes", "rocket", "confused", "-1"]
 @dataclass(frozen=True)
 class Check:
     # None while it is in progress.
-    conclusion: Literal["success", "failure", "skipped", "action_required"] | None
+    conclusion: Literal["success", "neutral", "failure", "skipped", "action_required"] | None
     title: str
     summary: str = ""
     url: str | None = None

@@ -16,6 +16,7 @@ def snapshots_of(store: Store, owner_id: str) -> list[str]:
     """Every snapshot that is the owner's, or may be about to become so."""
     owner = store.owner(owner_id)
     start = owner.spec.start if isinstance(owner, Preview) else None
+    saving = owner.status.saving if isinstance(owner, Preview) else None
     return [
         *store.checkpoints.ids(preview_id=owner_id),
         *store.deploys.ids(owner_id=owner_id, status="running"),
@@ -24,6 +25,7 @@ def snapshots_of(store: Store, owner_id: str) -> list[str]:
         *store.base_views.ids(preview_id=owner_id),
         *store.comparisons.ids(preview_id=owner_id, finished=False),
         *([start.snapshot_id] if start else []),
+        *([saving] if saving else []),
     ]
 
 

@@ -16,9 +16,11 @@ from previewer.model.comparison import (
     PartChange,
     TableChange,
 )
+from previewer.model.data import Effect, Fate, Use
 from previewer.model.deploy import Deploy, Rewind, Risk, StepResult
 from previewer.model.event import Event, EventKind
 from previewer.model.fleet import Member, Placement
+from previewer.model.heartbeat import Heartbeat
 from previewer.model.origin import (
     ADMIN_UPLOADER,
     EMPTY_ORIGIN,
@@ -78,8 +80,11 @@ __all__ = [
     "DefaultBranch",
     "Delivery",
     "Deploy",
+    "Effect",
     "Event",
     "EventKind",
+    "Fate",
+    "Heartbeat",
     "Keys",
     "Member",
     "OldCode",
@@ -115,6 +120,7 @@ __all__ = [
     "Token",
     "TokenKind",
     "TokenLimits",
+    "Use",
     "UsedName",
     "Value",
     "is_view",

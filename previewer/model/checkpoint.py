@@ -1,13 +1,17 @@
 """Checkpoints, and the record that lets a snapshot be deleted."""
 
+from datetime import datetime
 from typing import Literal
 
+from previewer.model.data import Use
 from previewer.model.record import Record
 from previewer.model.release import Release
 
-# Why a checkpoint was taken: on request, for a bug report, before a migration, or of data that was
-# then replaced.
-Reason = Literal["manual", "report", "migration", "rewind", "restore", "reset", "rollback"]
+# Why a checkpoint was taken: on request, for a bug report, before a migration, of data that was
+# then replaced, or of a machine that was then removed.
+Reason = Literal[
+    "manual", "report", "migration", "rewind", "restore", "reset", "rollback", "closed", "expired"
+]
 
 
 class Checkpoint(Record):
@@ -19,6 +23,16 @@ class Checkpoint(Record):
     release: Release
     # Why it has only the disk, if that is known to be so.
     memory_lost: str | None = None
+    # As its preview had them when it was taken.
+    use: Use = Use.UNUSED
+    loaded_from: str | None = None
+    # If its data was written to, retention leaves it alone until then.
+    safe_until: datetime | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether nobody asked for it, so that retention may drop it."""
+        return self.reason not in ("manual", "report")
 
 
 class UsedName(Record):

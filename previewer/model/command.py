@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from previewer.model.data import Fate
 from previewer.model.record import Record
 
 CommandKind = Literal[
@@ -40,3 +41,5 @@ class Command(Record):
     status: Literal["pending", "succeeded", "failed"] = "pending"
     error: str | None = None
     finished_at: datetime | None = None
+    # What a deploy or a restore did to the data, once it has.
+    fate: Fate | None = None

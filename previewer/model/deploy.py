@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from previewer.model.data import Fate
 from previewer.model.record import Record, Value
+from previewer.model.release import Release
 
 
 class StepResult(Value):
@@ -42,6 +44,9 @@ class Deploy(Record):
     # The name under which that snapshot is kept afterwards, if it is.
     checkpoint: str | None = None
     rewind: Rewind | None = None
+    # What it does to a preview's data if it succeeds, and what it then put on the machine.
+    fate: Fate | None = None
+    release: Release | None = None
     # The commit of the base that it began from.
     base: str | None = None
     # Whether it brings migrations that the database has not had.

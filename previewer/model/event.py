@@ -5,12 +5,27 @@ from typing import Literal
 from previewer.model.record import Record
 
 # It falls asleep when it is idle, and is evicted when its memory is needed.
-EventKind = Literal["push", "idle", "evicted", "woken"]
+# Its data is purged at the end of its wait, or is dropped earlier, unused, to make room.
+EventKind = Literal[
+    "push",
+    "approved",
+    "idle",
+    "evicted",
+    "woken",
+    "crashed",
+    "lost",
+    "recovered",
+    "expired",
+    "closed",
+    "reopened",
+    "purged",
+    "dropped",
+]
 
 
 class Event(Record):
     preview_id: str
     kind: EventKind
-    # Of a push. Only a webhook says who pushed.
+    # Of a push or an approval. Only a webhook says who pushed.
     actor: str | None = None
     sha: str | None = None

@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import Field
 
 from previewer.config.project import Process
+from previewer.model.data import Use
 from previewer.model.owner import Owner
 from previewer.model.pull import split_pull_request_id
 from previewer.model.record import now
@@ -30,7 +31,7 @@ class Phase(StrEnum):
     FAILED = "failed"  # it has nothing to serve
     BROKEN = "broken"  # it has data, but its machine cannot or may not run
     FROZEN = "frozen"  # its machine is newer than this database, so it is left alone
-    EXPIRED = "expired"
+    EXPIRED = "expired"  # its machine was removed, for idleness or as its pull request closed
     GONE = "gone"
 
 
@@ -53,6 +54,9 @@ class Spec:
     # and whether they have since lost their write permission.
     secrets: bool = False
     disowned: bool = False
+    # While this is set it gets no machine, and its data waits.
+    closed_at: datetime | None = None
+    # Once this is set everything goes, for good.
     removed_at: datetime | None = None
 
 
@@ -66,8 +70,15 @@ class Status:
     release: Release | None = None
     # The checkpoint that it was restored to, and stays on until the next deploy.
     restored: str | None = None
-    # The checkpoint that has its data, while its machine does not.
+    # The checkpoint that has its data, while its machine does not, and the release in that.
     fallback: str | None = None
+    fallback_release: Release | None = None
+    # The snapshot that is to become its fallback, from before it is taken.
+    saving: str | None = None
+    # Whether it has been told that its machine has stopped by itself.
+    crashed: bool = False
+    # A process that keeps exiting.
+    looping: str | None = None
     # Why its last deploy failed, and why its machine does not run.
     error: str | None = None
     fault: str | None = None
@@ -82,7 +93,7 @@ class Status:
 
 
 class Preview(Owner):
-    """A reopened pull request gets a new one."""
+    """It outlasts its machine, and a closing of its pull request, while its data waits."""
 
     source: Source
     pull_request_id: str | None = None
@@ -92,6 +103,17 @@ class Preview(Owner):
     status: Status = Status()
     # Its last push, visit or command.
     active_at: datetime = Field(default_factory=now)
+    # What has been done to its data since that was seeded, or loaded from this checkpoint.
+    use: Use = Use.UNUSED
+    loaded_from: str | None = None
+    # When it was last closed or lost its machine. None once an expired one's wait has ended.
+    waiting_since: datetime | None = None
+
+    @property
+    def held(self) -> Release | None:
+        """The release of its data: on its machine, in its fallback, or where a copy begins."""
+        copied = self.spec.start.release if self.spec.start else None
+        return self.status.release or self.status.fallback_release or copied
 
     @property
     def egress_override(self) -> tuple[str, ...] | None:
@@ -112,9 +134,9 @@ class Preview(Owner):
     @property
     def labels(self) -> list[str]:
         """The first part of each host name that it answers on."""
-        if self.status.release is None:
+        if self.held is None:
             return [self.name]
-        project = self.status.release.project
+        project = self.held.project
         labels = (process_label(self.name, project, key) for key in project.endpoints)
         return list(dict.fromkeys(labels))
 
@@ -131,4 +153,4 @@ class Preview(Owner):
 
     @property
     def has_tenants(self) -> bool:
-        return self.status.release is not None and self.status.release.project.preview.subdomains
+        return self.held is not None and self.held.project.preview.subdomains

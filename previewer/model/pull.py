@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from previewer.model.data import Fate
 from previewer.model.owner import Provenance
 from previewer.model.record import Record, Value, new_id
 
@@ -68,8 +69,11 @@ class SlashCommand(Record):
     command_ids: tuple[str, ...] = ()
     refusal: str | None = None
     needs_help: bool = False
-    # What GitHub shows: the first reaction, and then all that there is to say.
+    # What was forecast for the data, unless it was simply to stay.
+    fate: Fate | None = None
+    # What GitHub shows: the first reaction, the forecast, and then all that there is to say.
     acknowledged: bool = False
+    foretold: bool = False
     answered: bool = False
 
     @property

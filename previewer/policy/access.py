@@ -14,8 +14,7 @@ _DETOUR = re.compile(r"\.\.|\\|;|%(2[ef5]|5c|3b|0[0-9a-f]|c0)", re.IGNORECASE)
 
 def is_private(preview: Preview, rules: Rules) -> bool:
     """The default branch decides. A commit can make its own preview private, and no more."""
-    # A copy holds its source's data before it has a release of its own.
-    release = preview.status.release or (preview.spec.start and preview.spec.start.release)
+    release = preview.held
     if preview.provenance == "unknown" or (
         release and release.project.preview.access == "collaborators"
     ):
@@ -41,7 +40,7 @@ def is_open(preview: Preview, rules: Rules, path: str) -> bool:
 
 def is_guarded_inbox(preview: Preview, label: str) -> bool:
     """Mail holds password resets, and a trusted preview's accounts may lead to its secrets."""
-    release = preview.status.release
+    release = preview.held
     if preview.isolated or not (release and release.project.captures_mail):
         return False
     return label == process_label(preview.name, release.project, MAIL)

@@ -11,8 +11,13 @@ def still_applied(comparisons: Sequence[Comparison], release: Release) -> list[C
     return [each for each in comparisons if each.deploy_id and each.migrations.items() <= applied]
 
 
-def unaccepted(comparisons: Sequence[Comparison], release: Release) -> list[Comparison]:
-    """Losses, and comparisons that could not be made. They come oldest first."""
+def unaccepted(
+    comparisons: Sequence[Comparison], release: Release, *, isolated: bool
+) -> list[Comparison]:
+    """Losses, and comparisons that could not be made. They come oldest first.
+
+    An isolated preview's own code could have forged its counts, so they settle nothing.
+    """
     relevant = [each for each in still_applied(comparisons, release) if each.measured]
 
     def is_settled(comparison: Comparison) -> bool:
@@ -25,6 +30,6 @@ def unaccepted(comparisons: Sequence[Comparison], release: Release) -> list[Comp
             for each in relevant[relevant.index(comparison) :]
         )
         accepted = any(each.accepted_by for each in same)
-        return accepted or (measured_since and not comparison.values_lost)
+        return accepted or (measured_since and not (comparison.values_lost or isolated))
 
     return [each for each in relevant if not is_settled(each)]

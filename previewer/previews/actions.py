@@ -19,7 +19,9 @@ from previewer.previews.gates import Gates
 from previewer.previews.outages import Outages
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
+from previewer.previews.shelving import Shelving
 from previewer.previews.stamps import stamp_of
+from previewer.previews.waiting import WaitingData
 
 INTERRUPTED_SECONDS = 1.0
 
@@ -33,6 +35,8 @@ class Actions:
     power: Power
     deploys: Deploys
     commands: Commands
+    shelving: Shelving
+    waiting: WaitingData
     endings: Endings
     freezing: Freezing
     adoption: Adoption
@@ -57,6 +61,8 @@ class Actions:
                 self.deploys.roll_back(preview, situation.unfinished)
             case Action.FORGET_MACHINE:
                 self.endings.forget_machine(preview)
+            case Action.NOTE_CRASH if machine:
+                self.power.note_crash(preview, machine)
             case Action.MOVE:
                 self.outages.move(preview)
             case Action.DEPLOY if preview.origin == ORPHAN_ORIGIN:
@@ -80,8 +86,10 @@ class Actions:
                         )
             case Action.MARK_ASLEEP:
                 self.power.mark_asleep(preview)
-            case Action.EXPIRE:
-                self.endings.expire(preview)
+            case Action.SHELVE:
+                self.shelving.shelve(preview)
+            case Action.PURGE:
+                self.waiting.purge(preview)
             case Action.DROP_MACHINE:
                 self.backend.remove(preview.id)
             case Action.REFUSE_VISITORS:

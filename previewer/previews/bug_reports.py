@@ -47,7 +47,8 @@ class BugReports:
         store = self.store
         if not 0 < len(text) <= MAX_TEXT:
             raise Invalid(f"A report has 1 to {MAX_TEXT} characters.", "Say it in one sentence.")
-        if preview.spec.removed_at or preview.status.phase not in (Phase.RUNNING, Phase.ASLEEP):
+        ended = preview.spec.removed_at or preview.spec.closed_at
+        if ended or preview.status.phase not in (Phase.RUNNING, Phase.ASLEEP):
             raise Conflict(
                 "The preview is not serving now, so its machine cannot be saved as you saw it.",
                 "Once it is back, see whether the bug is still there.",

@@ -4,8 +4,8 @@ import itertools
 
 from previewer.errors import Conflict, NotFound
 from previewer.machines.claims import give_up
-from previewer.model import Checkpoint, Preview, Reason, Release, UsedName
-from previewer.previews.retention import MAX_NAMED, expendable
+from previewer.model import Checkpoint, Preview, Reason, Release, UsedName, now
+from previewer.previews.retention import MAX_AUTOMATIC, MAX_NAMED, WRITTEN_KEPT, expendable
 from previewer.store import Store
 
 
@@ -36,6 +36,25 @@ def check_may_save(store: Store, preview: Preview, name: str) -> None:
         )
 
 
+def check_room(store: Store, preview: Preview) -> None:
+    """Refuse one more automatic checkpoint, rather than drop one that retention keeps."""
+    if (
+        sum(each.is_automatic for each in store.checkpoints.all(preview_id=preview.id))
+        >= MAX_AUTOMATIC
+    ):
+        raise Conflict(
+            f"{preview.name} has {MAX_AUTOMATIC} automatic checkpoints, so nothing was changed.",
+            "Remove some with `previewer checkpoint rm`.",
+        )
+
+
+def free_name(store: Store, preview_id: str, stem: str) -> str:
+    """The next automatic name. It gets a number if the preview has ever used it."""
+    used = {each.name for each in store.used_names.all(preview_id=preview_id)}
+    names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+    return next(each for each in names if each not in used)
+
+
 def keep(
     store: Store,
     preview_id: str,
@@ -45,15 +64,13 @@ def keep(
     name: str,
     memory_lost: str | None = None,
 ) -> Checkpoint:
-    """Record a snapshot. An automatic name gets a number if the preview has ever used it."""
-    automatic = reason != "manual"
+    """Record a snapshot of the preview's present data."""
+    chosen = reason == "manual"
     with store.transaction():
-        used = {each.name for each in store.used_names.all(preview_id=preview_id)}
-        if automatic:
-            names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
-            name = next(each for each in names if each not in used)
-        if name not in used:
-            store.used_names.add(UsedName(preview_id=preview_id, name=name, automatic=automatic))
+        preview = store.previews.get(preview_id)
+        name = name if chosen else free_name(store, preview_id, name)
+        if not store.used_names.count(preview_id=preview_id, name=name):
+            store.used_names.add(UsedName(preview_id=preview_id, name=name, automatic=not chosen))
         return store.checkpoints.add(
             Checkpoint(
                 id=snapshot_id,
@@ -62,12 +79,33 @@ def keep(
                 reason=reason,
                 release=release,
                 memory_lost=memory_lost,
+                use=preview.use,
+                loaded_from=preview.loaded_from,
+                # The machine goes on with the data from before a migration, unless that loses some.
+                safe_until=None if reason == "migration" else now() + WRITTEN_KEPT,
             )
         )
 
 
+def protect(store: Store, checkpoint_id: str) -> None:
+    """Give it the full time, as it has just become the only copy of its data."""
+    store.checkpoints.update_each([checkpoint_id], safe_until=now() + WRITTEN_KEPT)
+
+
+def protect_all(store: Store, preview_id: str) -> None:
+    """Its machine was lost, so any of them may be the only copy of its data."""
+    for id in store.checkpoints.ids(preview_id=preview_id):
+        protect(store, id)
+
+
 def remove(store: Store, checkpoint: Checkpoint, reason: str) -> None:
+    """Whatever was loaded from it now has the only copy of its data, and inherits its use."""
     with store.transaction():
+        checkpoint = store.checkpoints.get(checkpoint.id)
+        for table in (store.checkpoints, store.previews):
+            for heir in table.all(loaded_from=checkpoint.id):
+                use = max(heir.use, checkpoint.use)
+                table.update(heir.id, use=use, loaded_from=checkpoint.loaded_from)
         store.checkpoints.delete(id=checkpoint.id)
         give_up(store, checkpoint.id, reason, checkpoint.preview_id)
 
@@ -90,6 +128,10 @@ def prune(store: Store, preview: Preview) -> None:
     in_use = {status.restored, status.fallback, *asked_for}
     compared = store.comparisons.all(preview_id=preview.id, finished=False)
     in_use |= {each.checkpoint for each in compared}
-    for checkpoint in expendable(store.checkpoints.all(preview_id=preview.id), status.release):
-        if checkpoint.name not in in_use:
-            remove(store, checkpoint, "retention")
+    # One at a time, since each removal may raise the use of others.
+    while spare := [
+        each
+        for each in expendable(store.checkpoints.all(preview_id=preview.id), preview.held)
+        if each.name not in in_use
+    ]:
+        remove(store, spare[0], "retention")

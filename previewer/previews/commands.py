@@ -10,13 +10,14 @@ from previewer.machines.rescue import rescue
 from previewer.model import (
     Checkpoint,
     Command,
+    Fate,
     Phase,
     Preview,
     Reason,
     Release,
     Start,
 )
-from previewer.previews import checkpoints, spec, transitions
+from previewer.previews import checkpoints, fates, spec, transitions
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
@@ -25,6 +26,11 @@ from previewer.previews.stamps import stamp_of
 from previewer.previews.validation import check_command
 from previewer.protocol import Machine
 from previewer.store import Store
+
+_CUT_SHORT = (
+    "The machine stopped before its memory was saved, so its last writes may be lost. "
+    "It starts from its disk at the next visit."
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,8 @@ class Commands:
                 with self.store.transaction():
                     checkpoint = checkpoints.find(self.store, preview, name)
                     checkpoints.remove(self.store, checkpoint, "a person removed it")
+                    if checkpoint.name == preview.status.fallback:
+                        self.previews.record(preview.id, transitions.fallback_removed)
                     self.previews.finish(command)
             case "diff":
                 _require_data(preview)
@@ -64,7 +72,7 @@ class Commands:
                 )
             case "sleep":
                 self.power.sleep(preview)
-                self.previews.finish(command)
+                self.previews.finish(command, _CUT_SHORT if self._has_crashed(preview) else None)
             case "wake":
                 self._wake(preview, machine)
                 self.previews.finish(command)
@@ -78,14 +86,18 @@ class Commands:
             preview = self.store.previews.get(id)
             if begun := preview.status.phase is Phase.RESTORING:
                 undo = self.store.checkpoints.last(id=command.id)
-                fallback = undo.name if undo else preview.status.fallback
                 error += f" The data from before is in the checkpoint {undo.name}." if undo else ""
                 error += " Restore another checkpoint, or reset the preview."
-                self.previews.record(id, transitions.abandoned, command.generation, error, fallback)
+                self.previews.record(id, transitions.abandoned, command.generation, error, undo)
             self.previews.finish(command, error)
         if begun:
             with suppress(PreviewerError):
                 self.backend.stop(id)
+
+    def _has_crashed(self, preview: Preview) -> bool:
+        machine = self.backend.machine(preview.id)
+        was_up = preview.status.phase in (Phase.RUNNING, Phase.ASLEEP)
+        return was_up and machine is not None and machine.state == "stopped"
 
     def _wake(self, preview: Preview, machine: Machine | None) -> Release:
         release = _require_data(preview)
@@ -103,8 +115,8 @@ class Commands:
 
     def _clone(self, preview: Preview, command: Command, name: str) -> None:
         boundary = self.power.boundary
-        if command.checkpoint:
-            saved = checkpoints.find(self.store, preview, command.checkpoint)
+        if source := command.checkpoint or preview.status.fallback:
+            saved = checkpoints.find(self.store, preview, source)
             release = saved.release
             boundary.check(preview, lambda: boundary.runtime_for(saved.id))
             self.backend.duplicate(saved.id, command.id)
@@ -139,12 +151,22 @@ class Commands:
         # even if a command that was ahead of this one has deployed it already.
         generation = command.generation
         with self.store.transaction():
+            fate = self._fate_of_restore(preview, command, target)
             preview = self.previews.record(preview.id, transitions.restored, generation, target)
+            self.previews.note_load(preview.id, target.id)
             if problem:
                 self.previews.record(preview.id, transitions.found_unhealthy, problem)
-            self.previews.finish(command, problem)
+            self.previews.finish(command, problem, fate)
             checkpoints.prune(self.store, preview)
             give_up_step_snapshots(self.store, preview.id, "a checkpoint was restored")
+
+    def _fate_of_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Fate:
+        """Once it has been done. The checkpoint with the data from before gets its full time."""
+        undo = self.store.checkpoints.last(id=command.id)
+        fate = fates.of_restore(preview, target, lambda stem: undo.name if undo else stem)
+        if saved := self.store.checkpoints.last(preview_id=preview.id, name=fate.saved):
+            checkpoints.protect(self.store, saved.id)
+        return fate
 
     def _begin_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Preview:
         release, boundary = preview.status.release, self.power.boundary
@@ -168,7 +190,7 @@ class Commands:
 
 def _require_data(preview: Preview) -> Release:
     if preview.status.phase is Phase.EXPIRED:
-        raise Conflict(f"{preview.name} has expired.", "`previewer redeploy` brings it back.")
+        raise Conflict(f"{preview.name} has expired.", "`previewer wake` brings it back.")
     if preview.status.release is None:
         raise Conflict(f"{preview.name} has no data yet.", "Wait until a deploy has succeeded.")
     return preview.status.release

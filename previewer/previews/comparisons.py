@@ -20,6 +20,7 @@ from previewer.model import (
     Preview,
     Release,
 )
+from previewer.previews import checkpoints
 from previewer.previews.records import Previews
 from previewer.source.commit import abbreviates
 from previewer.source.mirror import Mirrors
@@ -81,7 +82,10 @@ class Comparisons:
     def record(self, comparison: Comparison, **results: object) -> Comparison:
         with self.store.transaction():
             self.previews.report(self.store.previews.get(comparison.preview_id).pull_request_id)
-            return self.store.comparisons.update(comparison.id, measured=True, **results)
+            comparison = self.store.comparisons.update(comparison.id, measured=True, **results)
+            if comparison.values_lost and comparison.deploy_id and comparison.before_id:
+                checkpoints.protect(self.store, comparison.before_id)
+            return comparison
 
     def finish(self, comparison: Comparison, **results: object) -> None:
         with self.store.transaction():
@@ -98,16 +102,17 @@ class Comparisons:
     def accept(self, preview: Preview, sha: str, login: str) -> None:
         """The commit is named, so that nobody accepts what a later push has done."""
         with self.store.transaction():
-            release = preview.status.release
+            built = self.store.deploys.last(owner_id=preview.id, status="succeeded")
+            release = built and built.release
             held = self.store.comparisons.all(preview_id=preview.id)
             if not (release and abbreviates(sha, release.sha)):
                 raise Conflict(
-                    f"`{sha}` does not name the commit that the preview serves.",
+                    f"`{sha}` does not name the commit that was last deployed.",
                     "Read what the comment says of that one, and use the command that it gives.",
                 )
             if not all(each.measured for each in policy.still_applied(held, release)):
                 raise Conflict("Its migrations are still being measured.", "Wait for the result.")
-            if not (losses := policy.unaccepted(held, release)):
+            if not (losses := policy.unaccepted(held, release, isolated=preview.isolated)):
                 raise Conflict("There is no loss to accept.")
             for each in losses:
                 self.record(each, accepted_by=login)
@@ -136,7 +141,11 @@ class Comparisons:
             gated = (
                 policy.still_applied(earlier, comparison.after) if preview.pull_request_id else []
             )
-            needed = [each for each in gated if each.values_lost or not each.is_complete]
+            needed = [
+                each
+                for each in gated
+                if each.values_lost or preview.isolated or not each.is_complete
+            ]
             for each in earlier[:-KEPT]:
                 if each.finished and each not in needed:
                     self.drop(each, "retention")

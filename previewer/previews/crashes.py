@@ -14,26 +14,33 @@ from previewer.store import Store
 
 EXITS = 3
 WINDOW = timedelta(minutes=5)
+# A process that has stayed up for this long has recovered.
+CALM = timedelta(seconds=30)
 
 _EXIT = re.compile(r"previewer: ([a-z0-9_-]{1,20}) exited at ([0-9]{1,12})")
 
 
 def looping(console: str, since: datetime) -> list[str]:
-    exits = Counter(name for name, at in _EXIT.findall(console) if int(at) > since.timestamp())
-    return [name for name, count in exits.items() if count >= EXITS]
+    """The processes that have exited often since then, and once more just now."""
+    exits = [(name, int(at)) for name, at in _EXIT.findall(console) if int(at) > since.timestamp()]
+    lately = {name for name, at in exits if at > (now() - CALM).timestamp()}
+    counts = Counter(name for name, _ in exits)
+    return [name for name, count in counts.items() if count >= EXITS and name in lately]
 
 
 def watch_crashes(store: Store, previews: Previews, backend: Backend) -> None:
-    """The notice stays until the next deploy, so a flapping process costs one write to GitHub."""
     for preview in store.previews.all(phase=Phase.RUNNING, removed_at=None):
         release, deploy = preview.status.release, store.deploys.last(owner_id=preview.id)
-        if preview.status.notice or not (release and deploy and deploy.finished_at):
+        if not (release and deploy and deploy.finished_at):
             continue
+        # Exits are counted afresh after a recovery, as each change is a write to GitHub.
+        recovered = store.events.last(preview_id=preview.id, kind="recovered")
+        since = max(deploy.finished_at, now() - WINDOW, (recovered or deploy).created_at)
         with suppress(PreviewerError):
-            found = looping(backend.console(preview.id), max(deploy.finished_at, now() - WINDOW))
-            if name := next((each for each in found if each in release.project.processes), None):
-                notice = (
-                    f"The process {name} keeps exiting and being restarted. "
-                    f"To see why, run `previewer logs {preview.name} --process {name}`."
-                )
-                previews.record(preview.id, transitions.noticed, notice)
+            found = looping(backend.console(preview.id), since)
+            name = next((each for each in found if each in release.project.processes), None)
+            if name != preview.status.looping:
+                with store.transaction():
+                    previews.record(preview.id, transitions.loops, name)
+                    if name is None:
+                        previews.add_event(preview.id, "recovered")

@@ -15,7 +15,7 @@ from previewer.errors import NotFound, PreviewerError
 from previewer.machines.backend import Backend
 from previewer.machines.claims import give_up, give_up_step_snapshots
 from previewer.model import Command, Deploy, Phase, Preview, Reason, Release
-from previewer.previews import checkpoints, transitions
+from previewer.previews import checkpoints, fates, transitions
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
@@ -51,12 +51,15 @@ class Deploys:
         outcome = self.deployer.run(record, target)
         if isinstance(outcome, Succeeded):
             self.comparisons.after_deploy(preview, store.deploys.get(record.id), outcome)
+            release = outcome.release.model_copy(update={"env": preview.env})
             with store.transaction():
+                record = store.deploys.update(record.id, release=release)
+                self._note_start(preview, record, outcome)
                 self.previews.record(
-                    id, transitions.deployed, record.generation, outcome.release, outcome.runtime
+                    id, transitions.deployed, record.generation, release, outcome.runtime
                 )
                 self.previews.give_up_start(preview, "the copy was made")
-                self._finish(store.deploys.get(record.id), succeeded=True)
+                self._finish(record, succeeded=True)
                 self.bases.end_wait(preview)
         return isinstance(outcome, Interrupted)
 
@@ -64,14 +67,22 @@ class Deploys:
         """End an unfinished deploy. With an error it has failed; without, it may be retried."""
         id, release = preview.id, preview.status.release
         problem = None
-        if release and self._has_rollback_snapshot(record):
+        # One that fails to come back with a new commit serves the last, as after any failure.
+        fallback = self.store.checkpoints.last(preview_id=id, name=preview.status.fallback)
+        fallback = fallback if record.error and not preview.spec.closed_at else None
+        if fallback:
+            problem = self.power.load(preview, fallback.id, fallback.release)
+        elif release and self._has_rollback_snapshot(record):
             # A deploy that was cancelled is followed by another.
             problem = self.power.load(preview, record.id, release, to_serve=bool(record.error))
         with self.store.transaction():
             if problem and record.error:
                 error = f"{record.error}\n\nThe last commit is back, but is not healthy. {problem}"
                 record = self.store.deploys.update(record.id, error=error)
-            if release:
+            if fallback and record.error:
+                self.previews.record(id, transitions.fell_back, record.generation, record.error)
+                self.previews.note_load(id, fallback.id)
+            elif release:
                 self.previews.record(id, transitions.rolled_back, record.generation, record.error)
             elif record.error:
                 self.previews.record(
@@ -103,10 +114,21 @@ class Deploys:
                 f" The data from before is in the checkpoint {kept.name}."
                 " Restore that or an older one, or reset the preview."
             )
-            self.previews.record(id, transitions.abandoned, record.generation, error, kept.name)
+            self.previews.record(id, transitions.abandoned, record.generation, error, kept)
+            checkpoints.protect(store, kept.id)
             self._finish(store.deploys.update(record.id, error=error, checkpoint=kept.name))
         with suppress(PreviewerError):
             self.backend.stop(id)
+
+    def _note_start(self, preview: Preview, record: Deploy, outcome: Succeeded) -> None:
+        """Record where the machine's data now comes from, and protect what it has replaced."""
+        assert record.fate
+        if outcome.checkpoint or record.fate.data != "kept":
+            self.previews.note_load(
+                preview.id, outcome.checkpoint.id if outcome.checkpoint else None
+            )
+        if saved := self.store.checkpoints.last(preview_id=preview.id, name=record.fate.saved):
+            checkpoints.protect(self.store, saved.id)
 
     def _has_rollback_snapshot(self, record: Deploy) -> bool:
         # A database that was put back from a copy may not know that the deploy got that far.
@@ -119,7 +141,7 @@ class Deploys:
         if succeeded or record.error:
             self.previews.touch(record.owner_id)
             for command in self.store.commands.all(deploy_id=record.id):
-                self.previews.finish(command, record.error)
+                self.previews.finish(command, record.error, record.fate if succeeded else None)
         checkpoints.prune(self.store, self.store.previews.get(record.owner_id))
         self.store.after_commit(lambda: self.comparisons.wake(record.owner_id))
 
@@ -143,10 +165,15 @@ class _PreviewTarget:
         return stamp_of(self.owner, rollback_id=self.record.id)
 
     def start_point(self, commit: Commit, variables: Mapping[str, str], log: Log) -> StartPoint:
-        preview, bases = self.owner, self.deploys.bases
-        saved = self.deploys.store.checkpoints.all(preview_id=preview.id)
+        preview, store, bases = self.owner, self.deploys.store, self.deploys.bases
+        saved = store.checkpoints.all(preview_id=preview.id)
         find_base = partial(bases.find, preview, commit, variables)
         start = choose_start_point(preview, commit, saved, find_base, reset=self.reset)
+        free_name = partial(checkpoints.free_name, store, preview.id)
+        fate = fates.of_deploy(preview, commit, start, free_name, reset=self.reset)
+        if start.displaces == "rewind" or fate.migrates:
+            checkpoints.check_room(store, preview)
+        store.deploys.update(self.record.id, fate=fate)
         builder = bases.builder_for(preview.origin, preview.isolated)
         if builder and builder.error and not isinstance(start.source, Release):
             log.say(
@@ -157,8 +184,9 @@ class _PreviewTarget:
 
     def is_superseded(self) -> bool:
         wanted = self.deploys.store.previews.get(self.owner.id).spec
-        unwanted = wanted.removed_at or wanted.suspended or self.deploys.stopping.is_set()
-        return bool(unwanted) or wanted.generation != self.record.generation
+        unwanted = wanted.removed_at or wanted.closed_at or wanted.suspended
+        stopping = self.deploys.stopping.is_set()
+        return bool(unwanted) or stopping or wanted.generation != self.record.generation
 
     def hold_traffic(self) -> None:
         self.deploys.power.close_gate(self.owner.id)

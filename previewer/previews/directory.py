@@ -1,7 +1,7 @@
 """Finding a preview by what people call it: its name, or `owner/repo#12`."""
 
-from previewer.errors import NotFound
-from previewer.model import Builder, Preview, pull_request_id, split_pull_request_id
+from previewer.errors import Conflict, NotFound
+from previewer.model import Builder, Preview, PullRequest, pull_request_id, split_pull_request_id
 from previewer.store import Store
 
 
@@ -14,7 +14,11 @@ class Directory:
         self._store = store
 
     def listed(self) -> list[Preview]:
-        return self._store.previews.all(removed_at=None)
+        return self._store.previews.all(removed_at=None, closed=False)
+
+    def closed(self) -> list[Preview]:
+        """Those whose data waits for a reopening."""
+        return self._store.previews.all(removed_at=None, closed=True)
 
     def find(self, reference: str) -> Preview:
         if "#" in reference:
@@ -46,3 +50,15 @@ class Directory:
 
     def of_pull_request(self, id: str) -> Preview | None:
         return self._store.previews.last(pull_request_id=id, removed_at=None)
+
+    def dismissed(self, reference: str) -> PullRequest | None:
+        """The open pull request whose preview a person removed. A deploy makes it a new one."""
+        if "#" not in reference:
+            return None
+        pull = self._store.pull_requests.last(id=self.find_pull_request(reference))
+        if pull is None or not pull.open or self.of_pull_request(pull.id):
+            return None
+        if pull.refusal or pull.dismissed_sha != pull.head_sha:
+            reason = pull.refusal or "It has not asked for one."
+            raise Conflict(f"{reference} has no preview.", reason)
+        return pull

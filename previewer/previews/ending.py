@@ -1,4 +1,4 @@
-"""The ways in which a preview loses its machine. Each is on record before anything is deleted."""
+"""The ways in which a preview loses its data. Each is on record before anything is deleted."""
 
 import logging
 from dataclasses import dataclass
@@ -7,15 +7,12 @@ from previewer.deploy.logs import DeployLogs
 from previewer.machines.backend import Backend
 from previewer.machines.claims import (
     give_up,
-    give_up_base_views,
-    give_up_step_snapshots,
     snapshots_of,
 )
 from previewer.model import Preview, own_origin
 from previewer.previews import checkpoints, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.records import Previews
-from previewer.previews.retention import expendable_at_expiry
 from previewer.store import Store
 
 log = logging.getLogger(__name__)
@@ -29,28 +26,14 @@ class Endings:
     gates: Gates
     logs: DeployLogs
 
-    def expire(self, preview: Preview) -> None:
-        """The machine is dropped next."""
-        store, id = self.store, preview.id
-        if not self.gates.hold_if_idle(id, preview.active_at):
-            return
-        with store.transaction():
-            # A push, a command or `keep` may have come since the decision.
-            if store.previews.get(id) != preview:
-                return
-            for checkpoint in expendable_at_expiry(store.checkpoints.all(preview_id=id)):
-                if checkpoint.name != preview.status.fallback:
-                    checkpoints.remove(store, checkpoint, "the preview expired")
-            give_up_step_snapshots(store, id, "the preview expired")
-            give_up_base_views(store, id, "the preview expired")
-            self.previews.give_up_start(preview, "the preview expired")
-            self.previews.record(id, transitions.expired, preview.spec.generation)
-
     def forget_machine(self, preview: Preview) -> None:
         log.error("a preview's machine is gone from its node", extra={"preview": preview.name})
         self.gates.hold(preview.id)
         notice = "The machine was lost with its data, so the preview was built anew."
-        self.previews.record(preview.id, transitions.machine_lost, notice)
+        with self.store.transaction():
+            self.previews.record(preview.id, transitions.machine_lost, notice)
+            self.previews.add_event(preview.id, "lost")
+            checkpoints.protect_all(self.store, preview.id)
 
     def tear_down(self, preview: Preview) -> None:
         store, id = self.store, preview.id

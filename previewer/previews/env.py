@@ -23,3 +23,10 @@ def changed_env(preview: Preview, changes: Mapping[str, str | None]) -> dict[str
             "Remove some, or move them to [env] in previewer.toml.",
         )
     return env
+
+
+def stale_variables(preview: Preview) -> list[str]:
+    """The names whose values differ from those in the processes that a restore brought back."""
+    if not (preview.status.restored and (release := preview.status.release)):
+        return []
+    return sorted({name for name, _ in preview.env.items() ^ release.env.items()})

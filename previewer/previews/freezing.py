@@ -8,7 +8,7 @@ from previewer.config.settings import Limits
 from previewer.deploy.plan import SEED, plan_deploy
 from previewer.errors import Conflict, PreviewerError
 from previewer.machines.backend import Backend
-from previewer.model import Preview, Release
+from previewer.model import Preview, Release, Use, now
 from previewer.previews import spec, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.power import Power
@@ -43,6 +43,8 @@ class Freezing:
             # Whatever the database still means to do may have been done already.
             self.previews.abort_work(preview.id, FAULT)
             self.previews.record(preview.id, transitions.froze, FAULT)
+            # The time that this database gave its data says nothing of the machine's.
+            self.previews.wait_from(preview.id, now())
 
     def thaw(self, preview: Preview, machine: Machine | None) -> None:
         """Take the machine as its stamp describes it. The command that asked for this runs next."""
@@ -50,11 +52,15 @@ class Freezing:
             notice = "Its machine held no data, so the preview was built anew."
             self.previews.record(preview.id, transitions.machine_lost, notice)
             return
-        stamp, release = machine.stamp, self._release(preview, machine.stamp.sha)
+        stamp, release = (
+            machine.stamp,
+            stamped_release(preview, machine.stamp.sha, self.mirrors, self.limits),
+        )
         if stamp.rollback_id and self.backend.has_snapshot(stamp.rollback_id):
             self.power.load(preview, stamp.rollback_id, release, to_serve=False)
         with self.store.transaction():
             self.previews.record(preview.id, transitions.thawed, release, stamp.revision)
+            self.previews.note_use(preview.id, Use.WRITTEN)
             uploaded = self.store.commands.count(
                 owner_id=preview.id, kind="deploy", status="pending"
             )
@@ -62,17 +68,18 @@ class Freezing:
             if not (preview.pull_request_id or uploaded):
                 self.previews.want(preview.id, spec.identified, release.sha)
 
-    def _release(self, preview: Preview, sha: str) -> Release:
-        known = preview.status.release
-        if known and known.sha == sha:
-            return known
-        with suppress(PreviewerError):
-            mirror = self.mirrors[preview.origin]
-            commit = read_commit(mirror, sha, self.limits, isolated=preview.isolated)
-            # Every step runs again, except that its database must not be seeded twice.
-            release = plan_deploy(commit, {}, None).release
-            return release.model_copy(update={"step_keys": {SEED: ""}})
-        raise Conflict(
-            f"The machine holds the commit {sha[:7]}, which the server no longer has.",
-            "Put the newer database and its `git` folder back, or remove the preview.",
-        )
+
+def stamped_release(preview: Preview, sha: str, mirrors: Mirrors, limits: Limits) -> Release:
+    """The release on a frozen preview's machine, whose stamp names this commit."""
+    known = preview.status.release
+    if known and known.sha == sha:
+        return known
+    with suppress(PreviewerError):
+        commit = read_commit(mirrors[preview.origin], sha, limits, isolated=preview.isolated)
+        # Every step runs again, except that its database must not be seeded twice.
+        release = plan_deploy(commit, {}, None).release
+        return release.model_copy(update={"step_keys": {SEED: ""}})
+    raise Conflict(
+        f"The machine holds the commit {sha[:7]}, which the server no longer has.",
+        "Put the newer database and its `git` folder back, or remove the preview.",
+    )

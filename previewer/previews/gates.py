@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from previewer.errors import Conflict, Unavailable
-from previewer.model import now
+from previewer.model import Use, now
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ UNWIND_SECONDS = 10.0
 
 
 class Refused(Conflict):
-    """The preview failed or was removed during the wait. Its record says which."""
+    """The preview has no machine that could answer. Its record says why."""
 
 
 class StillClosed(Unavailable):
@@ -69,6 +69,7 @@ class _Gate:
     epoch: int | None = None
     opened_at: datetime | None = None
     last_activity: datetime | None = None
+    use: Use = Use.UNUSED
     tickets: set[Ticket] = field(default_factory=set)
     # A waiter that wakes and finds itself no longer here has been refused.
     waiters: set[asyncio.Future[None]] = field(default_factory=set)
@@ -171,9 +172,19 @@ class Gates:
             opened_at = gate.opened_at if (gate := self._gates.get(id)) else None
             return max(filter(None, (opened_at, self.last_activity(id))), default=None)
 
+    def use(self, id: str) -> Use:
+        """The most that a request has done to the data, since that was last forgotten."""
+        with self._changed:
+            return gate.use if (gate := self._gates.get(id)) else Use.UNUSED
+
+    def forget_use(self, id: str) -> None:
+        """For a drained gate, once its use is on record."""
+        with self._changed:
+            self._gates[id].use = Use.UNUSED
+
     @asynccontextmanager
     async def admit(
-        self, id: str, *, timeout: float, passive: bool = False
+        self, id: str, *, timeout: float, passive: bool = False, use: Use = Use.UNUSED
     ) -> AsyncIterator[Ticket]:
         """Pass the gate, or raise Refused or StillClosed. A drain ends the block with Cut.
 
@@ -182,7 +193,7 @@ class Gates:
         scope = asyncio.timeout(None)
         try:
             async with scope:
-                gate, ticket = await self._enter(id, scope, timeout, passive)
+                gate, ticket = await self._enter(id, scope, timeout, passive, use)
                 try:
                     yield ticket
                 finally:
@@ -201,7 +212,7 @@ class Gates:
             ) from None
 
     async def _enter(
-        self, id: str, scope: asyncio.Timeout, timeout: float, passive: bool
+        self, id: str, scope: asyncio.Timeout, timeout: float, passive: bool, use: Use
     ) -> tuple[_Gate, Ticket]:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout
@@ -213,14 +224,12 @@ class Gates:
                 # A waiter becomes a ticket in one step, so the gate never looks idle in between.
                 with self._changed:
                     if waiter is not None and waiter not in gate.waiters:
-                        raise Refused(
-                            "The preview failed, expired or was removed.",
-                            "Run `previewer ls` to see which.",
-                        )
+                        raise Refused("The preview does not run.", "`previewer show` says why.")
                     gate.waiters.discard(waiter)
                     if gate.epoch is not None:
                         ticket = Ticket(gate.epoch, scope, self._changed, passive)
                         gate.tickets.add(ticket)
+                        gate.use = gate.use if passive else max(gate.use, use)
                         return gate, ticket
                     if passive:
                         raise StillClosed("The preview is not awake.", "Open it in a browser.")

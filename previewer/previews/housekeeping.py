@@ -47,6 +47,7 @@ class Housekeeping:
         self._drop_old_rows()
         self._drop_removed_owners()
         self._trim_history()
+        self._drop_old_removals()
         if self._knows_every_machine():
             self._remove_forgotten_previews()
             self._trim_mirrors()
@@ -63,12 +64,20 @@ class Housekeeping:
     def _drop_old_rows(self) -> None:
         store = self.store
         store.deliveries.delete_older(now() - DELIVERIES_KEPT, handled=True)
-        store.removals.delete_older(now() - REMOVED_KEPT, preview_id=None)
         store.audit.delete_older(now() - AUDIT_KEPT)
         for token in store.tokens.all():
             if token.expires_at < now():
                 store.tokens.delete(id=token.id)
         store.receipts.delete_older(now() - RECEIPTS_KEPT)
+
+    def _drop_old_removals(self) -> None:
+        """Not while the snapshot is still there, or it would stay for ever as an orphan."""
+        long_ago = now() - REMOVED_KEPT
+        old = {e.id for e in self.store.removals.all(preview_id=None) if e.created_at < long_ago}
+        left = {each.id for each in self.backend.snapshots()} if old else set()
+        with self.store.transaction():
+            for id in sorted(old - left):
+                self.store.removals.delete(id=id)
 
     def _drop_removed_owners(self) -> None:
         store, long_ago = self.store, now() - REMOVED_KEPT
@@ -86,7 +95,8 @@ class Housekeeping:
     def _remove_forgotten_previews(self) -> None:
         store, long_ago = self.store, now() - self.limits.expire_after - REMOVED_KEPT
         for each in store.previews.all(phase=Phase.EXPIRED, pull_request_id=None, removed_at=None):
-            if each.active_at < long_ago and not store.checkpoints.count(preview_id=each.id):
+            has_data = each.held or store.checkpoints.count(preview_id=each.id)
+            if each.active_at < long_ago and not has_data:
                 self.previews.want(each.id, spec.removed)
 
     def _trim_history(self) -> None:
@@ -128,5 +138,5 @@ class Housekeeping:
         if isinstance(owner, Builder):
             return {owner.sha, *(b.release.sha for b in self.store.bases.all(origin=owner.origin))}
         saved = (each.release for each in self.store.checkpoints.all(preview_id=owner.id))
-        held = (each.sha for each in (owner.status.release, *saved) if each)
+        held = (each.sha for each in (owner.held, *saved) if each)
         return {*held, *filter(None, [owner.spec.sha])}

@@ -21,7 +21,7 @@ class Landings:
 
     def path(self, preview: Preview) -> str:
         """It may run git."""
-        if release := preview.status.release:
+        if release := preview.held:
             return release.project.preview.open
         if preview.isolated:
             return rules_of(self._store, preview.origin).options.open

@@ -9,12 +9,14 @@ from previewer.deploy.blocked import blocked_hosts
 from previewer.deploy.provisions import Provisions
 from previewer.machines.boundary import Boundary
 from previewer.machines.firewall import Firewall
-from previewer.model import Phase, Preview, now
+from previewer.model import Phase, Preview, Use, now
 from previewer.previews import spec, transitions
 from previewer.previews.decide import Situation
 from previewer.previews.gates import Gates
 from previewer.previews.idleness import expires_at, sleeps_at
 from previewer.previews.records import Previews
+from previewer.previews.uptime import Uptime
+from previewer.previews.waiting import WaitingData
 from previewer.protocol import Machine
 from previewer.store import Store
 
@@ -29,7 +31,11 @@ class Observer:
     firewall: Firewall
     boundary: Boundary
     provisions: Provisions
+    uptime: Uptime
+    waiting: WaitingData
     _started_at: datetime = field(default_factory=now)
+    # The previews that this run of the server has looked at.
+    _seen: set[str] = field(default_factory=set)
 
     def observe(self, id: str, machine: Machine | None) -> tuple[Situation, datetime | None]:
         """The situation, and when it will next change although nothing happens."""
@@ -38,7 +44,12 @@ class Observer:
         self.memory.note(id, machine.held_memory if machine else 0)
         preview = self._catch_up(store.previews.get(id), machine)
         sleep = sleeps_at(preview, self.limits, gates.last_used(id)) if awake else None
-        expiry, time = expires_at(preview, self.limits), now()
+        time = now()
+        if (expiry := expires_at(preview, self.limits)) and expiry <= time:
+            # An outage that has only just ended may not have been counted yet.
+            self.uptime.beat()
+            expiry = expires_at(preview := store.previews.get(id), self.limits)
+        purge = self.waiting.due_at(preview)
         situation = Situation(
             preview=preview,
             machine=machine,
@@ -49,16 +60,23 @@ class Observer:
             idle=sleep is not None and sleep <= time,
             evicted=self.memory.must_sleep(id),
             overdue=expiry is not None and expiry <= time,
+            wait_ended=purge is not None and purge <= time,
             egress_differs=machine is not None and self.firewall.differs(preview, machine),
             obstacle=self.boundary.obstacle(preview, machine) if machine else None,
             has_removals=bool(store.removals.count(preview_id=id)),
         )
-        return situation, min((at for at in (sleep, expiry) if at and at > time), default=None)
+        coming = (at for at in (sleep, expiry, purge) if at and at > time)
+        return situation, min(coming, default=None)
+
+    def forget(self, id: str) -> None:
+        self._seen.discard(id)
 
     def _catch_up(self, preview: Preview, machine: Machine | None) -> Preview:
         id, previews = preview.id, self.previews
-        if preview.status.unavailable_since:
-            preview = previews.record(id, transitions.node_unreachable, None)
+        if since := preview.status.unavailable_since:
+            with self.store.transaction():
+                previews.put_off_expiry(preview, now() - since)
+                preview = previews.record(id, transitions.node_unreachable, None)
         if machine and (used_at := machine.stamp.active_at) and used_at > preview.active_at:
             # The database is an older copy, and must not let the preview expire early.
             with self.store.transaction():
@@ -71,6 +89,17 @@ class Observer:
         if was_awake and preview.active_at < self._started_at:
             # Visits that the last server had not yet recorded must not let it expire early.
             preview = previews.touch(id, self._started_at)
+        # Nor must its data pass for unused.
+        unrecorded = (
+            id not in self._seen
+            and preview.status.release
+            and machine
+            and machine.state != "asleep"
+        )
+        preview = previews.note_use(id, Use.WRITTEN if unrecorded else self.gates.use(id))
+        self._seen.add(id)
+        if preview.status.crashed and machine and machine.state != "stopped":
+            preview = previews.record(id, transitions.runs_again)
         if machine and machine.runtime != preview.status.runtime:
             preview = previews.record(id, transitions.runs_on, machine.runtime)
         if (blocked := blocked_hosts(preview, machine, self.provisions)) != preview.status.blocked:

@@ -14,6 +14,7 @@ from previewer.previews import checkpoints, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
+from previewer.previews.waiting import WaitingData
 from previewer.store import Store
 
 # A node that is only restarting is back before anyone is told. A fleet has its own probes.
@@ -30,6 +31,7 @@ class Outages:
     gates: Gates
     memory: Memory
     power: Power
+    waiting: WaitingData
     _silent_since: dict[str, datetime] = field(default_factory=dict)
 
     def node_is_up(self, id: str) -> None:
@@ -46,11 +48,14 @@ class Outages:
         self.gates.drain(id, 0)
         if time > since + COMMAND_PATIENCE:
             self._fail_commands(preview, error)
+        if (due := self.waiting.due_at(preview)) and due <= time:
+            self.waiting.purge(preview)
         if not (self.fleet and self.settings.fleet and isinstance(error, NodeDown)):
             return False
         self.memory.note(id, 0)
         asked = self.store.commands.count(owner_id=id, status="pending", kind="reset")
-        if preview.spec.removed_at or asked or time > since + self.settings.fleet.rebuild_after:
+        patience = self.settings.fleet.rebuild_after
+        if preview.spec.removed_at or asked or (patience and time > since + patience):
             self._rebuild_elsewhere(self.fleet, preview, since)
             return True
         return False
@@ -90,3 +95,5 @@ class Outages:
                     give_up(store, each, "its node was given up", id)
             store.placements.update(id, member_id=None)
             self.previews.record(id, transitions.machine_lost, notice)
+            self.previews.add_event(id, "lost")
+            checkpoints.protect_all(store, id)

@@ -16,6 +16,7 @@ from previewer.previews import transitions
 from previewer.previews.apps import Apps
 from previewer.previews.gates import Gates
 from previewer.previews.records import Previews
+from previewer.previews.retention import moment
 from previewer.previews.stamps import stamp_of
 from previewer.protocol import Machine, Started
 from previewer.runloop.deadline import Deadline
@@ -73,7 +74,9 @@ class Power:
 
     def restart(self, preview: Preview, release: Release, only: str | None) -> None:
         """Start its processes anew, or one of them."""
-        self.previews.record(preview.id, transitions.restarted)
+        self.previews.record(
+            preview.id, transitions.restarted, release.env if only else preview.env
+        )
         # New requests wait. Shells stay open, so there is no drain.
         self.gates.hold(preview.id)
         with self.memory.pinned(preview.id):
@@ -83,6 +86,17 @@ class Power:
         self.gates.hold(preview.id)
         if preview.status.phase is Phase.RUNNING:
             self.previews.record(preview.id, transitions.slept)
+
+    def note_crash(self, preview: Preview, machine: Machine) -> None:
+        cause = "ran out of memory" if machine.out_of_memory else "stopped unexpectedly"
+        notice = (
+            f"Its machine {cause}, and starts again from its disk. As in a power cut, what was "
+            "only in memory is lost, and so may be the writes of its last half minute. "
+            f"This was noticed at {moment(now())}."
+        )
+        with self.store.transaction():
+            self.previews.record(preview.id, transitions.crashed, notice)
+            self.previews.add_event(preview.id, "crashed")
 
     def halt(self, preview: Preview, fault: str) -> None:
         """Cut its power. Its disk stays, and can be saved or replaced without the guest's help."""
@@ -117,8 +131,11 @@ class Power:
             return check(preview, release, self.while_wanted(preview.id))
 
     def close_gate(self, id: str) -> None:
+        """End every request, and record what they did to the data before that is saved."""
         self.gates.hold(id)
         self.gates.drain(id, DRAIN_SECONDS)
+        self.previews.note_use(id, self.gates.use(id))
+        self.gates.forget_use(id)
 
     def make_room(self, id: str, memory: int) -> None:
         hint = "Builds hold all of limits.awake_memory. Try again when they are done."

@@ -6,7 +6,7 @@ from typing import get_args
 from previewer import policy
 from previewer.config.settings import Limits
 from previewer.errors import Conflict
-from previewer.model import ADMIN_UPLOADER, Phase, Provenance, uploader_of
+from previewer.model import ADMIN_UPLOADER, Phase, Preview, Provenance, uploader_of
 from previewer.store import Store
 
 
@@ -14,7 +14,7 @@ def check_room(store: Store, limits: Limits, provenance: Provenance) -> None:
     stranger, used = policy.is_stranger(provenance), 0
     for each in get_args(Provenance):
         if policy.is_stranger(each) == stranger:
-            count = partial(store.previews.count, removed_at=None, provenance=each)
+            count = partial(store.previews.count, removed_at=None, closed=False, provenance=each)
             used += count() - count(phase=Phase.EXPIRED) - count(wanted_sha=None)
     key, what = ("fork_previews", "previews of forks") if stranger else ("previews", "previews")
     if used >= (limit := getattr(limits, key)):
@@ -24,11 +24,27 @@ def check_room(store: Store, limits: Limits, provenance: Provenance) -> None:
         )
 
 
+def waiting_forks(store: Store) -> list[Preview]:
+    """Strangers' closed and expired previews whose data waits."""
+    expired = store.previews.all(phase=Phase.EXPIRED, removed_at=None)
+    return [each for each in expired if each.waiting_since and policy.is_stranger(each.provenance)]
+
+
+def check_waiting(store: Store, limits: Limits, provenance: Provenance) -> None:
+    """For a preview that has no data yet. One whose data waits already may always come back."""
+    if policy.is_stranger(provenance) and len(waiting_forks(store)) >= limits.waiting_forks:
+        raise Conflict(
+            f"This server already keeps the data of {limits.waiting_forks} closed or expired "
+            "previews of forks.",
+            "Remove one, or ask the operator to raise limits.waiting_forks.",
+        )
+
+
 def check_share(store: Store, limits: Limits, origin: str) -> None:
     """Of one person's uploads, across all repositories."""
     if (person := uploader_of(origin)) in (None, ADMIN_UPLOADER):
         return
-    live = store.previews.all(removed_at=None, pull_request_id=None)
+    live = store.previews.all(removed_at=None, closed=False, pull_request_id=None)
     own = [
         each.name
         for each in live

@@ -56,6 +56,7 @@ class Reconciler:
         if not self.store.previews.count(id=id, gone=False):
             self.slots.release(id)
             self.power.forget(id)
+            self.observer.forget(id)
             self._retries.forget(id)
             return False
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Concatenate, ParamSpec
 
 from previewer import policy
@@ -16,6 +16,7 @@ from previewer.model import (
     Deploy,
     Event,
     EventKind,
+    Fate,
     Phase,
     Preview,
     Provenance,
@@ -24,9 +25,10 @@ from previewer.model import (
     Source,
     Spec,
     Status,
+    Use,
     now,
 )
-from previewer.names import pull_request_name
+from previewer.names import MAX_NAME, pull_request_name, slug
 from previewer.previews import quota, spec, transitions
 from previewer.store import Store
 
@@ -80,8 +82,27 @@ class Previews:
             self.report(preview.pull_request_id)
             return self.store.previews.update(id, active_at=max(preview.active_at, at or now()))
 
-    def add_event(self, id: str, kind: EventKind) -> None:
-        self.store.events.add(Event(preview_id=id, kind=kind))
+    def put_off_expiry(self, preview: Preview, outage: timedelta) -> Preview:
+        """Take a time in which nobody could visit it out of its idleness."""
+        return self.touch(preview.id, min(preview.active_at + outage, now()))
+
+    def note_use(self, id: str, use: Use) -> Preview:
+        preview = self.store.previews.get(id)
+        return self.store.previews.update(id, use=use) if use > preview.use else preview
+
+    def note_load(self, id: str, checkpoint_id: str | None) -> None:
+        """Its machine now has a checkpoint's data or a new database, and nobody has used that."""
+        self.store.previews.update(id, use=Use.UNUSED, loaded_from=checkpoint_id)
+
+    def wait_from(self, id: str, since: datetime | None) -> Preview:
+        """Set when its data began to wait. None ends the wait."""
+        with self.store.transaction():
+            return self._announce(self.store.previews.update(id, waiting_since=since))
+
+    def add_event(
+        self, id: str, kind: EventKind, *, by: str | None = None, sha: str | None = None
+    ) -> None:
+        self.store.events.add(Event(preview_id=id, kind=kind, actor=by, sha=sha))
 
     def check_room(self, provenance: Provenance, name: str | None = None, origin: str = "") -> None:
         quota.check_room(self.store, self.limits, provenance)
@@ -104,6 +125,7 @@ class Previews:
         with self.store.transaction():
             if wanted.sha:
                 self.check_room(provenance, name, origin)
+                quota.check_waiting(self.store, self.limits, provenance)
             preview = Preview(
                 name=name,
                 source=source,
@@ -114,6 +136,8 @@ class Previews:
                 pull_request_id=pull_request_id,
                 maker=maker,
                 spec=wanted,
+                # Someone chose the data that a copy begins with.
+                use=Use.WRITTEN if wanted.start else Use.UNUSED,
             )
             return self._announce(self.store.previews.add(preview))
 
@@ -144,9 +168,40 @@ class Previews:
             return preview
         if preview.status.phase is Phase.EXPIRED or preview.spec.sha is None:
             self.check_room(preview.provenance)
+        if preview.spec.sha is None:
+            quota.check_waiting(self.store, self.limits, preview.provenance)
         with self.store.transaction():
             self.touch(preview.id)
             return self.want(preview.id, spec.pushed, sha)
+
+    def close(self, preview: Preview) -> None:
+        """Have its machine removed, and its data wait."""
+        if preview.spec.closed_at is None:
+            with self.store.transaction():
+                self.wait_from(preview.id, self.want(preview.id, spec.closed).spec.closed_at)
+                self.add_event(preview.id, "closed")
+
+    def reopen(self, preview: Preview) -> Preview:
+        """Without its machine it is suspended, until today's rules have admitted it."""
+        with self.store.transaction():
+            self.add_event(preview.id, "reopened")
+            self.touch(preview.id)
+            if preview.status.phase is Phase.EXPIRED and preview.spec.sha:
+                self.want(preview.id, spec.recalled)
+            return self.want(preview.id, spec.reopened)
+
+    def admit(self, preview: Preview) -> Preview:
+        """End a suspension. One that then gets a machine again needs room for it."""
+        if preview.spec.suspended and preview.status.phase is Phase.EXPIRED and not preview.settled:
+            self.check_room(preview.provenance)
+        return self.want(preview.id, spec.suspended, False)
+
+    def set_aside(self, preview: Preview) -> Preview:
+        """Close it under another name, so that its pull request can have a new one."""
+        name = f"{slug(preview.name, MAX_NAME - 7)}-{preview.id[:6]}"
+        with self.store.transaction():
+            self.close(preview)
+            return self.store.previews.update(preview.id, name=name, pull_request_id=None)
 
     def set_origin(self, preview: Preview, origin: str) -> None:
         """An upload may replace one of another project, and the admin's may replace a person's."""
@@ -155,8 +210,7 @@ class Previews:
     def dismiss(self, preview: Preview) -> None:
         """Remove it at a person's wish. An open pull request then does without until a push."""
         with self.store.transaction():
-            if preview.pull_request_id:
-                pull = self.store.pull_requests.get(preview.pull_request_id)
+            if (pull := self.store.pull_requests.last(id=preview.pull_request_id)) and pull.open:
                 self.store.pull_requests.update(pull.id, dismissed_sha=pull.head_sha)
             self.want(preview.id, spec.removed)
 
@@ -188,10 +242,12 @@ class Previews:
                 )
             )
 
-    def finish(self, command: Command, error: str | None = None) -> None:
+    def finish(self, command: Command, error: str | None = None, fate: Fate | None = None) -> None:
         with self.store.transaction():
             status = "failed" if error else "succeeded"
-            self.store.commands.update(command.id, status=status, error=error, finished_at=now())
+            self.store.commands.update(
+                command.id, status=status, error=error, fate=fate, finished_at=now()
+            )
             self.report(self.store.previews.get(command.owner_id).pull_request_id)
 
     def begin_deploy(self, deploy: Deploy, command: Command | None) -> Preview:

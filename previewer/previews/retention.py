@@ -1,45 +1,79 @@
-"""Which checkpoints a preview keeps. Pure. Each function takes them oldest first."""
+"""Which checkpoints a preview keeps, and for how long its data waits without a machine. Pure."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
-from previewer.model import Checkpoint, Reason, Release
+from previewer.config.settings import Limits
+from previewer.model import Checkpoint, Phase, Preview, Release, Use, now
 
 MAX_NAMED = 20
 MAX_REPORTS = 10
-ROUTINE_KEPT = 5
-DISPLACED_KEPT = 10
-# Each of these is the only copy of data that was then replaced.
-DISPLACED: tuple[Reason, ...] = ("rewind", "restore", "reset", "rollback")
+MAX_AUTOMATIC = 100
+NEWEST_KEPT = 10
+WRITTEN_KEPT = timedelta(days=14)
+
+RULE = (
+    f"An automatic checkpoint stays until {NEWEST_KEPT} newer ones hold data that was used as "
+    f"much, and for at least {WRITTEN_KEPT.days} days if it has the only copy of someone's writes."
+)
+_DISPLACED_BY = {
+    Use.UNUSED: f"there are {NEWEST_KEPT} newer automatic ones",
+    Use.VISITED: f"{NEWEST_KEPT} newer automatic ones hold used data",
+    Use.WRITTEN: f"{NEWEST_KEPT} newer automatic ones hold written data",
+}
 
 
 def expendable(checkpoints: Sequence[Checkpoint], serving: Release | None) -> list[Checkpoint]:
-    """Each kind is counted apart, so that many of one never push out another."""
-    old = _of("migration", checkpoints)[:-ROUTINE_KEPT]
-    old += [each for reason in DISPLACED for each in _of(reason, checkpoints)[:-DISPLACED_KEPT]]
+    """Those that `RULE` lets go, and that no rewind needs. `checkpoints` come oldest first."""
+    automatic = [each for each in checkpoints if each.is_automatic]
     targets = _rewind_targets(checkpoints, serving)
-    return [each for each in old if each not in targets]
+    return [
+        each
+        for place, each in enumerate(automatic, start=1)
+        if sum(newer.use >= each.use for newer in automatic[place:]) >= NEWEST_KEPT
+        and not ((safe_until := _safe_until(each)) and safe_until > now())
+        and each.id not in targets
+    ]
 
 
-def expendable_at_expiry(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
-    old = [each for reason in DISPLACED for each in _of(reason, checkpoints)[:-1]]
-    return [*_of("migration", checkpoints), *old]
+def data_ends_at(preview: Preview, limits: Limits) -> datetime | None:
+    """When the waiting data of a closed or expired preview is deleted."""
+    waits = preview.spec.closed_at or preview.status.phase is Phase.EXPIRED
+    if not (waits and preview.waiting_since) or preview.spec.removed_at:
+        return None
+    longest = max(limits.expire_after, limits.keep_closed)
+    return preview.waiting_since + (longest if preview.spec.pinned else limits.keep_closed)
 
 
-def kept_until(reason: Reason) -> str:
-    """The rule, for wherever a checkpoint is promised or listed."""
-    if reason in ("manual", "report"):
+def may_end_early(preview: Preview, checkpoints: Sequence[Checkpoint]) -> bool:
+    """Whether its waiting data may go to make room, as nobody has used or saved any of it."""
+    if preview.status.phase is not Phase.EXPIRED or preview.spec.pinned or preview.spec.start:
+        return False
+    return all(each.is_automatic and each.use is Use.UNUSED for each in checkpoints)
+
+
+def kept_until(checkpoint: Checkpoint, preview: Preview, limits: Limits) -> str:
+    """The rule for one checkpoint, in words that follow "kept"."""
+    ends_at = data_ends_at(preview, limits)
+    if ends_at and (preview.spec.closed_at or checkpoint.is_automatic):
+        return f"until {moment(ends_at)}"
+    if not checkpoint.is_automatic:
         return "until it is removed"
-    if reason == "migration":
-        return f"until {ROUTINE_KEPT} more migrations or expiry"
-    return f"until {DISPLACED_KEPT} more {reason}s, or one more and expiry"
+    displaced = f"until {_DISPLACED_BY[checkpoint.use]}"
+    safe_until = _safe_until(checkpoint)
+    return f"until {moment(safe_until)}, and then {displaced}" if safe_until else displaced
 
 
-def _of(reason: Reason, checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
-    return [each for each in checkpoints if each.reason == reason]
+def moment(at: datetime) -> str:
+    return f"{at:%F %R} UTC"
 
 
-def _rewind_targets(checkpoints: Sequence[Checkpoint], serving: Release | None) -> list[Checkpoint]:
+def _safe_until(checkpoint: Checkpoint) -> datetime | None:
+    return checkpoint.safe_until if checkpoint.use is Use.WRITTEN else None
+
+
+def _rewind_targets(checkpoints: Sequence[Checkpoint], serving: Release | None) -> set[str]:
     """The newest for each earlier set of migrations: an edit of any later one rewinds to it."""
     applied = frozenset(serving.migrations.items() if serving else ())
     newest = {frozenset(each.release.migrations.items()): each for each in checkpoints}
-    return [each for migrations, each in newest.items() if migrations < applied]
+    return {each.id for migrations, each in newest.items() if migrations < applied}

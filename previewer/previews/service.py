@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from previewer.bases.catalog import Bases
-from previewer.errors import Conflict
 from previewer.machines.firewall import Firewall
 from previewer.model import (
     DEPLOYING_COMMANDS,
     EMPTY_ORIGIN,
+    ORPHAN_ORIGIN,
     Builder,
     Command,
     CommandKind,
     Phase,
     Preview,
     Spec,
+    now,
 )
 from previewer.previews import spec, transitions
 from previewer.previews.directory import Directory
@@ -63,20 +64,24 @@ class PreviewService:
         by: str | None = None,
     ) -> Command:
         with self.store.transaction():
-            revived = self._revive(reference) if kind in DEPLOYING_COMMANDS else None
-            owner = revived or self.directory.find_owner(reference)
+            pull = self.directory.dismissed(reference) if kind in DEPLOYING_COMMANDS else None
+            owner = self.previews.create_for(pull) if pull else self.directory.find_owner(reference)
             if isinstance(owner, Builder):
                 return self.bases.submit(owner, kind)
             name, checkpoint = (each and each.strip().lower() for each in (name, checkpoint))
             if kind == "wake" and owner.status.phase is Phase.EXPIRED:
-                kind = "deploy"
+                kind, name = _way_back(owner)
             check_command(self.store, self.previews, owner, kind, name or "", checkpoint)
             return self.previews.command(owner, kind, name, checkpoint, by=by)
 
     def pin(self, preview: Preview, pinned: bool, *, by: str | None = None) -> Command | None:
         """Returns the command that brings it back, if it has expired."""
         with self.store.transaction():
-            expired = self.store.previews.count(id=preview.id, phase=Phase.EXPIRED)
+            preview = self.store.previews.get(preview.id)
+            if preview.spec.closed_at and preview.spec.pinned and not pinned:
+                # The shorter wait may be over already, and nobody asked for a deletion.
+                self.previews.wait_from(preview.id, now())
+            expired = preview.status.phase is Phase.EXPIRED and not preview.spec.closed_at
             revived = self.submit(preview.name, "wake", by=by) if pinned and expired else None
             self.previews.touch(preview.id)
             self.previews.want(preview.id, spec.pinned, pinned)
@@ -105,20 +110,18 @@ class PreviewService:
         with self.store.transaction():
             preview = self.store.previews.get(preview.id)
             self.previews.want(preview.id, spec.env_set, changed_env(preview, changes))
+            if preview.spec.closed_at:
+                return None
             if preview.status.release or preview.status.phase is Phase.DEPLOYING:
                 return self.submit(preview.name, "restart", by=by)
             # The variable may be what its first deploy lacked.
             failed = preview.status.phase is Phase.FAILED
             return self.submit(preview.name, "deploy", by=by) if failed else None
 
-    def _revive(self, reference: str) -> Preview | None:
-        """A new preview for an open pull request whose preview a person removed."""
-        if "#" not in reference:
-            return None
-        pull = self.store.pull_requests.last(id=self.directory.find_pull_request(reference))
-        if pull is None or not pull.open or self.directory.of_pull_request(pull.id):
-            return None
-        if pull.refusal or pull.dismissed_sha != pull.head_sha:
-            reason = pull.refusal or "It has not asked for one."
-            raise Conflict(f"{reference} has no preview.", reason)
-        return self.previews.create_for(pull)
+
+def _way_back(expired: Preview) -> tuple[CommandKind, str | None]:
+    """The command that wakes it. A newer commit than it served could migrate or rewind its data."""
+    served = expired.status.fallback_release
+    if served and (served.sha != expired.spec.sha or expired.origin == ORPHAN_ORIGIN):
+        return "restore", expired.status.fallback
+    return "deploy", None

@@ -17,7 +17,7 @@ def identified(spec: Spec, sha: str) -> Spec:
 
 def copied(spec: Spec, start: Start) -> Spec:
     """For a new preview, which begins from a snapshot of this one."""
-    inherited = replace(spec, suspended=False, pinned=False, removed_at=None)
+    inherited = replace(spec, suspended=False, pinned=False, closed_at=None, removed_at=None)
     return replace(inherited, sha=start.release.sha, generation=1, start=start)
 
 
@@ -50,6 +50,19 @@ def uploaded(spec: Spec, sha: str, *, secrets: bool) -> Spec:
 
 def disowned(spec: Spec, value: bool) -> Spec:
     return replace(spec, disowned=value)
+
+
+def closed(spec: Spec) -> Spec:
+    return replace(spec, closed_at=spec.closed_at or now())
+
+
+def reopened(spec: Spec) -> Spec:
+    return replace(spec, closed_at=None)
+
+
+def recalled(spec: Spec) -> Spec:
+    """Want the same commit on a machine again, once it is no longer suspended."""
+    return replace(spec, generation=spec.generation + 1, suspended=True)
 
 
 def removed(spec: Spec) -> Spec:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from previewer import policy
 from previewer.model import Phase, Preview, PullRequest, Release
+from previewer.previews.gates import Refused
 
 
 class State(StrEnum):
@@ -29,6 +30,7 @@ Headline = Literal[
     "failed",
     "refused",
     "expired",
+    "closed",
     "removed",
     "absent",
 ]
@@ -59,6 +61,7 @@ class Summary:
     available: bool = True
     halted: bool = False
     error: str | None = None
+    notice: str | None = None
     unapproved_sha: str | None = None
 
 
@@ -66,22 +69,24 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
     if preview is None:
         return Summary("refused" if pull and pull.refusal else "absent")
     status = preview.status
-    removed = preview.spec.removed_at is not None or (pull is not None and not pull.open)
+    removed, closed = preview.spec.removed_at is not None, preview.spec.closed_at is not None
     halted = status.phase in (Phase.BROKEN, Phase.FROZEN)
-    serving = None if removed or halted else status.release
-    state = _STATES[status.phase]
+    serving = None if removed or closed or halted else status.release
+    state = State.EXPIRED if closed else _STATES[status.phase]
     if status.phase is Phase.RESTORING and serving:
         # A restore is brief, so requests wait for it, as they do for a wake.
         state = State.RUNNING
-    settled = preview.settled or status.phase is Phase.FROZEN
+    settled = preview.settled or closed or status.phase is Phase.FROZEN
     refusal = pull.refusal if pull and pull.open else None
-    unapproved_sha = pull.head_sha if pull and policy.awaits_approval(pull) else None
+    unapproved_sha = pull.head_sha if pull and pull.open and policy.awaits_approval(pull) else None
 
     headline: Headline
     if refusal:
         headline = "refused"
     elif removed:
         headline = "removed"
+    elif closed:
+        headline = "closed"
     elif unapproved_sha or preview.spec.sha is None:
         headline = "unapproved"
     elif not settled or state is State.DEPLOYING:
@@ -101,5 +106,30 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
         available=status.unavailable_since is None,
         halted=halted,
         error=next(filter(None, errors), None),
+        notice=" ".join(filter(None, (_looping(preview), status.notice))) or None,
         unapproved_sha=unapproved_sha,
+    )
+
+
+def why_not_running(preview: Preview) -> Refused:
+    """The error for a shell or a stream that the preview's gate has refused."""
+    summary = summarize(preview)
+    reasons = {
+        "removed": ("It was removed.", None),
+        "closed": ("It is closed.", "Reopen its pull request to bring it back."),
+        "unapproved": ("It waits for approval.", "The comment on its pull request says how."),
+        "expired": ("It has expired.", "Wake it to bring it back."),
+    }
+    if not summary.available:
+        return Refused("Its node does not answer.", "It comes back with the node.")
+    failed = ("Its machine does not run.", "`previewer show` says why.")
+    return Refused(*reasons.get(summary.headline, failed))
+
+
+def _looping(preview: Preview) -> str | None:
+    if (name := preview.status.looping) is None:
+        return None
+    return (
+        f"The process {name} keeps exiting and being restarted. "
+        f"To see why, run `previewer logs {preview.name} --process {name}`."
     )

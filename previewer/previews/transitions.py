@@ -61,6 +61,12 @@ def rolled_back(status: Status, generation: int, error: str | None) -> Status:
     return replace(revised, generation=generation, error=error) if error else revised
 
 
+@_leads({Phase.DEPLOYING}, Phase.RUNNING)
+def fell_back(status: Status, generation: int, error: str) -> Status:
+    """The deploy that was to bring it back has failed, and its fallback serves instead."""
+    return replace(_holding(status, status.fallback_release), generation=generation, error=error)
+
+
 @_leads({Phase.DEPLOYING}, Phase.FAILED)
 def first_deploy_failed(status: Status, generation: int, error: str) -> Status:
     return replace(_revised(status), generation=generation, error=error)
@@ -83,9 +89,9 @@ def restored(status: Status, generation: int, checkpoint: Checkpoint) -> Status:
 
 
 @_leads({Phase.DEPLOYING, Phase.RESTORING}, Phase.FAILED)
-def abandoned(status: Status, generation: int, error: str, fallback: str | None) -> Status:
+def abandoned(status: Status, generation: int, error: str, fallback: Checkpoint | None) -> Status:
     """The machine is in no known state, and could not be put into one."""
-    return replace(_holding(status, None), generation=generation, error=error, fallback=fallback)
+    return replace(_emptied(status, fallback), generation=generation, error=error)
 
 
 @_leads({Phase.RUNNING}, Phase.ASLEEP)
@@ -104,8 +110,8 @@ def broke(status: Status, fault: str) -> Status:
 
 
 @_leads(IDLE, Phase.EXPIRED)
-def expired(status: Status, generation: int) -> Status:
-    return replace(_holding(status, None), generation=generation, notice=None)
+def expired(status: Status, generation: int, fallback: Checkpoint | None) -> Status:
+    return replace(_emptied(status, fallback), generation=generation, notice=None, saving=None)
 
 
 @_leads(LIVE, Phase.WAITING)
@@ -128,9 +134,30 @@ def torn_down(status: Status) -> Status:
     return status
 
 
-def restarted(status: Status) -> Status:
+def saves_to(status: Status, snapshot_id: str | None) -> Status:
+    return replace(status, saving=snapshot_id)
+
+
+def fallback_removed(status: Status) -> Status:
+    return replace(status, fallback=None, fallback_release=None)
+
+
+def crashed(status: Status, notice: str) -> Status:
+    return replace(status, crashed=True, notice=notice)
+
+
+def runs_again(status: Status) -> Status:
+    return replace(status, crashed=False)
+
+
+def loops(status: Status, process: str | None) -> Status:
+    """None when every process stays up."""
+    return replace(status, looping=process)
+
+
+def restarted(status: Status, env: dict[str, str]) -> Status:
     """Its processes may have other variables now, so the next push spares none of them."""
-    release = status.release and status.release.model_copy(update={"process_keys": {}})
+    release = status.release and status.release.model_copy(update={"process_keys": {}, "env": env})
     return replace(status, release=release)
 
 
@@ -160,9 +187,15 @@ def node_unreachable(status: Status, since: datetime | None) -> Status:
 
 
 def _holding(status: Status, release: Release | None) -> Status:
-    return replace(
-        _revised(status), release=release, restored=None, fallback=None, error=None, fault=None
-    )
+    fresh = fallback_removed(_revised(status))
+    return replace(fresh, release=release, restored=None, error=None, fault=None, looping=None)
+
+
+def _emptied(status: Status, fallback: Checkpoint | None) -> Status:
+    """With no data on its machine. Without a new fallback, it keeps the one that it had."""
+    name = fallback.name if fallback else status.fallback
+    release = fallback.release if fallback else status.fallback_release
+    return replace(_holding(status, None), fallback=name, fallback_release=release)
 
 
 def _revised(status: Status) -> Status:

@@ -19,6 +19,17 @@ def check_command(
 ) -> None:
     """Refuse what cannot work. Asked when a command arrives, and again when its turn comes."""
     status = preview.status
+    # What was asked before the close may still save the machine, until that has gone.
+    allowed_when_closed = (
+        "clone",
+        "remove_checkpoint",
+        *(("checkpoint", "report") if status.release else ()),
+    )
+    if preview.spec.closed_at and kind not in allowed_when_closed:
+        raise Conflict(
+            f"{preview.name} is closed, so it gets no machine.",
+            "Reopen its pull request, or copy its data with `previewer clone`.",
+        )
     if kind in DEPLOYING_COMMANDS and preview.spec.suspended:
         raise Conflict(
             "Its pull request no longer passes the filters, so it gets no deploys.",

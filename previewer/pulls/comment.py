@@ -14,14 +14,16 @@ from previewer.model import (
     BugReport,
     Checkpoint,
     Comparison,
+    Fate,
     Preview,
     Repository,
     Risk,
     SlashCommand,
 )
 from previewer.names import MAX_NAME
+from previewer.previews.fates import describe
 from previewer.previews.idleness import expires_at
-from previewer.previews.retention import kept_until
+from previewer.previews.retention import data_ends_at, kept_until, may_end_early, moment
 from previewer.pulls.measurements import loss_lines, measured_loss
 from previewer.pulls.status import PullStatus
 from previewer.templating import templates_in
@@ -53,6 +55,7 @@ _templates.filters.update(
     short=lambda sha: f"`{sha[:7]}`",
     view=lambda name: f"/.previewer/at/{quote(name[:MAX_NAME], safe='')}",
     duration=_duration,
+    moment=moment,
     counted=lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     allow_line=lambda hosts: f"allow = {json.dumps(list(hosts))}",
 )
@@ -72,30 +75,35 @@ def link(settings: Settings, status: PullStatus) -> str | None:
 def render_comment(
     settings: Settings, repository: Repository, status: PullStatus, log_tail: str
 ) -> str:
+    preview, limits = status.preview, settings.limits
     body = _templates.get_template("comment.md.j2").render(
         headline=status.summary.headline,
         error=status.summary.error,
         halted=status.summary.halted,
         in_fleet=settings.fleet is not None,
-        kept_until=kept_until,
+        notice=status.summary.notice,
+        kept_until=partial(kept_until, preview=preview, limits=limits) if preview else None,
+        data_ends=preview and data_ends_at(preview, limits),
+        may_end_early=preview and may_end_early(preview, status.checkpoints),
+        built=status.built,
         pull=status.pull,
-        preview=status.preview,
+        preview=preview,
         serving=status.summary.serving,
         available=status.summary.available,
         deploy=status.finished_deploy,
         checkpoints=status.checkpoints,
         comparisons=_worth_showing(status),
-        blocking=status.unaccepted if status.gated else (),
+        blocking=status.unaccepted if status.gated and status.pull.open else (),
         loss_lines=loss_lines,
         measured_loss=partial(measured_loss, comparisons=status.applied),
         blob_url=partial(_blob_url, repository),
         reference=f"{repository.full_name}#{status.pull.number}",
         url=link(settings, status),
-        site=status.preview and settings.preview_url(status.preview.name, status.preview.isolated),
+        site=preview and settings.preview_url(preview.name, preview.isolated),
         other_urls=_other_urls(settings, status),
         log="\n".join(plain(log_tail).splitlines()[-LOG_LINES:])[-LOG_BYTES:].strip("\n"),
         log_bytes=LOG_BYTES,
-        expiry=expires_at(status.preview, settings.limits) if status.preview else None,
+        expiry=preview and expires_at(preview, limits),
     )
     return f"{MARKER}\n{body.strip()}"
 
@@ -104,8 +112,16 @@ def reply_marker(comment: SlashCommand) -> str:
     return f"{OWN_MARK} reply {comment.id} -->"
 
 
-def render_reply(comment: SlashCommand, errors: Sequence[str]) -> str:
-    body = _templates.get_template("reply.md.j2").render(comment=comment, errors=errors)
+def render_reply(
+    comment: SlashCommand,
+    errors: Sequence[str] = (),
+    *,
+    forecast: Fate | None = None,
+    outcomes: Sequence[Fate] = (),
+) -> str:
+    body = _templates.get_template("reply.md.j2").render(
+        comment=comment, errors=errors, forecast=forecast, outcomes=outcomes, describe=describe
+    )
     return f"{reply_marker(comment)}\n{body.strip()}"
 
 
@@ -128,7 +144,7 @@ def render_bug_report(
 
 def _worth_showing(status: PullStatus) -> list[Comparison]:
     """The last, and earlier ones for as long as their losses stand."""
-    if status.summary.headline not in ("ready", "restored"):
+    if status.summary.headline in ("deploying", "removed"):
         return []
     lossy = [each for each in status.unaccepted if each.values_lost or status.gated]
     return [each for each in status.applied if each in (*lossy, status.applied[-1])][::-1][:3]

@@ -13,6 +13,7 @@ from previewer.machines.boundary import Boundary
 from previewer.model import Delivery, SlashCommand, pull_request_id
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.directory import Directory
+from previewer.previews.forecasts import Forecasts
 from previewer.previews.landings import Landings
 from previewer.previews.records import Previews
 from previewer.previews.service import PreviewService
@@ -79,6 +80,7 @@ class PullControllers:
     default_branches: DefaultBranches
     landings: Landings
     comparisons: Comparisons
+    forecasts: Forecasts
 
     def start(self, loop: Loop, queues: PullQueues) -> None:
         settings, store, github = self.settings, self.store, self.github
@@ -111,6 +113,7 @@ class PullControllers:
             self.service,
             self.directory,
             self.comparisons,
+            self.forecasts,
             queues.replies.add,
         )
         queues.repositories.start(repositories.sync, repositories.give_up)
@@ -121,7 +124,7 @@ class PullControllers:
         queues.bug_reports.start(BugReportPosts(settings, store, github).sync)
 
         # Another database may have written their comments since this one did.
-        for preview in self.directory.listed():
+        for preview in store.previews.all(removed_at=None):
             if preview.pull_request_id:
                 queues.reports.add(preview.pull_request_id)
         loop.every(settings.sweep_interval, partial(self._sweep, queues, repositories))

@@ -8,8 +8,8 @@ from previewer import policy
 from previewer.bases.catalog import Bases
 from previewer.errors import Conflict, NotFound, explain
 from previewer.github.client import GitHub, LivePullRequest
-from previewer.model import Event, Preview, PullRequest, Repository, split_pull_request_id
-from previewer.previews import spec
+from previewer.model import Preview, PullRequest, Repository, split_pull_request_id
+from previewer.previews import spec, transitions
 from previewer.previews.directory import Directory
 from previewer.previews.records import Previews
 from previewer.pulls.eligibility import fingerprint
@@ -42,7 +42,7 @@ class Intake:
             approved = known.approved_sha if known else None
             verdict = self.judge.judge(repository, pull, approved)
         except NotFound as error:
-            # Lost access looks the same as deletion. Only "closed" removes a preview.
+            # Lost access looks the same as deletion. Only "closed" ends a preview.
             log.warning("a pull request cannot be read", extra={"pull": id, "why": str(error)})
         else:
             with self.store.transaction():
@@ -50,7 +50,7 @@ class Intake:
                 self._note_push(id, deliveries)
         self.store.deliveries.update_each(deliveries, handled=True)
         self.call_slash_commands(id)
-        if preview := self.directory.of_pull_request(id):
+        if (preview := self.directory.of_pull_request(id)) and not preview.spec.closed_at:
             self.bases.follow_default(preview.origin, preview.isolated)
 
     def give_up(self, id: str, error: Exception) -> None:
@@ -59,7 +59,7 @@ class Intake:
             self.store.deliveries.update_each(self._unhandled(id), handled=True)
             if self.store.pull_requests.count(id=id):
                 self.store.pull_requests.update(id, fingerprint=None)
-            if self.directory.of_pull_request(id):
+            if (preview := self.directory.of_pull_request(id)) and not preview.spec.closed_at:
                 why = f"The pull request could not be read. {explain(error)}"
                 self.store.pull_requests.update(id, refusal=why, refusal_is_fault=True)
                 self.previews.report(id)
@@ -99,8 +99,11 @@ class Intake:
         if not pull.open:
             store.pull_requests.update(id, dismissed_sha=None)
             if preview:
-                self.previews.want(preview.id, spec.removed)
-        elif verdict.refusal is None:
+                self.previews.close(preview)
+            return
+        if preview and preview.spec.closed_at:
+            preview = self.previews.reopen(preview)
+        if verdict.refusal is None:
             basis = rules_of(store, repository.origin).options
             if (record.approved_sha, basis) != (approved_before, verdict.basis):
                 # An approval or a change of rules came during this pass, and stands.
@@ -116,13 +119,13 @@ class Intake:
 
     def _note_push(self, id: str, deliveries: list[str]) -> None:
         store, head = self.store, self.store.pull_requests.get(id).head_sha
-        if (preview := self.directory.of_pull_request(id)) is None:
+        if (preview := self.directory.of_pull_request(id)) is None or preview.spec.closed_at:
             return
         last = store.events.last(preview_id=preview.id, kind="push")
         if last is None or last.sha != head:
             told = (store.deliveries.last(id=each) for each in reversed(deliveries))
             pusher = next((each.pusher for each in told if each and each.pusher), None)
-            store.events.add(Event(preview_id=preview.id, kind="push", actor=pusher, sha=head))
+            self.previews.add_event(preview.id, "push", by=pusher, sha=head)
 
     def _suspend(self, preview: Preview) -> None:
         self.previews.want(preview.id, spec.suspended, True)
@@ -131,16 +134,26 @@ class Intake:
             self.previews.command(preview, "sleep")
 
     def _want_head(self, pull: PullRequest, preview: Preview | None) -> None:
+        earlier = None
         if preview and preview.isolated != pull.isolated:
             # The policy for bots has changed, and no data crosses between trust classes.
-            self.previews.want(preview.id, spec.removed)
+            earlier = self.previews.set_aside(preview)
             preview = None
         try:
             if preview:
-                preview = self.previews.want(preview.id, spec.suspended, False)
+                preview = self.previews.admit(preview)
                 if sha := policy.buildable_sha(pull):
                     self.previews.push(preview, sha)
             elif pull.dismissed_sha != pull.head_sha:
-                self.previews.create_for(pull)
+                preview = self.previews.create_for(pull)
+                if earlier and earlier.held:
+                    self.previews.record(preview.id, transitions.noticed, _set_aside(earlier))
         except Conflict as full:
             self.store.pull_requests.update(pull.id, refusal=str(full), fingerprint=None)
+
+
+def _set_aside(earlier: Preview) -> str:
+    return (
+        "The rule for bots has changed, so this preview has new data. "
+        f"The earlier data waits for a time, as the closed preview {earlier.name}."
+    )

@@ -1,8 +1,10 @@
 """Asking GitHub for what its webhooks would have said. Unchanged answers cost no rate limit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 
+from previewer.errors import NotFound
 from previewer.github import events
 from previewer.github.client import GitHub
 from previewer.model import Repository, now
@@ -35,6 +37,13 @@ class Polling:
         for pull in pulls:
             if pull.updated_at >= since:
                 self._read_comments(pull.repository, pull.number)
+        # Its comment offers `/preview destroy`, and no list of open pull requests has it.
+        for each in self._store.previews.all(
+            origin=repository.origin, closed=True, removed_at=None
+        ):
+            with suppress(NotFound):
+                if each.number:
+                    self._read_comments(repository, each.number)
         times = (each.updated_at - SLACK for each in pulls)
         self._read_up_to[repository_id] = max([since, *times])
 

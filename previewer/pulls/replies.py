@@ -36,24 +36,41 @@ class Replies:
             comments.update(comment.id, acknowledged=True, answered=comment.stage == "denied")
         found = (self._store.commands.last(id=id) for id in comment.command_ids)
         commands = [command for command in found if command]
-        if comment.stage == "obeyed" and all(each.status != "pending" for each in commands):
+        if comment.stage != "obeyed":
+            return
+        if all(each.status != "pending" for each in commands):
             self._conclude(writer, comment, commands)
             comments.update(comment.id, answered=True)
+        elif comment.fate and not comment.foretold:
+            _reply(writer, comment, render_reply(comment, forecast=comment.fate))
+            comments.update(comment.id, foretold=True)
 
     def _conclude(self, writer: Writer, comment: SlashCommand, commands: list[Command]) -> None:
         failed = [each for each in commands if each.status == "failed"]
         errors = [each.error for each in failed if each.error and not self._explained(each)]
-        if errors or comment.refusal or comment.needs_help:
-            # An earlier try may have posted it, and lost GitHub's answer.
-            with suppress(NotFound):
-                if not writer.find_comment(reply_marker(comment)):
-                    writer.create_comment(render_reply(comment, errors))
-        else:
+        fates = [each.fate for each in commands if each.fate]
+        # A removal is no command, and is done as it was forecast.
+        fates += [comment.fate] if comment.fate and comment.fate.data == "deleted" else []
+        refused = errors or comment.refusal or comment.needs_help
+        if refused or comment.fate or any(each.data != "kept" for each in fates):
+            if len(errors) < len(failed):
+                errors.append("The preview's own comment says why.")
+            _reply(writer, comment, render_reply(comment, errors, outcomes=fates))
+        if not refused:
             _react(writer, comment, "confused" if failed else "rocket")
 
     def _explained(self, command: Command) -> bool:
         """The status comment tells of a deploy that failed."""
         return bool(self._store.deploys.count(id=command.deploy_id, status="failed"))
+
+
+def _reply(writer: Writer, comment: SlashCommand, body: str) -> None:
+    """The outcome takes the forecast's place. An earlier try may also have lost GitHub's answer."""
+    with suppress(NotFound):
+        if (found := writer.find_comment(reply_marker(comment))) is None:
+            writer.create_comment(body)
+        elif found.body != writer.as_posted(body):
+            writer.edit_comment(found.id, body)
 
 
 def _react(writer: Writer, comment: SlashCommand, reaction: Reaction) -> None:

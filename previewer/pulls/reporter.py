@@ -58,13 +58,19 @@ class Reporter:
         store = self._store
         with store.transaction():
             preview = store.previews.last(pull_request_id=id)
-            deploy = store.deploys.last(owner_id=preview.id) if preview else None
+            deploys = store.deploys.all(owner_id=preview.id) if preview else []
             checkpoints = store.checkpoints.all(preview_id=preview.id) if preview else []
             compared = store.comparisons.all(preview_id=preview.id) if preview else []
             gated = preview and rules_of(store, preview.origin).options.on_data_loss == "fail"
             pull = store.pull_requests.get(id)
             return PullStatus(
-                pull, preview, deploy, tuple(checkpoints), tuple(compared), bool(gated)
+                pull,
+                preview,
+                deploy=deploys[-1] if deploys else None,
+                checkpoints=tuple(checkpoints),
+                comparisons=tuple(compared),
+                gated=bool(gated),
+                history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
             )
 
     def _post(self, status: PullStatus) -> None:

@@ -72,9 +72,9 @@ class RepositorySync:
             )
             if wanted:
                 self.fetch(repository)
-            if active and wanted:
+            if wanted and (deliveries or previews(closed=False)):
                 self.bases.follow_default(repository.origin, isolated=False)
-                if previews(isolated=True):
+                if previews(isolated=True, closed=False):
                     self.bases.follow_default(repository.origin, isolated=True)
         except NotFound as error:
             # It is empty, deleted or withdrawn. Asking again now would not change that.

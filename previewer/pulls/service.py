@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from previewer import policy
 from previewer.errors import Conflict, Invalid
-from previewer.model import Delivery, PullRequest, new_id, pull_request_id
+from previewer.model import Delivery, Event, PullRequest, new_id, pull_request_id
 from previewer.store import Store
 
 
@@ -30,7 +30,7 @@ class PullService:
             )
             return self.store.deliveries.put(delivery)
 
-    def approve(self, pull: PullRequest, sha: str) -> Delivery:
+    def approve(self, pull: PullRequest, sha: str, *, by: str | None = None) -> Delivery:
         """The caller has checked the person's permission, and has had the pull request read."""
         sha = sha.strip().lower()
         if not pull.open:
@@ -50,4 +50,8 @@ class PullService:
             )
         with self.store.transaction():
             self.store.pull_requests.update(pull.id, approved_sha=sha, dismissed_sha=None)
+            if preview := self.store.previews.last(pull_request_id=pull.id, removed_at=None):
+                self.store.events.add(
+                    Event(preview_id=preview.id, kind="approved", actor=by, sha=sha)
+                )
             return self.reread(pull.repository_id, pull.number)

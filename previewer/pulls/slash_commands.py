@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import cast
 
@@ -9,9 +10,10 @@ from previewer import policy
 from previewer.errors import Conflict, Invalid, NotFound, PreviewerError, Unavailable
 from previewer.github import slash
 from previewer.github.client import GitHub
-from previewer.model import AuditEntry, Command, CommandKind, SlashCommand, now
+from previewer.model import AuditEntry, Command, CommandKind, Fate, PullRequest, SlashCommand, now
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.directory import Directory
+from previewer.previews.forecasts import Forecasts, Foreseeable
 from previewer.previews.service import PreviewService
 from previewer.pulls.service import PullService
 from previewer.source.commit import abbreviates
@@ -22,6 +24,12 @@ KEPT = timedelta(days=14)
 # A reaction is a write too. Past this many for the whole server, strangers get none.
 MAX_DENIED = 30
 DENIED_KEPT = timedelta(hours=1)
+_FORESEEN: dict[str, Foreseeable] = {
+    "deploy": "redeploy",
+    "reset": "reset",
+    "restore": "restore",
+    "destroy": "remove",
+}
 
 
 class SlashCommands:
@@ -33,6 +41,7 @@ class SlashCommands:
         service: PreviewService,
         directory: Directory,
         comparisons: Comparisons,
+        forecasts: Forecasts,
         call_replies: Callable[[str], None],
     ) -> None:
         self._store = store
@@ -40,6 +49,7 @@ class SlashCommands:
         self._service = service
         self._directory = directory
         self._comparisons = comparisons
+        self._forecasts = forecasts
         self._github = github
         self._call_replies = call_replies
 
@@ -84,7 +94,10 @@ class SlashCommands:
         except Invalid as typo:
             self._advance(comment, stage="obeyed", refusal=str(typo), needs_help=True)
             return
-        command_ids, refusal = [], None
+        command_ids, refusal, fate = [], None, None
+        first = next((each for each in invocations if each.verb in _FORESEEN), None)
+        # Only of the first, as the others depend on how that ends. It may run git.
+        forecast = self._forecast(comment, first) if first else None
         # The commands and the mark commit together, so a crash neither loses nor repeats them.
         with self._store.transaction():
             try:
@@ -92,6 +105,7 @@ class SlashCommands:
                     if invocation.verb != "help" and (command := self._submit(comment, invocation)):
                         command_ids.append(command.id)
                     self._audit(comment, invocation)
+                    fate = forecast if invocation is first else fate
             except Unavailable:
                 raise
             except PreviewerError as error:
@@ -101,21 +115,36 @@ class SlashCommands:
                 stage="obeyed",
                 command_ids=command_ids,
                 refusal=refusal,
+                fate=fate,
                 needs_help=slash.Invocation("help") in invocations,
             )
 
+    def _forecast(self, comment: SlashCommand, invocation: slash.Invocation) -> Fate | None:
+        """None if the data simply stays, or the command is an approval or will be refused."""
+        preview = self._directory.of_pull_request(comment.pull_request_id)
+        pull = self._store.pull_requests.last(id=comment.pull_request_id)
+        if not (preview and pull) or _approves(pull, invocation):
+            return None
+        name = invocation.argument if invocation.verb == "restore" else None
+        with suppress(PreviewerError):
+            fate = self._forecasts.of(preview, _FORESEEN[invocation.verb], name)
+            return None if fate.data == "kept" else fate
+        return None
+
     def _submit(self, comment: SlashCommand, invocation: slash.Invocation) -> Command | None:
         pull = self._store.pull_requests.last(id=comment.pull_request_id)
-        if pull is None or not pull.open:
+        preview = self._directory.of_pull_request(comment.pull_request_id)
+        # A closed one's waiting data can be deleted now, or kept for longer.
+        if pull is None or not (pull.open or (preview and invocation.verb in ("destroy", "keep"))):
             raise Conflict("This pull request is not open.", "Reopen it to get a preview.")
         reference = f"{self._store.repositories.get(pull.repository_id).full_name}#{pull.number}"
         if invocation.verb == "deploy":
-            if policy.awaits_approval(pull) and invocation.argument and not pull.refusal:
-                self._pulls.approve(pull, invocation.argument)
+            if _approves(pull, invocation):
+                self._pulls.approve(pull, invocation.argument or "", by=comment.author)
                 return None
             _check_head(invocation.argument, pull.head_sha)
             return self._service.submit(reference, "redeploy", by=comment.author)
-        if (preview := self._directory.of_pull_request(pull.id)) is None:
+        if preview is None:
             raise NotFound(
                 "This pull request has no preview.",
                 pull.refusal or "Ask for one with `/preview deploy`.",
@@ -156,6 +185,11 @@ def collect_slash_commands(store: Store) -> None:
 def _delivery_id(comment: SlashCommand) -> str:
     """The id of the delivery by which intake is asked to read the pull request."""
     return f"comment/{comment.id}"
+
+
+def _approves(pull: PullRequest, invocation: slash.Invocation) -> bool:
+    names_commit = invocation.verb == "deploy" and bool(invocation.argument)
+    return names_commit and policy.awaits_approval(pull) and not pull.refusal
 
 
 def _check_head(sha: str | None, head: str) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from previewer import policy
-from previewer.model import Checkpoint, Comparison, Deploy, Preview, PullRequest
+from previewer.model import Checkpoint, Comparison, Deploy, Preview, PullRequest, Release
 from previewer.previews.summary import Summary, summarize
 
 
@@ -19,6 +19,8 @@ class PullStatus:
     comparisons: tuple[Comparison, ...] = ()
     # Whether the default branch has a loss of data fail the check.
     gated: bool = False
+    # Its finished deploys that were not cancelled, oldest first.
+    history: tuple[Deploy, ...] = ()
     # Where its link leads until something serves.
     landing: str = field(default="/", compare=False)
 
@@ -27,15 +29,22 @@ class PullStatus:
         return summarize(self.preview, self.pull)
 
     @cached_property
+    def built(self) -> Release | None:
+        """What its last successful deploy made, whatever it has been restored to since."""
+        return next((each.release for each in reversed(self.history) if each.release), None)
+
+    @cached_property
     def applied(self) -> list[Comparison]:
-        """The comparisons of the migrations that the serving commit has."""
-        serving = self.summary.serving
-        return policy.still_applied(self.comparisons, serving) if serving else []
+        """The comparisons of the migrations that the commit which was last built has."""
+        return policy.still_applied(self.comparisons, self.built) if self.built else []
 
     @cached_property
     def unaccepted(self) -> list[Comparison]:
-        serving = self.summary.serving
-        return policy.unaccepted(self.comparisons, serving) if serving else []
+        return self.unaccepted_in(self.built) if self.built else []
+
+    def unaccepted_in(self, release: Release) -> list[Comparison]:
+        isolated = self.preview is not None and self.preview.isolated
+        return policy.unaccepted(self.comparisons, release, isolated=isolated)
 
     @property
     def finished_deploy(self) -> Deploy | None:

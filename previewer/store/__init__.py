@@ -17,6 +17,7 @@ from previewer.model import (
     Delivery,
     Deploy,
     Event,
+    Heartbeat,
     Member,
     Placement,
     Preview,
@@ -65,6 +66,7 @@ class Store:
         self.secret_uses = Table(database, "secret_uses", SecretUse)
         self.commands = Table(database, "commands", Command)
         self.events = Table(database, "events", Event)
+        self.heartbeats = Table(database, "heartbeats", Heartbeat)
         self.receipts = Table(database, "receipts", Receipt)
         self.tokens = Table(database, "tokens", Token)
         self.members = Table(database, "members", Member)

@@ -72,6 +72,8 @@ class Views:
         return Subject("checkpoint", found.id, found.name, found.release) if found else None
 
     def of_base(self, preview: Preview) -> Subject | None:
+        if preview.spec.closed_at:
+            return None
         base = self._store.bases.last(origin=preview.origin, isolated=preview.isolated)
         return Subject("base", base.id, "base", base.release) if base else None
 

@@ -97,6 +97,7 @@ class _Gauges(Collector):
         values: dict[str, tuple[float, str]] = {
             "bases": (store.bases.count(), "Warm bases."),
             "checkpoints": (store.checkpoints.count(), "Checkpoints."),
+            "closed_previews": (len(self.directory.closed()), "Closed previews whose data waits."),
             "unhandled_deliveries": (store.deliveries.count(handled=False), "Webhooks that wait."),
             "stale_reports": (store.reports.count(stale=True), "Comments that are behind."),
         }

@@ -4,6 +4,7 @@ The names of these types and of their fields are public: they make the OpenAPI s
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal, cast
 
 from typing_extensions import TypedDict
@@ -17,6 +18,7 @@ from previewer.model import (
     Command,
     CommandKind,
     Deploy,
+    Fate,
     Preview,
     Rewind,
     Risk,
@@ -26,9 +28,11 @@ from previewer.model import (
     TokenLimits,
     uploader_of,
 )
+from previewer.previews.fates import describe
 from previewer.previews.gates import Gates
 from previewer.previews.idleness import expires_at
 from previewer.previews.landings import Landings
+from previewer.previews.retention import data_ends_at
 from previewer.previews.summary import State, summarize
 from previewer.store import Store
 
@@ -41,6 +45,8 @@ class DeployView(TypedDict):
     error: str | None
     checkpoint: str | None
     rewind: Rewind | None
+    # What it did to the data, if it succeeded.
+    fate: Fate | None
     base: str | None
     risks: list[Risk]
     ignored: list[str]
@@ -86,6 +92,11 @@ class PreviewView(TypedDict):
     created_at: str
     kept: bool
     expires_at: str | None
+    closed_at: str | None
+    # When the data of a closed or expired preview is deleted.
+    data_until: str | None
+    # The checkpoint that holds its data, while no machine does.
+    data_in: str | None
     deploy: DeployView | None
 
 
@@ -97,6 +108,9 @@ class CommandView(TypedDict):
     status: str
     error: str | None
     deploy_id: str | None
+    # What it did to the data, as a value and in words.
+    fate: Fate | None
+    outcome: str | None
 
 
 class TokenView(TypedDict):
@@ -138,7 +152,7 @@ class Presenter:
             node=self._node_of(preview),
             available=summary.available,
             error=summary.error,
-            notice=status.notice,
+            notice=summary.notice,
             certificate_error=status.certificate_error if serving else None,
             subdomains=preview.has_tenants,
             restored=status.restored,
@@ -150,7 +164,10 @@ class Presenter:
             services=serving.project.machine.services if serving else (),
             created_at=preview.created_at.isoformat(),
             kept=preview.spec.pinned,
-            expires_at=expiry.isoformat() if expiry else None,
+            expires_at=_iso(expiry),
+            closed_at=_iso(preview.spec.closed_at),
+            data_until=_iso(data_ends_at(preview, settings.limits)),
+            data_in=status.fallback,
             deploy=self.deploy(deploy) if deploy else None,
         )
 
@@ -191,18 +208,21 @@ class Presenter:
             created_at=owner.created_at.isoformat(),
             kept=False,
             expires_at=None,
+            closed_at=None,
+            data_until=None,
+            data_in=None,
             deploy=self.deploy(deploy) if deploy else None,
         )
 
     def deploy(self, deploy: Deploy) -> DeployView:
-        return cast(
-            DeployView, deploy.model_dump(mode="json", include=set(DeployView.__annotations__))
-        )
+        fields = deploy.model_dump(mode="json", include=set(DeployView.__annotations__))
+        return cast(DeployView, fields if deploy.status == "succeeded" else fields | {"fate": None})
 
     def command(self, command: Command) -> CommandView:
         fields = command.model_dump(mode="json", include=set(CommandView.__annotations__))
         name = self._store.owner(command.owner_id).name
-        return cast(CommandView, {"preview": name, **fields})
+        outcome = describe(command.fate, done=True) if command.fate else None
+        return cast(CommandView, {"preview": name, "outcome": outcome, **fields})
 
     def token(self, token: Token) -> TokenView:
         return TokenView(
@@ -229,3 +249,7 @@ class Presenter:
         placement = self._store.placements.last(id=owner.id)
         member = self._store.members.last(id=placement.member_id) if placement else None
         return member.name if member else None
+
+
+def _iso(at: datetime | None) -> str | None:
+    return at.isoformat() if at else None

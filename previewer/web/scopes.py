@@ -19,6 +19,7 @@ SCOPES: dict[str, Scope | None] = {
     "GET /previews/{preview}/checkpoints": "read",
     "GET /previews/{preview}/diff": "read",
     "GET /previews/{preview}/egress": "read",
+    "GET /previews/{preview}/forecast": "read",
     "GET /previews/{preview}/output": "read",
     "GET /commands/{id}": "read",
     "GET /comparisons/{id}": "read",

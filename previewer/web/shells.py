@@ -8,9 +8,11 @@ from functools import partial
 from aiohttp import WSCloseCode, web
 
 from previewer.errors import Forbidden, PreviewerError, Unauthorized
-from previewer.model import Preview
-from previewer.previews.gates import Gates
+from previewer.model import Preview, Use
+from previewer.previews.gates import Gates, Refused
 from previewer.previews.placeholders import Placeholders
+from previewer.previews.summary import why_not_running
+from previewer.store import Store
 from previewer.web.access import Access, as_long_as
 from previewer.web.slow_work import SlowWork
 
@@ -23,6 +25,7 @@ REASON_BYTES = 123
 @dataclass(frozen=True)
 class Shells:
     access: Access
+    store: Store
     gates: Gates
     placeholders: Placeholders
     slow: SlowWork
@@ -31,14 +34,16 @@ class Shells:
     async def inside(self, preview: Preview) -> AsyncIterator[None]:
         """The machine is awake in the block. A change to it, or a loss of access, ends that."""
         allowed = partial(self.access.require, "write", preview)
-        async with (
-            as_long_as(allowed),
-            self.gates.admit(preview.id, timeout=ADMIT_SECONDS) as ticket,
-        ):
-            ticket.mark_endless()
-            await allowed()
-            await self.slow.shells.run(self.access.caller.name, self.placeholders.give, preview.id)
-            yield
+        admission = self.gates.admit(preview.id, timeout=ADMIT_SECONDS, use=Use.WRITTEN)
+        try:
+            async with as_long_as(allowed), admission as ticket:
+                ticket.mark_endless()
+                await allowed()
+                name = self.access.caller.name
+                await self.slow.shells.run(name, self.placeholders.give, preview.id)
+                yield
+        except Refused:
+            raise why_not_running(self.store.previews.get(preview.id)) from None
 
 
 async def close_with(socket: web.WebSocketResponse, error: PreviewerError) -> None:

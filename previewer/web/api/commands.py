@@ -2,22 +2,25 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from previewer.auth.limited import Limited
-from previewer.errors import NotFound
-from previewer.model import Reason
+from previewer.config.settings import Settings
+from previewer.errors import Conflict, NotFound
+from previewer.model import Builder, Effect, Reason
 from previewer.previews.directory import Directory, no_preview
+from previewer.previews.fates import describe
+from previewer.previews.forecasts import Forecasts, Foreseeable
 from previewer.previews.retention import kept_until
 from previewer.previews.service import PreviewService
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, ReadableOwner
 from previewer.web.allowances import Allowances
-from previewer.web.inputs import Body
+from previewer.web.inputs import Body, Query
 from previewer.web.presenter import CommandView, Presenter
 from previewer.web.routing import Provider, Routes
 from previewer.web.scopes import SCOPES, require_scope
@@ -41,6 +44,22 @@ class NewCommand(inputs.Input):
     name: str | None = Field(default=None, max_length=200)
     # For `clone`: what the copy begins from.
     checkpoint: str | None = Field(default=None, min_length=1, max_length=200)
+    # For `redeploy`, `reset` and `restore`: refuse it if the forecast's `data` is no longer this.
+    expect: Effect | None = None
+
+
+class Proposal(inputs.Input):
+    kind: Foreseeable
+    name: str | None = Field(default=None, max_length=200)
+
+
+class ForecastView(TypedDict):
+    data: Effect
+    source: str | None
+    saved: str | None
+    migrates: bool
+    checkpoints: int
+    message: str
 
 
 class CheckpointView(TypedDict):
@@ -61,6 +80,22 @@ async def _writable_reference(preview: str, directory: Directory, access: Access
     return preview
 
 
+@routes.get("/previews/{preview}/forecast")
+async def get_forecast(
+    reference: Annotated[str, Provider(_writable_reference)],
+    asked: Query[Proposal],
+    forecasts: Forecasts,
+) -> ForecastView:
+    """Say what a command would do to a preview's data.
+
+    `data` is `kept`, `rewound`, `replaced`, `new` or `deleted`. `source` is the checkpoint that it
+    would go on from, and `saved` the one that would hold the data from before. `restore` takes a
+    checkpoint's `name`. What would refuse the command refuses this too.
+    """
+    fate = await asyncio.to_thread(forecasts.of_reference, reference, asked.kind, asked.name)
+    return cast(ForecastView, {**fate.model_dump(), "message": describe(fate)})
+
+
 @routes.post("/previews/{preview}/commands", status=202)
 async def add_command(
     reference: Annotated[str, Provider(_writable_reference)],
@@ -70,6 +105,7 @@ async def add_command(
     service: PreviewService,
     directory: Directory,
     allowances: Allowances,
+    forecasts: Forecasts,
 ) -> CommandView:
     """Give a preview a command.
 
@@ -79,6 +115,10 @@ async def add_command(
     """
     caller = access.caller
     require_scope(caller, SCOPES[f"command {asked.kind}"])
+    if asked.expect and asked.kind in ("redeploy", "reset", "restore"):
+        fate = await asyncio.to_thread(forecasts.of_reference, reference, asked.kind, asked.name)
+        if fate.data != asked.expect:
+            raise Conflict("The preview has changed since you were asked.", describe(fate))
     async with AsyncExitStack() as stack:
         if asked.kind == "clone":
             original, name = directory.find_owner(reference), (asked.name or "").strip().lower()
@@ -106,19 +146,23 @@ async def get_command(id: str, access: Access, store: Store, present: Presenter)
 
 
 @routes.get("/previews/{preview}/checkpoints")
-async def list_checkpoints(preview: ReadableOwner, store: Store) -> list[CheckpointView]:
+async def list_checkpoints(
+    preview: ReadableOwner, store: Store, settings: Settings
+) -> list[CheckpointView]:
     """List a preview's checkpoints.
 
     The oldest is first. `kept` is its rule of retention in words, and `memory_lost` says why it has
     only the disk, if so.
     """
+    if isinstance(preview, Builder):
+        return []
     return [
         CheckpointView(
             name=each.name,
             sha=each.release.sha,
             created_at=each.created_at.isoformat(),
             reason=each.reason,
-            kept=kept_until(each.reason),
+            kept=kept_until(each, preview, settings.limits),
             memory_lost=each.memory_lost,
         )
         for each in store.checkpoints.all(preview_id=preview.id)

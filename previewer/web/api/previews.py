@@ -14,7 +14,7 @@ from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access, ReadableOwner, WritableOwner
 from previewer.web.allowances import Allowances
-from previewer.web.inputs import Body
+from previewer.web.inputs import Body, Query
 from previewer.web.presenter import CommandView, Presenter, PreviewView
 from previewer.web.routing import Provider, Routes
 
@@ -28,16 +28,24 @@ class NewMachine(inputs.Input):
     isolated: bool = False
 
 
+class Selection(inputs.Input):
+    closed: bool = False
+
+
 class Change(inputs.Input):
     kept: bool
 
 
 @routes.get("/previews")
 async def list_previews(
-    access: Access, directory: Directory, present: Presenter
+    asked: Query[Selection], access: Access, directory: Directory, present: Presenter
 ) -> list[PreviewView]:
-    """List the previews that you may see."""
-    readable = await access.only("read", await asyncio.to_thread(directory.listed))
+    """List the previews that you may see.
+
+    With `closed`, it lists instead those whose pull requests are closed and whose data waits.
+    """
+    found = await asyncio.to_thread(directory.closed if asked.closed else directory.listed)
+    readable = await access.only("read", found)
     return await asyncio.to_thread(lambda: [present.preview(each) for each in readable])
 
 
@@ -67,7 +75,7 @@ async def change_preview(
 async def remove_preview(
     preview: WritableOwner, access: Access, service: PreviewService, store: Store
 ) -> None:
-    """Remove a preview and its data.
+    """Remove a preview for good, with its data and checkpoints.
 
     It answers once the machine is gone. After a 503, the server keeps trying.
     """

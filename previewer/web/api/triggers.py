@@ -61,7 +61,7 @@ async def add_approval(
     pull = await _reread(store, pull_service, pull.repository_id, pull.number)
     # GitHub may have taken minutes.
     await access.require("write", preview)
-    pull = await _approve(store, pull_service, pull, asked.sha)
+    pull = await _approve(store, pull_service, pull, asked.sha, access.caller.name)
     await access.audit("approve", preview.name, asked.sha)
     if pull.refusal:
         raise Conflict("It is approved, but gets no preview.", pull.refusal)
@@ -120,7 +120,7 @@ async def trigger(
             repository.id, github.can_write, repository, actor
         ):
             raise Forbidden(f"{actor} is not a person with write permission, so cannot approve.")
-        pull = await _approve(store, pull_service, pull, asked.sha)
+        pull = await _approve(store, pull_service, pull, asked.sha, actor)
         await access.audit("approve", reference, asked.sha)
     if not pull.open or pull.head_sha != asked.sha:
         return _skipped(f"{asked.sha[:7]} is no longer the head of an open pull request.")
@@ -170,9 +170,9 @@ async def _reread(
 
 
 async def _approve(
-    store: Store, pull_service: PullService, pull: PullRequest, sha: str
+    store: Store, pull_service: PullService, pull: PullRequest, sha: str, by: str
 ) -> PullRequest:
-    return await _once_read(store, await asyncio.to_thread(pull_service.approve, pull, sha))
+    return await _once_read(store, await asyncio.to_thread(pull_service.approve, pull, sha, by=by))
 
 
 async def _once_read(store: Store, delivery: Delivery) -> PullRequest:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from previewer.capacity.slots import BuildSlots
 from previewer.model import Deploy, Phase, Preview, PullRequest
+from previewer.previews.fates import describe
 from previewer.previews.summary import State, Summary, summarize
 from previewer.store import Store
 from previewer.web.dashboard.rendering import for_browser
@@ -44,6 +45,8 @@ class Conditions:
     def of(self, preview: Preview, pull: PullRequest | None) -> Condition:
         summary = summarize(preview, pull)
         troubles = list(self._troubles(preview, pull, summary))
+        if summary.headline == "closed":
+            return Condition("closed", "quiet", [])
         if not summary.available:
             return Condition("unavailable", "bad", troubles)
         if preview.status.phase is Phase.RESTORING:
@@ -76,13 +79,24 @@ class Conditions:
             if preview.id in self.slots.queue()[1]:
                 yield Trouble("busy", f"{wanted} waits for a build slot")
             yield from self._failures(preview)
-        if status.restored and status.release and status.release.sha != preview.spec.sha:
+        last = self.store.deploys.last(owner_id=preview.id)
+        # A push since the restore is on its way, or has failed by itself.
+        pushed = not preview.settled or (last and last.error and last.error == status.error)
+        if (
+            status.restored
+            and status.release
+            and status.release.sha != preview.spec.sha
+            and not pushed
+        ):
             detail = f"It serves {status.release.sha[:7]} until the next push or Redeploy."
             yield Trouble(
                 "warn", f"Restored to {status.restored}, so {wanted} is not served", detail
             )
-        if status.notice:
-            title, _, detail = for_browser(status.notice).partition(". ")
+        fate = last.fate if last and last.status == "succeeded" and status.release else None
+        if fate and fate.data == "rewound" and not status.restored:
+            yield Trouble("warn", "The last deploy rewound its data", describe(fate, done=True))
+        if summary.notice:
+            title, _, detail = for_browser(summary.notice).partition(". ")
             yield Trouble("warn", title.removesuffix("."), detail)
 
     def _failures(self, preview: Preview) -> Iterator[Trouble]:

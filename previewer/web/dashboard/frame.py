@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from previewer.model import Preview
+from previewer.model import ORPHAN_ORIGIN, Preview
 from previewer.store import Store
 from previewer.web.access import Access
 from previewer.web.dashboard.condition import Conditions
@@ -37,6 +37,7 @@ class Frame:
                 row=row,
                 preview=row.preview,
                 may_act=may_act,
+                adopted=preview.origin == ORPHAN_ORIGIN,
                 repository_url=repository and repository.clone_url.removesuffix(".git"),
                 **values,
             )

@@ -17,7 +17,7 @@ from previewer.web.inputs import PageQuery
 from previewer.web.presenter import Presenter, PreviewView
 from previewer.web.routing import Routes
 
-TROUBLE = "trouble"
+CLOSED, TROUBLE = "closed", "trouble"
 
 routes = Routes()
 
@@ -73,14 +73,16 @@ async def list_previews(
     present: Presenter,
     conditions: Conditions,
 ) -> web.Response:
-    readable = await access.only("read", await asyncio.to_thread(directory.listed))
+    closed = search.state.strip().casefold() == CLOSED
+    listed = await asyncio.to_thread(directory.closed if closed else directory.listed)
+    readable = await access.only("read", listed)
 
     def page() -> web.Response:
         rows = [row_of(each, store, present, conditions) for each in reversed(readable)]
         choices = {
             "repository": _distinct([search.repository, *(each.repository for each in rows)]),
             "author": _distinct([search.author, *(each.author for each in rows)]),
-            "state": [*State, "queued", TROUBLE],
+            "state": [*State, "queued", CLOSED, TROUBLE],
         }
         found = [each for each in rows if each.fits(search)]
         return render(

@@ -3,19 +3,24 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from aiohttp import web
 from pydantic import Field
 
+from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.errors import Forbidden
 from previewer.model import Command, Deploy, Preview, now
-from previewer.previews.retention import kept_until
+from previewer.previews.fates import describe
+from previewer.previews.forecasts import Forecasts
+from previewer.previews.retention import kept_until, may_end_early
 from previewer.pulls.measurements import loss_lines
 from previewer.store import Store
 from previewer.web import inputs
 from previewer.web.access import Access
 from previewer.web.dashboard.deploy_log import log_page
+from previewer.web.dashboard.dialogs import dialog_for
 from previewer.web.dashboard.forms import Fault, status_of
 from previewer.web.dashboard.frame import Frame
 from previewer.web.dashboard.timeline import Entry, timeline, title_of
@@ -36,6 +41,8 @@ class Overview:
     store: Store
     logs: DeployLogs
     frame: Frame
+    settings: Settings
+    forecasts: Forecasts
 
     async def render(self, preview: Preview, focus: Focus, fault: Fault | None) -> web.Response:
         return await self.frame.render(
@@ -47,7 +54,9 @@ class Overview:
             note=preview.status.release and preview.status.release.project.preview.note,
             fault=fault,
             title_of=title_of,
-            kept_until=kept_until,
+            kept_until=partial(kept_until, preview=preview, limits=self.settings.limits),
+            dialog_for=partial(dialog_for, self.forecasts, preview),
+            describe=describe,
             loss_lines=loss_lines,
         )
 
@@ -67,6 +76,7 @@ class Overview:
             "deploy": deploy,
             "newest": newest,
             "entries": entries,
+            "may_end_early": may_end_early(preview, store.checkpoints.all(preview_id=preview.id)),
             "command": command if command and _is_news(command, entries) else None,
             **(self._log(deploy, focus) if deploy else {}),
         }

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from previewer.deploy.logs import DeployLogs
 from previewer.errors import Conflict, NotFound, PreviewerError
+from previewer.model import Effect
 from previewer.previews.directory import Directory, no_preview
 from previewer.previews.service import PreviewService
 from previewer.store import Store
@@ -40,6 +41,8 @@ class Press(Sent):
         "sleep",
         "wake",
     ]
+    # What its dialog said would become of the data.
+    expect: Effect | None = None
 
 
 @routes.get("/previews/{preview}")
@@ -88,7 +91,7 @@ async def press(
                 return render(request, "share_link.html", link=link)
             case "redeploy" if sent.value not in ("", preview.spec.sha):
                 raise Conflict("There has been a push since you were asked.", "Read this again.")
-        asked = {"kind": sent.kind, "name": sent.name.strip() or None}
+        asked = {"kind": sent.kind, "name": sent.name.strip() or None, "expect": sent.expect}
         if sent.kind == "clone":
             asked["checkpoint"] = sent.value or None
         id = (await api.call(commands.add_command, asked))["id"]

@@ -6,9 +6,11 @@ from aiohttp import web
 
 from previewer.errors import NotFound, PreviewerError
 from previewer.model import Preview, now
+from previewer.previews.env import stale_variables
 from previewer.store import Store
+from previewer.store.rules import secrets_of
 from previewer.web.access import Writable
-from previewer.web.api import egress, env, previews, secrets, tokens
+from previewer.web.api import commands, egress, env, previews, secrets, tokens
 from previewer.web.dashboard.forms import Fault, Sent, status_of
 from previewer.web.dashboard.frame import Frame
 from previewer.web.dashboard.rendering import render
@@ -35,6 +37,7 @@ class Change(Sent):
         "share",
         "revoke",
         "keep",
+        "restart",
     ]
 
 
@@ -56,6 +59,9 @@ async def change(
                 wanted = {name: value if sent.kind == "set_variable" else None}
                 if command := (await api.call(env.change_env, {"env": wanted}))["command"]:
                     onward += f"?command={command['id']}"
+            case "restart":
+                command = await api.call(commands.add_command, {"kind": "restart"})
+                onward += f"?command={command['id']}"
             case "set_secret":
                 hosts = sent.hosts.replace(",", " ").split()
                 asked = {"secrets": {name: value}, "hosts": hosts, "isolated": sent.isolated}
@@ -104,6 +110,9 @@ async def _render(
         fault=fault,
         command=store.commands.last(id=frame.request.query.get("command"), owner_id=preview.id),
         env=preview.env,
+        stale=stale_variables(preview),
+        secret_names={each.name for each in secrets_of(store, preview)},
+        own_secrets=await api.call(secrets.list_own_secrets),
         secrets=secrets.listed(store, repository.origin) if repository else None,
         egress=rules,
         links=[frame.present.token(each) for each in links],

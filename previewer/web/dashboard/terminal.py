@@ -18,7 +18,7 @@ from previewer.runloop.deadline import Deadline, Unwanted
 from previewer.web import inputs
 from previewer.web.access import Access, Writable
 from previewer.web.dashboard.frame import Frame
-from previewer.web.dashboard.rendering import HEADERS, script
+from previewer.web.dashboard.rendering import HEADERS, for_browser, script
 from previewer.web.npm import NpmFiles, Package
 from previewer.web.routing import Routes
 from previewer.web.shells import HEARTBEAT_SECONDS, Shells, close_with
@@ -77,7 +77,7 @@ async def attach(
             async with shells.inside(preview):
                 await _Shell(socket, backend, slow, access.caller.name).run(preview)
         except PreviewerError as error:
-            await close_with(socket, error)
+            await close_with(socket, type(error)(for_browser(str(error))))
     return socket
 
 

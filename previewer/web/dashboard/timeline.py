@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from previewer.model import BugReport, Checkpoint, Command, Comparison, Deploy, Preview
+from previewer.model import BugReport, Checkpoint, Command, Comparison, Deploy, Fate, Preview
 from previewer.store import Store
 from previewer.web.dashboard.condition import Tone
 
@@ -16,6 +16,15 @@ _EVENTS = {
     "idle": "Fell asleep, as nobody used it",
     "evicted": "Fell asleep, as its memory was needed",
     "woken": "Woken by a visit",
+    "approved": "Approval",
+    "crashed": "Its machine stopped unexpectedly, and its last writes may be lost",
+    "lost": "Its machine was lost, with its data",
+    "recovered": "Its processes stay up again",
+    "expired": "Expired, so its machine was removed",
+    "closed": "Its pull request was closed",
+    "reopened": "Its pull request was reopened",
+    "purged": "Its data was deleted, as its wait had ended",
+    "dropped": "Its unused data was deleted, to make room",
 }
 _COMMANDS = {"remove_checkpoint": "Remove", "report": "Bug report", "diff": "Compare with"}
 _TONES: dict[str, Tone] = {
@@ -36,6 +45,7 @@ class Entry:
     # Of a deploy or a command.
     status: str | None = None
     error: str | None = None
+    fate: Fate | None = None
     deploy: Deploy | None = None
     checkpoint: Checkpoint | None = None
     comparison: Comparison | None = None
@@ -78,6 +88,7 @@ def _entries(store: Store, id: str) -> Iterator[Entry]:
             actors[deploy.id],
             deploy.sha,
             deploy.status,
+            fate=deploy.fate if deploy.status == "succeeded" else None,
             deploy=deploy,
             comparison=comparisons.get(deploy.id),
         )
@@ -91,7 +102,7 @@ def _entries(store: Store, id: str) -> Iterator[Entry]:
             checkpoint=saved,
             report=reports.get(saved.id),
         )
-    shown = {each.id for each in checkpoints if each.reason in ("manual", "report")}
+    shown = {each.id for each in checkpoints if not each.is_automatic}
     for command in commands:
         if command.id not in shown and not command.deploy_id:
             yield Entry(
@@ -101,6 +112,7 @@ def _entries(store: Store, id: str) -> Iterator[Entry]:
                 actors[command.id],
                 status=command.status,
                 error=command.error,
+                fate=command.fate,
                 comparison=comparisons.get(command.id),
                 report=reports.get(command.id),
             )

@@ -1,0 +1,52 @@
+"""Keeping outages out of idleness: only time in which a visit was possible counts toward expiry."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from previewer.errors import PreviewerError
+from previewer.machines.backend import Backend
+from previewer.model import Heartbeat, now
+from previewer.previews.records import Previews
+from previewer.store import Store
+
+ROW = "server"
+# Less than this between the two clocks is drift, and no outage.
+DRIFT = timedelta(minutes=1)
+
+
+@dataclass
+class Uptime:
+    store: Store
+    previews: Previews
+    backend: Backend
+    # The monotonic clock at the last beat. None after a start, and after the node's silence.
+    _beat_at: float | None = None
+
+    def watch(self) -> None:
+        try:
+            self.backend.info()
+        except PreviewerError:
+            self._beat_at = None
+            raise
+        self.beat()
+
+    def beat(self) -> None:
+        """Record that visits are possible, and put every expiry off by the outage before this."""
+        with self.store.transaction():
+            previews = self.store.previews.all(removed_at=None)
+            last = self.store.heartbeats.last(id=ROW)
+            # With no heartbeat on record, the last use is the last sign of life.
+            since = last.at if last else max((each.active_at for each in previews), default=now())
+            if outage := self._outage(since):
+                for each in previews:
+                    self.previews.put_off_expiry(each, outage)
+            self.store.heartbeats.put(Heartbeat(id=ROW, at=now()))
+        self._beat_at = time.monotonic()
+
+    def _outage(self, since: datetime) -> timedelta | None:
+        if self._beat_at is None:
+            return now() - since
+        # The monotonic clock stands still while the host is suspended.
+        suspended = now() - since - timedelta(seconds=time.monotonic() - self._beat_at)
+        return suspended if suspended > DRIFT else None
