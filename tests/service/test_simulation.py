@@ -5,7 +5,7 @@ import pytest
 from previewer.model import Phase
 from previewer.previews.uploads import Upload
 from tests.simulation.history import Step, describe, first_failure, play
-from tests.simulation.regressions import REGRESSIONS
+from tests.simulation.regressions import INVARIANT_OF, REGRESSIONS
 from tests.simulation.world import simulating
 
 HISTORIES = 300
@@ -58,12 +58,25 @@ def test_a_seed_replays_its_history_exactly():
     assert len({story for story, _ in first}) == len(first)
 
 
-@pytest.mark.parametrize(("fault", "invariant"), [("A1", 1), ("B2", 2)])
-def test_a_fault_that_is_put_back_is_found_and_its_history_shortened(fault, invariant):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "delete-unknown-machines",
+        "open-the-network-without-a-release",
+        "remove-on-close",
+        "expire-without-a-checkpoint",
+        "count-outages-as-idleness",
+        "keep-the-newest-ten",
+        "judge-what-is-served",
+        "say-that-data-stays",
+        "remove-on-404",
+    ],
+)
+def test_a_fault_that_is_put_back_is_found_and_its_history_shortened(fault):
     with REGRESSIONS[fault](), simulating() as site:
         seed = first_failure(range(HISTORIES), site)
         assert seed is not None
         headline, *steps = describe(seed, site).splitlines()
         played = play(seed, site).story
-    assert headline.startswith(f"Seed {seed} breaks invariant {invariant}")
+    assert headline.startswith(f"Seed {seed} breaks invariant {INVARIANT_OF[fault]}")
     assert 0 < len(steps) <= len(played)

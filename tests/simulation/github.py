@@ -35,6 +35,8 @@ class SimulatedGitHub:
         self._world = world
         self.default = default
         self.private = False
+        # While the token has lost its access, GitHub answers everything with 404.
+        self.hidden = False
         self.writers = {MAINTAINER, COLLEAGUE}
         self.pulls = {}
         self.statuses = {}
@@ -80,6 +82,8 @@ class SimulatedGitHub:
     def _answer(self, request):
         if request.path == "/user":
             return _US
+        if self.hidden:
+            raise NotFound("GitHub answered with 404.")
         path = request.path.removeprefix(f"/repos/{NAME}")
         for method, pattern, handler in self._routes:
             if method == request.method and (match := pattern.fullmatch(path)):

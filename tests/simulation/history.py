@@ -12,8 +12,8 @@ from tests.simulation.world import World, simulating
 
 MIN_STEPS, MEAN_STEPS, MAX_STEPS = 5, 12, 60
 # The pause after a step, and how often it is each: inside a call, inside a deploy, after it, after
-# its retries, after a sleep, and after an expiry.
-PAUSES = {0.1: 30, 1.5: 30, 8: 33, 40: 4, 900: 2, 16 * 24 * 3600: 1}
+# its retries, after a sleep, after an expiry, and after the wait of its data.
+PAUSES = {0.1: 30, 1.5: 30, 8: 33, 40: 4, 900: 2, 16 * 24 * 3600: 1, 50 * 24 * 3600: 1}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What must hold after every step. It judges by what really happened, and not by `policy/`.
 
-1. No machine or acknowledged checkpoint is gone without a recorded removal or a rule of retention.
+1. A write can be had back until someone deletes it, or its time ends. `write_ledger.py` checks.
 2. No machine has more egress, secrets or access, or a weaker boundary, than its rules gave it.
 3. No migration runs on data that has served, without a checkpoint before it.
 4. What people are shown is true.
@@ -8,11 +8,11 @@
 6. Only its maker resumes from a step snapshot, and gets what an unbroken deploy would have.
 7. A view shows its subject, keeps its writes to itself, and reaches no network.
 8. A secret goes only where it was meant to. `secret_ledger.py` checks that.
+9. A command does to the data what was forecast. `forecast_ledger.py` checks that.
 """
 
 from collections import defaultdict
 from dataclasses import replace
-from datetime import timedelta
 
 from previewer import policy
 from previewer.model import COMPARISON_PREFIX, Phase, Preview, is_view, now, source_of
@@ -20,30 +20,17 @@ from previewer.previews.summary import summarize
 from previewer.store.rules import rules_of
 from tests.simulation.github import ORIGIN
 from tests.simulation.node import REGISTRY, effect_of
-from tests.simulation.scheduler import Violation
+from tests.simulation.scheduler import Violation, require
 from tests.simulation.source import Config, project_of
 
-# As the manual gives them.
-EXPIRY = timedelta(days=7)
-KEPT = {"migration": 5, "rewind": 10, "restore": 10, "reset": 10, "rollback": 10}
-# A visit to a preview that is awake is recorded when it next tries to sleep.
-UNRECORDED = timedelta(hours=3)
 STEP_SNAPSHOTS_KEPT = 8
 _NO_FILE = project_of(Config())
-
-
-def require(condition, message):
-    if not condition:
-        raise Violation(message)
 
 
 class Invariants:
     def __init__(self, world):
         self._world = world
         # What people have done that allows something. Events add to these.
-        self.may_remove = set()
-        self.removed_checkpoints = set()
-        self.removed_orphans = set()
         self.approved = set()
         self.accepted_losses = set()
         # Each command of a maintainer's: its pull request, its id, and the server that then ran.
@@ -56,12 +43,6 @@ class Invariants:
         self.restored_over = {}
         self.restores_by_comment = set()
 
-        self.checkpoints = {}
-        self._visited_at = {}
-        self._rows = 0
-        # Rows that were deleted for a good reason, of which stray copies may follow.
-        self._excused_rows = frozenset()
-        self._expired = set()
         self._knows_private = False
         self._failure = None
         # For each step snapshot, what its machine was first made from. Likewise for each machine.
@@ -72,7 +53,7 @@ class Invariants:
         # Every view that a server has had, by its id.
         self._views = {}
         # Likewise the preview of each comparison, by the id of its snapshot.
-        self._compared = {}
+        self.compared = {}
 
     async def watching(self, request):
         """asyncio would keep a task's violation to itself."""
@@ -85,8 +66,7 @@ class Invariants:
         if self._failure:
             raise self._failure
         world, store = self._world, self._world.store
-        self._note_checkpoints()
-        self.note_approvals()
+        self.before_write()
         repository = store.repository_of(ORIGIN)
         if self.private_since and repository and repository.private:
             self._knows_private |= repository.private_as_of >= self.private_since
@@ -104,114 +84,34 @@ class Invariants:
             if preview := store.previews.last(id=id):
                 self._check_restored(preview, sha)
 
+    def before_write(self):
+        """Rules, dates and outcomes may each change twice within one step."""
+        self.note_approvals()
+        self._world.writes.read_what_is_shown()
+        self._world.forecasts.check()
+
     def on_visibility(self, private):
         self.private_since, self._knows_private = now() if private else None, False
 
     def on_other_database(self):
         self.other_database, self._knows_private = True, False
         self.restored_over.clear()
+        self._world.forecasts.forget()
+        self._world.writes.kept.clear()
 
     # 1. Data
 
-    def on_remove_call(self, id):
-        """An expiry stands even if the call that should end the machine never arrives."""
-        if preview := self._world.store.previews.last(id=id, phase=Phase.EXPIRED):
-            self._has_ended(preview)
-
     def before_remove(self, id):
-        self._before_losing_machine(id)
+        self._world.writes.before_losing_machine(id)
 
     def before_restore(self, id, snapshot_id):
         self.resuming.discard(id)
         if self._world.backend.has_snapshot(snapshot_id):
-            self._before_losing_machine(id)
+            self._world.writes.before_losing_machine(id)
 
     def before_remove_snapshot(self, id):
-        if (stored := self._world.backend.stored_snapshots.get(id)) is None:
-            return
-        if id in self.removed_orphans or id in self._compared:
-            return
-        removal = self._world.store.removals.last(id=id)
-        if checkpoint := self.checkpoints.get(id):
-            require(removal, f"1: the checkpoint {checkpoint.name} went with no record")
-            require(self._may_go(checkpoint), f"1: no rule takes the checkpoint {checkpoint.name}")
-        elif not (removal and removal.reason in ("the preview was removed", "the preview expired")):
-            lost = stored.contents.rows - self._rows_elsewhere(id)
-            # A copy's or a cancelled deploy's snapshot may outlive data that went for a reason.
-            require(
-                not lost - self._excused_rows, f"1: the snapshot {id} had the only copy of data"
-            )
-        self._excused_rows |= stored.contents.rows
-
-    def excuse_machine(self, id):
-        self._excused_rows |= self._world.backend.contents(id).rows
-
-    def _before_losing_machine(self, id):
-        backend = self._world.backend
-        if backend.machine(id) is None or is_view(id):
-            return
-        preview = self._world.store.previews.last(id=id)
-        if id in self.removed_orphans or (preview and self._has_ended(preview)):
-            self.excuse_machine(id)
-            return
-        require(
-            preview or self._world.store.builders.count(id=id), f"1: the orphan {id} was deleted"
-        )
-        lost = backend.contents(id).rows - self._rows_elsewhere(id) - self._excused_rows
-        require(not lost, f"1: {preview and preview.name} lost data that has no other copy")
-
-    def _rows_elsewhere(self, id):
-        backend = self._world.backend
-        stored = (*backend.stored_machines.items(), *backend.stored_snapshots.items())
-        return frozenset().union(
-            *(
-                each.contents.rows
-                for key, each in stored
-                if key != id and not is_view(key) and key not in self._compared
-            )
-        )
-
-    def _has_ended(self, preview):
-        if preview.spec.removed_at:
-            forgotten = preview.status.phase is Phase.EXPIRED
-            require(
-                preview.name in self.may_remove or forgotten, f"1: nobody removed {preview.name}"
-            )
-            return True
-        if preview.status.phase is Phase.EXPIRED and self._world.backend.machine(preview.id):
-            stamp = self._world.backend.machine(preview.id).stamp
-            used_at = stamp.active_at if self.other_database else self._visited_at.get(preview.id)
-            idle = used_at is None or used_at < now() - EXPIRY + UNRECORDED
-            require(idle, f"1: {preview.name} expired early")
-            self._expired.add(preview.id)
-        return preview.id in self._expired and preview.status.release is None
-
-    def _may_go(self, checkpoint):
-        preview = self._world.store.previews.last(id=checkpoint.preview_id)
-        if (preview and preview.spec.removed_at and self._has_ended(preview)) or (
-            (checkpoint.preview_id, checkpoint.name) in self.removed_checkpoints
-        ):
-            return True
-        if checkpoint.reason in ("manual", "report"):
-            return False
-        newer = sum(
-            (each.preview_id, each.reason) == (checkpoint.preview_id, checkpoint.reason)
-            and each.created_at > checkpoint.created_at
-            for each in (*self._world.store.checkpoints.all(), *self.checkpoints.values())
-        )
-        reason = self._world.store.removals.get(checkpoint.id).reason
-        if reason == "the preview expired":
-            return checkpoint.reason == "migration" or newer > 0
-        return newer >= KEPT[checkpoint.reason]
-
-    def on_stamp_call(self, id, stamp):
-        self._note_checkpoints()
-
-    def _note_checkpoints(self):
-        store = self._world.store
-        for id in store.checkpoints.ids():
-            if id not in self.checkpoints and not store.deploys.count(id=id, status="running"):
-                self.checkpoints[id] = store.checkpoints.get(id)
+        if id not in self.compared:
+            self._world.writes.before_remove_snapshot(id)
 
     # 2. Trust
 
@@ -266,6 +166,9 @@ class Invariants:
             require(owner.isolated, f"2: {sha[:7]} is a fork's, and runs in a trusted machine")
         require(self.was_trusted(owner) or not disk.has_secrets, f"2: {owner.name} has secrets")
 
+    def on_dump_received(self, owner):
+        require(self.was_trusted(owner), f"2: {owner.name} gets the operator's dump")
+
     def is_trusted(self, owner):
         bots = self._default().preview.bots == "trusted"
         return not owner.isolated and (bots or self._kind(owner) != "bot")
@@ -279,13 +182,12 @@ class Invariants:
         require(trusted, f"2: GitHub got a deployment of {sha[:7]}, which is not trusted")
 
     def note_approvals(self):
-        """Asked at every write too, since rules may be read twice within one step."""
         if self._default().preview.forks == "auto":
             self.approved.update(self._world.commits)
 
     def owner_of(self, id):
         if id.startswith(COMPARISON_PREFIX):
-            id = self._compared[id.removeprefix(COMPARISON_PREFIX)]
+            id = self.compared[id.removeprefix(COMPARISON_PREFIX)]
         return self._world.store.owner(self._views[id].preview_id if is_view(id) else id)
 
     def _default(self, origin=ORIGIN):
@@ -333,11 +235,8 @@ class Invariants:
     # 4. What is shown
 
     def on_visit(self, preview, serving):
-        backend = self._world.backend
-        disk, self._rows = backend.contents(preview.id), self._rows + 1
         self._check_served(preview)
-        backend.write(preview.id, replace(disk, rows=disk.rows | {self._rows}))
-        self._visited_at[preview.id] = now()
+        self._world.writes.write(preview.id)
 
     def _check_served(self, preview):
         if (release := preview.status.release) and preview.provenance != "unknown":
@@ -357,7 +256,7 @@ class Invariants:
         if store.comparisons.count(id=snapshot_id) or store.commands.count(
             id=snapshot_id, kind="diff"
         ):
-            self._compared[snapshot_id] = id
+            self.compared[snapshot_id] = id
         if self._world.store.step_snapshots.count(id=snapshot_id):
             self._step_snapshots[snapshot_id] = self._made_from.get(id)
             require(id not in self._world.guests.in_step, "6: a snapshot inside a step")

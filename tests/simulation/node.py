@@ -88,6 +88,8 @@ class Guests:
     def roll_out(self, owner, plan, progress, deadline, step_network, dump, snapshots):
         world, id = self._world, owner.id
         commit = world.commits[plan.sha]
+        if dump:
+            world.invariants.on_dump_received(owner)
         self._in(id, "guest.send", lambda disk: self._receive(owner, plan, disk))
         for each in plan.steps:
             deadline.check()

@@ -1,14 +1,22 @@
-"""Faults that release 0.1 had, put back one at a time, to show that the simulation can fail."""
+"""Faults that releases have had, put back one at a time, to show that the simulation can fail."""
 
 from unittest.mock import patch
 
 from previewer import policy
 from previewer.deploy import transaction
+from previewer.errors import NotFound, PreviewerError
+from previewer.github.writer import Check
 from previewer.machines.firewall import Firewall
-from previewer.model import Preview
+from previewer.model import Fate, Preview, split_pull_request_id
+from previewer.previews import checkpoints, spec
 from previewer.previews.commands import Commands
+from previewer.previews.forecasts import Forecasts
+from previewer.previews.records import Previews
 from previewer.previews.retries import Retries
+from previewer.previews.shelving import Shelving
 from previewer.previews.sweep import Sweep
+from previewer.pulls import check
+from previewer.pulls.intake import Intake
 
 
 def delete_unknown_machines():
@@ -78,12 +86,81 @@ def freeze_rules_into_releases():
     return patch.object(policy, "allowed_hosts", frozen)
 
 
-REGRESSIONS = {
-    "A1": delete_unknown_machines,
-    "A2": retry_for_ever,
-    "A4": let_own_errors_escape,
-    "A5": settle_pushes_at_a_restore,
-    "B2": open_the_network_without_a_release,
-    "B3": believe_payloads,
-    "B5": freeze_rules_into_releases,
+def remove_on_close():
+    return patch.object(
+        Previews, "close", lambda self, preview: self.want(preview.id, spec.removed)
+    )
+
+
+def expire_without_a_checkpoint():
+    return patch.object(Shelving, "_save_disk", lambda self, id: None)
+
+
+def count_outages_as_idleness():
+    return patch.object(Previews, "put_off_expiry", lambda self, preview, outage: preview)
+
+
+def keep_the_newest_ten():
+    return patch.object(
+        checkpoints, "expendable", lambda saved, serving: [c for c in saved if c.is_automatic][:-10]
+    )
+
+
+def judge_what_is_served():
+    of_head = check._of_head
+
+    def by_headline(status):
+        serving = status.summary.serving
+        if status.summary.headline == "restored" and serving.sha != status.pull.head_sha:
+            return Check("skipped", "Skipped: the preview was restored to another commit")
+        return of_head(status)
+
+    return patch.object(check, "_of_head", by_headline)
+
+
+def say_that_data_stays():
+    of = Forecasts.of
+
+    def unplanned(self, preview, kind, name=None):
+        fate = of(self, preview, kind, name)
+        return Fate(data="kept") if fate.data == "rewound" else fate
+
+    return patch.object(Forecasts, "of", unplanned)
+
+
+def remove_on_404():
+    sync = Intake.sync
+
+    def credulous(self, id):
+        repository_id, number = split_pull_request_id(id)
+        try:
+            self.github.pull_request(self.store.repositories.get(repository_id), number)
+        except NotFound:
+            if preview := self.directory.of_pull_request(id):
+                self.previews.want(preview.id, spec.removed)
+        except PreviewerError:
+            pass
+        sync(self, id)
+
+    return patch.object(Intake, "sync", credulous)
+
+
+# Each fault, and the invariant that it breaks.
+_FAULTS = {
+    delete_unknown_machines: 1,
+    retry_for_ever: 5,
+    let_own_errors_escape: 5,
+    settle_pushes_at_a_restore: 4,
+    open_the_network_without_a_release: 2,
+    believe_payloads: 2,
+    freeze_rules_into_releases: 2,
+    remove_on_close: 1,
+    expire_without_a_checkpoint: 1,
+    count_outages_as_idleness: 1,
+    keep_the_newest_ten: 1,
+    judge_what_is_served: 4,
+    say_that_data_stays: 9,
+    remove_on_404: 1,
 }
+REGRESSIONS = {each.__name__.replace("_", "-"): each for each in _FAULTS}
+INVARIANT_OF = {name: _FAULTS[each] for name, each in REGRESSIONS.items()}

@@ -1,13 +1,15 @@
 """The end of a history: the faults stop, all must come to rest, and what is shown must be true."""
 
 import re
+from datetime import timedelta
 
-from previewer.model import Deploy, Phase, Preview, is_view, uploader_of
+from previewer.model import Deploy, Phase, Preview, is_view, now, uploader_of
 from previewer.previews.orphans import find_orphans
+from previewer.previews.retention import data_ends_at
 from previewer.previews.summary import summarize
 from previewer.pulls.comment import MARKER
 from tests.simulation.github import COLLEAGUE, ID, ORIGIN
-from tests.simulation.invariants import require
+from tests.simulation.scheduler import require
 from tests.simulation.source import DROP, project_of
 
 # Longer than any chain of hung calls and their retries.
@@ -19,7 +21,7 @@ SWEEP_SECONDS = 12
 def come_to_rest(world):
     """One machine's own faults go on, since no other preview may wait for their end."""
     world.faults.heal(but_machines=True)
-    world.database_full = world.backend.low_on_disk = False
+    world.github.hidden = world.database_full = world.backend.low_on_disk = False
     world.writes_left = None
     world.start()
     _rest(world)
@@ -36,6 +38,7 @@ def come_to_rest(world):
     for preview in world.store.previews.all(removed_at=None):
         _check_preview(world, preview, preview.id in troubled)
     world.invariants.after_step()
+    world.writes.check_at_rest()
 
 
 def _rest(world):
@@ -113,7 +116,8 @@ def _check_pull(world, pull, troubled):
         store.previews.last(pull_request_id=id, removed_at=None),
     )
     if not pull.open:
-        require(preview is None, f"5: #{pull.number} is closed, and has a preview")
+        if preview and preview.id not in troubled:
+            _check_closed(world, pull, preview)
         return
     if record is None:
         stale = world.scheduler.now - pull.updated_at.timestamp() > 6 * 24 * 3600
@@ -131,6 +135,7 @@ def _check_pull(world, pull, troubled):
         require(
             summary.serving.sha == pull.head.sha, f"4: #{pull.number} is ready, at an old commit"
         )
+    if summary.headline in ("ready", "restored", "failed", "expired"):
         _check_gate(world, pull)
     [comment] = [each["body"] for each in pull.comments if each["body"].startswith(MARKER)]
     reports = [each["body"] for each in pull.comments if "Bug report" in each["body"]]
@@ -140,6 +145,15 @@ def _check_pull(world, pull, troubled):
     held = summary.available and summary.serving and world.backend.contents(preview.id).sha
     require(not said or said[1] == (held or "")[:7], f"4: the comment says {said and said[0]}")
     require(("Preview ready" in comment) == (summary.headline == "ready"), "4: a stale comment")
+
+
+def _check_closed(world, pull, preview):
+    require(not world.server.gates.is_open(preview.id), f"5: #{pull.number} is closed, and answers")
+    # One that is newer than the database is left alone, asleep.
+    left = world.backend.machine(preview.id) and preview.status.phase is not Phase.FROZEN
+    require(not left, f"5: #{pull.number} is closed, and has a machine")
+    [comment] = [each["body"] for each in pull.comments if each["body"].startswith(MARKER)]
+    require(re.search(r"waits? until \d{4}-", comment), f"4: #{pull.number} states no end")
 
 
 def _check_gate(world, pull):
@@ -158,6 +172,9 @@ def _check_preview(world, preview, troubled):
     if not summary.available:
         require(troubled, f"4: {name} is shown as unavailable")
         return
+    ends_at = data_ends_at(preview, world.settings.limits)
+    overdue = ends_at and ends_at < now() - timedelta(seconds=REST_SECONDS)
+    require(not overdue, f"5: the data of {name} has outlasted its stated time")
     require(summary.headline != "deploying", f"5: {name} is still deploying")
     require(
         summary.headline != "failed" or summary.error, f"5: {name} failed, and does not say why"

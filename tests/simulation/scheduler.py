@@ -38,6 +38,11 @@ class Violation(BaseException):
     """Not an Exception, so that the server's own handlers cannot swallow it."""
 
 
+def require(condition, message):
+    if not condition:
+        raise Violation(message)
+
+
 class Scheduler:
     def __init__(self, seed):
         global current

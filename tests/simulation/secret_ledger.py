@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from previewer.model import Preview, SecretTarget, own_origin, source_of, uploader_of
-from tests.simulation.invariants import require
+from tests.simulation.scheduler import require
 
 
 @dataclass(frozen=True)

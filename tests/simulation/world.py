@@ -3,8 +3,9 @@
 import asyncio
 import gc
 import logging
+import os
 import tempfile
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,17 +20,20 @@ from previewer.errors import PreviewerError, Unavailable
 from previewer.github import events
 from previewer.github.client import GitHub
 from previewer.machines import firewall
+from previewer.model import Use
 from previewer.previews.summary import summarize
 from previewer.pulls.inbox import Inbox
 from previewer.store import Store, database
 from tests.simulation.database import MemoryDatabase
 from tests.simulation.faults import Faults
+from tests.simulation.forecast_ledger import ForecastLedger
 from tests.simulation.github import NAME, ORIGIN, SimulatedGitHub
 from tests.simulation.invariants import Invariants
 from tests.simulation.node import REGISTRY, Disk, Guests, Logs, Node
 from tests.simulation.scheduler import Killed, Process, Scheduler, Violation, virtual_time
 from tests.simulation.secret_ledger import SecretLedger
 from tests.simulation.source import Commits, Config, Mirrors
+from tests.simulation.write_ledger import WriteLedger
 from tests.support.memory_backend import MemoryBackend
 
 VISIT_SECONDS = 60
@@ -54,9 +58,10 @@ class World:
         self.scheduler = Scheduler(seed)
         choose = self.scheduler.random.choice
         self.polls = choose((True, *[False] * 5))
-        self.settings = _settings(
-            site.folder, choose(("2GiB", "3GiB", "16GiB")), choose((0, 0, 2)), self.polls
-        )
+        memory, bases = choose(("2GiB", "3GiB", "16GiB")), choose((0, 0, 2))
+        self.dump = choose((None, None, site.folder / "shop.dump"))
+        self.settings = _settings(site.folder, memory, bases, self.polls, self.dump)
+        self.renew_dump()
         self.faults = Faults(self.scheduler)
         self.commits = Commits()
         allow = choose((None, ("api.example", "cdn.example")))
@@ -67,12 +72,13 @@ class World:
         self.backend = MemoryBackend(Disk())
         self.mirrors = Mirrors(self)
         self.invariants, self.secrets = Invariants(self), SecretLedger(self)
+        self.writes, self.forecasts = WriteLedger(self), ForecastLedger(self)
         self.node, self.guests = Node(self), Guests(self)
 
         self.database, self.store = site.database, site.store
         self.database.put_back(None)
         self.copies, self.right_database = [], None
-        self.database_full = False
+        self.database_full = self.down = False
         # The server is killed in the place of this many-th write from now.
         self.writes_left = None
         self.process = self.server = None
@@ -81,7 +87,7 @@ class World:
             self.server.vault.put(ORIGIN, {"API_KEY": SECRET})
 
     def start(self):
-        if self.process and self.process.alive:
+        if self.down or (self.process and self.process.alive):
             return
         self.process, self.writes_left = Process(self.scheduler), None
         outside = Outside(
@@ -96,6 +102,11 @@ class World:
         self._inbox = Inbox(self.settings.github, self.store, self.server.pull_queues.attend)
         self._running = self.server.running()
         self._running.__enter__()
+
+    def renew_dump(self):
+        if self.dump:
+            self.dump.touch()
+            os.utime(self.dump, (self.scheduler.now - 1, self.scheduler.now - 1))
 
     def kill(self):
         self.process.close()
@@ -129,7 +140,7 @@ class World:
         async def request():
             answered = False
             with suppress(PreviewerError):
-                async with gates.admit(id, timeout=VISIT_SECONDS) as ticket:
+                async with gates.admit(id, timeout=VISIT_SECONDS, use=Use.WRITTEN) as ticket:
                     preview = self.store.previews.last(id=id) if process.alive else None
                     if preview and (serving := summarize(preview).serving):
                         answered = self._answer(preview, serving, gates)
@@ -185,8 +196,8 @@ def simulating():
     real_transaction = database.Database.transaction
 
     @contextmanager
-    def outermost(self):
-        if process := getattr(getcurrent(), "process", None):
+    def transaction(self):
+        if self._writing_thread is None and (process := getattr(getcurrent(), "process", None)):
             _before_write(process)
         try:
             with real_transaction(self):
@@ -194,9 +205,6 @@ def simulating():
         except BaseException:
             memory.forget_answers()
             raise
-
-    def transaction(self):
-        return outermost(self) if self._writing_thread is None else nullcontext()
 
     def report_bug(record):
         # The server logs a traceback for any error that it did not expect.
@@ -234,7 +242,7 @@ def simulating():
 
 def _before_write(process):
     process.check_alive()
-    _world.invariants.note_approvals()
+    _world.invariants.before_write()
     if _world.database_full:
         raise Unavailable("The server's disk is full, so nothing was stored.")
     if _world.writes_left is not None:
@@ -247,12 +255,18 @@ def _before_write(process):
 
 
 @cache
-def _settings(folder, awake_memory, bases, polls):
+def _settings(folder, awake_memory, bases, polls, dump):
     webhooks = {} if polls else {"webhook_secret": "s" * 32}
     return Settings.model_validate(
         {
             "state_dir": str(folder),
             "github": {"token": "token", "repositories": [NAME], **webhooks},
-            "limits": {"awake_memory": awake_memory, "bases": bases, "fork_previews": 2},
+            "dumps": {NAME: str(dump)} if dump else {},
+            "limits": {
+                "awake_memory": awake_memory,
+                "bases": bases,
+                "fork_previews": 2,
+                "waiting_forks": 2,
+            },
         }
     )

@@ -3,7 +3,7 @@ def test_a_wake_that_outlasts_its_machine_on_a_full_disk_ends_and_the_preview_is
     world.break_calls("node.machine", id)
     wake = world.submit(id, "wake")
     world.database_full = True
-    world.invariants.excuse_machine(id)
+    world.writes.release_machine(id)
     world.backend.remove(id)
     world.faults.heal()
     world.wait(25)

@@ -157,7 +157,7 @@ def test_a_kill_before_a_snapshot_is_confirmed_leaves_no_orphan_and_it_is_not_us
 
 
 def test_they_go_with_their_preview(world, failed):
-    world.invariants.may_remove.add("shop-pr-1")
+    world.writes.may_remove.add("shop-pr-1")
     world.call(lambda server: server.service.remove(world.preview(failed)))
     world.until(lambda: world.preview(failed).status.phase is Phase.GONE)
     assert saved(world, failed) == left_on_the_node(world) == []

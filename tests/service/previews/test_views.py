@@ -24,10 +24,10 @@ def test_a_view_ends_with(world, cause):
     assert view_of_checkpoint(world, id) and view_of_checkpoint(world, id)
     assert len(running_views(world)) == 1 and not world.call(lambda server: server.orphans.all())
     if cause == "checkpoint":
-        world.invariants.removed_checkpoints.add((id, "a"))
+        world.writes.removed_checkpoints.add((id, "a"))
         world.submit(id, "remove_checkpoint", "a")
     elif cause == "preview":
-        world.invariants.may_remove.add(world.preview(id).name)
+        world.writes.may_remove.add(world.preview(id).name)
         world.call(lambda server: server.service.remove(world.preview(id)))
     elif cause == "server":
         world.kill()

@@ -62,7 +62,7 @@ def test_a_reset_builds_at_once(world, broken):
 
 
 def test_the_wait_ends_with_the_preview(world, broken):
-    world.invariants.may_remove.add("shop")
+    world.writes.may_remove.add("shop")
     world.call(lambda server: server.service.remove(world.store.previews.last()))
     world.until(lambda: builds(world))
     assert shown(world)[1] is None

@@ -1,7 +1,9 @@
 """What goes wrong with the server's host, the node, machines and calls."""
 
 from dataclasses import replace
+from datetime import timedelta
 
+from previewer.model import now
 from tests.simulation.events.drawing import event, pick, pick_preview
 from tests.simulation.faults import MODES, Fault
 
@@ -16,6 +18,26 @@ def restart(world, random):
     world.kill()
     world.scheduler.call_at(world.scheduler.now + random.choice((0, 0, 5)), world.start)
     return "now"
+
+
+@event(2)
+def long_outage(world, random):
+    """Of the server or of its node, for longer than a preview may be idle."""
+    began, days, of_node = now(), random.choice((8, 8, 30)), random.random() < 0.3
+    if of_node:
+        world.faults.active.append(fault := Fault("node.", "for ever"))
+    else:
+        world.kill()
+    # A start that an earlier event has scheduled must not end it.
+    world.down = not of_node
+    world.writes.outages.append((began, began + timedelta(days=days)))
+    world.scheduler.run_for(days * 24 * 3600)
+    world.scheduler.last_event, world.down = world.scheduler.now, False
+    if of_node:
+        world.faults.active.remove(fault)
+    world.process.be_punctual()
+    world.start()
+    return f"of the {'node' if of_node else 'server'}, for {days} days"
 
 
 @event(3)
@@ -81,7 +103,8 @@ def harm_machine(world, random):
         elif harm == "ruin":
             backend.write(machine.id, replace(backend.contents(machine.id), ruined=True))
         else:
-            world.invariants.excuse_machine(machine.id)
+            world.writes.release_machine(machine.id)
+            world.forecasts.forget()
             backend.remove(machine.id)
         return harm, machine.stamp.name
     return None
@@ -107,5 +130,5 @@ def break_calls(world, random):
 @event(5)
 def heal(world, random):
     world.faults.heal()
-    world.database_full = world.backend.low_on_disk = False
+    world.github.hidden = world.database_full = world.backend.low_on_disk = False
     return "all"

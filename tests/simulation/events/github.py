@@ -31,11 +31,10 @@ def push(world, random):
     return None
 
 
-@event(2)
+@event(4)
 def close_or_reopen(world, random):
     if pull := pick(random, list(world.github.pulls.values())):
         pull.open, pull.was_closed = not pull.open, True
-        world.invariants.may_remove.add(name_of(pull))
         announce(world, random, pull, "reopened" if pull.open else "closed")
         return f"#{pull.number}, open: {pull.open}"
     return None
@@ -69,10 +68,6 @@ def change_rules(world, random):
     config = None if random.random() < 0.05 else config
     github.default = world.commits.add(github.default, config=config)
     world.invariants.bots_were_trusted |= bool(config and config.bots == "trusted")
-    if world.invariants.bots_were_trusted:
-        world.invariants.may_remove |= {
-            name_of(p) for p in github.pulls.values() if p.kind == "bot"
-        }
     _send(world, random, github.announce("push", ref="refs/heads/main"))
     return config
 
@@ -83,6 +78,15 @@ def toggle_visibility(world, random):
     world.invariants.on_visibility(world.github.private)
     _send(world, random, world.github.announce("repository", action="edited"))
     return f"private: {world.github.private}"
+
+
+@event(2)
+def lose_access(world, random):
+    """GitHub answers with 404, also about the pull request whose webhook then comes."""
+    world.github.hidden = True
+    if pull := pick(random, list(world.github.pulls.values())):
+        announce(world, random, pull, "edited")
+    return "until it is healed"
 
 
 @event(1)
@@ -105,7 +109,7 @@ def approve(world, random):
         sha = (pull.head if random.random() < 0.85 else pull.head.parent).sha
         if (login := MAINTAINER if random.random() < 0.85 else STRANGER) == MAINTAINER:
             world.invariants.approved.add(sha)
-        return _comment(world, random, pull, login, f"/preview deploy {sha}")
+        return comment_on(world, random, pull, login, f"/preview deploy {sha}")
     return None
 
 
@@ -143,11 +147,11 @@ def slash_command(world, random):
         )
         if (login := MAINTAINER if random.random() < 0.85 else STRANGER) == MAINTAINER:
             if verb == "destroy":
-                world.invariants.may_remove.add(name_of(pull))
+                world.writes.may_remove.add(name_of(pull))
             # When the server will hear of it is not known.
             if verb == "restore a":
                 world.invariants.restores_by_comment.add(name_of(pull))
-        return _comment(world, random, pull, login, f"/preview {verb}")
+        return comment_on(world, random, pull, login, f"/preview {verb}")
     return None
 
 
@@ -156,7 +160,7 @@ def accept_loss(world, random):
     if pull := pick(random, list(world.github.pulls.values())):
         if (login := random.choice((MAINTAINER, STRANGER))) == MAINTAINER:
             world.invariants.accepted_losses.add(pull.number)
-        return _comment(world, random, pull, login, f"/preview accept-loss {pull.head.sha}")
+        return comment_on(world, random, pull, login, f"/preview accept-loss {pull.head.sha}")
     return None
 
 
@@ -173,8 +177,6 @@ def edit_comment(world, random):
 
 def announce(world, random, pull, action):
     pull.updated_at = now()
-    if pull.kind == "bot" and world.invariants.bots_were_trusted:
-        world.invariants.may_remove.add(name_of(pull))
     _send(world, random, world.github.announce("pull_request", action=action, number=pull.number))
 
 
@@ -182,7 +184,7 @@ def name_of(pull):
     return f"{NAME.partition('/')[2]}-pr-{pull.number}"
 
 
-def _comment(world, random, pull, login, body):
+def comment_on(world, random, pull, login, body):
     comment = world.github.comment(pull, login, body)
     if login == MAINTAINER:
         world.invariants.commented.append((pull, comment["id"], world.process))

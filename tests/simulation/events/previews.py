@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from previewer.model import (
+    now,
     source_of,
 )
 from previewer.views.catalog import Views
@@ -54,7 +55,10 @@ def command(world, random):
         name = {"clone": f"{preview.name[:30]}-copy", "restart": random.choice((None, "web"))}.get(
             kind
         )
-        world.ask(lambda server: server.service.submit(preview.name, kind, name))
+        if kind in ("redeploy", "reset"):
+            world.ask(lambda server: world.forecasts.submit(server, preview, kind))
+        else:
+            world.ask(lambda server: server.service.submit(preview.name, kind, name))
         return kind, preview.name
     return None
 
@@ -74,7 +78,7 @@ def restore_checkpoint(world, random):
         preview = world.store.previews.get(checkpoint.preview_id)
 
         def request(server):
-            server.service.submit(preview.name, "restore", checkpoint.name)
+            world.forecasts.submit(server, preview, "restore", checkpoint.name)
             asked = server.directory.find(preview.name)
             world.invariants.restored_over[asked.id] = asked.spec.sha
 
@@ -115,8 +119,7 @@ def change_env(world, random):
 def remove_checkpoint(world, random):
     if checkpoint := pick(random, world.store.checkpoints.all()):
         name = world.store.previews.get(checkpoint.preview_id).name
-        world.invariants.checkpoints[checkpoint.id] = checkpoint
-        world.invariants.removed_checkpoints.add((checkpoint.preview_id, checkpoint.name))
+        world.writes.removed_checkpoints.add((checkpoint.preview_id, checkpoint.name))
         world.ask(lambda server: server.service.submit(name, "remove_checkpoint", checkpoint.name))
         return name, checkpoint.name
     return None
@@ -125,16 +128,23 @@ def remove_checkpoint(world, random):
 @event(1)
 def remove_preview(world, random):
     if preview := pick_preview(world, random):
-        world.invariants.may_remove.add(preview.name)
+        world.writes.may_remove.add(preview.id)
         world.ask(lambda server: server.service.remove(preview))
         return preview.name
     return None
 
 
-@event(1)
-def pin(world, random):
+@event(2)
+def keep(world, random):
     if preview := pick_preview(world, random):
-        world.ask(lambda server: server.service.pin(preview, not preview.spec.pinned))
+
+        def request(server):
+            world.writes.kept.pop(preview.id, None)
+            server.service.pin(preview, not preview.spec.pinned)
+            if not preview.spec.pinned:
+                world.writes.kept[preview.id] = now()
+
+        world.ask(request)
         return preview.name
     return None
 
@@ -173,7 +183,7 @@ def settle_orphan(world, random):
     def request(server):
         if orphans := server.orphans.all():
             id = orphans[int(choice * len(orphans))].id
-            world.invariants.removed_orphans.add(id)
+            world.writes.removed_orphans.add(id)
             server.orphans.adopt(id, f"found-{id[:4]}") if adopt else server.orphans.remove(id)
 
     world.ask(request)

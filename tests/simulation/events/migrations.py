@@ -1,0 +1,79 @@
+"""A developer at work on migrations, on a preview in which a reviewer has left data."""
+
+from dataclasses import replace
+
+from tests.simulation.events.drawing import event, pick
+from tests.simulation.events.github import announce, comment_on, name_of
+from tests.simulation.faults import Fault
+from tests.simulation.github import ID, MAINTAINER
+from tests.simulation.source import DROP, Config
+
+DEPLOY_SECONDS = 12
+
+
+@event(1)
+def edit_a_migration_often(world, random):
+    if not (pull := _reviewed(world, random)):
+        return None
+    for _ in range(edits := random.choice((2, 12))):
+        _push(world, random, pull, _edited(world, pull))
+    return f"of #{pull.number}, {edits} times"
+
+
+@event(2)
+def edit_a_migration_and_redeploy(world, random):
+    """The push's own build fails, so it is the redeploy that meets the edit."""
+    if not (pull := _reviewed(world, random)):
+        return None
+    preview = _preview_of(world, pull)
+    world.faults.active.append(Fault("guest.step", "once", preview.id, definite=True))
+    _push(world, random, pull, _edited(world, pull))
+    world.ask(lambda server: world.forecasts.submit(server, preview, "redeploy"))
+    return f"#{pull.number}"
+
+
+@event(2)
+def lose_data_and_restore(world, random):
+    """With the command that the comment then suggests."""
+    if not (pull := _reviewed(world, random)) or DROP in pull.head.migrations:
+        return None
+    _push(world, random, pull, (*pull.head.migrations, DROP))
+    world.invariants.restores_by_comment.add(name_of(pull))
+    restore = f"/preview restore before-{pull.head.sha[:7]}"
+    return comment_on(world, random, pull, MAINTAINER, restore)
+
+
+@event(1)
+def renew_dump(world, random):
+    world.renew_dump()
+    return world.dump and world.dump.name
+
+
+def _reviewed(world, random):
+    pulls = [each for each in world.github.pulls.values() if each.open and each.kind != "fork"]
+    pull = pick(random, pulls)
+    if not (pull and world.process.alive and (preview := _preview_of(world, pull))):
+        return None
+    world.visit(preview.id)
+    _wait(world, 2)
+    return pull
+
+
+def _preview_of(world, pull):
+    return world.store.previews.last(pull_request_id=f"{ID}#{pull.number}")
+
+
+def _edited(world, pull):
+    return (*pull.head.migrations[:-1], f"edit {len(world.commits)}")
+
+
+def _push(world, random, pull, migrations):
+    config = replace(pull.head.config or Config(), broken=False, check="check")
+    pull.head = world.commits.add(pull.head, config=config, migrations=migrations, step_seconds=0.5)
+    announce(world, random, pull, "synchronize")
+    _wait(world, DEPLOY_SECONDS)
+
+
+def _wait(world, seconds):
+    world.scheduler.last_event = world.scheduler.now
+    world.scheduler.run_for(seconds)
