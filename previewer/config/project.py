@@ -164,7 +164,9 @@ class PreviewOptions(Section):
         default=False, description="Whether any name below the preview's own reaches the app."
     )
     serve_during_deploy: StrictBool = Field(
-        default=False, description="Whether the last commit answers reads while the next deploys."
+        default=False,
+        description="Whether a copy of the last commit answers reads while the next deploys. "
+        "Only for an app whose `GET` requests write nothing.",
     )
     note: Annotated[values.Trimmed, Field(max_length=1000)] | None = Field(
         default=None, description="Text for the comment, such as a demo login."

@@ -23,6 +23,11 @@ def test_a_procfile_gives_the_processes_and_the_migration(init):
     assert project.processes["web"].host_header == "localhost"
 
 
+@pytest.mark.parametrize("files", [{}, DJANGO, EXPRESS, FLASK])
+def test_no_app_is_served_from_a_throwaway_copy_unless_its_author_asks(init, files):
+    assert not init(files).preview.serve_during_deploy
+
+
 def test_a_procfile_of_no_known_language_asks_for_its_steps(init):
     assert init({"Procfile": "web: ./serve"}).processes["web"].run == "./serve"
     assert init.gaps == [Has("steps that build")]
