@@ -5,23 +5,50 @@ import secrets
 from urllib.parse import urlencode
 
 from previewer.auth.view_sessions import ViewSession
+from previewer.gateway.dropped_answers import DroppedAnswers
 from previewer.gateway.view_choice import MARKER, ViewChoice, mark_of
 from previewer.gateway.visit import Visit
 from previewer.proxy.exchange import Editor, target_of
 from previewer.proxy.headers import Headers, values_of, without
 from previewer.templating import templates_in
-from previewer.views.catalog import Subject
+from previewer.views.catalog import Subject, View
 
 VIEW_HEADER = "X-Previewer-View"
 _CACHING = ("cache-control", "expires", "etag", "last-modified", "clear-site-data")
+# The headers that change a browser's cookies, or send it on. The last two are htmx's redirects.
+_COOKIES_AND_REDIRECTS = frozenset(
+    {"set-cookie", "clear-site-data", "location", "refresh", "hx-redirect", "hx-location"}
+)
 _SCRIPT_RULE = re.compile(r"\b(default-src|script-src|script-src-elem)(?![\w-])([^;,]*)", re.I)
 _NONCE_OR_HASH = re.compile("'(nonce-|sha[0-9]+-|strict-dynamic)", re.I)
 
 _templates = templates_in("pages")
 
 
+class AnswerDropped(Exception):
+    """The request is for the preview's own machine. The visitor has been sent nothing."""
+
+
 class DeployViewEditor(Editor):
+    """Drops an answer that sets a cookie or redirects, and marks every other as the view's.
+
+    Those are the signs of a GET that has written something, which would be lost with the view.
+    """
+
+    passes_interim_responses = False
+
+    def __init__(self, dropped: DroppedAnswers, view: View, visit: Visit) -> None:
+        self._dropped = dropped
+        self._view = view
+        self._visit = visit
+
     def response(self, status: int, fields: Headers) -> tuple[Headers, bytes]:
+        redirects = 300 <= status < 400 and status != 304
+        if redirects or any(name.lower() in _COOKIES_AND_REDIRECTS for name, _ in fields):
+            self._dropped.add(self._view, self._visit)
+        # That includes a second request for the URL, which was already on its way.
+        if self._dropped.includes(self._view, self._visit):
+            raise AnswerDropped
         return [*fields, (VIEW_HEADER, "deploy")], b""
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from urllib.parse import urlencode, urlsplit
 
 from aiohttp import web
@@ -12,11 +12,17 @@ from previewer.auth.view_sessions import ViewSession
 from previewer.errors import NoRoom, PreviewerError, Unavailable
 from previewer.gateway import limits, pages
 from previewer.gateway.crawlers import is_crawler
+from previewer.gateway.dropped_answers import DroppedAnswers
 from previewer.gateway.forwarder import Forwarder
 from previewer.gateway.guard import Guard
 from previewer.gateway.pages import Page
 from previewer.gateway.view_choice import ViewChoice
-from previewer.gateway.view_editors import VIEW_HEADER, ChosenViewEditor, DeployViewEditor
+from previewer.gateway.view_editors import (
+    VIEW_HEADER,
+    AnswerDropped,
+    ChosenViewEditor,
+    DeployViewEditor,
+)
 from previewer.gateway.visit import Visit
 from previewer.previews.gates import Gates
 from previewer.proxy.exchange import SAFE_METHODS, Editor
@@ -37,17 +43,21 @@ class Viewer:
 
     async def serve_during_deploy(self, visit: Visit) -> web.StreamResponse | None:
         """None if the request is for the preview's own machine after all."""
-        if not only_reads(visit.request) or is_crawler(visit.request):
+        request = visit.request
+        # A body can be read only once, so it could not be sent again after a dropped answer.
+        if not only_reads(request) or request.body_exists or is_crawler(request):
             return None
         with suppress(PreviewerError, TimeoutError):
             async with asyncio.timeout(limits.SNAPSHOT_SECONDS):
                 subject = await self._await_snapshot(visit.preview.id)
             if subject:
                 view = self.views.open(visit.preview.id, subject)
-                answer = await self._serve(visit, view, DeployViewEditor(), None)
-                if isinstance(answer, Page):
-                    return pages.respond(visit.request, answer, visit.preview)
-                return answer
+                if (response := await self._ask_deploy_view(visit, view)) is not None:
+                    return response
+                if pages.is_navigation(request):
+                    # The preview's gate holds other requests, but not a page during a deploy.
+                    async with self.gates.admit(visit.preview.id, timeout=limits.HOLD_SECONDS):
+                        pass
         return None
 
     async def serve_chosen(self, visit: Visit, session: ViewSession) -> web.StreamResponse:
@@ -72,6 +82,23 @@ class Viewer:
                 return _refuse(visit, pages.VIEW_CROWDED, subject)
             return _refuse(visit, pages.VIEW_FAILED if failure else pages.VIEW_STARTING, subject)
         return _refuse(visit, answer, subject) if isinstance(answer, Page) else answer
+
+    @cached_property
+    def _dropped(self) -> DroppedAnswers:
+        return DroppedAnswers(self.views)
+
+    async def _ask_deploy_view(self, visit: Visit, view: View) -> web.StreamResponse | None:
+        """Relay the view's answer. Return None if the answer for this URL is dropped."""
+        if self._dropped.includes(view, visit):
+            return None
+        editor = DeployViewEditor(self._dropped, view, visit)
+        try:
+            answer = await self._serve(visit, view, editor, None)
+        except AnswerDropped:
+            return None
+        if isinstance(answer, Page):
+            return pages.respond(visit.request, answer, visit.preview)
+        return answer
 
     async def _await_snapshot(self, id: str) -> Subject | None:
         """The gate closes a moment before the snapshot is taken."""

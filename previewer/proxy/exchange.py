@@ -43,11 +43,17 @@ class Relayed(web.StreamResponse):
 class Editor:
     """What a caller may change in an exchange. By itself, nothing."""
 
+    # An editor that may refuse the final response turns this off, so that nothing precedes it.
+    passes_interim_responses = True
+
     def request(self, fields: headers.Headers) -> headers.Headers:
         return fields
 
     def response(self, status: int, fields: headers.Headers) -> tuple[headers.Headers, bytes]:
-        """With whatever is to follow the body."""
+        """Return the headers to send, and the bytes to append to the body.
+
+        It may raise to refuse the response, of which the client then gets nothing.
+        """
         return fields, b""
 
 
@@ -201,7 +207,7 @@ class Exchange:
                 raise BadResponse("a malformed head")
             if message.code >= 200 or message.code == 101:
                 return message, body
-            if self._request.version >= HttpVersion11:
+            if self._request.version >= HttpVersion11 and self._editor.passes_interim_responses:
                 await self._request.writer.write(_head(message, self._edit(message)[0]))
         raise BadResponse("too many interim responses")
 

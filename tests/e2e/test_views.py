@@ -130,21 +130,26 @@ def test_reads_go_on_during_a_deploy_and_forms_are_told_what_became_of_them(worl
     def post(body):
         return world.server.request("POST", f"{url}/post", HTML, data={"body": body})
 
-    with ThreadPoolExecutor() as threads:
+    with ThreadPoolExecutor(4) as threads:
         cut = threads.submit(post, "slow")
         world.wait_for("the post", lambda: "slow" in world.server.request("GET", url).text)
         waiting = TOML.replace("[steps]", '[steps]\nwait = "sleep 6"')
         pull.push({"previewer.toml": waiting, "version.txt": "two"})
         world.until(pull, state="deploying")
-        assert world.server.request("GET", url, HTML).status_code == 200
+        assert world.server.request("GET", f"{url}/version", HTML).text == "one"
         world.in_step(pull, "wait")
         held = threads.submit(post, "held")
+        confirmed = threads.submit(world.server.request, "GET", f"{url}/confirm", HTML)
+        first_visit = threads.submit(world.server.request, "GET", f"{url}/other", HTML)
         assert page.reload().headers["x-previewer-view"] == "deploy"
-        expect(page.get_by_role("heading")).to_have_text("Robin sees: slow")
+        expect(page.get_by_role("heading")).to_contain_text("Robin sees: slow")
         while (answer := world.server.request("GET", f"{url}/version", HTML)).text != "two":
             assert (answer.status_code, answer.text) == (200, "one")
         assert "may have been saved" in cut.result().text and held.result().status_code == 303
-    assert "sees: slow held" in world.server.request("GET", url).text
+        assert confirmed.result().status_code == 303
+        assert first_visit.result().headers["Set-Cookie"] == "seen=two"
+    posts = re.search("sees: (.*?)<", world.server.request("GET", url).text)[1]
+    assert sorted(posts.split()) == ["confirmed", "held", "slow"]
     world.wait_for("the view to end", lambda: not views(host), 30)
 
 

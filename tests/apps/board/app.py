@@ -52,13 +52,16 @@ class Handler(BaseHTTPRequestHandler):
                 return self.answer(urllib.request.urlopen(self.path[7:]).read().decode(), {})
             except OSError as error:
                 return self.answer(f"unreachable: {error}", {})
-        session = SimpleCookie(self.headers["Cookie"]).get("session")
+        if self.path == "/confirm":
+            sql("INSERT INTO posts VALUES ('confirmed')")
+            return self.answer("", {"Location": "/"}, 303)
+        cookies = SimpleCookie(self.headers["Cookie"])
+        session, seen = cookies.get("session"), cookies.get("seen")
         user, posts = sessions.get(session and session.value, "Nobody"), sql("SELECT * FROM posts")
         policy = {"Content-Security-Policy": "default-src 'self'; connect-src *"}
         page = PAGE.format(user=user, posts=" ".join(posts) or "nothing")
-        return self.answer(
-            page, policy | {"Content-Type": "text/html", "Set-Cookie": f"seen={VERSION}"}
-        )
+        cookie = {} if seen and seen.value == VERSION else {"Set-Cookie": f"seen={VERSION}"}
+        return self.answer(page, policy | cookie | {"Content-Type": "text/html"})
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))

@@ -9,10 +9,9 @@ from aiohttp import ClientPayloadError, web
 
 from previewer.auth.callers import Admin
 from previewer.auth.identities import digest_of
-from previewer.errors import NoRoom
 from previewer.gateway import limits
 from previewer.gateway.view_editors import allow_script
-from previewer.model import Checkpoint, Deploy, Phase, is_view
+from previewer.model import Checkpoint, is_view
 from previewer.views import catalog
 from tests.support import records
 
@@ -28,7 +27,7 @@ async def preview(rig):
         return web.Response(text="<p>app", content_type="text/html", headers=headers)
 
     await rig.guest(app)
-    preview = rig.add_preview(release=records.release(text="preview.serve_during_deploy = true"))
+    preview = rig.add_preview(release=records.release())
     for name in "abcd":
         saved = Checkpoint(
             id=name, preview_id=preview.id, name=name, reason="manual", release=records.release()
@@ -171,16 +170,6 @@ async def test_one_view_too_many_replaces_one_that_is_not_in_use(rig, preview, m
     monkeypatch.setattr(catalog, "IN_USE", timedelta())
     assert (await rig.get(**cookies[-1]))[0].status == 200
     assert [each.subject.name for each in rig.views.of(preview.id)] == ["b", "c", "d"]
-
-
-async def test_during_a_deploy_reads_go_to_its_view_unless_there_is_no_room(rig, preview):
-    rig.gates.hold(preview.id)
-    rig.update(preview, phase=Phase.DEPLOYING, settled=False)
-    rig.store.deploys.add(Deploy(id="d1", owner_id=preview.id, sha=records.B, rollback_id="d1"))
-    response, text = await rig.get(**BROWSER)
-    assert (text, response.headers["Set-Cookie"]) == ("<p>app", "a=1")
-    rig.views.close(*rig.views.of(preview.id), NoRoom("There is none."))
-    assert "being deployed" in (await rig.get(**BROWSER))[1]
 
 
 @pytest.mark.parametrize(
