@@ -21,6 +21,7 @@ from previewer.node.runtimes.qemu.monitor import monitor_over
 from previewer.node.runtimes.qemu.runtime import Qemu
 from previewer.node.sandbox import INSIDE
 from previewer.node.sandbox.network import Network
+from previewer.node.storage import direct_io
 from previewer.node.storage.files import reflink_folder
 
 LOGIN = "preview@127.0.0.1"
@@ -107,7 +108,11 @@ class BareQemu(Bare):
             fds[name] = listener.fileno()
         snapshot, inherited = self._snapshot, microvm.Descriptors(**fds)
         line = microvm.command(
-            snapshot.runtime, snapshot.shape, inherited, read_only=self._read_only
+            snapshot.runtime,
+            snapshot.shape,
+            inherited,
+            read_only=self._read_only,
+            direct_io=direct_io.is_safe(self._folder),
         )
         line = [word.replace(str(INSIDE), str(self._folder)) for word in line]
         qemu = subprocess.Popen([*line, *microvm.incoming(2)], pass_fds=fds.values())
@@ -139,7 +144,8 @@ class BareGvisor(Bare):
     def resume(self):
         (their_input, sink), (source, their_output) = os.pipe(), os.pipe()
         (self._folder / runsc.PROGRAM).chmod(0o755)
-        bwrap, *line = runsc.holder(self._folder, (their_input, their_output), restoring=True)
+        pipes, direct = (their_input, their_output), direct_io.is_safe(self._folder)
+        bwrap, *line = runsc.holder(self._folder, pipes, restoring=True, direct_io=direct)
         holder = subprocess.Popen(
             [bwrap, "--die-with-parent", *line],
             pass_fds=(their_input, their_output),

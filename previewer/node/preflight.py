@@ -43,7 +43,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield _try(
             "loop devices",
             _attach_a_file,
-            "Run `modprobe loop`, or put node.state_dir on XFS or Btrfs.",
+            "Run `modprobe loop`, or put node.state_dir on XFS.",
         )
 
 

@@ -1,13 +1,15 @@
 # shellcheck shell=bash
 # Holds a gVisor machine's mounts and pipes, in namespaces that end with it.
-# Arguments: the numbers of the guest's input and output pipes, then runsc's command line.
+# Arguments: the numbers of the guest's input and output pipes, `on` or `off` for its disk's direct
+# I/O, then runsc's command line.
 set -e
 # `kill -1` below must reach only this machine, so this is the first process of a pid namespace.
 (($$ == 1))
 # With both ends of each kept open here, the guest outlasts the node, and the next one finds them.
 exec 200<>"/proc/self/fd/$1" 201<>"/proc/self/fd/$2" 202<>/proc/self/fd/2
 for inherited in "$1" "$2"; do exec {inherited}<&-; done
-shift 2
+direct_io=$3
+shift 3
 mkdir /run/root
 cp /machine/config.json /run/
 # The pool is mounted noexec. A copy would cost each machine the program's size in memory.
@@ -20,7 +22,8 @@ device=$(findmnt --noheadings --output SOURCE /run/root)
 exec {borrowed}<"$device"
 umount --no-mtab /run/root
 # Past the pool's cache, so that ext4 hears of each write that fails, and commits nothing after it.
-{ losetup --sector-size 4096 "$device" && losetup --direct-io=on "$device"; } || true
+# Where that is not safe, ext4 hears of the failure at the flush that precedes its commit.
+{ losetup --sector-size 4096 "$device" && losetup --direct-io="$direct_io" "$device"; } || true
 # The guest reaches these files only through system calls, so it cannot forge the file system.
 mount --no-mtab --types ext4 --options "$options" "$device" /run/root
 exec {borrowed}<&-

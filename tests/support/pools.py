@@ -4,10 +4,12 @@ import hashlib
 import os
 import random
 import shutil
+import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from previewer.node.programs import run
 from previewer.node.storage import records
 from previewer.node.storage.extents import extents_of
 from previewer.node.storage.files import reflink_folder, sync_folder
@@ -15,6 +17,7 @@ from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import ImageRecord, MachineRecord, SnapshotRecord
 from previewer.protocol import GIB, MIB, Shape, Snapshot
+from tests.support.node import wait_for
 
 BLOCK = 4096
 IMAGE_SIZE = 12 * MIB
@@ -45,6 +48,28 @@ def mounted_pool(folder):
     finally:
         pool.unmount()
         shutil.rmtree(folder)
+
+
+@contextmanager
+def mounted_btrfs(folder):
+    """A Btrfs file system of its own, in a sparse file in the folder."""
+    file, root = folder / "btrfs.img", folder / "btrfs"
+    root.mkdir()
+    with file.open("wb") as image:
+        image.truncate(20 * GIB)
+    run("mkfs.btrfs", "--quiet", file)
+    run("mount", "-o", "loop", file, root)
+    try:
+        yield root
+    finally:
+        # A loop device of a file in it may take a moment to let go.
+        wait_for("Btrfs to unmount", lambda: not subprocess.run(["umount", root]).returncode)
+        file.unlink()
+
+
+def loop_is_direct(file):
+    (answer,) = run("losetup", "--noheadings", "--output=DIO", "--associated", file).split()
+    return answer == "1"
 
 
 def empty(pool):

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from previewer.errors import NoRoom, PreviewerError
 from previewer.node.programs import run
+from previewer.node.storage import direct_io
 from previewer.node.storage.files import reflink, sync
 from previewer.protocol import DISK_RESERVE, GIB, MIB
 
@@ -34,6 +35,8 @@ class Pool:
         self.root.mkdir(exist_ok=True)
         if self.needs_loop_device():
             self._mount()
+        if self._file.exists():
+            self._set_direct_io()
         shutil.rmtree(self._partial, ignore_errors=True)
         for folder in (self.images, self.machines, self.snapshots, self._partial):
             folder.mkdir(exist_ok=True)
@@ -95,10 +98,15 @@ class Pool:
             partial.rename(self._file)
             sync(self._folder)
         run("mount", "-o", "loop,discard,noatime,nodev,nosuid,noexec", self._file, self.root)
-        device = run("findmnt", "--noheadings", "--output", "SOURCE", self.root).strip()
-        # Without it, the host caches every page twice. tmpfs and a few others cannot do it.
-        with suppress(PreviewerError):
-            run("losetup", "--direct-io=on", device)
+
+    def _set_direct_io(self) -> None:
+        """Use direct I/O only where it is safe. An older release may have left it on elsewhere."""
+        if direct_io.is_safe(self._file):
+            # Without it, the host caches every page twice. Not every disk's sectors allow it.
+            with suppress(PreviewerError):
+                direct_io.set_on_loop_devices(self._file, enabled=True)
+        else:
+            direct_io.set_on_loop_devices(self._file, enabled=False)
 
 
 def _can_reflink(folder: Path) -> bool:

@@ -40,13 +40,14 @@ def runsc(*arguments: str, program: str = "/run/runsc", state: str = "/run/state
     ]
 
 
-def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool) -> list[str]:
+def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool, direct_io: bool) -> list[str]:
     verb = ("restore", f"--image-path={INSIDE}") if restoring else ("run",)
     return [
         *isolated(),
         *("--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"),
         *("--tmpfs", "/run", "--tmpfs", "/tmp", "--bind", str(folder), str(INSIDE)),
         *("bash", "-c", _template("gvisor_holder.sh"), HOLDER, *map(str, pipes)),
+        "on" if direct_io else "off",
         *runsc(*verb, "--bundle=/run", CONTAINER),
     ]
 

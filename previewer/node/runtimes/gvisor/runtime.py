@@ -38,6 +38,7 @@ from previewer.node.runtimes.gvisor.runsc import (
     SAVED,
 )
 from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage import direct_io
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
@@ -119,6 +120,7 @@ class Gvisor:
 
     async def adopt(self, sandbox: Sandbox) -> Guest:
         holder = _find_holder(sandbox)
+        await asyncio.to_thread(_stop_unsafe_direct_io, sandbox.folder / DISK)
         ends = ((runsc.OUTPUT, "rb"), (runsc.INPUT, "wb"), (runsc.CONSOLE, "rb"))
         pipes = [Path(f"/proc/{holder}/fd/{number}").open(mode, 0) for number, mode in ends]  # noqa: SIM115
         guest = await GvisorGuest.attach(sandbox, *pipes)  # type: ignore[arg-type]
@@ -290,7 +292,8 @@ async def _launch(sandbox: Sandbox, *, restoring: bool) -> GvisorGuest:
     pipes = their_input, their_output
     try:
         (sandbox.folder / PROGRAM).chmod(0o755)  # a reflink has no mode of its own
-        command = runsc.holder(sandbox.folder, pipes, restoring=restoring)
+        direct = await asyncio.to_thread(direct_io.is_safe, sandbox.folder)
+        command = runsc.holder(sandbox.folder, pipes, restoring=restoring, direct_io=direct)
         await asyncio.to_thread(sandbox.detach, command, pipes, their_console, THREADS)
     except Exception:
         await guest.close()
@@ -309,6 +312,15 @@ def _find_holder(sandbox: Sandbox) -> int:
             if is_first and Path(f"/proc/{pid}/comm").read_text() == "bash\n":
                 return pid
     raise Unavailable("gVisor has exited.", "Read the machine's console.")
+
+
+def _stop_unsafe_direct_io(disk: Path) -> None:
+    """Turn off the direct I/O with which an older release may have started the machine."""
+    if not direct_io.is_safe(disk.parent):
+        try:
+            direct_io.set_on_loop_devices(disk, enabled=False)
+        except PreviewerError as error:
+            raise Unavailable(error.message, "Start the machine again.") from error
 
 
 def _prepare_boot(sandbox: Sandbox) -> None:

@@ -71,8 +71,13 @@ def kernel_options(runtime: RuntimeName) -> list[str]:
     return options
 
 
-def command(runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: bool) -> list[str]:
-    """A machine that waits, paused, for its monitor. `read_only` is about its memory's file."""
+def command(
+    runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: bool, direct_io: bool
+) -> list[str]:
+    """A machine that waits, paused, for its monitor.
+
+    `read_only` is about its memory's file, and `direct_io` about its disk's.
+    """
     options = [
         *kernel_options(runtime),
         *("root=/dev/vda", "rootfstype=ext4", "rw", "quiet"),
@@ -82,6 +87,9 @@ def command(runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: 
     ]
     memory = f"{shape.memory // MIB}M"
     access = ",readonly=on,rom=off" if read_only else ""
+    # Past the host's cache, which would have to be written out during a snapshot's pause.
+    # The guest sees the same device in both modes, so saved memory loads under either.
+    cache = "none" if direct_io else "writeback"
     listening = "server=on,wait=off"
     return [
         *platform(runtime),
@@ -97,8 +105,7 @@ def command(runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: 
         *("-initrd", str(INSIDE / INITRD)),
         *("-append", " ".join(options)),
         *("-global", "virtio-mmio.force-legacy=false"),
-        # Past the host's cache, which would have to be written out during a snapshot's pause.
-        *("-drive", f"id=disk,if=none,format=raw,file={INSIDE / DISK},cache=none,discard=unmap"),
+        *("-drive", f"id=disk,if=none,format=raw,file={INSIDE / DISK},cache={cache},discard=unmap"),
         *("-device", "virtio-blk-device,drive=disk"),
         *("-netdev", f"tap,id=tap,fd={fds.tap}"),
         *("-device", f"virtio-net-device,netdev=tap,mac={GUEST_MAC}"),

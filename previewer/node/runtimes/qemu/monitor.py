@@ -31,6 +31,16 @@ class Monitor:
     async def proceed(self) -> None:
         await self._qmp.execute("cont")
 
+    async def stop_direct_io(self) -> None:
+        """Reopen the disk through the host's cache, while the guest runs."""
+        # QMP's blockdev-reopen needs named nodes, and a machine's drive has none.
+        line = 'qemu-io disk "reopen -o cache.direct=off"'
+        await self._qmp.execute("human-monitor-command", {"command-line": line})
+        # That command does not report a failure.
+        drives: Any = await self._qmp.execute("query-block")
+        if any(drive["inserted"]["cache"]["direct"] for drive in drives):
+            raise QMPError("its disk cannot be reopened")
+
     async def save_devices(self) -> bytes:
         """The state of a paused guest, without its memory. Nothing about the command is Xen's."""
         with (

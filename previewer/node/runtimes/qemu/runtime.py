@@ -25,6 +25,7 @@ from previewer.node.runtimes.qemu.memory import BLOCK, Copier, Mapping, Save
 from previewer.node.runtimes.qemu.microvm import DEVICES, DISK, INITRD, KERNEL, MEMORY
 from previewer.node.runtimes.qemu.monitor import Monitor, monitor_over
 from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.storage import direct_io
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import reflink, sync
 from previewer.node.tasks import Tasks, finish_all
@@ -103,11 +104,14 @@ class Qemu:
         return guest
 
     async def adopt(self, sandbox: Sandbox) -> Guest:
+        direct = await asyncio.to_thread(direct_io.is_safe, sandbox.folder)
         guest = await QemuGuest.attach(sandbox, self.compatibility)
         try:
             async with guest.monitor() as monitor:
                 if not await monitor.has_run():  # so its network may be unfinished
                     raise Unavailable("Its boot was cut short.", "Start it again.")
+                if not direct:  # an older release may have started it with direct I/O
+                    await monitor.stop_direct_io()
                 await monitor.proceed()
         except Unavailable:
             await guest.close()
@@ -117,6 +121,7 @@ class Qemu:
 
     @asynccontextmanager
     async def _launched(self, sandbox: Sandbox, *extra: str) -> AsyncIterator["QemuGuest"]:
+        direct = await asyncio.to_thread(direct_io.is_safe, sandbox.folder)
         ours, theirs = socket.socketpair()
         with ExitStack() as inherited:
             # The node listens on QEMU's behalf, so it can connect without waiting for it.
@@ -125,7 +130,11 @@ class Qemu:
             }
             fds["tap"] = inherited.enter_context(sandbox.network.open_tap()).fileno()
             command = microvm.command(
-                self.name, sandbox.shape, microvm.Descriptors(**fds), read_only=self.read_only
+                self.name,
+                sandbox.shape,
+                microvm.Descriptors(**fds),
+                read_only=self.read_only,
+                direct_io=direct,
             )
             await asyncio.to_thread(
                 sandbox.spawn,
