@@ -11,11 +11,13 @@ from previewer.errors import PreviewerError, Unsupported
 from previewer.findings import Finding
 from previewer.node import host
 from previewer.node.programs import run
+from previewer.node.runtimes import defects
 from previewer.node.sandbox import FIRST_UID, as_user, isolated
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage import records
 from previewer.node.storage.pool import Pool
 from previewer.protocol import GIB, MIB, Shape
+from previewer.runtimes import RUNTIMES
 
 
 def require(settings: Settings) -> None:
@@ -45,6 +47,10 @@ def examine(settings: Settings) -> Iterator[Finding]:
             _attach_a_file,
             "Run `modprobe loop`, or put node.state_dir on XFS.",
         )
+    for name in RUNTIMES:
+        # Not a failure: the node tries again as it starts, and may have another runtime.
+        if defect := defects.last_found(name, settings.cache_dir):
+            yield Finding(name, "warn", f"{defect.problem}, so it is not used.", defect.remedy)
 
 
 def read_records(folder: Path) -> None:

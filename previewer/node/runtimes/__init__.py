@@ -4,9 +4,10 @@ Each folder here is a driver. Its `runtime.py` has a function `create`, from a n
 """
 
 import socket
+from collections.abc import Callable
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from previewer.node.sandbox import Sandbox
 from previewer.protocol import Identity
@@ -18,6 +19,13 @@ NO_ROOM_FOR_MEMORY = "The node had too little free disk to save its memory."
 
 class MemoryLost(Exception):
     """Saved memory can never be resumed here. Its disk is still good."""
+
+
+class Defect(NamedTuple):
+    """A reason why a runtime's guests would boot on this host and then compute wrong results."""
+
+    problem: str
+    remedy: str
 
 
 class Guest(Protocol):
@@ -91,6 +99,9 @@ class Runtime(Protocol):
 
     def boots(self, image: Path) -> bool:
         """Try it. `auto` asks once, and keeps the answer until the kernel or `version` changes."""
+
+    def find_defect(self, build_image: Callable[[], Path]) -> Defect | None:
+        """Try for the defects that it is known to have on some hosts. Raise if that cannot run."""
 
     def install(self, image: Path, folder: Path) -> None:
         """Make a folder that `start` accepts."""

@@ -1,15 +1,18 @@
 """Which runtime new machines get. One that is installed may still not work, so a boot decides."""
 
+import logging
 import platform
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from previewer.errors import PreviewerError
-from previewer.node.runtimes import Runtime
+from previewer.errors import PreviewerError, Unsupported
+from previewer.node.runtimes import Runtime, defects
 from previewer.node.runtimes.qemu.microvm import KVM_DEVICE
 from previewer.node.storage.files import digest, publish
 from previewer.runtimes import RUNTIMES, RuntimeName
+
+log = logging.getLogger(__name__)
 
 PREFERENCES: dict[str, tuple[RuntimeName, ...]] = {
     "auto": tuple(RUNTIMES),
@@ -43,6 +46,7 @@ class Registry:
                     f"The runtime {named.name} cannot be used: {obstacle}.",
                     'Fix that, or set node.runtime = "auto".',
                 )
+            self._refuse_defect(named)
             return named, "node.runtime asks for it"
         reasons: list[str] = []
         *candidates, last = PREFERENCES[self._wanted]
@@ -59,6 +63,24 @@ class Registry:
         key = digest(platform.release(), runtime.version, runtime.compatibility)
         if not (answer := self._cache_dir / f"{name}-{key}").exists():
             publish(answer, b"yes\n" if runtime.boots(self._build_image()) else b"no\n")
-        if answer.read_text().strip() == "yes":
-            return None
-        return f"a test boot with {name} failed (delete {answer} to try again)"
+        if answer.read_text().strip() != "yes":
+            return f"a test boot with {name} failed (delete {answer} to try again)"
+        try:
+            defect = defects.find(runtime, self._cache_dir, self._build_image)
+        except PreviewerError as error:
+            log.warning("a runtime's trial gave no verdict", extra={"reason": error.message})
+            return f"a trial of {name} did not finish (restart the node to try again)"
+        return defect.problem if defect else None
+
+    def _refuse_defect(self, runtime: Runtime) -> None:
+        """Refuse a runtime that the operator named only if its trial shows a defect."""
+        try:
+            defect = defects.find(runtime, self._cache_dir, self._build_image)
+        except PreviewerError as error:
+            log.warning("a runtime's trial gave no verdict", extra={"reason": error.message})
+            return
+        if defect:
+            raise Unsupported(
+                f"The runtime {runtime.name} cannot be used: {defect.problem}.",
+                f'{defect.remedy} Or set node.runtime = "auto".',
+            )

@@ -9,22 +9,29 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from previewer.errors import PreviewerError, Unavailable
+from previewer.errors import PreviewerError, Unavailable, Unsupported
 from previewer.node.host import PATH
 from previewer.node.programs import run, run_contained
-from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost, Runtime
+from previewer.node.runtimes import (
+    NO_ROOM_FOR_MEMORY,
+    NOT_RUNNING,
+    Defect,
+    Guest,
+    MemoryLost,
+    Runtime,
+)
 from previewer.node.runtimes.guest_operations import (
     AGENT_SECONDS,
     BOOT_SECONDS,
     COURTESY_SECONDS,
     GuestOperations,
 )
-from previewer.node.runtimes.gvisor import runsc
+from previewer.node.runtimes.gvisor import registers, runsc
 from previewer.node.runtimes.gvisor.channel import Channel
 from previewer.node.runtimes.gvisor.link import Link
 from previewer.node.runtimes.gvisor.pages import SavedPages
@@ -65,6 +72,10 @@ class Gvisor:
     compatibility = "gVisor"
     immutable = (PROGRAM, *IMAGES)
 
+    def __init__(self) -> None:
+        # By the size of a runsc, which tells its builds apart without reading it.
+        self._defects: dict[int, Defect | None] = {}
+
     def host_obstacle(self) -> str | None:
         return None
 
@@ -76,6 +87,9 @@ class Gvisor:
             except PreviewerError:
                 return False
         return True
+
+    def find_defect(self, build_image: Callable[[], Path]) -> Defect | None:
+        return registers.find_defect(build_image() / PROGRAM)
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()
@@ -92,6 +106,7 @@ class Gvisor:
         _remove(folder, SAVED, *IMAGES)
 
     async def start(self, sandbox: Sandbox) -> Guest:
+        await self._refuse_defect(sandbox.folder / PROGRAM)
         await asyncio.to_thread(_prepare_boot, sandbox)
         guest = await _launch(sandbox, restoring=False)
         if await guest.greet(BOOT_SECONDS):
@@ -101,6 +116,7 @@ class Gvisor:
 
     async def resume(self, sandbox: Sandbox) -> Guest:
         folder = sandbox.folder
+        await self._refuse_defect(folder / PROGRAM)
         if reason := (folder / SAVED).read_text():
             raise MemoryLost(reason)
         asyncio.get_running_loop().run_in_executor(None, prefetch, folder / PAGES)
@@ -128,6 +144,22 @@ class Gvisor:
             await guest.proceed()
         await guest.greet(AGENT_SECONDS)
         return guest
+
+    async def _refuse_defect(self, program: Path) -> None:
+        """Refuse to run a machine whose own runsc fails the trial, before any of its files change.
+
+        A machine keeps gVisor when the node's default is another, or when it moves to another host.
+        """
+        if (build := program.stat().st_size) not in self._defects:
+            try:
+                self._defects[build] = await asyncio.to_thread(registers.find_defect, program)
+            except PreviewerError as error:
+                log.warning("gVisor's trial gave no verdict", extra={"reason": error.message})
+        if defect := self._defects.get(build):
+            raise Unsupported(
+                f"The machine was not started, and its data is kept: {defect.problem}.",
+                defect.remedy,
+            )
 
 
 class GvisorGuest(GuestOperations):

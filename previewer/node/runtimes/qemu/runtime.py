@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,14 @@ from previewer.errors import NoRoom, Unavailable
 from previewer.node import host
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
-from previewer.node.runtimes import NO_ROOM_FOR_MEMORY, NOT_RUNNING, Guest, MemoryLost, Runtime
+from previewer.node.runtimes import (
+    NO_ROOM_FOR_MEMORY,
+    NOT_RUNNING,
+    Defect,
+    Guest,
+    MemoryLost,
+    Runtime,
+)
 from previewer.node.runtimes.guest_operations import (
     BOOT_SECONDS,
     COURTESY_SECONDS,
@@ -61,6 +68,9 @@ class Qemu:
 
     def boots(self, image: Path) -> bool:
         return self.name != "kvm" or kvm.boots(image)
+
+    def find_defect(self, build_image: Callable[[], Path]) -> Defect | None:
+        return None
 
     def install(self, image: Path, folder: Path) -> None:
         folder.mkdir()

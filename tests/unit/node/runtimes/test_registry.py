@@ -1,8 +1,13 @@
 """The choice of a runtime, with the real drivers and none of their boots."""
 
+import platform
+
 import pytest
 
-from previewer.errors import PreviewerError
+from previewer.errors import PreviewerError, Unsupported
+from previewer.node import host
+from previewer.node.runtimes import defects
+from previewer.node.runtimes.gvisor import registers
 from previewer.node.runtimes.gvisor.runtime import Gvisor
 from previewer.node.runtimes.qemu import kvm, runtime
 from previewer.node.runtimes.registry import Registry
@@ -13,7 +18,8 @@ from previewer.runtimes import RUNTIMES
 def choose(tmp_path, monkeypatch):
     monkeypatch.setattr(runtime, "run", lambda *_: "QEMU emulator version 10.0.0")
 
-    def choose(wanted, working=(), obstacle=None):
+    def choose(wanted, working=(), obstacle=None, trial=lambda _: None):
+        monkeypatch.setattr(registers, "find_defect", trial)
         monkeypatch.setattr(kvm, "device_obstacle", lambda: obstacle)
         monkeypatch.setattr(kvm, "boots", lambda _: "kvm" in working)
         monkeypatch.setattr(Gvisor, "boots", lambda *_: "gvisor" in working)
@@ -49,3 +55,43 @@ def test_a_boot_is_tried_once(choose):
 def test_one_that_is_named_and_cannot_run_is_refused(choose):
     with pytest.raises(PreviewerError, match="kvm cannot be used: no device"):
         choose("kvm", obstacle="no device")
+
+
+def loses_registers(program):
+    return registers.LOST
+
+
+def gives_no_verdict(program):
+    raise PreviewerError("It took too long.")
+
+
+def test_gvisor_is_not_chosen_with_a_defect_until_that_is_gone(choose, tmp_path):
+    registry = choose("auto", ["gvisor"], trial=loses_registers)
+    assert registry.default.name == "emulation" and "vector registers" in registry.reason
+    assert defects.last_found("gvisor", tmp_path) == registers.LOST
+    assert choose("auto", ["gvisor"]).default.name == "gvisor"
+    assert defects.last_found("gvisor", tmp_path) is None
+
+
+def test_a_named_runtime_with_a_defect_is_refused(choose):
+    with pytest.raises(Unsupported, match="vector registers") as refusal:
+        choose("gvisor", trial=loses_registers)
+    assert "Update the host's kernel" in refusal.value.hint
+
+
+def test_a_trial_with_no_verdict_is_no_pass_and_no_defect(choose):
+    assert "did not finish" in choose("auto", ["gvisor"], trial=gives_no_verdict).reason
+    assert choose("gvisor", trial=gives_no_verdict).default.name == "gvisor"
+    assert choose("auto", ["gvisor"], trial=loses_registers).default.name == "emulation"
+
+
+@pytest.mark.parametrize("changed", ["release", "version", "processor"])
+def test_a_pass_holds_until_the_kernel_or_the_processor_changes(choose, monkeypatch, changed):
+    choose("auto", ["gvisor"])
+    assert choose("auto", ["gvisor"], trial=loses_registers).default.name == "gvisor"
+    if changed == "processor":
+        other = host.processor() | {"flags": "avx amx_tile"}
+        monkeypatch.setattr(host, "processor", lambda: other)
+    else:
+        monkeypatch.setattr(platform, changed, lambda: "another")
+    assert choose("auto", ["gvisor"], trial=loses_registers).default.name == "emulation"
