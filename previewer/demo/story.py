@@ -76,6 +76,8 @@ class Story:
 
     def reopen(self) -> None:
         self.pull.reopen()
+        # Until then, the last deploy is the one from before the close.
+        self._server.wait_for("the reopening", lambda: "waits until" not in self.pull.comment)
         self._await_deploy()
 
     def _path(self) -> str:

@@ -129,7 +129,8 @@ def _play(story: Story, server: Installation) -> None:
     story.close()
     _show_comment(story)
     _check("the URL says that it is gone", server.request("GET", story.url).status_code == 410)
-    _check("previewer wrote only one comment", not story.pull.replies)
+    _check("the comment says how long its data waits", "waits until" in story.pull.comment)
+    _check("previewer replied only to the restore", len(story.pull.replies) == 1)
 
 
 def _check(claim: str, holds: bool) -> None:

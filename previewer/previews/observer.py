@@ -74,6 +74,8 @@ class Observer:
     def _catch_up(self, preview: Preview, machine: Machine | None) -> Preview:
         id, previews = preview.id, self.previews
         if since := preview.status.unavailable_since:
+            # First, or the beat that ends the same outage would count it again.
+            self.uptime.beat()
             with self.store.transaction():
                 previews.put_off_expiry(preview, now() - since)
                 preview = previews.record(id, transitions.node_unreachable, None)

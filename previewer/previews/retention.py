@@ -36,13 +36,18 @@ def expendable(checkpoints: Sequence[Checkpoint], serving: Release | None) -> li
     ]
 
 
+def wait_of(preview: Preview, limits: Limits) -> timedelta:
+    """How long its data waits once it has no machine. `keep` never shortens that."""
+    longest = max(limits.expire_after, limits.keep_closed)
+    return longest if preview.spec.pinned else limits.keep_closed
+
+
 def data_ends_at(preview: Preview, limits: Limits) -> datetime | None:
     """When the waiting data of a closed or expired preview is deleted."""
     waits = preview.spec.closed_at or preview.status.phase is Phase.EXPIRED
     if not (waits and preview.waiting_since) or preview.spec.removed_at:
         return None
-    longest = max(limits.expire_after, limits.keep_closed)
-    return preview.waiting_since + (longest if preview.spec.pinned else limits.keep_closed)
+    return preview.waiting_since + wait_of(preview, limits)
 
 
 def may_end_early(preview: Preview, checkpoints: Sequence[Checkpoint]) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from previewer.errors import PreviewerError
 from previewer.machines.backend import Backend
@@ -34,17 +34,20 @@ class Uptime:
     def beat(self) -> None:
         """Record that visits are possible, and put every expiry off by the outage before this."""
         with self.store.transaction():
-            previews = self.store.previews.all(removed_at=None)
-            last = self.store.heartbeats.last(id=ROW)
-            # With no heartbeat on record, the last use is the last sign of life.
-            since = last.at if last else max((each.active_at for each in previews), default=now())
-            if outage := self._outage(since):
-                for each in previews:
-                    self.previews.put_off_expiry(each, outage)
+            if outage := self._outage():
+                for each in self.store.previews.all(removed_at=None):
+                    # One whose own node is silent gets all of that time when the node is back.
+                    if not each.status.unavailable_since:
+                        self.previews.put_off_expiry(each, outage)
             self.store.heartbeats.put(Heartbeat(id=ROW, at=now()))
         self._beat_at = time.monotonic()
 
-    def _outage(self, since: datetime) -> timedelta | None:
+    def _outage(self) -> timedelta | None:
+        if last := self.store.heartbeats.last(id=ROW):
+            since = last.at
+        else:
+            # With no heartbeat on record, the last use is the last sign of life.
+            since = max((each.active_at for each in self.store.previews.all()), default=now())
         if self._beat_at is None:
             return now() - since
         # The monotonic clock stands still while the host is suspended.

@@ -31,7 +31,7 @@ def last_check_of(status: PullStatus, sha: str) -> Check:
         return verdict
     if sha == status.pull.head_sha:
         return _skipped(status, "the preview was closed or removed")
-    return _skipped(status, "a newer commit took its place")
+    return Check("skipped", "Skipped: a newer commit took its place")
 
 
 def _of_head(status: PullStatus) -> Check | None:

@@ -6,6 +6,7 @@ from functools import partial
 from urllib.parse import quote
 
 from previewer.config.settings import Settings
+from previewer.config.units import format_duration
 from previewer.deploy.plan import process_urls
 from previewer.github import markdown
 from previewer.github.slash import OWN_MARK
@@ -23,7 +24,7 @@ from previewer.model import (
 from previewer.names import MAX_NAME
 from previewer.previews.fates import describe
 from previewer.previews.idleness import expires_at
-from previewer.previews.retention import data_ends_at, kept_until, may_end_early, moment
+from previewer.previews.retention import data_ends_at, kept_until, may_end_early, moment, wait_of
 from previewer.pulls.measurements import loss_lines, measured_loss
 from previewer.pulls.status import PullStatus
 from previewer.templating import templates_in
@@ -86,6 +87,7 @@ def render_comment(
         data_ends=preview and data_ends_at(preview, limits),
         may_end_early=preview and may_end_early(preview, status.checkpoints),
         built=status.built,
+        wait=preview and format_duration(wait_of(preview, limits)),
         pull=status.pull,
         preview=preview,
         serving=status.summary.serving,

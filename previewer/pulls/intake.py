@@ -155,5 +155,5 @@ class Intake:
 def _set_aside(earlier: Preview) -> str:
     return (
         "The rule for bots has changed, so this preview has new data. "
-        f"The earlier data waits for a time, as the closed preview {earlier.name}."
+        f"The earlier data waits for a time, as the closed preview `{earlier.name}`."
     )
