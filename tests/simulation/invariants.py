@@ -204,6 +204,7 @@ class Invariants:
         release, machine = owner.status.release, backend.machine(owner.id)
         shas = [release.sha] if release else [deploy.sha if deploy else owner.spec.sha]
         shas += [deploy.sha] if deploy and deploy.status == "running" else []
+        shas += [owner.status.fallback_release.sha] if owner.status.fallback else []
         shas += [machine.stamp.sha] if machine and owner.status.phase is Phase.FROZEN else []
         for command in store.commands.all(owner_id=owner.id, status="pending", kind="restore"):
             saved = store.checkpoints.all(preview_id=owner.id, name=command.name)

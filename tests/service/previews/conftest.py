@@ -6,7 +6,7 @@ from previewer.config.settings import Settings
 from previewer.deploy.logs import DeployLogs
 from previewer.errors import PreviewerError
 from tests.simulation.faults import Fault
-from tests.simulation.github import Pull
+from tests.simulation.github import MAINTAINER, Pull
 from tests.simulation.source import Config
 from tests.simulation.world import World, simulating
 
@@ -34,6 +34,11 @@ class Scenario(World):
             self.process.be_punctual()
             self.scheduler.run_for(1)
             self.invariants.after_step()
+
+    def pass_days(self, days):
+        self.scheduler.switches = 0
+        self.scheduler.run_for(days * 24 * 3600)
+        self.wait(15)
 
     def until(self, condition, seconds=120):
         for _ in range(seconds):
@@ -91,6 +96,42 @@ class Scenario(World):
         self.deliver(self.github.announce("pull_request", action="synchronize", number=pull.number))
         self.until(lambda: self.preview(id).spec.sha == pull.head.sha)
         return pull.head.sha
+
+    def set_open(self, id, open):
+        pull = self.github.pulls[self.preview(id).number]
+        pull.open, pull.was_closed = open, True
+        action = "reopened" if open else "closed"
+        self.deliver(self.github.announce("pull_request", action=action, number=pull.number))
+        self.wait(15)
+
+    def say(self, id, body):
+        """Comments as a maintainer."""
+        pull = self.github.pulls[self.preview(id).number]
+        comment, issue = (
+            self.github.comment(pull, MAINTAINER, body),
+            {"number": pull.number, "pull_request": {}},
+        )
+        self.deliver(
+            self.github.announce("issue_comment", action="created", issue=issue, comment=comment)
+        )
+
+    def comments(self, id):
+        """previewer's own: the status first, and then its replies."""
+        pull = self.github.pulls[self.preview(id).number]
+        return [each["body"] for each in pull.comments if each["user"]["login"] == "previewer"]
+
+    def rows(self, id):
+        return self.backend.contents(id).rows
+
+    def saved(self, id):
+        """The rows in each of its checkpoints, by name."""
+        snapshots = self.backend.stored_snapshots
+        return {
+            e.name: snapshots[e.id].contents.rows for e in self.store.checkpoints.all(preview_id=id)
+        }
+
+    def events(self, id):
+        return [each.kind for each in self.store.events.all(preview_id=id)]
 
     def submit(self, id, kind, name=None):
         return self.call(lambda server: server.service.submit(self.preview(id).name, kind, name))

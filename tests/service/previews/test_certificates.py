@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from previewer.config.settings import Settings
-from previewer.model import Phase, PullRequest, now
+from previewer.model import Deploy, Phase, PullRequest, now
 from previewer.previews import certificates
 from previewer.previews.records import Previews
 from previewer.pulls.check import check_of
@@ -30,7 +30,8 @@ def test_the_check_fails_until_it_is_had(store, monkeypatch, host):
 
     def check():
         watch.find_due(watch.check)
-        status = PullStatus(PULL, store.previews.get(id))
+        built = Deploy(owner_id=id, sha=release.sha, status="succeeded", release=release)
+        status = PullStatus(PULL, store.previews.get(id), history=(built,))
         return check_of(status, render_comment(settings, records.repository(), status, ""), None)
 
     assert (

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from previewer.deploy.start_point import choose_start_point
 from previewer.model import Checkpoint
-from previewer.previews.retention import ROUTINE_KEPT, expendable
+from previewer.previews.retention import NEWEST_KEPT, expendable
 from previewer.source.commit import Commit
 from tests.support.records import B, preview, project, release
 
@@ -66,7 +66,7 @@ def test_a_reset_keeps_the_present_data_and_uses_no_checkpoint():
 
 def test_automatic_checkpoints_are_bounded():
     saved = [checkpoint(str(n), "1a") for n in range(30)]
-    assert expendable(saved, release(migrations=migrations("1a"))) == saved[:-ROUTINE_KEPT]
+    assert expendable(saved, release(migrations=migrations("1a"))) == saved[:-NEWEST_KEPT]
 
 
 ALL = ["1a", "2a", "3a", "4a"]
@@ -75,11 +75,10 @@ reasons = st.sampled_from(["manual", "migration", "rewind", "restore", "reset"])
 
 
 @given(st.lists(st.tuples(subsets, reasons), max_size=25), subsets)
-def test_retention_spares_names_the_last_displaced_data_and_every_rewind_target(history, wanted):
+def test_retention_spares_names_the_newest_and_every_rewind_target(history, wanted):
     saved = [checkpoint(str(n), *had, reason=why) for n, (had, why) in enumerate(history)]
     removed = expendable(saved, release(migrations=migrations(*ALL)))
     left = [each for each in saved if each not in removed]
-    displaced = [each for each in saved if each.reason in ("rewind", "restore", "reset")]
     assert all(each.reason != "manual" for each in removed)
-    assert not displaced or displaced[-1] in left
+    assert left[-NEWEST_KEPT:] == saved[-NEWEST_KEPT:]
     assert begin(ALL, wanted, left).rewind == begin(ALL, wanted, saved).rewind

@@ -33,4 +33,4 @@ def compared(lost=0, migrations=(("002", "b"),), **fields):
     ],
 )
 def test_a_loss_or_a_failure_stands_until_it_is_accepted_or_its_migration_changes(history, blocks):
-    assert bool(policy.unaccepted(history, HEAD)) == blocks
+    assert bool(policy.unaccepted(history, HEAD, isolated=False)) == blocks

@@ -1,19 +1,15 @@
 """Which checkpoints stay, and what they are called."""
 
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from previewer.config.settings import Limits
 from previewer.errors import Conflict
-from previewer.model import Command, new_id
+from previewer.model import Command, Use, new_id, now
 from previewer.previews import checkpoints
-from previewer.previews.retention import (
-    DISPLACED_KEPT,
-    MAX_NAMED,
-    ROUTINE_KEPT,
-    expendable_at_expiry,
-    kept_until,
-)
+from previewer.previews.retention import MAX_AUTOMATIC, MAX_NAMED, NEWEST_KEPT, kept_until, moment
 from previewer.store import Store
 from tests.support.records import preview, release, update
 
@@ -41,32 +37,76 @@ def check_may_save(store, name):
     checkpoints.check_may_save(store, store.previews.get("p"), name)
 
 
-@pytest.mark.parametrize("times", [5, 30])
-@pytest.mark.parametrize("reason", ["restore", "migration", "rewind"])
-def test_the_data_from_before_a_reset_outlasts_checkpoints_of_other_kinds(store, reason, times):
-    reset = keep(store, "reset")
-    keep(store, reason, times=times)
-    assert store.checkpoints.last(name="before-reset") == reset
-    assert not store.removals.count(id=reset.id)
+def keep_used(store, use, reason="rewind", times=1, loaded_from=None):
+    store.previews.update("p", use=use, loaded_from=loaded_from and loaded_from.id)
+    return keep(store, reason, times=times)
+
+
+def age(store, checkpoint):
+    store.checkpoints.update(checkpoint.id, safe_until=now() - timedelta(seconds=1))
+
+
+def rule(store, checkpoint):
+    return kept_until(checkpoint, store.previews.get("p"), Limits())
 
 
 @pytest.mark.parametrize(
-    ("reason", "limit", "expiry"),
+    ("use", "less"),
+    [(Use.VISITED, Use.UNUSED), (Use.WRITTEN, Use.UNUSED), (Use.WRITTEN, Use.VISITED)],
+)
+def test_data_is_never_displaced_by_data_that_was_used_less(store, use, less):
+    age(store, first := keep_used(store, use))
+    keep_used(store, less, times=30)
+    assert names(store)[0] == first.name and len(names(store)) == NEWEST_KEPT + 1
+
+
+@pytest.mark.parametrize(
+    ("use", "reason", "words"),
     [
-        ("migration", ROUTINE_KEPT, " or expiry"),
-        ("restore", DISPLACED_KEPT, ", or one more and expiry"),
+        (Use.UNUSED, "reset", "until there are 10 newer automatic ones"),
+        (Use.VISITED, "reset", "until 10 newer automatic ones hold used data"),
+        (Use.WRITTEN, "migration", "until 10 newer automatic ones hold written data"),
     ],
 )
 def test_a_checkpoint_goes_when_its_rule_says_and_its_removal_is_on_record(
-    store, reason, limit, expiry
+    store, use, reason, words
 ):
-    assert kept_until(reason) == f"until {limit} more {reason}s{expiry}"
-    first = keep(store, reason)
-    keep(store, reason, times=limit - 1)
+    first = keep_used(store, use, reason)
+    assert rule(store, first) == words
+    keep(store, reason, times=NEWEST_KEPT - 1)
     assert first.name in names(store) and not store.removals.count()
     keep(store, reason)
     assert first.name not in names(store)
     assert [(each.id, each.reason) for each in store.removals.all()] == [(first.id, "retention")]
+
+
+def test_replaced_writes_stay_until_their_date_however_many_follow(store):
+    first = keep_used(store, Use.WRITTEN)
+    assert first.safe_until > now() + timedelta(days=13)
+    assert rule(store, first).startswith(f"until {moment(first.safe_until)}, and then until 10")
+    keep(store, "rewind", times=30)
+    assert len(names(store)) == 31
+    age(store, first)
+    keep(store, "rewind")
+    assert first.name not in names(store)
+
+
+def test_what_was_loaded_from_a_removed_checkpoint_counts_as_used_in_its_place(store):
+    source = keep_used(store, Use.WRITTEN, "manual")
+    copy = keep_used(store, Use.UNUSED, loaded_from=source)
+    checkpoints.remove(store, source, "a person removed it")
+    assert store.checkpoints.get(copy.id).use is store.previews.get("p").use is Use.WRITTEN
+    keep_used(store, Use.UNUSED, times=30)
+    assert copy.name in names(store)
+
+
+def test_one_automatic_checkpoint_too_many_is_refused_and_none_is_dropped(store):
+    keep_used(store, Use.WRITTEN, times=MAX_AUTOMATIC - 1)
+    checkpoints.check_room(store, store.previews.get("p"))
+    keep(store, "rewind")
+    with pytest.raises(Conflict, match="100 automatic checkpoints"):
+        checkpoints.check_room(store, store.previews.get("p"))
+    assert len(names(store)) == MAX_AUTOMATIC
 
 
 @pytest.mark.parametrize("use", ["restored", "fallback", "asked for"])
@@ -76,20 +116,12 @@ def test_a_checkpoint_that_is_in_use_stays(store, use):
         store.commands.add(Command(owner_id="p", kind="restore", name=first.name))
     else:
         update(store, "p", **{use: first.name})
-    keep(store, "migration", times=ROUTINE_KEPT + 1)
+    keep(store, "migration", times=NEWEST_KEPT + 1)
     assert first.name in names(store)
 
 
-def test_expiry_spares_named_checkpoints_and_the_last_displaced_data_of_each_kind(store):
-    keep(store, "manual", "mine")
-    for reason in ("reset", "migration", "restore", "restore"):
-        keep(store, reason)
-    dropped = expendable_at_expiry(store.checkpoints.all())
-    assert [each.name for each in dropped] == ["before-migration", "before-restore"]
-
-
 def test_an_automatic_name_is_never_used_again(store):
-    given = [keep(store, "restore").name for _ in range(2 * DISPLACED_KEPT)]
+    given = [keep(store, "restore").name for _ in range(2 * NEWEST_KEPT)]
     assert given[:2] == ["before-restore", "before-restore-2"]
     for each in store.checkpoints.all():
         checkpoints.remove(store, each, "a person removed it")

@@ -65,13 +65,27 @@ def test_after_a_restart_the_gate_opens_on_the_same_machine():
     assert next_action(gate_open=False) is Action.SERVE
 
 
+@pytest.mark.parametrize("record", [{}, PUSHED, {"phase": Phase.ASLEEP}, {"closed_at": now()}])
+def test_a_machine_that_stopped_by_itself_is_told_of_before_anything_else(record):
+    assert next_action(record, machine=machine("stopped")) is Action.NOTE_CRASH
+
+
 def test_a_machine_that_stopped_with_its_host_is_started():
-    assert next_action(machine=machine("stopped")) is Action.SERVE
+    assert next_action({"crashed": True}, machine=machine("stopped")) is Action.SERVE
+
+
+def test_a_closed_preview_keeps_its_disk_before_anything_is_deleted_and_never_serves():
+    closed, shelved = {"closed_at": now(), **PUSHED}, {"phase": Phase.EXPIRED, "release": None}
+    assert next_action(closed, visitor_waiting=True, wait_ended=True) is Action.SHELVE
+    assert next_action(closed, paused=frozenset([Action.SHELVE])) is Action.SLEEP
+    assert next_action(closed | shelved) is Action.DROP_MACHINE
+    assert next_action(closed | shelved, machine=None) is Action.REST
+    assert next_action(closed | shelved, machine=None, wait_ended=True) is Action.PURGE
 
 
 @pytest.mark.parametrize("state", ["asleep", "stopped"])
 def test_a_sleeping_preview_wakes_only_for_a_visitor_and_needs_no_slot(state):
-    asleep = {"record": {"phase": Phase.ASLEEP, **PUSHED}, "has_slot": False}
+    asleep = {"record": {"phase": Phase.ASLEEP, "crashed": True, **PUSHED}, "has_slot": False}
     assert next_action(**asleep, machine=machine(state)) is Action.REST
     assert next_action(**asleep, machine=machine(state), visitor_waiting=True) is Action.SERVE
 
@@ -79,7 +93,7 @@ def test_a_sleeping_preview_wakes_only_for_a_visitor_and_needs_no_slot(state):
 @pytest.mark.parametrize(
     ("record", "found"),
     [
-        ({"phase": Phase.ASLEEP}, machine("stopped")),
+        ({"phase": Phase.ASLEEP, "crashed": True}, machine("stopped")),
         ({"phase": Phase.FAILED, "release": None}, machine("stopped")),
         ({"phase": Phase.FAILED, "release": None}, None),
     ],
@@ -110,7 +124,7 @@ def test_a_visitor_keeps_an_idle_preview_awake_but_not_one_that_is_evicted():
 
 
 def test_a_preview_that_waits_to_deploy_does_not_expire():
-    assert next_action(overdue=True) is Action.EXPIRE
+    assert next_action(overdue=True) is Action.SHELVE
     assert next_action(PUSHED, overdue=True, has_slot=False) is Action.REST
 
 

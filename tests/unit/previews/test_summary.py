@@ -55,7 +55,6 @@ def test_what_is_shown_of_a_preview(phase, fields, expected):
     ("fields", "expected"),
     [
         ({}, ("ready", "running", A, None)),
-        ({"open": False, "refusal": "draft"}, ("removed", "running", None, None)),
         ({"refusal": "draft"}, ("refused", "running", A, None)),
         ({"refusal": "typo", "refusal_is_fault": True}, ("refused", "running", A, "typo")),
         (FORK | {"approved_sha": A}, ("unapproved", "running", A, None)),
@@ -92,3 +91,8 @@ def test_a_push_is_unsettled_unless_the_preview_is_frozen():
 
 def test_a_preview_is_unavailable_while_its_node_does_not_answer():
     assert summary({}).available and not summary({"unavailable_since": now()}).available
+
+
+def test_a_closed_preview_serves_nothing_even_before_its_machine_has_gone():
+    closed = summary({"closed_at": now()}, pull(open=False, refusal="draft"))
+    assert shown(closed) == ("closed", "expired", None, None)

@@ -108,18 +108,19 @@ def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=(), **measu
         release=release,
         settled=True,
     )
+    last = Deploy(owner_id="p", sha=A, status="succeeded", steps=STEPS, release=release)
+    last = last.model_copy(update=dict(deploy))
     return PullStatus(
         PullRequest(repository_id="1", number=12, open=True, head_sha=A).model_copy(
             update=dict(pull)
         ),
         records.changed(serving, **dict(preview)),
-        Deploy(owner_id="p", sha=A, status="succeeded", steps=STEPS).model_copy(
-            update=dict(deploy)
-        ),
+        last,
         tuple(
             Checkpoint(preview_id="p", name=name, reason="migration", release=release)
             for name in checkpoints
         ),
+        history=(last,),
         **measured,
     )
 
@@ -199,7 +200,8 @@ def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
 
 **Steps:** `install` skipped · `migrate` 1 min 15 s
 
-<sub>If unused, it expires on 2030-01-08 (UTC). `/preview keep` prevents that.</sub>
+<sub>If unused, it expires on 2030-01-08 (UTC), and its data then waits for 14d. \
+`/preview keep` prevents that.</sub>
 
 <sub>This preview runs under emulation, so it is slower than it would be with KVM.</sub>"""
     )
@@ -241,9 +243,9 @@ To go back to it, comment `/preview restore before-a`.
 <details><summary>Checkpoints (2)</summary>
 
 - [`before-a`]({at}/before-a) at `aaaaaaa`, before a migration, \
-kept until 5 more migrations or expiry: `/preview restore before-a`
+kept until there are 10 newer automatic ones: `/preview restore before-a`
 - [`old`]({at}/old) at `aaaaaaa`, before a migration, \
-kept until 5 more migrations or expiry: `/preview restore old`
+kept until there are 10 newer automatic ones: `/preview restore old`
 
 </details>""")
 
@@ -273,7 +275,52 @@ def test_a_gated_check_follows_the_comparison(fields, words, conclusion):
     status = stand(comparisons=[compared(**fields)], gated=True)
     assert words in (comment := render_comment(Settings(), SHOP, status, ""))
     assert check_of(status, comment, None).conclusion == conclusion
-    assert check_of(stand(comparisons=status.comparisons), comment, None).conclusion == "success"
+
+
+@pytest.mark.parametrize(
+    ("fields", "conclusion", "title"),
+    [
+        ({"measured": False, "lost": 0}, "success", "The preview is ready"),
+        ({"lost": 0}, "success", "The preview is ready"),
+        ({}, "neutral", "A migration loses data. The comment says which"),
+        ({"accepted_by": "robin"}, "success", "A migration loses data, and that was accepted"),
+    ],
+)
+def test_a_check_that_only_reports_still_names_a_loss(fields, conclusion, title):
+    check = check_of(stand(comparisons=[compared(**fields)]), "", None)
+    assert (check.conclusion, check.title) == (conclusion, title)
+
+
+@pytest.mark.parametrize(
+    "since",
+    [
+        {"preview": {"restored": "before-a", "release": records.release(B)}},
+        {"preview": {"phase": Phase.EXPIRED, "release": None}},
+        {"preview": {"phase": Phase.BROKEN, "fault": "It does not boot."}},
+        {"preview": {"suspended": True}, "pull": {"refusal": "A draft."}},
+        {"preview": {"closed_at": now()}, "pull": {"open": False}},
+    ],
+)
+@pytest.mark.parametrize("gated", [True, False])
+def test_a_commits_verdict_stands_whatever_the_preview_serves(since, gated):
+    measured = {"comparisons": [compared()], "gated": gated}
+    before, after = stand(**measured), stand(**measured, **since)
+    assert check_of(after, "", None) == check_of(before, "", None)
+    assert "1,204 values lost" in render_comment(Settings(), SHOP, after, "")
+
+
+def test_a_gated_commit_that_was_never_deployed_is_not_skipped():
+    parts = {"pull": {"head_sha": B}, "preview": {"restored": "good", "sha": B}}
+    assert check_of(stand(**parts, gated=True), "", None).conclusion == "failure"
+
+
+def test_an_isolated_previews_own_counts_do_not_pass_the_gate():
+    for accepted_by, conclusion in [(None, "failure"), ("robin", "success")]:
+        clean = compared(lost=0, accepted_by=accepted_by)
+        status = stand(preview={"isolated": True}, comparisons=[clean], gated=True)
+        comment = render_comment(Settings(), SHOP, status, "")
+        assert check_of(status, comment, None).conclusion == conclusion
+        assert ("/preview accept-loss" in comment) == (accepted_by is None)
 
 
 def test_a_checkpoint_that_is_gone_is_not_offered():

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 
 import pytest
@@ -23,6 +23,8 @@ from previewer.model import (
     Status,
     StepResult,
     Token,
+    Use,
+    now,
 )
 from previewer.previews import checkpoints
 from previewer.previews.summary import summarize
@@ -220,8 +222,9 @@ def test_readers_of_a_private_repository_still_open_its_previews(store):
 @pytest.mark.parametrize("owner", ["builder", "unsettled"])
 def test_deploys_commands_and_placements_stay_with_their_owner(store, owner):
     first, second, same = f"z-{owner}", f"a-{owner}", {"owner_id": owner, "created_at": THEN}
+    built = {"status": "succeeded", "release": None if owner == "builder" else RELEASE}
     assert store.deploys.all(owner_id=owner) == [
-        Deploy(id=first, sha=A, status="succeeded", rollback_id=first, steps=STEPS, **same),
+        Deploy(id=first, sha=A, rollback_id=first, steps=STEPS, **built, **same),
         Deploy(id=second, sha=B, generation=1, rollback_id=second, steps=STEPS, **same),
     ]
     assert store.commands.get(owner) == Command(
@@ -237,8 +240,10 @@ def test_share_links_and_checkpoints_stay_and_an_automatic_name_stays_taken(stor
     assert store.tokens.all() == [
         Token(id="share", kind="share", digest="digest", owner="ann", expires_at=THEN, **same)
     ]
+    kept = {"use": Use.WRITTEN, "safe_until": store.checkpoints.last().safe_until}
+    assert kept["safe_until"] > now() + timedelta(days=13)
     assert store.checkpoints.all() == [
-        Checkpoint(id=name, name=name, reason=reason, release=RELEASE, **same)
+        Checkpoint(id=name, name=name, reason=reason, release=RELEASE, **kept, **same)
         for name, reason in (("saved", "manual"), ("before-reset", "reset"))
     ]
     assert not store.removals.count()

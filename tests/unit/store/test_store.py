@@ -1,12 +1,12 @@
 import sqlite3
 import threading
 import weakref
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from previewer.errors import Conflict
-from previewer.model import Repository, now
+from previewer.model import Removal, Repository, now
 from previewer.store import Store
 from tests.support.records import preview, release, update
 
@@ -77,3 +77,16 @@ def test_a_database_from_a_newer_version_is_refused_untouched(tmp_path):
         connection.execute("PRAGMA user_version = 999")
     with pytest.raises(Conflict, match="version 999"):
         Store(tmp_path / "db")
+
+
+def test_a_block_that_raises_changes_nothing_although_an_outer_one_goes_on(tmp_path):
+    called = []
+    with closing(Store(tmp_path / "nested.db")) as store:
+        with store.transaction():
+            store.removals.add(Removal(id="before", reason=""))
+            with suppress(Conflict), store.transaction():
+                store.removals.add(Removal(id="refused", reason=""))
+                store.after_commit(lambda: called.append("refused"))
+                raise Conflict("No.")
+            store.after_commit(lambda: called.append("after"))
+        assert (store.removals.ids(), called) == (["before"], ["after"])
