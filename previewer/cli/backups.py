@@ -1,4 +1,4 @@
-"""Commands that make a backup and recover from one."""
+"""Commands that make, list and delete backups, and recover from one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
-from previewer.cli.options import Config, need_root
-from previewer.cli.output import say
-from previewer.errors import Invalid
+from previewer.cli.options import Config, Yes, confirm, need_root
+from previewer.cli.output import print_table, say
+from previewer.errors import Invalid, PreviewerError
 
 app = typer.Typer()
+stored = typer.Typer(help="The backups in a folder or a bucket.", no_args_is_help=True)
+app.add_typer(stored, name="backups")
 
 _PLACE = typer.Argument(metavar="DIR", help="A folder, or s3:URL/BUCKET.")
 
@@ -22,6 +24,12 @@ def backup(
     config: Config = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Then recover it aside, and wake one preview there.")
+    ] = False,
+    accept_loss: Annotated[
+        bool,
+        typer.Option(
+            "--accept-loss", help="Let earlier backups expire even if they have what this lacks."
+        ),
     ] = False,
 ) -> None:
     """Copy the database, keys, previews and checkpoints to a folder, as they run. Needs root."""
@@ -35,7 +43,7 @@ def backup(
     target = Target(place, settings.backup.password_file)
     need_root("A backup")
     with _disk_faults():
-        manifest = back_up(settings, target, say)
+        manifest = back_up(settings, target, say, accept_loss=accept_loss)
     if settings.backup.password_file:
         ending = "encrypted. Keep a copy of the password elsewhere."
     else:
@@ -52,8 +60,12 @@ def recover(
     place: Annotated[str, _PLACE],
     config: Config = None,
     earlier: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Not the newest backup, but the Nth before it.")
-    ] = 0,
+        int | None,
+        typer.Option(min=0, metavar="N", help="Not the newest backup, but the Nth before it."),
+    ] = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The backup that has this id.")
+    ] = None,
 ) -> None:
     """Put a backup on a host that has no previews, while its server and node are stopped.
 
@@ -73,14 +85,60 @@ def recover(
             (pool := Pool(node_dir)).open()
             yield LocalPool(pool.root, partial(unpack, pool), pool.discard)
 
+    if id is not None and earlier is not None:
+        raise typer.BadParameter("give only one of the two.", param_hint="--id and --earlier")
     settings = load_settings(config)
     target = Target(place, settings.backup.password_file)
     need_root("Recovering")
     with _disk_faults(), only_server(settings.state_dir):
-        done = recover(settings, target, open_pool, say, earlier)
+        done = recover(settings, target, open_pool, say, earlier, id)
     lines = [f"Recovered the state of {done.created_at:%F %R} UTC."] if done.has_state else []
-    lines += done.undone or ["Start previewer now."]
-    typer.echo(("\n" if done.undone else " ").join(lines))
+    if done.undone:
+        for line in [*lines, *done.undone]:
+            typer.echo(line)
+        raise PreviewerError(
+            "The recovery is not finished.",
+            "Do what is said above before you start previewer, which would build the previews "
+            "of lost nodes anew, without their data.",
+        )
+    typer.echo(" ".join([*lines, "Start previewer now."]))
+
+
+@stored.command("list")
+def list_stored(place: Annotated[str, _PLACE], config: Config = None) -> None:
+    """List the backups, the newest first."""
+    from previewer.config.settings import load_settings
+    from previewer.operate.backup.catalog import list_backups
+    from previewer.operate.backup.listing import rows
+    from previewer.operate.backup.target import Target
+
+    target = Target(place, load_settings(config).backup.password_file)
+    need_root("Listing backups")
+    with _disk_faults():
+        catalog = list_backups(target, say)
+    if not catalog:
+        raise Invalid(f"{place} holds no finished backup.", "Give `backup`'s folder.")
+    print_table(rows(catalog))
+
+
+@stored.command("rm")
+def remove_stored(
+    place: Annotated[str, _PLACE],
+    ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    config: Config = None,
+    yes: Yes = False,
+) -> None:
+    """Delete backups, such as those of an installation that is no longer needed."""
+    from previewer.config.settings import load_settings
+    from previewer.operate.backup.retention import remove_backups
+    from previewer.operate.backup.target import Target
+
+    target = Target(place, load_settings(config).backup.password_file)
+    need_root("Deleting backups")
+    confirm(f"Delete {', '.join(ids)} from {place} for good?", yes)
+    with _disk_faults():
+        remove_backups(target, ids, say)
+    typer.echo(f"Deleted {', '.join(ids)}.")
 
 
 @contextmanager

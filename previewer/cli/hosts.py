@@ -88,8 +88,8 @@ def uninstall(
     from previewer.operate.playbooks import host_of, play
 
     where, name = host_of(target, ssh_config), target or "this host"
-    more = ", with all its data and its copy of the backups' password" if purge else ""
-    confirm(f"Remove previewer from {name}{more}?", yes)
+    more = ", with all its data, any backup in its state folders, and the backups' password"
+    confirm(f"Remove previewer from {name}{more if purge else ''}?", yes)
     play("uninstall.yml", where, {"purge": purge}, say)
     rest = "with its data" if purge else "and `host install` brings it back with its data"
     typer.echo(f"previewer is removed, {rest}.")

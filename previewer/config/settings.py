@@ -125,7 +125,12 @@ class BackupSettings(Section):
     schedule: Annotated[
         Trimmed, matching(r"[\w *:,./~-]{1,100}", "must be a calendar event of systemd's")
     ] = Field(default="daily", description="When, as systemd's `OnCalendar` takes it.")
-    keep: StrictInt = Field(default=1, ge=1, le=100, description="How many of the newest are kept.")
+    keep: StrictInt = Field(
+        default=7,
+        ge=1,
+        le=100,
+        description="A backup is deleted once this many later ones are at least as good.",
+    )
     environment_file: LocalPath | None = Field(
         default=None, description="Variables for scheduled backups, such as S3's credentials."
     )

@@ -132,8 +132,24 @@ def _backups(settings: Settings) -> Finding:
             read_password(file)
     except PreviewerError as error:
         return Finding("backups", "warn", error.message, error.hint)
+    if folder := _holder_of_backups(settings):
+        return Finding(
+            "backups",
+            "warn",
+            f"backup.place is inside {folder}, so the backups would be lost or purged with it",
+            "Move them to another disk, and change backup.place.",
+        )
     keeping = "backup.password_file encrypts them" if file else "each folder holds its own password"
     return Finding("backups", "ok", f"restic is installed, and {keeping}")
+
+
+def _holder_of_backups(settings: Settings) -> Path | None:
+    """The state folder, if any, that the scheduled backups are kept in."""
+    place = settings.backup.place
+    if not place or place.startswith("s3:"):
+        return None
+    folders = (settings.state_dir, settings.node_dir)
+    return next((f for f in folders if Path(place).resolve().is_relative_to(f.resolve())), None)
 
 
 def _last_backup(settings: Settings) -> Iterator[Finding]:

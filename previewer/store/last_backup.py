@@ -17,6 +17,7 @@ class LastBackup(Value):
     # The moment whose state it holds.
     at: datetime
     previews: int
+    # It skipped nothing, and lacks nothing that an earlier backup has.
     whole: bool
 
 

@@ -25,7 +25,7 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, host, tmp
         done = world.cli("backup", backup, "--config", world.server.config)
     assert "holds 1 previews" in done.stdout
     assert "Storing the image" not in done.stderr
-    assert set(tags_in(backup)) == {"image", "manifest-2", "node", "state"}
+    assert set(tags_in(backup)) == {"image", "manifest-1", "manifest-2", "node", "state"}
     world.write(url, "later")
     assert (
         "Another server"

@@ -8,11 +8,15 @@ import subprocess
 from contextlib import closing, contextmanager
 from functools import partial
 
+import zstandard
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.poly1305 import Poly1305
 
+from previewer.config.settings import BackupSettings
 from previewer.model import Checkpoint
 from previewer.node.storage.archives import unpack
+from previewer.operate.backup.catalog import list_backups
+from previewer.operate.backup.legacy import CHUNK
 from previewer.operate.backup.recovery import LocalPool, recover
 from previewer.operate.backup.saving import back_up
 from previewer.operate.backup.target import Target
@@ -46,22 +50,31 @@ def add_preview(settings, pool, image, id, local_id=None):
     derive(pool, derive(pool, image, f"snapshots/{id}-saved"), f"machines/{local_id or id}")
 
 
-def save(settings, place):
+def save(settings, place, **options):
     """Returns what was said."""
     said = []
-    back_up(settings, Target(str(place), settings.backup.password_file), said.append)
+    back_up(settings, Target(str(place), settings.backup.password_file), said.append, **options)
     return said
 
 
-def load(settings, place, pool=None, say=print, earlier=0):
+def load(settings, place, pool=None, say=print, earlier=None, id=None):
     @contextmanager
     def open_pool():
         yield LocalPool(pool.root, partial(unpack, pool), pool.discard)
 
     settings.state_dir.mkdir(exist_ok=True)
     return recover(
-        settings, Target(str(place), settings.backup.password_file), open_pool, say, earlier
+        settings, Target(str(place), settings.backup.password_file), open_pool, say, earlier, id
     )
+
+
+def ids_in(folder):
+    """Of its backups, the newest first."""
+    return [each.id for each in list_backups(Target(str(folder), None), print)]
+
+
+def keeping(settings, keep):
+    return settings.model_copy(update={"backup": BackupSettings(keep=keep)})
 
 
 def restic(folder, *arguments, stdin=b""):
@@ -72,6 +85,21 @@ def restic(folder, *arguments, stdin=b""):
 def tags_in(folder):
     listed = json.loads(restic(folder, "snapshots", "--json", "--no-lock"))
     return sorted(each["tags"][-1] for each in listed)
+
+
+def write_old_backup(folder, format, files):
+    def stored(data):
+        chunks = {}
+        for offset in range(0, len(data), CHUNK):
+            if any(chunk := data[offset : offset + CHUNK]):
+                chunks[offset] = digest = hashlib.sha256(chunk).hexdigest()
+                (folder / "chunks" / digest[:2]).mkdir(parents=True, exist_ok=True)
+                (folder / "chunks" / digest[:2] / digest).write_bytes(zstandard.compress(chunk))
+        return {"size": len(data), "mode": 0o600, "chunks": chunks}
+
+    listed = {name: data and stored(data) for name, data in files.items()}
+    manifest = {"format": format, "created_at": "2026-01-01T00:00:00Z", "previews": 1}
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"files": listed}))
 
 
 def quick_repository(folder):

@@ -18,7 +18,7 @@ from previewer.node.runtimes.qemu import devices
 from previewer.node.storage.archives import unpack
 from previewer.node.storage.pool import Pool
 from previewer.operate.backup import legacy
-from previewer.operate.backup.manifest import read_manifest
+from previewer.operate.backup.manifest import manifest_ids, read_manifest
 from previewer.operate.backup.state import DATABASE, unpack_state
 from tests.support.fuzzing import altered, damaged
 
@@ -74,16 +74,23 @@ MANIFEST = {
     "archives": [{"part": "2" * 8, "node": "", "items": [ITEM], "images": ["i"]}],
     "skipped": {},
 }
+FORMAT_4 = {
+    "format": 4,
+    "contents": {"previews": {}, "orphans": [ITEM], "secrets": {}, "key": None, "audit": None},
+    "lineage": {"covers": ["3" * 8], "lacks": {"4" * 8: ["a secret"]}, "set_back": {}},
+}
 
 
 @given(
-    altered(MANIFEST).map(json.dumps) | damaged(json.dumps(MANIFEST)),
+    (altered(MANIFEST) | altered(MANIFEST | FORMAT_4)).map(json.dumps)
+    | damaged(json.dumps(MANIFEST)),
     damaged("manifest-1", words=("²", "٣", "-")),
 )
 def test_a_backups_manifest(text, tag):
     restic = SimpleNamespace(read=lambda id: nullcontext(io.BytesIO(text.encode())))
     with suppress(Invalid):
-        assert all(map(str.isalnum, read_manifest(restic, {"a": [tag, "manifest-0"]}).parts))
+        id, *_ = manifest_ids({"a": [tag, "manifest-0"]})
+        assert all(map(str.isalnum, read_manifest(restic, id).parts))
 
 
 @given(damaged("state/logs/a", "pool/a", words=("/", "..", "/..", "/../")))

@@ -6,6 +6,7 @@ from typing import IO, Self
 
 from previewer.errors import PreviewerError
 from previewer.operate.backup import Say
+from previewer.operate.backup.contents import given_up
 from previewer.operate.backup.holding import HOLD, NODE_FAILED, Holding
 from previewer.operate.backup.manifest import (
     LOCAL,
@@ -26,6 +27,7 @@ class Records:
     machines: dict[str, str]  # their previews' names, by item
     needed: set[str]  # checkpoints and bases
     removed: set[str]
+    owned: set[str]  # the machines of every preview on record, even a removed one
 
     @classmethod
     def of(cls, store: Store) -> Self:
@@ -35,7 +37,8 @@ class Records:
             previews=store.previews.count(removed_at=None),
             machines={f"machines/{each.id}": each.name for each in live},
             needed={f"snapshots/{id}" for id in (*checkpoints, *store.bases.ids())},
-            removed={f"snapshots/{id}" for id in store.removals.ids()},
+            removed=given_up(store),
+            owned={f"machines/{id}" for id in store.previews.ids()},
         )
 
 
@@ -76,7 +79,7 @@ class Draft:
             self.archives.append(Archive(part=part, node=node.id, items=items, images=images))
 
     def fill_gaps(self, holdings: list[Holding], records: Records) -> dict[str, str]:
-        """Say what is missing. The backup that is being replaced may have the only good copy."""
+        """Say what is missing, and take the last backup's copy of it where there is one."""
         saved = self._items()
         skipped: dict[str, str] = {}
         for each in sorted(holdings, key=lambda each: not each.machines):
@@ -88,6 +91,10 @@ class Draft:
                 wanted = set(each.items)
                 faults = {i: why for i, why in each.faults.items() if i in wanted or "images/" in i}
                 self._carry(faults.keys() - records.removed, node)
+                if each.unlisted:
+                    is_kept = self._carry(self._unowned_before(node, records), node)
+                    why = f"They cannot be listed. {each.unlisted}{_note(is_kept)}"
+                    skipped[f"any orphans of the node {node.name}"] = why
             kept = self._items()
             for item in sorted(faults.keys() - saved):
                 name = records.machines.get(item)
@@ -96,15 +103,20 @@ class Draft:
         return skipped
 
     def _miss_node(self, holding: Holding, records: Records) -> dict[str, str]:
-        node, lost = holding.node, records.needed - self._items()
+        node = holding.node
+        lost = (records.needed | self._unowned_before(node, records)) - self._items()
         if holding.machines or node.id == LOCAL:
-            before = (item for old in self._earlier if old.node == node.id for item in old.items)
-            lost |= {*holding.items, *(item for item in before if item.startswith("snapshots/"))}
+            lost |= set(holding.items)
         elif not lost:  # as after a drain
             self._say(f"The node {node.name} is unreachable, and has no preview")
             return {}
         is_kept = self._carry(lost - records.removed, node)
         return {f"the node {node.name}": f"{node.fault}{_note(is_kept)}"}
+
+    def _unowned_before(self, node: Node, records: Records) -> set[str]:
+        """The node's snapshots and orphaned machines in the last backup, less those removed."""
+        before = {item for old in self._earlier if old.node == node.id for item in old.items}
+        return before - records.owned - records.removed
 
     def _items(self) -> set[str]:
         images = {f"images/{hash}" for each in self.archives for hash in each.images}

@@ -14,7 +14,6 @@ from previewer.errors import Conflict, NotFound, PreviewerError
 from previewer.machines.claims import BACKUP_PREFIX, claimed_snapshots
 from previewer.machines.fleet.fleet import local_id, split_id
 from previewer.model import Placement, is_view
-from previewer.operate.backup import Say
 from previewer.operate.backup.manifest import LOCAL
 from previewer.operate.backup.nodes import Node
 from previewer.operate.backup.state import copy_database
@@ -37,6 +36,8 @@ class Holding:
     snapshots: dict[str, datetime] = field(default_factory=dict)
     machines: set[str] = field(default_factory=set)
     faults: dict[str, str] = field(default_factory=dict)  # by item
+    listed: list[str] = field(default_factory=list)  # its machines, by the node's own ids
+    unlisted: str | None = None  # why it could not say all that it has, and so its orphans
 
     @property
     def items(self) -> list[str]:
@@ -73,9 +74,12 @@ def holding(nodes: list[Node]) -> Iterator[list[Holding]]:
         _release(nodes)
 
 
-def hold_still(settings: Settings, holdings: list[Holding], database: Path, say: Say) -> None:
+def hold_still(settings: Settings, holdings: list[Holding], database: Path) -> None:
     taken: dict[str, object] = {}
     for _ in range(ROUNDS):
+        # A record is written before its machine is made, so the nodes are asked first.
+        for each in holdings:
+            _list_machines(each)
         with closing(copy_database(settings.state_dir, database)) as store:
             placements = {each.id: each for each in store.placements.all() if settings.fleet}
             versions: dict[str, object] = {
@@ -87,11 +91,13 @@ def hold_still(settings: Settings, holdings: list[Holding], database: Path, say:
                 )
                 for each in store.previews.all(gone=False)
             }
+            orphans = _orphans(holdings, store, placements)
+            placements |= orphans
+            versions |= {id: (each.member_id, each.generation) for id, each in orphans.items()}
             for each in holdings:
                 each.machines &= versions.keys()
                 _hold_snapshots(each, store)
             if not (changed := [id for id in versions if taken.get(id) != versions[id]]):
-                _mention_orphans(holdings, store, say)
                 return
         for id in changed:
             _hold_machine(holdings, placements.get(id) or Placement(id=id, member_id=LOCAL))
@@ -108,7 +114,8 @@ def _hold_snapshots(holding: Holding, store: Store) -> None:
             for each in holding.node.client.snapshots()
             if not (each.template or each.id.startswith(BACKUP_PREFIX))
         }
-    except PreviewerError:  # one damaged record spoils the list
+    except PreviewerError as error:  # one damaged record spoils the list
+        holding.unlisted = error.message
         holding.node.probe()
         listed = {id: holding.snapshots.get(id, _UNKNOWN) for id in claimed_snapshots(store)}
     for id, created_at in listed.items():
@@ -133,13 +140,28 @@ def _hold_machine(holdings: list[Holding], placement: Placement) -> None:
             return
 
 
-def _mention_orphans(holdings: list[Holding], store: Store, say: Say) -> None:
+def _list_machines(holding: Holding) -> None:
+    holding.unlisted = None
+    if not holding.node.fault:
+        try:
+            holding.listed = [each.id for each in holding.node.client.machines()]
+        except PreviewerError as error:
+            holding.unlisted = error.message
+            holding.node.probe()
+
+
+def _orphans(
+    holdings: list[Holding], store: Store, placements: dict[str, Placement]
+) -> dict[str, Placement]:
+    """Where each orphaned machine is. Of several copies it takes the placed one, or the newest."""
     known = {*store.previews.ids(), *store.builders.ids()}
-    for node in (each.node for each in holdings if not each.node.fault):
-        with suppress(PreviewerError):
-            held = {split_id(each.id)[0] for each in node.client.machines() if not is_view(each.id)}
-            for id in sorted(held - known):
-                say(f"The machine {id} belongs to no preview in this backup, and is left out")
+    placed = {(id, each.generation, each.member_id) for id, each in placements.items()}
+    copies = [(*split_id(local), each.node.id) for each in holdings for local in each.listed]
+    return {
+        id: Placement(id=id, member_id=node, generation=generation)
+        for id, generation, node in sorted(copies, key=lambda copy: (copy in placed, copy))
+        if not (id in known or is_view(id))
+    }
 
 
 def _release(nodes: list[Node]) -> None:

@@ -1,11 +1,12 @@
 """Reading formats 1 and 2: manifest.json, and files as compressed chunks named by their hash."""
 
 import hashlib
+import io
 import os
 import shutil
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import zstandard
 from pydantic import BaseModel, ValidationError
@@ -14,10 +15,6 @@ from previewer.errors import Invalid
 from previewer.operate.backup.state import create, give_to_server, place_in
 
 CHUNK = 512 * 1024
-STILL_THERE = (
-    "The backup of the older format is kept until a new one is whole. To recover that one, move "
-    "manifest.json and chunks into a folder of their own."
-)
 _MANIFEST = "manifest.json"
 
 
@@ -36,9 +33,20 @@ class Manifest(BaseModel):
     files: dict[str, StoredFile | None]
     skipped: dict[str, str] = {}
 
+    @property
+    def items(self) -> set[str]:
+        paths = (name.split("/") for name in self.files)
+        kinds = (["pool", "machines"], ["pool", "snapshots"])
+        return {"/".join(each[1:3]) for each in paths if each[:2] in kinds and each[2:]}
+
 
 def is_in(folder: Path) -> bool:
     return (folder / _MANIFEST).exists()
+
+
+def id_of(folder: Path) -> str:
+    """An id like those of restic's snapshots."""
+    return hashlib.sha256((folder / _MANIFEST).read_bytes()).hexdigest()[:8]
 
 
 def remove(folder: Path) -> None:
@@ -60,6 +68,24 @@ def read_manifest(folder: Path) -> Manifest:
     ):
         raise Invalid(f"{folder} names files outside an installation.", "Use another copy.")
     return manifest
+
+
+def extract(folder: Path, manifest: Manifest, name: str, target: IO[bytes]) -> None:
+    """Write one of the server's files."""
+    if not (stored := manifest.files.get(f"state/{name}")):
+        raise Invalid(f"The backup in {folder} has no {name}.", "Use another copy.")
+    target.truncate(stored.size)
+    for offset, digest in stored.chunks.items():
+        target.seek(offset)
+        target.write(_chunk(folder, digest))
+
+
+def read_text(folder: Path, manifest: Manifest, name: str) -> str | None:
+    """The text of one of the server's small files, if the backup has it."""
+    if f"state/{name}" not in manifest.files:
+        return None
+    extract(folder, manifest, name, content := io.BytesIO())
+    return content.getvalue().decode(errors="replace").strip() or None
 
 
 def restore(folder: Path, manifest: Manifest, state: Path, pool: Path) -> None:

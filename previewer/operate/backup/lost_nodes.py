@@ -14,6 +14,7 @@ from previewer.machines.fleet.fleet import split_id
 from previewer.machines.fleet.nomad import Nomad
 from previewer.model import Placement
 from previewer.operate.backup import Say
+from previewer.operate.backup.contents import orphans_among
 from previewer.operate.backup.manifest import LOCAL, Manifest
 from previewer.operate.backup.nodes import Node, reaching
 from previewer.operate.backup.restic import Restic
@@ -43,10 +44,10 @@ def recover_lost_nodes(
 
 
 def _homes(store: Store, manifest: Manifest) -> dict[str, set[str]]:
-    """The items that the database has a use for, by the node on which it expects them."""
-    claimed = {f"snapshots/{id}" for id in claimed_snapshots(store)}
+    """The orphans, and the items that the database has a use for, by their nodes."""
     stored = {item: each.node for each in manifest.archives for item in each.items}
-    homes = {item: node for item, node in stored.items() if item in claimed}
+    wanted = {f"snapshots/{id}" for id in claimed_snapshots(store)} | orphans_among(store, stored)
+    homes = {item: node for item, node in stored.items() if item in wanted}
     for id in store.previews.ids(gone=False):
         placement = store.placements.last(id=id)
         if (node := placement.member_id if placement else LOCAL) is not None:
@@ -103,7 +104,7 @@ class _Recovery:
 
     def _has_own_machines(self, node: Node) -> bool:
         """Those that a recovery has put there have no generation in their ids."""
-        stored = {item for each in self._manifest.archives for item in each.items}
+        stored = self._manifest.items
         return any(f"machines/{id}" not in stored for id in self._machines[node.id])
 
     def _adopt(self, item: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from previewer.errors import Invalid
+from previewer.operate.backup.contents import Contents
 from previewer.operate.backup.restic import Restic
 from previewer.protocol import Id, Item
 
@@ -25,8 +26,19 @@ class Archive(BaseModel):
     images: list[Id]
 
 
+class Lineage(BaseModel):
+    """How a backup compares with the earlier ones of its installation, which are named by id."""
+
+    # Those that have nothing which it lacks, but for what was removed on purpose.
+    covers: list[str] = []
+    # For each of the others: what it lacks, in words.
+    lacks: dict[str, list[str]] = {}
+    # And the previews that have lost the data which they had there.
+    set_back: dict[str, list[str]] = {}
+
+
 class Manifest(BaseModel):
-    format: Literal[3] = 3
+    format: Literal[3, 4] = 4  # 3 lacks `contents` and `lineage`
     created_at: datetime
     installation: str | None
     previews: int
@@ -35,6 +47,12 @@ class Manifest(BaseModel):
     archives: list[Archive]
     # Why an item or a node could not be copied.
     skipped: dict[str, str]
+    contents: Contents | None = None
+    lineage: Lineage = Lineage()
+
+    @property
+    def items(self) -> set[str]:
+        return {item for each in self.archives for item in each.items}
 
     @property
     def parts(self) -> set[str]:
@@ -47,36 +65,30 @@ def gaps(skipped: Mapping[str, str]) -> list[str]:
 
 def manifest_ids(snapshots: Mapping[str, list[str]]) -> list[str]:
     """One for each backup that is kept, the newest first."""
-    return [id for _, id in sorted(_numbered(snapshots).items(), reverse=True)]
+    return [id for _, id in sorted(_numbered(snapshots), reverse=True)]
 
 
-def read_manifest(
-    restic: Restic, snapshots: Mapping[str, list[str]], earlier: int = 0
-) -> Manifest | None:
-    if not (ids := manifest_ids(snapshots)):
-        return None
-    if earlier >= len(ids):
-        raise Invalid(
-            f"Only {len(ids) - 1} earlier backups are kept.", "Raise backup.keep for more."
-        )
-    with restic.read(ids[earlier]) as stream:
+def read_manifest(restic: Restic, id: str) -> Manifest:
+    with restic.read(id) as stream:
         content = stream.read()
     try:
         return Manifest.model_validate_json(content)
     except ValidationError as error:
         raise Invalid(
-            "The backup is damaged, or from a newer previewer.", "Upgrade, or use another folder."
+            "Its manifest is damaged, or from a newer previewer.", "Upgrade, or use another backup."
         ) from error
 
 
-def write_manifest(restic: Restic, snapshots: Mapping[str, list[str]], manifest: Manifest) -> None:
-    number = max(_numbered(snapshots), default=0) + 1
-    restic.store_whole(f"{_TAG}{number}", manifest.model_dump_json().encode())
+def write_manifest(restic: Restic, snapshots: Mapping[str, list[str]], manifest: Manifest) -> str:
+    """Store it as the newest, and return the backup's id."""
+    number = max((number for number, _ in _numbered(snapshots)), default=0) + 1
+    return restic.store_whole(f"{_TAG}{number}", manifest.model_dump_json().encode())
 
 
-def _numbered(snapshots: Mapping[str, list[str]]) -> dict[int, str]:
+def _numbered(snapshots: Mapping[str, list[str]]) -> set[tuple[int, str]]:
+    """Each manifest's number and id. Two servers that share a bucket can take the same number."""
     return {
-        int(number): id
+        (int(number), id)
         for id, tags in snapshots.items()
         for tag in tags
         if tag.startswith(_TAG) and (number := tag.removeprefix(_TAG)).isdecimal()

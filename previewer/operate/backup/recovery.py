@@ -11,9 +11,11 @@ from typing import IO
 from previewer.config.settings import Settings
 from previewer.errors import Conflict, Invalid
 from previewer.machines.installation import find_installation_id
-from previewer.operate.backup import Say, legacy
+from previewer.operate.backup import Say, choice, legacy
+from previewer.operate.backup.catalog import Catalog, read_catalog
+from previewer.operate.backup.entry import Unreadable
 from previewer.operate.backup.lost_nodes import recover_lost_nodes
-from previewer.operate.backup.manifest import Manifest, gaps, read_manifest
+from previewer.operate.backup.manifest import Manifest, gaps
 from previewer.operate.backup.restic import Restic
 from previewer.operate.backup.state import DATABASE, STAGED_DATABASE, unpack_state
 from previewer.operate.backup.target import Target
@@ -41,27 +43,47 @@ class Recovered:
 
 
 def recover(
-    settings: Settings, target: Target, open_pool: OpenPool, say: Say, earlier: int = 0
+    settings: Settings,
+    target: Target,
+    open_pool: OpenPool,
+    say: Say,
+    earlier: int | None = None,
+    id: str | None = None,
 ) -> Recovered:
-    """The server may not run."""
+    """Recover the backup that `id` or `earlier` names, or the newest. The server may not run."""
     with target.reading(say) as restic:
-        if restic and (manifest := read_manifest(restic, snapshots := restic.snapshots(), earlier)):
-            if missing := manifest.parts - snapshots.keys():
-                raise Invalid(
-                    f"{target.name} has lost a part, restic's snapshot {min(missing)}.",
-                    "Use another copy. Only previewer should forget its snapshots.",
-                )
-            if settings.fleet:
-                return _recover_fleet(settings, restic, manifest, say)
-            with _recovering(settings, manifest, open_pool, say) as pool:
-                _unpack(settings.state_dir, restic, manifest, pool)
-            return Recovered(manifest.created_at)
-        if not (target.folder and legacy.is_in(target.folder)):
+        snapshots = restic.snapshots() if restic else {}
+        if not (catalog := read_catalog(restic, snapshots, target.folder)):
             raise Invalid(f"{target.name} holds no finished backup.", "Give `backup`'s folder.")
-        old = legacy.read_manifest(target.folder)
-        with _recovering(settings, old, open_pool, say) as pool:
-            legacy.restore(target.folder, old, settings.state_dir, pool.root)
-        return Recovered(old.created_at)
+        if earlier is None and id is None:
+            backup = choice.newest(_candidates(settings, catalog), say)
+        else:
+            backup = choice.named(catalog, earlier, id)
+        if isinstance(manifest := backup.manifest, legacy.Manifest):
+            assert target.folder
+            with _recovering(settings, manifest, open_pool, say) as pool:
+                legacy.restore(target.folder, manifest, settings.state_dir, pool.root)
+            return Recovered(manifest.created_at)
+        assert restic
+        if missing := manifest.parts - snapshots.keys():
+            raise Invalid(
+                f"The backup {backup} has lost a part, restic's snapshot {min(missing)}.",
+                "Choose another with --id. Only previewer should forget its snapshots.",
+            )
+        if settings.fleet:
+            return _recover_fleet(settings, restic, manifest, say)
+        with _recovering(settings, manifest, open_pool, say) as pool:
+            _unpack(settings.state_dir, restic, manifest, pool)
+        return Recovered(manifest.created_at)
+
+
+def _candidates(settings: Settings, catalog: Catalog) -> Catalog:
+    """A fleet's server that keeps its state has no use for another installation's backups."""
+    if not (settings.fleet and _is_in_use(settings.state_dir)):
+        return catalog
+    installation = find_installation_id(settings.state_dir)
+    own = [each for each in catalog if isinstance(each, Unreadable) or each.may_be_of(installation)]
+    return own or catalog
 
 
 def _recover_fleet(settings: Settings, restic: Restic, manifest: Manifest, say: Say) -> Recovered:

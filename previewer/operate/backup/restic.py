@@ -1,5 +1,6 @@
 """Streams in and out of a restic repository. Each call derives the key anew, which is slow."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from previewer.errors import PreviewerError
+from previewer.protocol import MIB
 
 TAG = "previewer"
 _FILE = "stream"
@@ -31,8 +33,10 @@ def require_restic() -> None:
 
 
 class Restic:
-    def __init__(self, location: str, password: str) -> None:
+    def __init__(self, location: str, password: str, installation: str | None = None) -> None:
         require_restic()
+        # The tag of what it stores. A digest, since a comma in the id would split the tag.
+        self.owner = f"of-{hashlib.sha256((installation or '').encode()).hexdigest()[:16]}"
         self._location = location
         self._environment = {
             **{name: each for name, each in os.environ.items() if not name.startswith(_OVERRIDING)},
@@ -56,7 +60,7 @@ class Restic:
         """Make a snapshot of what `write` writes, or none if it raises."""
         with TemporaryFile() as output:
             try:
-                with self._running(_backup(tag), subprocess.PIPE, output) as restic:
+                with self._running(self._backup(tag), subprocess.PIPE, output) as restic:
                     assert restic.stdin
                     write(restic.stdin)
                     restic.stdin.close()
@@ -73,7 +77,7 @@ class Restic:
         with TemporaryFile() as file:
             file.write(content)
             file.seek(0)
-            return _new_id(self._run(*_backup(tag), stdin=file))
+            return _new_id(self._run(*self._backup(tag), stdin=file))
 
     @contextmanager
     def read(self, id: str) -> Iterator[IO[bytes]]:
@@ -82,11 +86,16 @@ class Restic:
         with self._running(arguments, subprocess.DEVNULL, subprocess.PIPE) as restic:
             assert restic.stdout
             yield restic.stdout
-            restic.stdout.read()
+            while restic.stdout.read(MIB):
+                pass
 
-    def forget(self, ids: Collection[str]) -> None:
+    def forget(self, ids: Collection[str], *, prune: bool = True) -> None:
         if ids:
-            self._run("forget", "--prune", *ids)
+            self._run("forget", *(["--prune"] if prune else []), *ids)
+
+    def _backup(self, tag: str) -> list[str]:
+        stream = ["--stdin", "--stdin-filename", _FILE]
+        return ["backup", "--json", "--force", "--tag", f"{TAG},{self.owner},{tag}", *stream]
 
     def _run(self, *arguments: str, stdin: int | IO[bytes] = subprocess.DEVNULL) -> bytes:
         with self._running(arguments, stdin, subprocess.PIPE) as restic:
@@ -141,11 +150,6 @@ class Restic:
             "Check that place, its free space and any credentials, then try again. "
             "`restic check` finds damage.",
         )
-
-
-def _backup(tag: str) -> list[str]:
-    stream = ["--stdin", "--stdin-filename", _FILE]
-    return ["backup", "--json", "--force", "--tag", f"{TAG},{tag}", *stream]
 
 
 def _new_id(output: bytes) -> str:

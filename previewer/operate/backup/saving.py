@@ -1,5 +1,6 @@
 """Making a backup: the server's state, images, an archive of each node, and last the manifest."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -9,19 +10,25 @@ from previewer.config.settings import Settings
 from previewer.errors import PreviewerError
 from previewer.machines.installation import find_installation_id
 from previewer.model import now
-from previewer.operate.backup import Say, legacy
+from previewer.operate.backup import Say
+from previewer.operate.backup.catalog import Catalog, read_catalog, readable
+from previewer.operate.backup.comparison import Later, compare
+from previewer.operate.backup.contents import Contents
 from previewer.operate.backup.draft import Draft, Records
+from previewer.operate.backup.entry import Backup, Unreadable
 from previewer.operate.backup.holding import hold_still, holding
-from previewer.operate.backup.manifest import (
-    Manifest,
-    gaps,
-    manifest_ids,
-    read_manifest,
-    write_manifest,
-)
+from previewer.operate.backup.manifest import Lineage, Manifest, gaps, write_manifest
 from previewer.operate.backup.nodes import reaching
-from previewer.operate.backup.restic import ResticFailed
-from previewer.operate.backup.state import DATABASE, check_state, copy_database, pack_state
+from previewer.operate.backup.restic import Restic, ResticFailed
+from previewer.operate.backup.retention import drop, replaced
+from previewer.operate.backup.state import (
+    DATABASE,
+    check_state,
+    copy_database,
+    pack_state,
+    read_secrets_key,
+    reopened,
+)
 from previewer.operate.backup.target import LOCK, Target, locked
 from previewer.store import Store
 from previewer.store.last_backup import LastBackup, note_backup
@@ -31,42 +38,37 @@ class Incomplete(PreviewerError):
     """The backup was written, and can be recovered, but something is missing from it."""
 
 
-def back_up(settings: Settings, target: Target, say: Say) -> Manifest:
+def back_up(settings: Settings, target: Target, say: Say, *, accept_loss: bool = False) -> Manifest:
+    """With `accept_loss`, it covers the installation's earlier backups whatever they have."""
     state = settings.state_dir
     check_state(state)
-    with locked(state / LOCK, say), target.writing(say) as (restic, snapshots):
-        draft = Draft(restic, read_manifest(restic, snapshots), snapshots, say)
-        manifest = _store_parts(settings, draft, say)
-        write_manifest(restic, snapshots, manifest)
+    installation = find_installation_id(state)
+    with locked(state / LOCK, say), target.writing(say, installation) as (restic, snapshots):
+        catalog = read_catalog(restic, snapshots, target.folder)
+        own = [each for each in readable(catalog) if each.may_be_of(installation)]
+        last = next((each.manifest for each in own if isinstance(each.manifest, Manifest)), None)
+        draft = Draft(restic, last, snapshots, say)
+        manifest = _store_parts(settings, installation, draft, own, say)
+        if accept_loss:
+            for line in _losses(manifest, own):
+                say(f"{line} That loss is accepted")
+            manifest.lineage = Lineage(covers=[each.id for each in own])
+        id = write_manifest(restic, snapshots, manifest)
+        is_whole = not (manifest.skipped or manifest.lineage.lacks)
         note_backup(
-            state,
-            LastBackup(
-                at=manifest.created_at, previews=manifest.previews, whole=not manifest.skipped
-            ),
+            state, LastBackup(at=manifest.created_at, previews=manifest.previews, whole=is_whole)
         )
-        if target.folder and not manifest.skipped:
-            legacy.remove(target.folder)
-        try:
-            kept = set(manifest.parts)
-            for earlier, id in enumerate(manifest_ids(snapshots)[: settings.backup.keep - 1]):
-                if older := read_manifest(restic, snapshots, earlier):
-                    kept |= {id, *older.parts}
-            restic.forget({*snapshots, *draft.stored} - kept)
-        except ResticFailed as error:
-            say(f"The backup is stored, but the earlier one still takes room. {error.message}")
-    if manifest.skipped:
-        lines = [f"The backup in {target.name} is not whole.", *gaps(manifest.skipped)]
-        if target.folder and legacy.is_in(target.folder):
-            lines.append(legacy.STILL_THERE)
-        raise Incomplete(
-            "\n".join(lines),
-            "All else is stored, and can be recovered. Bring back, restore, reset or remove what "
-            "is named here, and back up again.",
-        )
+        new = Backup(id, manifest, installation, manifest.contents, manifest.lineage)
+        stored = snapshots | {part: [restic.owner] for part in draft.stored}
+        _prune(restic, target, stored, new, catalog, settings.backup.keep, say)
+    if not is_whole:
+        raise _incomplete(target, manifest, own)
     return manifest
 
 
-def _store_parts(settings: Settings, draft: Draft, say: Say) -> Manifest:
+def _store_parts(
+    settings: Settings, installation: str | None, draft: Draft, earlier: list[Backup], say: Say
+) -> Manifest:
     state = settings.state_dir
     with ExitStack() as stack:
         with TemporaryDirectory(prefix="previewer-") as scratch:
@@ -75,7 +77,7 @@ def _store_parts(settings: Settings, draft: Draft, say: Say) -> Manifest:
                 nodes = stack.enter_context(reaching(settings, store.members.all()))
             holdings = stack.enter_context(holding(nodes))
             say("Taking snapshots")
-            hold_still(settings, holdings, copy, say)
+            hold_still(settings, holdings, copy)
             created_at = now()
             with closing(Store(copy)) as store:
                 records = Records.of(store)
@@ -83,16 +85,73 @@ def _store_parts(settings: Settings, draft: Draft, say: Say) -> Manifest:
             database = stack.enter_context(copy.open("rb"))
         # At once, while the keys and commits are still those that the database knows.
         say("Storing the server's state")
+        key = read_secrets_key(state)
         part = draft.restic.store("state", partial(pack_state, state, database))
         for each in holdings:
             draft.add(each)
-    skipped = draft.fill_gaps(holdings, records)
+        skipped = draft.fill_gaps(holdings, records)
+        items = {item for each in draft.archives for item in each.items}
+        with reopened(database) as store:
+            contents = Contents.of(store, items, key)
+            lineage = compare(Later(installation, created_at, store, items, contents), earlier)
+    if contents.orphans:
+        say(f"It has {len(contents.orphans)} orphans, which `previewer orphans` lists")
     return Manifest(
         created_at=created_at,
-        installation=find_installation_id(state),
+        installation=installation,
         previews=records.previews,
         state=part,
         images={hash: draft.images[hash] for each in draft.archives for hash in each.images},
         archives=draft.archives,
         skipped=skipped,
+        contents=contents,
+        lineage=lineage,
     )
+
+
+def _prune(
+    restic: Restic,
+    target: Target,
+    snapshots: Mapping[str, list[str]],
+    new: Backup,
+    earlier: Catalog,
+    keep: int,
+    say: Say,
+) -> None:
+    remedy = "`previewer backups rm` deletes"
+    if count := sum(not each.may_be_of(new.installation) for each in readable(earlier)):
+        say(f"{count} backups here are another installation's, and are kept. {remedy} them")
+    for each in earlier:
+        if isinstance(each, Unreadable):
+            say(f"The backup {each.id} is kept, with all it may need. {each.reason} {remedy} it")
+        elif each.is_damaged:
+            say(f"The backup {each} is damaged. {remedy} it")
+    catalog = [new, *earlier]
+    ids = replaced(readable(catalog), new.installation, keep)
+    try:
+        drop(restic, target.folder, snapshots, catalog, ids)
+    except ResticFailed as error:
+        say(f"The backup is stored, but an earlier one still takes room. {error.message}")
+
+
+def _losses(manifest: Manifest, earlier: list[Backup]) -> list[str]:
+    """A sentence for each different loss, with the newest backup that has what was lost."""
+    holders: dict[str, Backup] = {}
+    for each in earlier:
+        if lacks := manifest.lineage.lacks.get(each.id):
+            holders.setdefault(", ".join(lacks), each)
+    return [f"It lacks what the backup {each} has: {lacks}." for lacks, each in holders.items()]
+
+
+def _incomplete(target: Target, manifest: Manifest, earlier: list[Backup]) -> Incomplete:
+    losses, hints = _losses(manifest, earlier), ["All else is stored, and can be recovered."]
+    if manifest.skipped:
+        hints.append("Bring back, restore, reset or remove what was skipped, and back up again.")
+    if losses:
+        hints.append(
+            "Earlier backups that have more are kept. If the database or a node's disk was lost, "
+            "see docs/operators/backups.md. If what they have is no longer needed, run "
+            "`previewer backup --accept-loss` once."
+        )
+    lines = [f"The backup in {target.name} is not whole.", *gaps(manifest.skipped), *losses]
+    return Incomplete("\n".join(lines), " ".join(hints))

@@ -1,6 +1,7 @@
 """The server's files as a tar stream. Its user can plant links there, so root follows none."""
 
 import errno
+import io
 import os
 import shutil
 import sqlite3
@@ -9,8 +10,10 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO
 
+from previewer.config.files import MAX_SECRET
 from previewer.errors import Invalid, NotFound
 from previewer.protocol import INSTALLATION_FILE
 from previewer.store import Store
@@ -18,12 +21,13 @@ from previewer.store.keyfile import GUEST_AUTHORITY
 
 DATABASE = "previewer.db"
 STAGED_DATABASE = "previewer.partial"
+SECRETS_KEY = "secrets-key"
 KEPT = (
     INSTALLATION_FILE,
     GUEST_AUTHORITY,
     "admin-token",
     "metrics-token",
-    "secrets-key",
+    SECRETS_KEY,
     "session-key",
     "git",
     "logs",
@@ -51,6 +55,26 @@ def copy_database(state: Path, target: Path) -> Store:
     return Store(target)
 
 
+@contextmanager
+def reopened(database: IO[bytes]) -> Iterator[Store]:
+    """Open a copy of the database that has no name any more."""
+    with TemporaryDirectory(prefix="previewer-") as scratch:
+        database.seek(0)
+        with create(copy := Path(scratch, DATABASE), 0o600) as file:
+            shutil.copyfileobj(database, file)
+        with closing(Store(copy)) as store:
+            yield store
+
+
+def read_secrets_key(state: Path) -> bytes | None:
+    try:
+        opened = os.open(state / SECRETS_KEY, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    with _closing(opened):
+        return os.read(opened, MAX_SECRET)
+
+
 def pack_state(state: Path, database: IO[bytes], stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w|") as tar, _closing(os.open(state, 0)) as folder:
         _add_file(tar, DATABASE, database)
@@ -71,7 +95,19 @@ def unpack_state(state: Path, stream: IO[bytes]) -> None:
                     raise _outside(member.name)
                 give_to_server(state, path)
     except tarfile.TarError as error:
-        raise Invalid(f"The backup's state is damaged: {error}.", "Use another copy.") from error
+        raise _damaged(str(error)) from error
+
+
+def extract_database(stream: IO[bytes], target: IO[bytes]) -> None:
+    try:
+        with tarfile.open(fileobj=stream, mode="r|") as tar:
+            for member in tar:
+                if member.name == DATABASE and member.isfile():
+                    shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), target)
+                    return
+    except tarfile.TarError as error:
+        raise _damaged(str(error)) from error
+    raise _damaged("it has no database")
 
 
 def place_in(state: Path, name: str, *, is_folder: bool) -> Path:
@@ -134,6 +170,10 @@ def _closing(descriptor: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _damaged(reason: str) -> Invalid:
+    return Invalid(f"The backup's state is damaged: {reason}.", "Use another copy.")
 
 
 def _outside(name: str) -> Invalid:

@@ -30,7 +30,9 @@ class Target:
             raise Invalid("S3 needs credentials.", f"Set {' and '.join(_CREDENTIALS)}.")
 
     @contextmanager
-    def writing(self, say: Say) -> Iterator[tuple[Restic, dict[str, list[str]]]]:
+    def writing(
+        self, say: Say, installation: str | None = None
+    ) -> Iterator[tuple[Restic, dict[str, list[str]]]]:
         """The repository, which is made if need be, and the snapshots that previewer has there."""
         require_restic()
         password = read_password(self._password_file) if self._password_file else ""
@@ -42,7 +44,7 @@ class Target:
                     raise Invalid(f"{folder} holds other files.", hint)
                 stack.enter_context(locked(folder / LOCK, say))
                 password = self._password_for(folder, password)
-            restic = Restic(str(folder or self.name), password)
+            restic = Restic(str(folder or self.name), password, installation)
             yield restic, self._prepare(restic)
 
     @contextmanager

@@ -14,48 +14,17 @@ import pytest
 from previewer.config.settings import BackupSettings, load_settings
 from previewer.errors import Conflict, Invalid, Unavailable
 from previewer.machines.client import NodeClient
-from previewer.node.storage.pool import Pool
 from previewer.operate.backup import recovery
 from previewer.operate.backup.restic import ResticFailed
 from previewer.operate.backup.saving import Incomplete
 from previewer.protocol import MIB
-from tests.support import backups, pools
+from tests.support import pools
 from tests.support.backups import SECRET, add_preview, load, restic, save, store_of, tags_in
 from tests.support.cli import Cli
-from tests.support.node import needs_root, running_node, wait_for
+from tests.support.node import needs_root, wait_for
 from tests.support.pools import contents, count_reads, derive, items, size, write
 
 pytestmark = needs_root
-
-
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with running_node(tmp_path_factory.mktemp("node"), runtime="emulation") as node:
-        yield node
-
-
-@pytest.fixture
-def pool(node):
-    yield (pool := Pool(node.folder))
-    pools.empty(pool)
-
-
-@pytest.fixture
-def config(node, pool, tmp_path):
-    """An installation with the previews `blog` and `shop`."""
-    backups.make_state(tmp_path / "state")
-    (config := tmp_path / "config.toml").write_text(
-        f'state_dir = "state"\nnode.socket = "{node.socket}"\n'
-    )
-    image = pools.add_image(pool)
-    for id in ("blog", "shop"):
-        add_preview(load_settings(config), pool, image, id)
-    return config
-
-
-@pytest.fixture
-def old(config):
-    return load_settings(config)
 
 
 def previews_in(settings):
@@ -98,15 +67,12 @@ def test_a_second_backup_reads_only_what_differs_and_replaces_only_its_own(
     restic(folder, "backup", "--stdin", "--tag", "theirs", stdin=b"not previewer's")
     save(old, folder)
     change(pool, "shop", "second")
-    derive(pool, "snapshots/shop-saved", "machines/stray")
     read = count_reads(pool)
-    said = save(old, folder)
+    save(old, folder)
 
     assert 4 * MIB <= read() <= 1.5 * 4 * MIB
-    assert "The machine stray belongs to no preview in this backup, and is left out" in said
     assert tags_in(folder) == ["image", "manifest-2", "node", "state", "theirs"]
     load(new, folder, new_pool)
-    pool.discard(pool.machines / "stray")
     assert contents(new_pool) == contents(pool)
 
 
@@ -164,12 +130,14 @@ def test_bad_items_are_named_and_cost_neither_the_others_nor_their_earlier_copie
     with pytest.raises(Incomplete, match="is not whole") as raised:
         save(old, folder)
 
-    _, machine, snapshot = raised.value.message.splitlines()
+    _, orphans, machine, snapshot = raised.value.message.splitlines()
+    assert orphans.startswith("Skipped any orphans of the node on this host. They cannot be listed")
     assert machine.startswith("Skipped machines/blog. The machine of blog: ")
     assert snapshot.startswith("Skipped snapshots/blog-saved. ")
     assert all(each.endswith("An earlier backup's copy is kept.") for each in (machine, snapshot))
     load(new, folder, new_pool, (said := []).append)
-    assert said[1:] == [machine, snapshot]
+    assert said[0].startswith("The newest backup is not whole. The last whole one is ")
+    assert said[2:] == [orphans, machine, snapshot]
     assert contents(new_pool) == expected | contents(pool, "machines/shop")
 
 
@@ -186,7 +154,7 @@ def test_a_node_that_fails_in_the_stream_leaves_no_part_and_keeps_its_earlier_co
     failing = patch.object(NodeClient, "export", export)
     with failing, pytest.raises(Incomplete, match=r"on this host\. It hung up\. An earlier"):
         save(old, folder)
-    assert tags_in(folder) == ["image", "manifest-2", "node", "state"]
+    assert tags_in(folder) == ["image", "manifest-1", "manifest-2", "node", "state", "state"]
     load(new, folder, new_pool)
     assert contents(new_pool) == expected
 
@@ -215,7 +183,7 @@ from previewer.operate.backup.restic import Restic
 from previewer.operate.backup.saving import back_up
 from previewer.operate.backup.target import Target
 config, folder, point = sys.argv[1:]
-def die(*_):
+def die(*_, **__):
     os.kill(os.getpid(), 9)
 def half(stream):
     stream.write(os.urandom(2**20))
@@ -295,15 +263,3 @@ def test_a_damaged_repository_recovers_no_database(old, folder, new, new_pool):
     with pytest.raises(ResticFailed, match="restic check"):
         load(new, folder, new_pool)
     assert previews_in(new) == []
-
-
-def test_a_folder_of_the_old_format_is_replaced_only_by_a_whole_backup(old, pool, folder):
-    (folder / "chunks").mkdir()
-    (folder / "manifest.json").touch()
-    (stray := pool.snapshots / "shop-saved/guest/my notes").touch()
-    with pytest.raises(Incomplete, match="older format is kept"):
-        save(old, folder)
-    assert (folder / "manifest.json").exists() and (folder / "chunks").exists()
-    stray.unlink()
-    save(old, folder)
-    assert not (folder / "manifest.json").exists() and not (folder / "chunks").exists()

@@ -8,19 +8,22 @@ from unittest.mock import patch
 import pytest
 
 from previewer.config.settings import Settings
+from previewer.machines.client import NodeClient
 from previewer.machines.fleet.authority import Authority
 from previewer.machines.fleet.controller import fence
 from previewer.machines.fleet.fleet import Fleet
 from previewer.machines.fleet.nomad import Nomad, NomadDown
-from previewer.model import Member, Placement
+from previewer.model import Member, Phase, Placement
 from previewer.node.storage.pool import Pool
 from previewer.operate.backup import lost_nodes
 from previewer.operate.backup.saving import Incomplete
+from previewer.previews.orphans import find_orphans
 from tests.support import backups, pools
 from tests.support.backups import add_preview, load, save, store_of
+from tests.support.cli import Cli
 from tests.support.node import INSTALLATION, needs_root, running_node
 from tests.support.pools import contents, items
-from tests.support.records import preview
+from tests.support.records import preview, update
 
 pytestmark = needs_root
 
@@ -38,12 +41,14 @@ def cluster(tmp_path_factory):
         (deaf := stack.enter_context(socket.socket())).bind(("127.0.0.1", 0))
         table = {"nomad_url": f"http://{address_of(deaf)}", "authority_file": authority}
         cluster = SimpleNamespace(table=table, deaf=address_of(deaf), members={}, pools={})
+        cluster.sockets = {}
         for name in ("one", "two"):
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 address = address_of(probe)
             more = {"node.listen": address, "node.certificate_file": str(pem)}
             node = running_node(tmp_path_factory.mktemp(name), runtime="emulation", more=more)
-            cluster.pools[name] = Pool(stack.enter_context(node).folder)
+            running = stack.enter_context(node)
+            cluster.pools[name], cluster.sockets[name] = Pool(running.folder), running.socket
             cluster.members[name] = Member(id=name, name=name, address=address)
         yield cluster
 
@@ -156,3 +161,37 @@ def test_a_machine_that_left_a_lost_node_after_the_backup_is_not_replaced(cluste
         load(fleet.new, folder)
     assert "machines/shop" not in items(fleet.one)
     assert places_after_the_fence(fleet.new)["shop"] == ("one", 4)
+
+
+def test_a_recovery_that_leaves_nodes_undone_exits_1(cluster, fleet, folder, tmp_path):
+    table = "".join(f'fleet.{key} = "{value}"\n' for key, value in cluster.table.items())
+    (config := tmp_path / "again.toml").write_text(f'state_dir = "again"\n{table}')
+    done = Cli({}, tmp_path)("recover", folder, "--config", config, status=1)
+    assert "Recovered the state of" in done.stdout and "No machine or snapshot" in done.stdout
+    assert "not finished" in done.stderr and "Start previewer now" not in done.stdout
+
+
+def test_orphans_and_previews_without_machines_come_back_from_a_lost_node(cluster, fleet, folder):
+    fleet.two.discard(fleet.two.machines / "shop-g3")
+    with store_of(fleet.old) as store:
+        update(store, "shop", release=None, phase=Phase.EXPIRED)
+        store.placements.update("shop", member_id=None)
+    for item in ("machines/stray-g1", "machines/stray-g2", "snapshots/unclaimed"):
+        pools.derive(fleet.two, "snapshots/shop-saved", item)
+    save(fleet.old, folder)
+    fleet.two.discard(fleet.two.machines / "stray-g1")
+    expected = {path.replace("-g2", ""): hash for path, hash in contents(fleet.two).items()}
+
+    with store_of(fleet.old) as store:
+        store.members.update("two", address=cluster.deaf)
+    with pytest.raises(Incomplete, match=r"the node two.*copy is kept"):
+        save(fleet.old, folder)
+    pools.empty(fleet.two)
+    with listing(cluster, "one", "two"):
+        assert load(fleet.new, folder).undone == []
+    assert contents(fleet.two) == expected
+    with store_of(fleet.new) as store:
+        machines = NodeClient(cluster.sockets["two"], installation=INSTALLATION)
+        with closing(machines):
+            found = find_orphans(store, machines.machines(), machines.snapshots())
+    assert [each.id for each in found] == ["stray", "unclaimed"]

@@ -1,21 +1,27 @@
 """What a backup or a recovery is given: places, passwords, state folders and older formats."""
 
-import hashlib
 import io
-import json
+import sqlite3
 import tarfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
-import zstandard
 
 from previewer.config.settings import Settings
 from previewer.errors import Invalid
+from previewer.model import now
+from previewer.operate.backup.catalog import read_catalog
+from previewer.operate.backup.comparison import Later, compare
+from previewer.operate.backup.contents import Contents
 from previewer.operate.backup.legacy import CHUNK
+from previewer.operate.backup.manifest import Lineage
 from previewer.operate.backup.restic import ResticFailed
 from previewer.operate.backup.state import KEPT, pack_state, unpack_state
 from previewer.operate.backup.target import Target, read_password
 from previewer.operate.doctor import _backups
-from tests.support.backups import load, make_state, save, store_of
+from previewer.store import Store
+from tests.support.backups import load, make_state, save, store_of, write_old_backup
 from tests.support.node import needs_root
 from tests.support.pools import noise, size
 from tests.support.records import preview
@@ -104,6 +110,13 @@ def test_a_missing_restic_stops_a_backup_and_only_warns_doctor(old, tmp_path, mo
     assert (finding.status, finding.remedy) == ("warn", "Run: apt-get install restic")
 
 
+def test_doctor_warns_of_backups_that_a_purge_would_delete(old, tmp_path):
+    def status(place):
+        return _backups(Settings(state_dir=old.state_dir, backup={"place": str(place)})).status
+
+    assert (status(old.state_dir / "backups"), status(tmp_path / "backups")) == ("warn", "ok")
+
+
 @pytest.mark.parametrize("text", ["a b", "a b\r\n", "\ufeffa b\n", " \ta b \n\n"])
 def test_a_password_is_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "password").write_bytes(text.encode())
@@ -128,19 +141,19 @@ def test_a_file_that_is_no_password_is_refused(tmp_path, data, reason):
         read_password(tmp_path / "password")
 
 
-def write_old_backup(folder, format, files):
-    def stored(data):
-        chunks = {}
-        for offset in range(0, len(data), CHUNK):
-            if any(chunk := data[offset : offset + CHUNK]):
-                chunks[offset] = digest = hashlib.sha256(chunk).hexdigest()
-                (folder / "chunks" / digest[:2]).mkdir(parents=True, exist_ok=True)
-                (folder / "chunks" / digest[:2] / digest).write_bytes(zstandard.compress(chunk))
-        return {"size": len(data), "mode": 0o600, "chunks": chunks}
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_a_released_database_lacks_nothing_once_it_is_upgraded(tmp_path, release):
+    script = Path(__file__).parents[2] / "releases" / release / "previewer.sql"
+    with closing(sqlite3.connect(database := tmp_path / "previewer.db")) as connection:
+        connection.executescript(script.read_text())
+    (folder := tmp_path / "backup").mkdir()
+    write_old_backup(folder, 2, {"state/previewer.db": database.read_bytes()})
+    (backup,) = read_catalog(None, {}, folder)
+    assert backup.contents.previews
 
-    listed = {name: data and stored(data) for name, data in files.items()}
-    manifest = {"format": format, "created_at": "2026-01-01T00:00:00Z", "previews": 1}
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"files": listed}))
+    with closing(Store(database)) as store:
+        later = Later("new", now(), store, (), Contents.of(store, ()))
+        assert compare(later, [backup]) == Lineage(covers=[backup.id])
 
 
 @needs_root
