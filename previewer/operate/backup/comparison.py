@@ -95,7 +95,7 @@ class _Losses:
             return
         if (new := self._later.contents.previews.get(id)) is None:  # it is on record as removed
             return
-        is_rebuilt = old.has_machine and new.is_rebuilt and not old.is_rebuilt
+        is_rebuilt = old.has_machine and new.last_loss not in (None, old.last_loss)
         is_still_behind = id in self._was_set_back and new.revision != old.revision
         if new.revision < old.revision or is_rebuilt or is_still_behind:
             self.set_back.append(id)

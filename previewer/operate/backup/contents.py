@@ -11,15 +11,12 @@ from previewer.machines.claims import claimed_snapshots
 from previewer.model import Preview
 from previewer.store import Store
 
-# From the notices of a preview that was built anew because its machine or its node was lost.
-_REBUILT = ("lost with its data", "stayed behind")
-
 
 class PreviewSummary(BaseModel):
     name: str
     revision: int
     has_machine: bool
-    is_rebuilt: bool
+    last_loss: str | None  # the id of the newest event that says its machine was lost
     # The names, by id, of those whose snapshots the backup has.
     checkpoints: dict[str, str]
 
@@ -77,10 +74,11 @@ def given_up(store: Store) -> set[str]:
 
 def _summary(store: Store, preview: Preview, items: Collection[str]) -> PreviewSummary:
     checkpoints = store.checkpoints.all(preview_id=preview.id)
+    loss = store.events.last(preview_id=preview.id, kind="lost")
     return PreviewSummary(
         name=preview.name,
         revision=preview.status.revision,
         has_machine=f"machines/{preview.id}" in items,
-        is_rebuilt=any(words in (preview.status.notice or "") for words in _REBUILT),
+        last_loss=loss.id if loss else None,
         checkpoints={each.id: each.name for each in checkpoints if f"snapshots/{each.id}" in items},
     )

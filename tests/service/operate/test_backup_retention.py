@@ -3,14 +3,14 @@
 import json
 import subprocess
 from datetime import timedelta
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 import pytest
 
 from previewer.config.settings import BackupSettings
 from previewer.errors import Conflict, Invalid
 from previewer.machines.claims import give_up
-from previewer.model import AuditEntry, Checkpoint, Phase, Secret, now
+from previewer.model import AuditEntry, Checkpoint, Event, Phase, Secret, now
 from previewer.operate.backup import saving
 from previewer.operate.backup.catalog import read_catalog
 from previewer.operate.backup.manifest import Manifest
@@ -18,7 +18,6 @@ from previewer.operate.backup.retention import drop
 from previewer.operate.backup.saving import Incomplete
 from previewer.operate.backup.target import Target
 from previewer.previews import checkpoints
-from previewer.previews.ending import Endings
 from previewer.store.last_backup import last_backup
 from tests.support import pools
 from tests.support.backups import (
@@ -247,15 +246,12 @@ def test_a_node_that_lost_its_disk_displaces_nothing_even_once_previews_are_rebu
 
     with store_of(old) as store:
         checkpoints.remove(store, store.checkpoints.get("blog-saved"), "a person removed it")
-
-        def record(id, transition, *arguments):
-            store.previews.update(id, status=transition(store.previews.get(id).status, *arguments))
-
-        Endings.forget_machine(Mock(previews=Mock(record=record)), store.previews.get("shop"))
+        store.events.add(Event(preview_id="shop", kind="lost"))
+        update(store, "shop", revision=1)
     derive(pool, "snapshots/shop-saved", "machines/shop")
     save_lacking(old, folder, "data of shop")
-    with store_of(old) as store:
-        update(store, "shop", notice=None)
+    with store_of(old) as store:  # as housekeeping does
+        store.events.delete()
     save_lacking(old, folder, "data of shop")
     assert ids_in(folder)[-1:] == good
 
@@ -273,7 +269,8 @@ def test_a_preview_without_a_machine_keeps_its_checkpoints(old, pool, folder, ne
     save(old, folder)
     with store_of(old) as store:
         save_checkpoint(store, pool)
-        update(store, "shop", phase=Phase.EXPIRED, release=None, revision=1)
+        waiting = {"closed_at": now(), "fallback": "late", "fallback_release": release()}
+        update(store, "shop", phase=Phase.EXPIRED, release=None, revision=1, **waiting)
     pool.discard(pool.machines / "shop")
     save(old, folder)
     assert len(ids_in(folder)) == 1
