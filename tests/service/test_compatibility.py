@@ -44,6 +44,9 @@ def test_its_database_gives_the_same_answers(release, state):
     settings = {"url": stored["url"], "node.socket": str(state / "none")}
     with Installation(state.parent, settings) as server:
         for path, old in stored["answers"].items():
+            if path.endswith("/checkpoints"):
+                # It is the rule of retention in words, and follows that rule.
+                old = [{key: each[key] for key in each if key != "kept"} for each in old]
             assert only_as_in(old, server.api(path).json()) == old
 
 

@@ -58,8 +58,8 @@ class Story:
 
     def succeed(self):
         steps = [StepResult(name="install", status="passed", seconds=1.5)]
-        self.store.deploys.update(self.deploy.id, status="succeeded", steps=steps)
         release = Release(sha=self.deploy.sha, project=PROJECT)
+        self.store.deploys.update(self.deploy.id, status="succeeded", steps=steps, release=release)
         self.preview(phase=Phase.RUNNING, release=release, settled=True, error=None)
 
     def fail(self, output):
@@ -75,7 +75,7 @@ class Story:
 
     def close(self):
         self.pull(open=False)
-        self.preview(removed_at=now())
+        self.preview(closed_at=now())
 
 
 @pytest.fixture
