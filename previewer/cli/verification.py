@@ -33,7 +33,16 @@ def verify_backup(settings: Settings, place: str) -> str:
         scratch = Installation(Path(folder), given | {"egress.allow_private": []})
         try:
             say(f"Recovering it into {folder}")
-            line = [*PREVIEWER, "recover", "--config", str(scratch.config), "--earlier", "0", "--", place]
+            line = [
+                *PREVIEWER,
+                "recover",
+                "--config",
+                str(scratch.config),
+                "--earlier",
+                "0",
+                "--",
+                place,
+            ]
             if (done := subprocess.run(line, capture_output=True, text=True)).returncode:
                 raise PreviewerError(f"The backup cannot be recovered. {done.stderr.strip()}")
             with closing(Network.create()) as network, network.entered():

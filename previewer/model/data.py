@@ -30,3 +30,7 @@ class Fate(Value):
     migrates: bool = False
     # How many checkpoints are deleted with it.
     checkpoints: int = 0
+
+    @property
+    def takes_data_away(self) -> bool:
+        return self.data not in ("kept", "new")

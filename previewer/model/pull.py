@@ -69,7 +69,7 @@ class SlashCommand(Record):
     command_ids: tuple[str, ...] = ()
     refusal: str | None = None
     needs_help: bool = False
-    # What was forecast for the data, unless it was simply to stay.
+    # What was forecast for the data, if any was to be taken away.
     fate: Fate | None = None
     # What GitHub shows: the first reaction, the forecast, and then all that there is to say.
     acknowledged: bool = False

@@ -52,7 +52,7 @@ class Replies:
         # A removal is no command, and is done as it was forecast.
         fates += [comment.fate] if comment.fate and comment.fate.data == "deleted" else []
         refused = errors or comment.refusal or comment.needs_help
-        if refused or comment.fate or any(each.data != "kept" for each in fates):
+        if refused or comment.fate or any(each.takes_data_away for each in fates):
             if len(errors) < len(failed):
                 errors.append("The preview's own comment says why.")
             _reply(writer, comment, render_reply(comment, errors, outcomes=fates))

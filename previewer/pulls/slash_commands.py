@@ -120,7 +120,7 @@ class SlashCommands:
             )
 
     def _forecast(self, comment: SlashCommand, invocation: slash.Invocation) -> Fate | None:
-        """None if the data simply stays, or the command is an approval or will be refused."""
+        """None if no data is taken away, or the command is an approval or will be refused."""
         preview = self._directory.of_pull_request(comment.pull_request_id)
         pull = self._store.pull_requests.last(id=comment.pull_request_id)
         if not (preview and pull) or _approves(pull, invocation):
@@ -128,7 +128,7 @@ class SlashCommands:
         name = invocation.argument if invocation.verb == "restore" else None
         with suppress(PreviewerError):
             fate = self._forecasts.of(preview, _FORESEEN[invocation.verb], name)
-            return None if fate.data == "kept" else fate
+            return fate if fate.takes_data_away else None
         return None
 
     def _submit(self, comment: SlashCommand, invocation: slash.Invocation) -> Command | None:
