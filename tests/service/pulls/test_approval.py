@@ -52,7 +52,7 @@ def test_a_fork_waits_even_if_its_own_file_says_auto(world, deleted):
     assert "approval" in world.server.request("GET", preview["url"]).text
     assert "approved" in world.cli("redeploy", preview["name"], status=1).stderr
     pull.close()
-    world.wait_for("the removal", lambda: not world.preview(pull), 60)
+    world.wait_for("the close", lambda: world.preview(pull)["closed_at"], 60)
 
 
 def test_only_a_writer_who_names_the_whole_head_approves(world):

@@ -72,7 +72,7 @@ def test_the_sweep_repairs_a_missed_open_push_and_close(world):
         world.until(pull, wanted_sha=pull.head_sha)
         world.until(pull, wanted_sha=pull.push({"a": "2"}))
         pull.close()
-        world.wait_for("the removal", lambda: not world.preview(pull), 60)
+        world.wait_for("the close", lambda: world.preview(pull)["closed_at"], 60)
     assert previews_of(world, repo) == []
 
 
@@ -87,15 +87,15 @@ def test_an_outage_is_not_read_as_a_closed_pull_request(world, answer):
     assert world.preview(pull)
 
 
-def test_a_failing_comment_does_not_hold_up_a_removal(world):
+def test_a_failing_comment_does_not_hold_up_a_close(world):
     pull = world.open({"a": "1"})
     url = world.link(pull)
     world.github.fail(f"{pull.repo.full_name}/issues", times=float("inf"))
     pull.close()
-    world.wait_for("the removal", lambda: not world.preview(pull), 60)
+    world.wait_for("the close", lambda: world.preview(pull)["closed_at"], 60)
     assert world.server.request("GET", url).status_code == 410
     world.github.recover()
-    world.comment(pull, "removed")
+    world.comment(pull, "Preview closed")
 
 
 def test_a_renamed_repository_keeps_its_previews_even_outside_the_allowed_names(world):

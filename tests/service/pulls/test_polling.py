@@ -41,6 +41,8 @@ def test_pull_requests_pushes_and_commands_are_found_and_waiting_costs_nothing(w
     assert [each["action"] for each in world.cli.json("audit")] == ["/preview keep"]
     assert world.server.request("POST", world.server.webhook_url).status_code == 404
     pull.close()
+    world.wait_for("the close", lambda: world.preview(pull)["closed_at"], 60)
+    pull.say("/preview destroy")
     world.wait_for("the removal", lambda: not world.preview(pull), 60)
 
 

@@ -209,7 +209,7 @@ def test_a_server_error_on_every_create_doubles_nothing(github, story, repo, pul
     assert (repo.outcome(A), repo.deployed()) == ("success", [(A, "success")])
 
 
-def test_what_was_created_unbeknown_is_still_ended(github, story, repo, skipped):
+def test_what_was_created_unbeknown_is_still_ended(github, story, repo):
     story.serve(A)
     github.fail(r"POST .*/(deployments\?|check-runs\?|statuses/)", after=True, times=2)
     story.start(B)
@@ -219,7 +219,7 @@ def test_what_was_created_unbeknown_is_still_ended(github, story, repo, skipped)
         story.sync()
     story.close()
     story.sync()
-    assert (repo.outcome(B), repo.deployed()) == (skipped, [(A, "inactive"), (B, "inactive")])
+    assert (repo.outcome(B), repo.deployed()) == ("success", [(A, "inactive"), (B, "inactive")])
 
 
 def test_an_edit_whose_answer_was_lost_is_not_trusted(github, story, pull):

@@ -61,7 +61,7 @@ class Site:
         outside = replace(outside_of(settings, store), connect=lambda _: self.node)
         self.loop = outside.loop
         controllers = Controllers(settings, store, outside)
-        self.slots = controllers.slots
+        self.slots, self.mirrors, self.vault = controllers.slots, outside.mirrors, controllers.vault
         self.identities = Identities(settings, store, controllers.github)
         self.app = create_app({**web_parts(controllers, self.identities), Gates: self.gates})
 

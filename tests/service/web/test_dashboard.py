@@ -3,16 +3,28 @@
 import html
 import re
 import secrets
+from datetime import timedelta
 
 import pytest
 
 from previewer.auth.callers import Admin, Person
 from previewer.auth.identities import digest_of
-from previewer.model import Command, Deploy, Phase, PullRequest, now
+from previewer.model import (
+    ORPHAN_ORIGIN,
+    Command,
+    Deploy,
+    Event,
+    Fate,
+    Phase,
+    PullRequest,
+    now,
+    own_origin,
+)
+from previewer.previews import checkpoints
 from previewer.store.last_backup import LastBackup, note_backup
 from previewer.web.npm import NpmFiles
 from tests.support import records
-from tests.support.records import A, B
+from tests.support.records import PROCESS, A, B
 
 SERVING = {"phase": Phase.RUNNING, "release": records.release(A), "settled": True}
 
@@ -163,3 +175,85 @@ async def test_each_of_a_previews_pages_is_in_its_frame(site, monkeypatch, page,
     site.store.commands.add(Command(id="c1", owner_id=preview.id, kind="diff"))
     status, text = await Tab(site).open(f"/previews/shop/{page}")
     assert status == 200 and "Fix the cart" in text and words in text
+
+
+def shelve(site, preview, reason, **fields):
+    """As its worker would leave it. Returns the end of its wait, as pages give it."""
+    checkpoints.keep(site.store, preview.id, held := preview.status.release, "kept", reason, reason)
+    gone = {"phase": Phase.EXPIRED, "release": None, "fallback": reason, "fallback_release": held}
+    records.update(site.store, preview.id, waiting_since=(since := now()), **gone, **fields)
+    return f"{since + timedelta(days=14):%F %R} UTC"
+
+
+def with_commit(site, text=PROCESS, **fields):
+    """A preview of a commit that the server's mirror has, so that a deploy can be forecast."""
+    preview = site.add_preview(**SERVING)
+    sha = site.mirrors[preview.origin].add_empty(text)
+    return records.update(site.store, preview.id, sha=sha, **fields)
+
+
+async def test_a_closed_preview_is_listed_apart_and_says_until_when_its_data_waits(site):
+    end = shelve(site, add_pull(site, "shop", open=False), "closed", closed_at=now())
+    tab = Tab(site)
+    assert "shop" not in (await tab.open("/"))[1]
+    assert "shop" in (await tab.open("/?state=closed"))[1]
+    _, text = await tab.open("/previews/shop")
+    assert f"Its data waits in the checkpoint closed until {end}" in text
+    assert "It holds the preview's own data, which is lost with it" in text
+    assert not re.search("Wake|Redeploy|Reset|Restore", text)
+
+
+async def test_the_dialogs_of_an_expired_preview_say_where_its_data_is(site):
+    shelve(site, with_commit(site), "expired")
+    _, text = await Tab(site).open("/previews/shop")
+    assert "Its data will be brought back from the checkpoint expired" in text
+    assert "The data from before will be in the checkpoint expired" in text
+
+
+async def test_the_dialogs_promise_no_checkpoint_where_there_is_no_data(site):
+    with_commit(site, phase=Phase.FAILED, release=None)
+    _, text = await Tab(site).open("/previews/shop")
+    assert text.count("It has no data, and will get a newly seeded database") == 2
+    assert "checkpoint before" not in text
+
+
+async def test_a_redeploy_foresees_a_rewind_and_is_refused_if_its_dialog_did_not(site):
+    with_commit(site, release=records.release(migrations={"migrations/001.sql": "edited"}))
+    tab = Tab(site)
+    assert "Its data will be rewound" in (await tab.open("/previews/shop"))[1]
+    status, text = await tab.open("/previews/shop", kind="redeploy", form="redeploy", expect="kept")
+    assert (status, site.store.commands.count()) == (409, 0) and "has changed since" in text
+    assert (await tab.open("/previews/shop", kind="redeploy", expect="rewound"))[0] == 303
+
+
+async def test_a_rewind_and_a_crash_are_told_afterwards(site):
+    preview, fate = site.add_preview(**SERVING), Fate(data="rewound", saved="before-a")
+    site.store.deploys.add(Deploy(owner_id=preview.id, sha=A, status="succeeded", fate=fate))
+    site.store.events.add(Event(preview_id=preview.id, kind="crashed"))
+    _, text = await Tab(site).open("/previews/shop")
+    assert text.count("The data from before is in the checkpoint before-a") == 2
+    assert "stopped unexpectedly" in text
+
+
+async def test_a_push_that_fails_after_a_restore_is_not_blamed_on_the_restore(site):
+    preview = site.add_preview(**SERVING | {"sha": B, "restored": "demo", "error": "It broke."})
+    site.store.deploys.add(Deploy(owner_id=preview.id, sha=B, status="failed", error="It broke."))
+    _, text = await Tab(site).open("/previews/shop")
+    assert "The deploy of bbbbbbb failed" in text and "is not served" not in text
+
+
+async def test_settings_say_what_the_app_really_has(site):
+    preview = site.add_preview(**SERVING | {"restored": "demo", "env": {"KEY": "new"}})
+    site.vault.put(preview.origin, {"KEY": "a secret value"})
+    site.vault.put(own_origin(preview.id), {"OWN": "another value"})
+    _, text = await (tab := Tab(site)).open("/previews/shop/settings")
+    assert "The restored app does not have this value yet" in text
+    assert "not the secret of the same name" in text and "of this preview alone" in text
+    await tab.open("/previews/shop/settings", kind="restart")
+    assert site.store.commands.last().kind == "restart"
+
+
+async def test_an_adopted_orphan_offers_nothing_that_would_be_refused(site):
+    site.store.previews.add(records.preview(origin=ORPHAN_ORIGIN, **SERVING))
+    _, text = await Tab(site).open("/previews/shop")
+    assert "Destroy" in text and not re.search("Redeploy|Reset|Restart", text)

@@ -75,7 +75,7 @@ def test_after_a_login_that_fails_try_again_goes_on_to_the_link(world, answer):
     assert str(follow(failed, "Try again").url) == link
 
 
-def test_a_share_link_that_was_revoked_or_outlived_a_reopening_says_so(world):
+def test_a_share_link_that_was_revoked_or_outlived_its_preview_says_so(world):
     pull, preview = open_pull(world)
     links = [world.cli.json("share", preview["name"]) for _ in range(2)]
     guests = [visitor(world) for _ in links]
@@ -83,9 +83,9 @@ def test_a_share_link_that_was_revoked_or_outlived_a_reopening_says_so(world):
         assert WAITING in guest.get(link["url"]).text
     world.cli("token", "rm", links[0]["id"])
     assert "Ask for a new link" in guests[0].get(preview["url"]).text
-    pull.close()
+    pull.say("/preview destroy")
     world.wait_for("it to go", lambda: not world.preview(pull), 30)
-    pull.reopen()
+    pull.say("/preview deploy")
     world.until(pull, state="waiting")
     for url in (preview["url"], links[1]["url"]):
         assert "Ask for a new link" in guests[1].get(url).text

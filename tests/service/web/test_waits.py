@@ -42,7 +42,7 @@ async def test_a_shell_whose_preview_fails_during_the_wait_is_told_why(site):
     opening = asyncio.ensure_future(site.client.ws_connect(SHELL, headers=site.log_in()[1]))
     site.gates.refuse(await site.demands.get())
     code, reason = await ending(await opening)
-    assert code == 1012 and "failed, expired or was removed" in reason
+    assert code == 1012 and "Its machine does not run" in reason
 
 
 async def test_a_shell_ends_with_its_login(site):

@@ -1,7 +1,7 @@
 import pytest
 
 from previewer.model import Phase, PullRequest, now
-from previewer.previews.summary import summarize
+from previewer.previews.summary import summarize, why_not_running
 from tests.support.records import A, B, preview, release
 
 PUSHED = {"sha": B, "settled": False}
@@ -96,3 +96,16 @@ def test_a_preview_is_unavailable_while_its_node_does_not_answer():
 def test_a_closed_preview_serves_nothing_even_before_its_machine_has_gone():
     closed = summary({"closed_at": now()}, pull(open=False, refusal="draft"))
     assert shown(closed) == ("closed", "expired", None, None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"sha": None}, "waits for approval"),
+        ({"closed_at": now()}, "is closed"),
+        ({"phase": Phase.EXPIRED, "settled": True}, "has expired"),
+        ({"phase": Phase.FAILED, "settled": True}, "does not run"),
+    ],
+)
+def test_a_shell_that_is_refused_is_told_the_one_reason(fields, words):
+    assert words in str(why_not_running(preview(**fields)))
