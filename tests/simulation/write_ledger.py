@@ -62,7 +62,10 @@ class WriteLedger:
         for id in store.checkpoints.ids():
             if id not in self._checkpoints and not store.deploys.count(id=id, status="running"):
                 self._checkpoints[id] = store.checkpoints.get(id)
-        for preview in store.previews.all(removed_at=None):
+        for preview in store.previews.all(gone=False):
+            if preview.spec.removed_at:
+                self._check_removal(preview)
+                continue
             self._stated[preview.id] = data_ends_at(preview, limits) or self._stated.get(preview.id)
             # No date can have come for anything younger.
             if preview.created_at < now() - LEAST_WAIT:
@@ -125,6 +128,11 @@ class WriteLedger:
             # With another database, the operator finds it among the orphans.
             excused = world.invariants.other_database or troubled
             require(row in within_reach or excused, f"1: a write of {write.at} is out of reach")
+
+    def _check_removal(self, preview):
+        forgotten = preview.status.phase is Phase.EXPIRED and not preview.pull_request_id
+        has_reason = self._was_removed(preview) or preview.spec.closed_at or forgotten
+        require(has_reason, f"1: nobody removed {preview.name}")
 
     def _was_removed(self, preview):
         return preview.spec.removed_at and (
