@@ -167,6 +167,11 @@ class Limits(Section):
         ge=1,
         description="Requests a minute in which one preview may use a secret that stays outside.",
     )
+    checkpoints: StrictInt = Field(
+        default=100,
+        ge=20,
+        description="Automatic checkpoints of one preview. What needs one more is refused.",
+    )
     views: StrictInt = Field(
         default=3, ge=1, description="A preview's running views of checkpoints, and of its base."
     )

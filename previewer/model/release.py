@@ -21,8 +21,8 @@ class Release(Value):
     repeatable: dict[str, str] = Field(default_factory=dict)
     # The commit at each submodule's path.
     submodules: dict[str, str] = Field(default_factory=dict)
-    # The preview's own variables, as its processes were started with them.
-    env: dict[str, str] = Field(default_factory=dict)
+    # The preview's own variables, as its processes were started with them. None if unknown.
+    env: dict[str, str] | None = None
 
     @property
     def applied(self) -> dict[str, str]:

@@ -2,10 +2,11 @@
 
 import itertools
 
+from previewer.config.settings import Limits
 from previewer.errors import Conflict, NotFound
 from previewer.machines.claims import give_up
-from previewer.model import Checkpoint, Preview, Reason, Release, UsedName, now
-from previewer.previews.retention import MAX_AUTOMATIC, MAX_NAMED, WRITTEN_KEPT, expendable
+from previewer.model import Checkpoint, Fate, Preview, Reason, Release, UsedName, now
+from previewer.previews.retention import MAX_NAMED, WRITTEN_KEPT, expendable
 from previewer.store import Store
 
 
@@ -36,15 +37,17 @@ def check_may_save(store: Store, preview: Preview, name: str) -> None:
         )
 
 
-def check_room(store: Store, preview: Preview) -> None:
-    """Refuse one more automatic checkpoint, rather than drop one that retention keeps."""
-    if (
-        sum(each.is_automatic for each in store.checkpoints.all(preview_id=preview.id))
-        >= MAX_AUTOMATIC
-    ):
+def check_room(store: Store, preview: Preview, fate: Fate, limits: Limits) -> None:
+    """Refuse what needs one more automatic checkpoint, rather than drop one before its time."""
+    if not (preview.status.release and (fate.saved or fate.migrates)):
+        return
+    saved = store.checkpoints.all(preview_id=preview.id)
+    automatic = sum(each.is_automatic for each in saved)
+    if automatic - len(expendable(saved, preview.held)) >= limits.checkpoints:
         raise Conflict(
-            f"{preview.name} has {MAX_AUTOMATIC} automatic checkpoints, so nothing was changed.",
-            "Remove some with `previewer checkpoint rm`.",
+            f"{preview.name} already keeps {limits.checkpoints} automatic checkpoints, and this "
+            "needs one more.",
+            "Remove some with `previewer checkpoint rm`, or have limits.checkpoints raised.",
         )
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from previewer.errors import Conflict, NotFound, PreviewerError
 from previewer.machines.backend import Backend
@@ -21,6 +22,7 @@ from previewer.previews import checkpoints, fates, spec, transitions
 from previewer.previews.comparisons import Comparisons
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
+from previewer.previews.retention import has_waiting_data
 from previewer.previews.secrets import inherit_masking
 from previewer.previews.stamps import stamp_of
 from previewer.previews.validation import check_command
@@ -60,10 +62,7 @@ class Commands:
                 self._clone(preview, command, name)
             case "remove_checkpoint":
                 with self.store.transaction():
-                    checkpoint = checkpoints.find(self.store, preview, name)
-                    checkpoints.remove(self.store, checkpoint, "a person removed it")
-                    if checkpoint.name == preview.status.fallback:
-                        self.previews.record(preview.id, transitions.fallback_removed)
+                    self._remove(preview, checkpoints.find(self.store, preview, name))
                     self.previews.finish(command)
             case "diff":
                 _require_data(preview)
@@ -93,6 +92,13 @@ class Commands:
         if begun:
             with suppress(PreviewerError):
                 self.backend.stop(id)
+
+    def _remove(self, preview: Preview, checkpoint: Checkpoint) -> None:
+        checkpoints.remove(self.store, checkpoint, "a person removed it")
+        if checkpoint.name == preview.status.fallback:
+            preview = self.previews.record(preview.id, transitions.fallback_removed)
+        if not has_waiting_data(preview, self.store.checkpoints.all(preview_id=preview.id)):
+            self.previews.wait_from(preview.id, None)
 
     def _has_crashed(self, preview: Preview) -> bool:
         machine = self.backend.machine(preview.id)
@@ -170,6 +176,10 @@ class Commands:
 
     def _begin_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Preview:
         release, boundary = preview.status.release, self.power.boundary
+        fate = fates.of_restore(
+            preview, target, partial(checkpoints.free_name, self.store, preview.id)
+        )
+        checkpoints.check_room(self.store, preview, fate, self.previews.limits)
         self.backend.snapshot(target.id)
         boundary.check(preview, lambda: boundary.runtime_for(target.id))
         self.power.close_gate(preview.id)

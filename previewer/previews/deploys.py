@@ -171,8 +171,7 @@ class _PreviewTarget:
         start = choose_start_point(preview, commit, saved, find_base, reset=self.reset)
         free_name = partial(checkpoints.free_name, store, preview.id)
         fate = fates.of_deploy(preview, commit, start, free_name, reset=self.reset)
-        if start.displaces == "rewind" or fate.migrates:
-            checkpoints.check_room(store, preview)
+        checkpoints.check_room(store, preview, fate, self.deploys.previews.limits)
         store.deploys.update(self.record.id, fate=fate)
         builder = bases.builder_for(preview.origin, preview.isolated)
         if builder and builder.error and not isinstance(start.source, Release):

@@ -27,6 +27,7 @@ def changed_env(preview: Preview, changes: Mapping[str, str | None]) -> dict[str
 
 def stale_variables(preview: Preview) -> list[str]:
     """The names whose values differ from those in the processes that a restore brought back."""
-    if not (preview.status.restored and (release := preview.status.release)):
+    release = preview.status.release
+    if not (preview.status.restored and release) or release.env is None:
         return []
     return sorted({name for name, _ in preview.env.items() ^ release.env.items()})

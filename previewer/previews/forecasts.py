@@ -47,11 +47,14 @@ class Forecasts:
         preview = self._thawed(preview) if preview.status.phase is Phase.FROZEN else preview
         free_name = partial(checkpoints.free_name, store, preview.id)
         if kind == "restore":
-            return fates.of_restore(preview, checkpoints.find(store, preview, name), free_name)
-        commit, reset = self._commit(preview), kind == "reset"
-        # A base and a new image both give a newly seeded database.
-        start = choose_start_point(preview, commit, saved, lambda: None, reset=reset)
-        return fates.of_deploy(preview, commit, start, free_name, reset=reset)
+            fate = fates.of_restore(preview, checkpoints.find(store, preview, name), free_name)
+        else:
+            commit, reset = self._commit(preview), kind == "reset"
+            # A base and a new image both give a newly seeded database.
+            start = choose_start_point(preview, commit, saved, lambda: None, reset=reset)
+            fate = fates.of_deploy(preview, commit, start, free_name, reset=reset)
+        checkpoints.check_room(store, preview, fate, self.previews.limits)
+        return fate
 
     def _commit(self, preview: Preview) -> Commit:
         assert preview.spec.sha

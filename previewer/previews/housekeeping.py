@@ -18,8 +18,9 @@ from previewer.model import (
     now,
     source_of,
 )
-from previewer.previews import spec
+from previewer.previews import checkpoints, spec
 from previewer.previews.records import Previews
+from previewer.previews.retention import NEWEST_KEPT
 from previewer.previews.stamps import is_ahead
 from previewer.source.mirror import Mirrors
 from previewer.store import Store
@@ -49,6 +50,7 @@ class Housekeeping:
         self._trim_history()
         self._drop_old_removals()
         if self._knows_every_machine():
+            self._prune_checkpoints()
             self._remove_forgotten_previews()
             self._trim_mirrors()
 
@@ -91,6 +93,18 @@ class Housekeeping:
                     table.delete(id=id)
         for id in filter(is_view, store.placements.ids(member_id=None)):
             store.placements.delete(id=id)
+
+    def _prune_checkpoints(self) -> None:
+        """Those whose time has passed since their preview's last deploy."""
+        store = self.store
+        for id in store.previews.ids(phase=Phase.ASLEEP, removed_at=None):
+            if store.checkpoints.count(preview_id=id) > NEWEST_KEPT:
+                with store.transaction():
+                    # A deploy that has just begun may be about to rewind to one.
+                    if preview := store.previews.last(id=id, phase=Phase.ASLEEP):
+                        checkpoints.prune(store, preview)
+                        self.previews.report(preview.pull_request_id)
+                self.previews.call_worker(id)
 
     def _remove_forgotten_previews(self) -> None:
         store, long_ago = self.store, now() - self.limits.expire_after - REMOVED_KEPT

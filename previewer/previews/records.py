@@ -99,6 +99,11 @@ class Previews:
         with self.store.transaction():
             return self._announce(self.store.previews.update(id, waiting_since=since))
 
+    def renew_wait(self, preview: Preview) -> None:
+        """Someone wants it back, so its data gets the full time even if that is refused for now."""
+        if preview.status.phase is Phase.EXPIRED and preview.waiting_since:
+            self.wait_from(preview.id, now())
+
     def add_event(
         self, id: str, kind: EventKind, *, by: str | None = None, sha: str | None = None
     ) -> None:
@@ -186,15 +191,23 @@ class Previews:
         with self.store.transaction():
             self.add_event(preview.id, "reopened")
             self.touch(preview.id)
+            self.renew_wait(preview)
             if preview.status.phase is Phase.EXPIRED and preview.spec.sha:
                 self.want(preview.id, spec.recalled)
             return self.want(preview.id, spec.reopened)
 
-    def admit(self, preview: Preview) -> Preview:
-        """End a suspension. One that then gets a machine again needs room for it."""
-        if preview.spec.suspended and preview.status.phase is Phase.EXPIRED and not preview.settled:
-            self.check_room(preview.provenance)
-        return self.want(preview.id, spec.suspended, False)
+    def admit(self, preview: Preview, sha: str | None) -> None:
+        """End any suspension of a pull request's preview, and want this commit on it."""
+        status, wanted = preview.status, preview.spec
+        with self.store.transaction():
+            if wanted.suspended and status.phase is Phase.EXPIRED and not preview.settled:
+                self.check_room(preview.provenance)
+                if status.restored and status.fallback and sha == wanted.sha:
+                    # A deploy would run the migrations that the restore had undone.
+                    self.command(preview, "restore", status.fallback)
+            preview = self.want(preview.id, spec.suspended, False)
+            if sha:
+                self.push(preview, sha)
 
     def set_aside(self, preview: Preview) -> Preview:
         """Close it under another name, so that its pull request can have a new one."""

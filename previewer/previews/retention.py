@@ -8,7 +8,6 @@ from previewer.model import Checkpoint, Phase, Preview, Release, Use, now
 
 MAX_NAMED = 20
 MAX_REPORTS = 10
-MAX_AUTOMATIC = 100
 NEWEST_KEPT = 10
 WRITTEN_KEPT = timedelta(days=14)
 
@@ -48,6 +47,12 @@ def data_ends_at(preview: Preview, limits: Limits) -> datetime | None:
     if not (waits and preview.waiting_since) or preview.spec.removed_at:
         return None
     return preview.waiting_since + wait_of(preview, limits)
+
+
+def has_waiting_data(preview: Preview, checkpoints: Sequence[Checkpoint]) -> bool:
+    """Whether the end of a wait would delete anything."""
+    automatic = any(each.is_automatic for each in checkpoints)
+    return bool(preview.spec.closed_at or preview.held or automatic)
 
 
 def may_end_early(preview: Preview, checkpoints: Sequence[Checkpoint]) -> bool:

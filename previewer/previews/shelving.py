@@ -10,6 +10,7 @@ from previewer.previews import checkpoints, transitions
 from previewer.previews.gates import Gates
 from previewer.previews.power import Power
 from previewer.previews.records import Previews
+from previewer.previews.retention import has_waiting_data
 from previewer.protocol import Snapshot
 from previewer.store import Store
 
@@ -73,8 +74,7 @@ class Shelving:
         give_up_step_snapshots(store, id, f"the preview is {reason}")
         give_up_base_views(store, id, f"the preview is {reason}")
         preview = self.previews.record(id, transitions.expired, preview.spec.generation, kept)
-        automatic = any(each.is_automatic for each in store.checkpoints.all(preview_id=id))
-        waits = preview.spec.closed_at or preview.held or automatic
+        waits = has_waiting_data(preview, store.checkpoints.all(preview_id=id))
         self.previews.wait_from(id, now() if waits else None)
         if reason == "expired":
             self.previews.add_event(id, "expired")

@@ -111,7 +111,11 @@ def broke(status: Status, fault: str) -> Status:
 
 @_leads(IDLE, Phase.EXPIRED)
 def expired(status: Status, generation: int, fallback: Checkpoint | None) -> Status:
-    return replace(_emptied(status, fallback), generation=generation, notice=None, saving=None)
+    """One that rested on a restored checkpoint goes on saying so, to come back in that state."""
+    rested = status.generation == generation and not status.error
+    restored = status.restored if rested else None
+    emptied = _emptied(status, fallback)
+    return replace(emptied, generation=generation, restored=restored, notice=None, saving=None)
 
 
 @_leads(LIVE, Phase.WAITING)
@@ -139,7 +143,7 @@ def saves_to(status: Status, snapshot_id: str | None) -> Status:
 
 
 def fallback_removed(status: Status) -> Status:
-    return replace(status, fallback=None, fallback_release=None)
+    return replace(status, fallback=None, fallback_release=None, restored=None)
 
 
 def crashed(status: Status, notice: str) -> Status:
@@ -155,7 +159,7 @@ def loops(status: Status, process: str | None) -> Status:
     return replace(status, looping=process)
 
 
-def restarted(status: Status, env: dict[str, str]) -> Status:
+def restarted(status: Status, env: dict[str, str] | None) -> Status:
     """Its processes may have other variables now, so the next push spares none of them."""
     release = status.release and status.release.model_copy(update={"process_keys": {}, "env": env})
     return replace(status, release=release)
@@ -188,7 +192,7 @@ def node_unreachable(status: Status, since: datetime | None) -> Status:
 
 def _holding(status: Status, release: Release | None) -> Status:
     fresh = fallback_removed(_revised(status))
-    return replace(fresh, release=release, restored=None, error=None, fault=None, looping=None)
+    return replace(fresh, release=release, error=None, fault=None, looping=None)
 
 
 def _emptied(status: Status, fallback: Checkpoint | None) -> Status:

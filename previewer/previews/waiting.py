@@ -30,7 +30,7 @@ class WaitingData:
 
     def due_at(self, preview: Preview) -> datetime | None:
         """When its worker should next consider a purge."""
-        if (ends_at := data_ends_at(preview, self.limits)) is None:
+        if (ends_at := data_ends_at(preview, self.limits)) is None or _is_coming_back(preview):
             return None
         if self._has_nothing(preview):
             return preview.waiting_since
@@ -77,8 +77,8 @@ class WaitingData:
             waiting = forks if len(forks) >= self.limits.waiting_forks else []
         # One in each pass, since the disk shows what it has gained only afterwards.
         for each in sorted(waiting, key=lambda each: each.waiting_since or now()):
-            comes_back = not (each.settled or each.spec.suspended or each.spec.closed_at)
-            if not comes_back and may_end_early(each, store.checkpoints.all(preview_id=each.id)):
+            saved = store.checkpoints.all(preview_id=each.id)
+            if may_end_early(each, saved) and not _is_coming_back(each):
                 self.purge(each, "dropped")
                 return
 
@@ -101,3 +101,8 @@ class WaitingData:
             handled=False, repository_id=repository_id, number=number
         )
         return bool(unread)
+
+
+def _is_coming_back(preview: Preview) -> bool:
+    """Whether a deploy of it is wanted, and waits only for its turn or its node."""
+    return not (preview.settled or preview.spec.suspended or preview.spec.closed_at)

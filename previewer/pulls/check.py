@@ -60,6 +60,8 @@ def _of_undeployed_head(status: PullStatus) -> Check | None:
             return Check("failure", "The preview failed. The comment says why")
         case "refused" if status.pull.refusal_is_fault:
             return Check("failure", "No preview. The comment says why")
+        case "refused" if status.unaccepted:
+            return _skipped(status, "no preview. The comment says why")
         case "refused":
             return Check("skipped", "Skipped: no preview. The comment says why")
     return None

@@ -113,7 +113,7 @@ class Intake:
             record = store.pull_requests.update(
                 id, isolated=verdict.isolated, approved_sha=verdict.approved_sha
             )
-            self._want_head(record, preview)
+            self._want_head(record, preview, gated=basis.on_data_loss == "fail")
         elif preview and not verdict.fault and not preview.spec.suspended:
             self._suspend(preview)
 
@@ -126,6 +126,7 @@ class Intake:
             told = (store.deliveries.last(id=each) for each in reversed(deliveries))
             pusher = next((each.pusher for each in told if each and each.pusher), None)
             self.previews.add_event(preview.id, "push", by=pusher, sha=head)
+            self.previews.renew_wait(preview)
 
     def _suspend(self, preview: Preview) -> None:
         self.previews.want(preview.id, spec.suspended, True)
@@ -133,7 +134,7 @@ class Intake:
         if preview.spec.sha and not waiting:
             self.previews.command(preview, "sleep")
 
-    def _want_head(self, pull: PullRequest, preview: Preview | None) -> None:
+    def _want_head(self, pull: PullRequest, preview: Preview | None, *, gated: bool) -> None:
         earlier = None
         if preview and preview.isolated != pull.isolated:
             # The policy for bots has changed, and no data crosses between trust classes.
@@ -141,15 +142,16 @@ class Intake:
             preview = None
         try:
             if preview:
-                preview = self.previews.admit(preview)
-                if sha := policy.buildable_sha(pull):
-                    self.previews.push(preview, sha)
+                self.previews.admit(preview, policy.buildable_sha(pull))
             elif pull.dismissed_sha != pull.head_sha:
                 preview = self.previews.create_for(pull)
                 if earlier and earlier.held:
                     self.previews.record(preview.id, transitions.noticed, _set_aside(earlier))
         except Conflict as full:
-            self.store.pull_requests.update(pull.id, refusal=str(full), fingerprint=None)
+            # Otherwise the check is skipped, and a full server would let any migration through.
+            self.store.pull_requests.update(
+                pull.id, refusal=str(full), refusal_is_fault=gated, fingerprint=None
+            )
 
 
 def _set_aside(earlier: Preview) -> str:

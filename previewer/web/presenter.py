@@ -155,7 +155,7 @@ class Presenter:
             notice=summary.notice,
             certificate_error=status.certificate_error if serving else None,
             subdomains=preview.has_tenants,
-            restored=status.restored,
+            restored=status.restored if status.release else None,
             source=preview.source,
             repository=store.repositories.get(pull.repository_id).full_name if pull else None,
             pull_request=preview.number,
