@@ -51,6 +51,8 @@ class Scheduler:
         self.random = random.Random(seed)
         self.ids = random.Random(seed + 1)
         self.switches = 0
+        # The seconds for which the host has slept, and its monotonic clock stood still.
+        self.suspended = 0
         self.asyncio = _AsyncioLoop(self)
         self._main = getcurrent()
         self._timers = []
@@ -268,7 +270,7 @@ def virtual_time():
     cooperative = SimpleNamespace(Condition=_Condition, RLock=_RLock, Lock=threading.Lock)
     replacements = (
         (time, "time", lambda: current.now),
-        (time, "monotonic", lambda: current.now),
+        (time, "monotonic", lambda: current.now - current.suspended),
         (time, "sleep", lambda seconds: current.pause(seconds)),
         (secrets, "token_hex", lambda size: current.ids.randbytes(size).hex()),
         (memory, "threading", cooperative),

@@ -8,7 +8,8 @@ import pytest
 from previewer.errors import Conflict
 from previewer.model import Phase, now
 from previewer.previews.retention import data_ends_at, moment
-from tests.simulation.source import Config
+from tests.simulation.github import Pull
+from tests.simulation.source import DROP, Config
 
 
 def is_all_gone(world):
@@ -194,13 +195,12 @@ def test_the_end_of_an_expired_previews_wait_spares_what_people_saved(world):
 
 
 @pytest.mark.parametrize("down", ["server", "node", "host"])
-def test_an_outage_is_no_idleness(world, down, monkeypatch):
+def test_an_outage_is_no_idleness(world, down):
     id = world.serving()
     world.pass_days(3)
     if down == "host":
-        # A suspended host's monotonic clock stands still, and nothing runs.
-        world.scheduler.now += (lost := 8 * 24 * 3600)
-        monkeypatch.setattr("time.monotonic", lambda: world.scheduler.now - lost)
+        world.scheduler.suspended = 8 * 24 * 3600
+        world.scheduler.now += world.scheduler.suspended
     else:
         world.kill() if down == "server" else world.break_calls("node.", None, definite=False)
         world.pass_days(8)
@@ -259,3 +259,70 @@ def test_a_reviewers_row_outlasts_twenty_edits_of_a_migration_each_followed_by_a
         world.settle()
         assert world.answers(id)
     assert {1} in world.saved(id).values()
+
+
+def test_a_node_that_is_down_on_the_date_does_not_cost_a_reopened_preview_its_data(world):
+    id = world.serving()
+    world.set_open(id, False)
+    world.pass_days(13.9)
+    world.break_calls("node.", None, definite=False)
+    world.wait(60)
+    world.set_open(id, True)
+    world.pass_days(20)
+    world.faults.heal()
+    world.settle()
+    assert world.rows(id) == {1}
+
+
+@pytest.mark.parametrize("how", ["reopened", "pushed"])
+def test_one_that_is_wanted_back_and_refused_gets_the_full_time_again(world, how):
+    id = world.serving()
+    world.set_open(id, False) if how == "reopened" else world.pass_days(7.1)
+    world.pass_days(13.5)
+    pull = world.github.pulls[1]
+    pull.head = world.commits.add(pull.head, config=Config(broken=True))
+    world.set_open(id, True)
+    world.pass_days(13.5)
+    assert {1} in world.saved(id).values()
+
+
+def test_a_restored_preview_is_reopened_as_it_was(world):
+    id = world.serving()
+    sha = world.push(id, migrations=("edited",))
+    world.settle()
+    world.command(id, "restore", f"before-{sha[:7]}")
+    assert world.answers(id)
+    world.set_open(id, False)
+    world.set_open(id, True)
+    world.settle()
+    assert world.rows(id) == {1, 2} and "Preview restored" in world.comments(id)[0]
+
+
+def test_a_full_server_does_not_skip_a_check_that_fails_on_lost_data(world):
+    world.configure(Config(on_data_loss="fail"), previews=1)
+    world.serving()
+    head = world.commits.add(world.github.default, migrations=("init", DROP))
+    world.github.pulls[2] = Pull(2, "team", head)
+    world.deliver(world.github.announce("pull_request", action="opened", number=2))
+    world.wait(15)
+    assert world.github.statuses[head.sha]["state"] == "failure"
+
+
+def test_removing_the_last_waiting_checkpoint_ends_the_wait(world):
+    id = world.serving()
+    world.pass_days(8)
+    world.writes.removed_checkpoints.add((id, "expired"))
+    world.command(id, "remove_checkpoint", "expired")
+    assert "no data waiting" in world.comments(id)[0] and "until" not in world.comments(id)[0]
+
+
+def test_checkpoints_go_once_their_date_has_passed_although_nothing_is_deployed(world):
+    id = world.serving()
+    world.call(lambda server: server.service.pin(world.preview(id), True))
+    for _ in range(12):
+        world.command(id, "reset")
+        assert world.answers(id)
+    assert len(world.saved(id)) == 12
+    world.pass_days(15)
+    world.pass_days(0.1)
+    assert len(world.saved(id)) == sum(not e.template for e in world.backend.snapshots()) == 10

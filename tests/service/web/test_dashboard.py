@@ -243,7 +243,9 @@ async def test_a_push_that_fails_after_a_restore_is_not_blamed_on_the_restore(si
 
 
 async def test_settings_say_what_the_app_really_has(site):
-    preview = site.add_preview(**SERVING | {"restored": "demo", "env": {"KEY": "new"}})
+    preview = site.add_preview(
+        **SERVING | {"restored": "demo", "env": {"KEY": "new"}, "release": records.release(env={})}
+    )
     site.vault.put(preview.origin, {"KEY": "a secret value"})
     site.vault.put(own_origin(preview.id), {"OWN": "another value"})
     _, text = await (tab := Tab(site)).open("/previews/shop/settings")

@@ -7,9 +7,9 @@ import pytest
 
 from previewer.config.settings import Limits
 from previewer.errors import Conflict
-from previewer.model import Command, Use, new_id, now
+from previewer.model import Command, Fate, Use, new_id, now
 from previewer.previews import checkpoints
-from previewer.previews.retention import MAX_AUTOMATIC, MAX_NAMED, NEWEST_KEPT, kept_until, moment
+from previewer.previews.retention import MAX_NAMED, NEWEST_KEPT, kept_until, moment
 from previewer.store import Store
 from tests.support.records import preview, release, update
 
@@ -100,13 +100,18 @@ def test_what_was_loaded_from_a_removed_checkpoint_counts_as_used_in_its_place(s
     assert copy.name in names(store)
 
 
-def test_one_automatic_checkpoint_too_many_is_refused_and_none_is_dropped(store):
-    keep_used(store, Use.WRITTEN, times=MAX_AUTOMATIC - 1)
-    checkpoints.check_room(store, store.previews.get("p"))
-    keep(store, "rewind")
-    with pytest.raises(Conflict, match="100 automatic checkpoints"):
-        checkpoints.check_room(store, store.previews.get("p"))
-    assert len(names(store)) == MAX_AUTOMATIC
+def test_one_automatic_checkpoint_too_many_is_refused_until_an_old_one_may_go(store):
+    def check_room(**fate):
+        checkpoints.check_room(store, store.previews.get("p"), Fate(**fate), Limits(checkpoints=20))
+
+    first = keep_used(store, Use.WRITTEN)
+    keep(store, "rewind", times=19)
+    check_room(data="kept")
+    for fate in ({"data": "kept", "migrates": True}, {"data": "replaced", "saved": "more"}):
+        with pytest.raises(Conflict, match="20 automatic checkpoints"):
+            check_room(**fate)
+    age(store, first)
+    check_room(data="kept", migrates=True)
 
 
 @pytest.mark.parametrize("use", ["restored", "fallback", "asked for"])
