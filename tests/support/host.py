@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
@@ -64,11 +65,24 @@ class Host:
         files = frozenset(path for path in files if path.name not in templates)
         return Footprint(processes, frozenset(namespaces), files)
 
+    def signal_hypervisor(self, number):
+        """Returns whether there was one."""
+        for pid in self.processes():
+            with suppress(OSError):
+                command = Path(f"/proc/{pid}/cmdline").read_text()
+                if command.startswith(("qemu-system", "runsc-sandbox")):
+                    os.kill(pid, number)
+                    return True
+        return False
+
     def lose_power(self):
         """With the server and the node dead, all that a reboot does besides."""
         for id in self._cgroup.children():
             asyncio.run(self._cgroup.child(id).destroy())
         self.pool.unmount()
+
+    def pool_mib(self):
+        return shutil.disk_usage(self.pool.root).used >> 20
 
     def pool_nearly_full(self, left=GIB):
         return nearly_full(self.pool.root, left)

@@ -1,10 +1,12 @@
 """A real server beside the stand-in for GitHub, and the waits that tests of it share."""
 
 import itertools
+import json
 import os
 import re
 import signal
 import sqlite3
+import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -103,12 +105,19 @@ class World:
             "SELECT 1 FROM deliveries WHERE NOT handled "
             "UNION SELECT 1 FROM summonses WHERE stage IN ('new', 'allowed')"
         )
+        self.wait_for("the deliveries to be handled", lambda: not self._rows(pending), 60)
 
-        def handled():
-            with closing(sqlite3.connect(self.server.state_dir / "previewer.db")) as database:
-                return not database.execute(pending).fetchone()
+    def crashes(self, name):
+        """How many its timeline tells of."""
+        query = (
+            "SELECT 1 FROM events JOIN previews ON previews.id = preview_id "
+            "WHERE kind = 'crashed' AND name = ?"
+        )
+        return len(self._rows(query, name))
 
-        self.wait_for("the deliveries to be handled", handled, 60)
+    def _rows(self, query, *values):
+        with closing(sqlite3.connect(self.server.state_dir / "previewer.db")) as database:
+            return database.execute(query, values).fetchall()
 
     def in_step(self, pull, name):
         def look():
@@ -146,10 +155,30 @@ class World:
         return self.get(f"{url}/notes")
 
     def remove_previews(self):
-        for preview in self.server.api("/previews").json():
-            self.server.api(f"/previews/{preview['name']}", "DELETE")
+        for path in ("/previews", "/previews?closed=true"):
+            for preview in self.server.api(path).json():
+                self.server.api(f"/previews/{preview['name']}", "DELETE")
         for family in self.server.api("/bases").json():
             self.server.api(f"/previews/{family['builder']}", "DELETE")
+
+    @contextmanager
+    def reconfigured(self, settings, outage=0):
+        """The server restarts with more settings, after `outage` seconds, and later without."""
+
+        def restart(text, seconds):
+            self.server.stop()
+            self.server.config.write_text(text)
+            time.sleep(seconds)
+            self.server.start()
+            self.wait_for("the node", lambda: self.server.api("/node").is_success)
+
+        usual = self.server.config.read_text()
+        more = "".join(f"{key} = {json.dumps(each)}\n" for key, each in settings.items())
+        try:
+            restart(usual + more, outage)
+            yield
+        finally:
+            restart(usual, 0)
 
     def node_process(self):
         for task in Path(f"/proc/{self.server.process.pid}/task").glob("*/children"):
