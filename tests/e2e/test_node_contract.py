@@ -23,7 +23,8 @@ class Bench:
         return self.backend.create(id, request)
 
     def write(self, id, text):
-        self._guests[id].run(f"echo {text} >note && sync")
+        # A file that is overwritten in place would be written out sooner than a new one.
+        self._guests[id].run(f"rm -f note && echo {text} >note")
 
     def read(self, id):
         return self._guests[id].run("cat note")

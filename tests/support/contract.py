@@ -4,7 +4,7 @@ A subclass gives the fixture `bench`, which has:
 
 - `backend`, and `template`, the snapshot that machines begin from;
 - `create(id, snapshot, stamp)`;
-- `write(id, text)` and `read(id)`, which reach a running machine's disk;
+- `write(id, text)` and `read(id)`, which reach a file of a running machine, and never sync;
 - `low_on_disk()`, a context in which only the disk's reserve is left.
 """
 
@@ -12,7 +12,7 @@ import pytest
 
 from previewer.certificates import CertificateAuthority, new_authority
 from previewer.errors import Invalid, NoRoom, NotFound
-from previewer.protocol import GIB, EgressRules, NewEgress, Stamp
+from previewer.protocol import DISK_ONLY, GIB, EgressRules, NewEgress, Stamp
 
 RULES = EgressRules(allow=("api.example",))
 STAMP = Stamp(revision=7, name="shop-pr-1")
@@ -93,6 +93,26 @@ class BackendContract:
         started = backend.restore("one", "stopped")
         assert (started.booted, started.machine.state) == (True, "running")
         assert bench.read("one") == "first"
+
+    @pytest.mark.parametrize("state", ["running", "asleep"])
+    def test_a_disk_alone_has_unsynced_writes_and_leaves_the_machine_be(
+        self, bench, backend, state
+    ):
+        if state == "asleep":
+            backend.sleep("one")
+        saved = backend.capture("one", "disk", disk_only=True)
+        assert saved.memory_lost == DISK_ONLY and saved == backend.snapshot("disk")
+        assert backend.machine("one").state == state
+        assert not backend.start("one").booted
+        assert bench.read("one") == "first"
+
+        bench.write("one", "second")
+        assert backend.capture("one", "whole").memory_lost is None
+        started = backend.restore("one", "disk")
+        assert (started.booted, started.memory_lost) == (True, None)
+        assert bench.read("one") == "first"
+        assert not backend.restore("one", "whole").booted
+        assert bench.read("one") == "second"
 
     def test_a_clone_has_the_data_and_neither_the_stamp_nor_the_egress(self, bench, backend):
         backend.set_egress("one", NewEgress(rules=RULES))
