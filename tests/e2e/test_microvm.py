@@ -58,8 +58,25 @@ def test_a_clone_of_a_base_keeps_its_data_through_a_reboot_and_a_power_cut(world
     host.lose_power()
     world.server.start()
     assert world.cli.shell(preview["name"], "cat file") == "never synced\n"
-    world.write(preview["url"], "synced")
+    # With SQLite's defaults, a commit is durable only once the next has begun.
+    for note in ("synced", "last"):
+        world.write(preview["url"], note)
+    crashes = world.crashes(preview["name"])
     world.kill_server_and_node()
     host.lose_power()
     world.server.start()
-    assert world.notes(preview["url"]) == ["seeded", "kept", "synced"]
+    durable = ["seeded", "kept", "synced"]
+    assert world.notes(preview["url"]) in (durable, [*durable, "last"])
+    assert "stopped unexpectedly" in world.preview(preview["name"])["notice"]
+    assert world.crashes(preview["name"]) == crashes + 1
+
+
+def test_a_write_just_before_a_close_is_there_after_reopening(world, host):
+    pull, _, url = checkpoints.preview_with_data(world)
+    pull.close()
+    world.until(pull, state="expired", data_in="closed")
+    world.wait_for("the machine to go", lambda: not host.node.machines(), 60)
+    assert world.server.request("GET", url).status_code == 410 and not host.processes()
+    pull.reopen()
+    assert world.until(pull, state="running")["notice"] is None
+    assert world.notes(url) == checkpoints.DATA

@@ -39,7 +39,10 @@ def test_a_pull_request_gets_a_machine_that_outlives_pushes_and_kills_until_it_c
     assert host.footprint().processes & machine - before.processes
 
     pull.close()
-    world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)
+    world.until(pull, state="expired", data_in="closed")
+    world.wait_for("the machine to go", lambda: not host.node.machines(), 60)
+    left = host.footprint()
+    assert (left.processes, left.namespaces) == (before.processes, before.namespaces)
     assert world.server.request("GET", url).status_code == 410
     world.wait_for(
         "inactive deployments",
@@ -47,6 +50,11 @@ def test_a_pull_request_gets_a_machine_that_outlives_pushes_and_kills_until_it_c
         60,
     )
     assert len(pull.comments) == 1 and len(pull.repo.deployments) == 2
+
+    pull.say("/preview destroy")
+    world.wait_for("nothing to be left", lambda: host.footprint() == before, 60)
+    assert world.server.request("GET", url).status_code == 410
+    world.wait_for("the reply", lambda: "was deleted for good" in "".join(pull.replies), 60)
 
 
 def test_whatever_goes_wrong_in_a_redeploy_the_previous_commit_serves_with_its_data(world):
@@ -148,7 +156,12 @@ def test_data_survives_when_the_host_goes_down(world, host, orderly):
     world.server.start()
     if orderly:
         assert world.cli.shell(name, "cat file") == "never synced\n"
-    assert world.notes(url) == ["seeded", "kept"]
+    notes, preview = world.notes(url), world.preview(pull)
+    if not orderly:
+        assert "stopped unexpectedly" in preview["notice"] and world.crashes(name) == 1
+    # SQLite's defaults leave the last commit in a microVM's own cache for a while.
+    may_lose = not orderly and preview["runtime"] != "gvisor"
+    assert notes == ["seeded", "kept"] or (may_lose and notes == ["seeded"])
     assert world.get(url)["boot"] != boot
 
 

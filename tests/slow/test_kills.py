@@ -35,6 +35,8 @@ def test_nothing_is_lost_doubled_or_left(campaign, victim, moment):
         for pull in campaign.repo.pulls.values():
             if pull.open:
                 pull.close()
+            if preview := campaign.world.preview(pull):
+                campaign.world.cli("rm", preview["name"], "--yes")
 
 
 def test_at_least_a_hundred_kills_were_made(campaign):

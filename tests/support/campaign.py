@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import httpx
@@ -43,6 +44,7 @@ class Campaign:
         self.world.wait_for("a quiet host", lambda: not self.host.node.machines())
         before, life = self.host.footprint(), Life(self.world, self.repo, f"life-{self._lives}")
         for operation in self.operations:
+            life.crashes_before_kill = None
             steps = getattr(life, operation)()
             next(steps)
             start = time.monotonic()
@@ -50,9 +52,10 @@ class Campaign:
                 victim, moment = plan[operation]
                 time.sleep(moment * self._seconds[operation])
                 print(f"{time.strftime('%T')} kill the {victim} at {moment:.0%} of {operation}")
-                start = time.monotonic()
+                start, crashes = time.monotonic(), self.world.crashes(life.name)
                 if getattr(self, f"_kill_{victim}")():
                     self.kills.append((operation, victim))
+                    life.crashes_before_kill = crashes if victim == "hypervisor" else None
             next(steps)
             self._seconds.setdefault(operation, time.monotonic() - start)
             next(steps, None)
@@ -74,16 +77,7 @@ class Campaign:
 
     def _kill_hypervisor(self):
         """There is none early in a create, or late in a sleep or a teardown."""
-        for pid in self.host.processes():
-            with suppress(OSError):
-                if (
-                    Path(f"/proc/{pid}/cmdline")
-                    .read_text()
-                    .startswith(("qemu-system", "runsc-sandbox"))
-                ):
-                    os.kill(pid, signal.SIGKILL)
-                    return True
-        return False
+        return self.host.signal_hypervisor(signal.SIGKILL)
 
 
 def start_backup(world):
@@ -92,11 +86,17 @@ def start_backup(world):
 
 
 class Life:
-    """Each operation starts, yields, waits for its end, yields, and then checks what it left."""
+    """Each operation starts, yields, waits for its end, yields, and then checks what it left.
+
+    The app has SQLite's defaults, under which a power cut may undo the last commit. So the last
+    note may be missing after a kill of the hypervisor, but only if people were told of the crash.
+    """
 
     def __init__(self, world, repo, branch):
         self.world, self.repo, self.branch = world, repo, branch
-        self.notes = ["seeded"]
+        self.name, self.notes, self.last_note = None, ["seeded"], None
+        # How many crashes the timeline had, if this operation's hypervisor has been killed.
+        self.crashes_before_kill = None
 
     def create(self):
         self.others = self._machines()
@@ -120,15 +120,17 @@ class Life:
 
     def checkpoint(self):
         yield from self._command("checkpoint", "saved")
-        self.saved = list(self.notes)
-        self._check_and_write("saved")
+        self.last_saved = self.last_note
+        # The kill may have come before the snapshot or after it.
+        self.saved = self._check_and_write("saved")
 
     def view(self):
         with ThreadPoolExecutor(1) as threads:
             # The world's own wait would give up at the sight of a server that has been killed.
-            seen = threads.submit(wait_for, "the view", self._read_view, 300)
+            seen = threads.submit(wait_for, "the view", lambda: self._read_view("saved"), 300)
             yield
-            assert seen.result() == self.saved
+            assert seen.result() in self.saved
+            self.saved = [seen.result()]
         yield
         self._check_and_write("viewed")
 
@@ -140,17 +142,27 @@ class Life:
         assert not comparison["error"]
         tables = [table for each in comparison["databases"] for table in each["tables"]]
         counts = [(each["name"], each["rows_before"], each["rows_after"]) for each in tables]
-        assert ("notes", len(self.saved), len(self.notes)) in counts, comparison
-        self._check_and_write("compared")
+        pairs = product(self.saved, self._check_and_write("compared"))
+        assert any(("notes", len(old), len(new)) in counts for old, new in pairs), comparison
 
     def restore(self):
         yield from self._command("restore", "saved")
-        self.notes = list(self.saved)
+        self.last_note = self.last_saved
         assert {"saved", "before-restore"} <= self._checkpoints()
-        self._check_and_write("restored")
+        self._check_and_write("restored", self.saved)
 
     def sleep(self):
-        yield from self._command("sleep")
+        started, id = self.world.get(self.url)["started"], self._ask("sleep", None)
+        yield
+        done = self._await(f"/commands/{id}", ("succeeded", "failed"))
+        yield
+        if done["status"] == "failed":
+            assert "last writes may be lost" in done["error"], done
+            self._read()
+            assert self._was_told_of_a_kill(), done
+        else:
+            self.crashes_before_kill = None
+            assert self._read() and self.world.get(self.url)["started"] == started
         self._check_and_write("woken")
 
     def backup(self):
@@ -165,19 +177,20 @@ class Life:
             with start_backup(self.world) as again:
                 said = again.communicate()[0]
             assert not again.returncode, said
-        assert self._recovered_notes() == self.notes
-        self._check_and_write("copied")
+        assert self._recovered_notes() in self._check_and_write("copied")
 
     def teardown(self):
         self.pull.close()
         yield
-        self.world.wait_for("the removal", self._is_gone)
+        self.world.until(self.pull, state="expired", data_in="closed")
+        self.world.wait_for("the machine to go", lambda: self._machines() <= self.others)
         yield
+        self.world.comment(self.pull, "Preview closed", "Its data waits until")
+        waiting = self.world.wait_for("its data", lambda: self._read_view("closed"), 300)
+        assert waiting in self._allowed([self.notes])
+        self.world.cli("rm", self.name, "--yes")
         self.world.comment(self.pull, "removed")
-        assert len(self.pull.comments) == 1
-
-    def _is_gone(self):
-        return not self.world.preview(self.pull) and self._machines() <= self.others
+        assert not self.world.preview(self.pull) and len(self.pull.comments) == 1
 
     def _machines(self):
         return set((self.world.server.state_dir / "node/pool/machines").iterdir())
@@ -208,11 +221,11 @@ class Life:
 
         return self.world.wait_for(path, look, 600)
 
-    def _read_view(self):
+    def _read_view(self, checkpoint):
         request = self.world.server.request
         token = {"X-Previewer-Token": self.world.server.environment["PREVIEWER_TOKEN"]}
         with suppress(httpx.TransportError):
-            cookies = request("GET", f"{self.url}/.previewer/at/saved", token).cookies
+            cookies = request("GET", f"{self.url}/.previewer/at/{checkpoint}", token).cookies
             cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items())}
             answer = request("GET", f"{self.url}/notes", token | cookie)
             return cookies and answer.is_success and answer.json()
@@ -235,11 +248,28 @@ class Life:
         listed = self.world.server.api(f"/previews/{self.name}/checkpoints").json()
         return {each["name"] for each in listed}
 
-    def _check_and_write(self, note):
+    def _was_told_of_a_kill(self):
+        before, notice = self.crashes_before_kill, self.world.preview(self.pull)["notice"]
+        in_timeline = before is not None and self.world.crashes(self.name) > before
+        return in_timeline and "stopped unexpectedly" in (notice or "")
+
+    def _allowed(self, expected):
+        if not self._was_told_of_a_kill():
+            return expected
+        return expected + [[each for each in notes if each != self.last_note] for notes in expected]
+
+    def _read(self):
         def read():
             answer = self.world.server.request("GET", f"{self.url}/notes")
             return answer.is_success and answer
 
-        assert self.world.wait_for("the app", read, 300).json() == self.notes
+        return self.world.wait_for("the app", read, 300).json()
+
+    def _check_and_write(self, note, expected=None):
+        """Returns each list of notes that would have passed."""
+        found = self._read()
+        allowed = self._allowed(expected or [self.notes])
+        assert found in allowed, (found, allowed, self.world.preview(self.pull)["notice"])
         self.world.write(self.url, note)
-        self.notes.append(note)
+        self.notes, self.last_note = [*found, note], note
+        return allowed

@@ -4,4 +4,4 @@
 if [[ -n ${DATABASE_URL-} ]]; then
     exec psql -XqAt -v ON_ERROR_STOP=1 "$DATABASE_URL"
 fi
-exec sqlite3 -bail -cmd '.timeout 20000' -cmd 'PRAGMA synchronous = EXTRA' notes.db
+exec sqlite3 -bail -cmd '.timeout 20000' notes.db
