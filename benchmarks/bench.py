@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from previewer.config.settings import Limits
@@ -94,9 +94,16 @@ class Bench:
         print(*details, file=sys.stderr)
 
     def close(self, *pulls):
+        """And remove their data, which would wait in the pool during later measurements."""
         for pull in pulls:
             pull.close()
+        for pull in pulls:
+            self._remove_once_closed(f"{pull.repo.id}#{pull.number}")
         self.server.wait_for("the machines to go", lambda: not self.node.machines())
+
+    def _remove_once_closed(self, pull_request_id):
+        look = partial(self.store.previews.last, pull_request_id=pull_request_id, closed=True)
+        self.server.api(f"/previews/{self.server.wait_for('the close', look).name}", "DELETE")
 
     def open(self, files=None):
         """A pull request with a change to the source alone, and its preview once it serves."""

@@ -53,6 +53,8 @@ def test_migrations_that_fail_destroy_or_are_edited_cost_no_data(world, toml):
     pull.say(f"/preview restore {before}")
     world.until(pull, restored=before, sha=good, state="running")
     assert world.notes(url) == DATA
+    undo = "To get it back, comment `/preview restore before-restore`"
+    world.wait_for("the reply", lambda: undo in "".join(pull.replies), 60)
 
     pull.push({SECOND: "INSERT INTO notes VALUES ('first try');"})
     world.deployed(pull)

@@ -168,12 +168,14 @@ def test_a_migration_is_shown_undone_and_not_run_again_unasked(world, pull, page
     page.go_back()
     confirm(page, "Restore demo")
     expect(page.get_by_role("status")).to_contain_text("Restore demo: done")
+    expect(timeline).to_contain_text("The data from before is in the checkpoint before-restore")
     expect(timeline).to_contain_text(re.compile(r"Restore demo\s+Succeeded ·\s+maintainer"))
     expect(page.locator("#summary")).to_contain_text(f"{pull.head_sha[:7]} is not served")
     saved = [each["name"] for each in world.cli.json("checkpoint", "ls", name)]
     assert [each for each in saved if "restore" in each] == ["before-restore"]
     page.get_by_role("button", name="Redeploy").click()
     expect(dialog).to_contain_text(f"Any migration of {pull.head_sha[:7]} that the restore undid")
+    expect(dialog).to_contain_text("Its data will be kept. New migrations will run on it.")
     page.keyboard.press("Escape")
 
     confirm(page, "Clone demo", "twin")

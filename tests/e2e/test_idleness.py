@@ -45,6 +45,7 @@ def test_an_unused_preview_expires_and_only_a_push_or_a_command_brings_it_back(w
     world.comment(pull, f"expires on {(datetime.now(UTC) + timedelta(days=7)).date()}")
     world.write(url, "kept")
     world.cli("checkpoint", "save", name, "mine")
+    world.write(url, "later")
     assert world.cli.json("keep", name)["expires_at"] is None
     pull.push(with_options('expire_after = "3s"'))
     world.deployed(pull)
@@ -52,7 +53,7 @@ def test_an_unused_preview_expires_and_only_a_push_or_a_command_brings_it_back(w
     assert world.preview(pull)["state"] == "running"
 
     world.cli("keep", name, "--off")
-    world.comment(pull, "expired", "/preview deploy", "/preview restore mine")
+    world.comment(pull, "expired", "back with its data", "/preview deploy", "/preview restore mine")
     world.wait_for("the machine to go", lambda: not host.node.machines(), 60)
     pull.label("anything")
     world.server.stop()
@@ -63,6 +64,9 @@ def test_an_unused_preview_expires_and_only_a_push_or_a_command_brings_it_back(w
 
     pull.push({"version.txt": "two"})
     world.deployed(pull)
+    assert world.notes(url) == ["seeded", "kept", "later"]
+    world.until(pull, state="expired")
+    world.cli("reset", name, "--yes")
     assert world.notes(url) == ["seeded"]
     world.until(pull, state="expired")
     world.cli("checkpoint", "restore", name, "mine", "--yes")

@@ -212,3 +212,10 @@ def test_a_reviewer_compares_with_the_default_branch_and_reports_a_bug(world, ho
     copy = world.cli.json(*shlex.split(re.search("previewer (clone .*)", report)[1]))
     token = {"X-Previewer-Token": world.server.environment["PREVIEWER_TOKEN"]}
     assert "sees: bug" in world.server.request("GET", copy["url"], token).text
+
+    pull.close()
+    world.until(pull, state="expired", data_in="closed")
+    banner(page).get_by_role("link", name="Leave the view").click()
+    expect(page.get_by_text("Its data waits until")).to_be_visible()
+    page.goto(re.search(r"as it was\]\((.*?)\)", report)[1])
+    shows(page, "Robin sees: bug", "two", socket=False)

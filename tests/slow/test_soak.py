@@ -7,7 +7,6 @@ import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
-from shutil import disk_usage
 from statistics import median
 
 import pytest
@@ -43,10 +42,6 @@ def measure(world, host):
     }
 
 
-def pool_mib(host):
-    return disk_usage(host.pool.root).used >> 20
-
-
 def work(world, repo, lasting, checkout, number):
     """One preview's whole life, beside one that lasts and an upload."""
     life = Life(world, repo, f"life-{number}")
@@ -72,7 +67,7 @@ def test_memory_descriptors_processes_mounts_and_disk_stay_flat(tmp_path):
         repo.push("main", {"previewer.toml": TOML})
         world.bases(repo)
         host, end = Host(world.server), time.monotonic() + MINUTES * 60
-        unused = pool_mib(host)
+        unused = host.pool_mib()
         world.deployed(lasting := world.open({"version.txt": "lasting"}, repo, "lasting"))
         with closing(host.node):
             for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
@@ -82,8 +77,9 @@ def test_memory_descriptors_processes_mounts_and_disk_stay_flat(tmp_path):
                 print(samples[-1], flush=True)
             # What the lasting preview's guest writes is its own, so the pool is judged without it.
             lasting.close()
-            world.wait_for("the pool's space", lambda: pool_mib(host) <= unused + SLACK["MiB"], 120)
-            print(f"pool MiB: {unused} before any preview, and {pool_mib(host)} after the last")
+            world.cli("rm", world.until(lasting, data_in="closed")["name"], "--yes")
+            world.wait_for("its space", lambda: host.pool_mib() <= unused + SLACK["MiB"], 120)
+            print(f"pool MiB: {unused} before any preview, and {host.pool_mib()} after the last")
     third = len(samples) // 3
     assert third, "It needs time for three rounds."
     grown = {}
