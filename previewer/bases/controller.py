@@ -201,6 +201,9 @@ class _BaseTarget:
     def hold_traffic(self) -> None:
         """It has none."""
 
+    def tell_any_crash(self) -> None:
+        """It has no visitors' writes to lose."""
+
     def keep(self, snapshot: Snapshot, reason: Reason) -> str:
         raise AssertionError("a builder has no data to keep")
 

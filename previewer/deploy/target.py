@@ -36,5 +36,8 @@ class Target(Protocol):
 
     def hold_traffic(self) -> None: ...
 
+    def tell_any_crash(self) -> None:
+        """Its machine may have stopped since the deploy began, and would be booted unnoticed."""
+
     def keep(self, snapshot: Snapshot, reason: Reason) -> str:
         """Record the rollback snapshot as a checkpoint, and return its name."""

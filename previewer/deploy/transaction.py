@@ -233,6 +233,8 @@ class _Transaction:
                 snapshot = rescue(self._backend, self._owner.id, id)
             else:
                 snapshot = self._backend.capture(self._owner.id, id)
+                if snapshot.memory_lost:
+                    self._target.tell_any_crash()
         except NoRoom as error:
             message = f"No checkpoint could be taken, so nothing was changed. {error.message}"
             raise DeployFailed(message, error.hint) from error

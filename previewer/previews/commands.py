@@ -71,7 +71,8 @@ class Commands:
                 )
             case "sleep":
                 self.power.sleep(preview)
-                self.previews.finish(command, _CUT_SHORT if self._has_crashed(preview) else None)
+                crashed = self.power.tell_any_crash(preview)
+                self.previews.finish(command, _CUT_SHORT if crashed else None)
             case "wake":
                 self._wake(preview, machine)
                 self.previews.finish(command)
@@ -99,11 +100,6 @@ class Commands:
             preview = self.previews.record(preview.id, transitions.fallback_removed)
         if not has_waiting_data(preview, self.store.checkpoints.all(preview_id=preview.id)):
             self.previews.wait_from(preview.id, None)
-
-    def _has_crashed(self, preview: Preview) -> bool:
-        machine = self.backend.machine(preview.id)
-        was_up = preview.status.phase in (Phase.RUNNING, Phase.ASLEEP)
-        return was_up and machine is not None and machine.state == "stopped"
 
     def _wake(self, preview: Preview, machine: Machine | None) -> Release:
         release = _require_data(preview)

@@ -46,8 +46,8 @@ class Deploys:
         with store.transaction():
             if reset:
                 give_up_step_snapshots(store, id, "the preview was reset")
-            preview = self.previews.begin_deploy(record, command)
-        target = _PreviewTarget(self, preview, record, rerun=bool(rerun), reset=reset)
+            before, preview = preview, self.previews.begin_deploy(record, command)
+        target = _PreviewTarget(self, preview, before, record, rerun=bool(rerun), reset=reset)
         outcome = self.deployer.run(record, target)
         if isinstance(outcome, Succeeded):
             self.comparisons.after_deploy(preview, store.deploys.get(record.id), outcome)
@@ -150,6 +150,8 @@ class Deploys:
 class _PreviewTarget:
     deploys: Deploys
     owner: Preview
+    # As it was until the deploy began.
+    before: Preview
     record: Deploy
     rerun: bool
     reset: bool
@@ -191,6 +193,9 @@ class _PreviewTarget:
         self.deploys.power.close_gate(self.owner.id)
         with suppress(NotFound):
             self.deploys.backend.stamp(self.owner.id, self.stamp)
+
+    def tell_any_crash(self) -> None:
+        self.deploys.power.tell_any_crash(self.before)
 
     def keep(self, snapshot: Snapshot, reason: Reason) -> str:
         assert self.serving

@@ -98,6 +98,16 @@ class Power:
             self.previews.record(preview.id, transitions.crashed, notice)
             self.previews.add_event(preview.id, "crashed")
 
+    def tell_any_crash(self, preview: Preview) -> bool:
+        """For after a save, which takes a dead machine's disk as it is. True if it has crashed."""
+        machine = self.backend.machine(preview.id)
+        was_up = preview.status.phase in (Phase.RUNNING, Phase.ASLEEP)
+        if not (was_up and machine and machine.state == "stopped"):
+            return False
+        if not self.store.previews.get(preview.id).status.crashed:
+            self.note_crash(preview, machine)
+        return True
+
     def halt(self, preview: Preview, fault: str) -> None:
         """Cut its power. Its disk stays, and can be saved or replaced without the guest's help."""
         self.mark_broken(preview, fault)

@@ -34,6 +34,7 @@ class Shelving:
             return
         self.power.close_gate(id)
         snapshot = self._save_disk(id) if preview.status.release else None
+        self.power.tell_any_crash(preview)
         with store.transaction():
             if self._is_called_off(preview):
                 self._withdraw(id)

@@ -49,8 +49,8 @@ def deploy_began(status: Status) -> Status:
 
 @_leads({Phase.DEPLOYING}, Phase.RUNNING)
 def deployed(status: Status, generation: int, release: Release, runtime: RuntimeName) -> Status:
-    # A notice that explains why it was built anew lasts until the deploy after that one.
-    notice = None if status.release else status.notice
+    # A notice that explains why it was built anew, or booted, lasts until the next deploy.
+    notice = None if status.release and not status.crashed else status.notice
     return replace(_holding(status, release), generation=generation, runtime=runtime, notice=notice)
 
 
@@ -115,7 +115,8 @@ def expired(status: Status, generation: int, fallback: Checkpoint | None) -> Sta
     rested = status.generation == generation and not status.error
     restored = status.restored if rested else None
     emptied = _emptied(status, fallback)
-    return replace(emptied, generation=generation, restored=restored, notice=None, saving=None)
+    notice = status.notice if status.crashed else None
+    return replace(emptied, generation=generation, restored=restored, notice=notice, saving=None)
 
 
 @_leads(LIVE, Phase.WAITING)
