@@ -233,11 +233,11 @@ class _Transaction:
                 snapshot = rescue(self._backend, self._owner.id, id)
             else:
                 snapshot = self._backend.capture(self._owner.id, id)
-                if snapshot.memory_lost:
-                    self._target.tell_any_crash()
         except NoRoom as error:
             message = f"No checkpoint could be taken, so nothing was changed. {error.message}"
             raise DeployFailed(message, error.hint) from error
+        if snapshot.memory_lost:
+            self._target.tell_any_crash()
         reason = start.displaces or ("migration" if plan.migrates else None)
         with self._deployer.store.transaction():
             kept = self._target.keep(snapshot, reason) if reason else None

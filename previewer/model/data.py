@@ -7,7 +7,7 @@ from previewer.model.record import Value
 
 
 class Use(IntEnum):
-    """What people have done to data since it was seeded, or loaded from a checkpoint."""
+    """What people have done to data since it was seeded, or rewound to a checkpoint."""
 
     UNUSED = 0
     VISITED = 1

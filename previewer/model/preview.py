@@ -103,7 +103,7 @@ class Preview(Owner):
     status: Status = Status()
     # Its last push, visit or command.
     active_at: datetime = Field(default_factory=now)
-    # What has been done to its data since that was seeded, or loaded from this checkpoint.
+    # What has been done to its data since that was seeded or rewound, and where it came from.
     use: Use = Use.UNUSED
     loaded_from: str | None = None
     # When it was last closed or lost its machine. None once an expired one's wait has ended.

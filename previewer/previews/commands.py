@@ -155,7 +155,7 @@ class Commands:
         with self.store.transaction():
             fate = self._fate_of_restore(preview, command, target)
             preview = self.previews.record(preview.id, transitions.restored, generation, target)
-            self.previews.note_load(preview.id, target.id)
+            self.previews.note_load(preview.id, target)
             if problem:
                 self.previews.record(preview.id, transitions.found_unhealthy, problem)
             self.previews.finish(command, problem, fate)
@@ -186,6 +186,8 @@ class Commands:
             # An earlier try may have left one, and visitors may have written since.
             self.backend.remove_snapshot(command.id)
             lost = rescue(self.backend, preview.id, command.id).memory_lost
+            if lost:
+                self.power.tell_any_crash(preview)
         with self.store.transaction():
             if undo:
                 checkpoints.keep(

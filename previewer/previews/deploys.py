@@ -81,7 +81,7 @@ class Deploys:
                 record = self.store.deploys.update(record.id, error=error)
             if fallback and record.error:
                 self.previews.record(id, transitions.fell_back, record.generation, record.error)
-                self.previews.note_load(id, fallback.id)
+                self.previews.note_load(id, fallback)
             elif release:
                 self.previews.record(id, transitions.rolled_back, record.generation, record.error)
             elif record.error:
@@ -124,9 +124,7 @@ class Deploys:
         """Record where the machine's data now comes from, and protect what it has replaced."""
         assert record.fate
         if outcome.checkpoint or record.fate.data != "kept":
-            self.previews.note_load(
-                preview.id, outcome.checkpoint.id if outcome.checkpoint else None
-            )
+            self.previews.note_load(preview.id, outcome.checkpoint, rewound=bool(record.rewind))
         if saved := self.store.checkpoints.last(preview_id=preview.id, name=record.fate.saved):
             checkpoints.protect(self.store, saved.id)
 

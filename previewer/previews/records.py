@@ -11,6 +11,7 @@ from previewer.deploy.keys import new_keys
 from previewer.errors import Conflict
 from previewer.machines.claims import give_up
 from previewer.model import (
+    Checkpoint,
     Command,
     CommandKind,
     Deploy,
@@ -90,9 +91,14 @@ class Previews:
         preview = self.store.previews.get(id)
         return self.store.previews.update(id, use=use) if use > preview.use else preview
 
-    def note_load(self, id: str, checkpoint_id: str | None) -> None:
-        """Its machine now has a checkpoint's data or a new database, and nobody has used that."""
-        self.store.previews.update(id, use=Use.UNUSED, loaded_from=checkpoint_id)
+    def note_load(self, id: str, source: Checkpoint | None, *, rewound: bool = False) -> None:
+        """Its machine now has a checkpoint's data, or a new database.
+
+        Data that comes back or is restored is as used as it was. A rewind only makes one more
+        copy, which each further edit of a migration would otherwise keep as written to.
+        """
+        use = source.use if source and not rewound else Use.UNUSED
+        self.store.previews.update(id, use=use, loaded_from=source.id if source else None)
 
     def wait_from(self, id: str, since: datetime | None) -> Preview:
         """Set when its data began to wait. None ends the wait."""

@@ -20,6 +20,7 @@ from previewer.model import (
     Repository,
     Risk,
     SlashCommand,
+    Use,
 )
 from previewer.names import MAX_NAME
 from previewer.previews.fates import describe
@@ -34,6 +35,7 @@ MARKER = f"{OWN_MARK} -->"
 LOG_BYTES = 8000
 LOG_LINES = 60
 MAX_PATH = 2000
+NEWEST_LISTED, WRITTEN_LISTED = 5, 3
 MAX_BLOB_URL = 600
 
 
@@ -94,6 +96,7 @@ def render_comment(
         available=status.summary.available,
         deploy=status.finished_deploy,
         checkpoints=status.checkpoints,
+        listed=_worth_listing(status.checkpoints),
         comparisons=_worth_showing(status),
         blocking=status.unaccepted if status.gated and status.pull.open else (),
         loss_lines=loss_lines,
@@ -142,6 +145,13 @@ def render_bug_report(
         onward=quote(report.path),
     )
     return f"{bug_report_marker(report)}\n{body.strip()}"
+
+
+def _worth_listing(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """The newest, and then older ones with what people wrote, which pushes must not hide."""
+    newest = list(reversed(checkpoints))
+    written = [each for each in newest[NEWEST_LISTED:] if each.use is Use.WRITTEN]
+    return [*newest[:NEWEST_LISTED], *written[:WRITTEN_LISTED]]
 
 
 def _worth_showing(status: PullStatus) -> list[Comparison]:

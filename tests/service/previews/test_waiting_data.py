@@ -1,5 +1,6 @@
 """A closed or expired preview has no machine, and its data waits until a stated time."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -252,13 +253,23 @@ def test_a_change_of_trust_sets_a_bots_data_aside(world):
     assert f"the closed preview `{world.preview(id).name}`" in world.comments(new.id)[0]
 
 
-def test_a_reviewers_row_outlasts_twenty_edits_of_a_migration_each_followed_by_a_write(world):
+@pytest.mark.parametrize("others_write", [False, True])
+def test_a_row_stays_where_the_comment_said_through_a_close_an_expiry_and_twenty_edits(
+    world, others_write
+):
     id = world.serving()
+    world.set_open(id, False)
+    world.set_open(id, True)
+    world.pass_days(8)
+    world.command(id, "wake")
+    named = []
     for edit in range(20):
         world.push(id, migrations=(f"edit {edit}",))
         world.settle()
-        assert world.answers(id)
-    assert {1} in world.saved(id).values()
+        named += re.findall(r"data back, comment `/preview restore (\S+)`", world.comments(id)[0])
+        assert not others_write or world.answers(id)
+    assert world.saved(id)[named[0]] == {1}
+    assert others_write or f"`/preview restore {named[0]}`" in world.comments(id)[0]
 
 
 def test_a_node_that_is_down_on_the_date_does_not_cost_a_reopened_preview_its_data(world):
