@@ -86,6 +86,14 @@ def test_a_running_one_carries_on_and_takes_a_push(upgraded):
     assert len(pull.comments) == 1
 
 
+def test_its_data_outlasts_a_close(upgraded):
+    world, pull = upgraded.world, upgraded.running
+    pull.close()
+    world.until(pull, data_in="closed")
+    pull.reopen()
+    assert world.notes(world.until(pull, state="running")["url"]) == ["seeded", "kept"]
+
+
 def test_a_forks_stays_isolated_and_sleeps_and_wakes(upgraded):
     world = upgraded.world
     preview = world.preview(upgraded.fork)
