@@ -211,6 +211,7 @@ def test_the_answers_to_a_poll(pulls, comments):
 
     github = GitHub(GitHubSettings(token="token", repositories=("acme/shop",)))
     store, inbox = Mock(**{"repositories.get.return_value": repository()}), Mock()
+    store.previews.all.return_value = []
     polling = Polling(store, github, inbox, lambda id: None)
     with patch.object(Transport, "_exchange", exchange), suppress(PreviewerError):
         polling.poll("1")
