@@ -91,19 +91,19 @@ class Observer:
         if was_awake and preview.active_at < self._started_at:
             # Visits that the last server had not yet recorded must not let it expire early.
             preview = previews.touch(id, self._started_at)
-        # Nor must its data pass for unused.
-        unrecorded = (
-            id not in self._seen
-            and preview.status.release
-            and machine
-            and machine.state != "asleep"
-        )
-        preview = previews.note_use(id, Use.WRITTEN if unrecorded else self.gates.use(id))
-        self._seen.add(id)
+        preview = self._record_use(preview, machine)
         if preview.status.crashed and machine and machine.state != "stopped":
             preview = previews.record(id, transitions.runs_again)
         if machine and machine.runtime != preview.status.runtime:
             preview = previews.record(id, transitions.runs_on, machine.runtime)
         if (blocked := blocked_hosts(preview, machine, self.provisions)) != preview.status.blocked:
             preview = previews.record(id, transitions.hosts_blocked, blocked)
+        return preview
+
+    def _record_use(self, preview: Preview, machine: Machine | None) -> Preview:
+        """A machine that the last server left awake may have writes that it never recorded."""
+        left_awake = preview.id not in self._seen and machine and machine.state != "asleep"
+        use = Use.WRITTEN if left_awake and preview.status.release else self.gates.use(preview.id)
+        preview = self.previews.note_use(preview.id, use)
+        self._seen.add(preview.id)
         return preview

@@ -29,7 +29,7 @@ from previewer.model import (
     Use,
     now,
 )
-from previewer.names import MAX_NAME, pull_request_name, slug
+from previewer.names import pull_request_name
 from previewer.previews import quota, spec, transitions
 from previewer.store import Store
 
@@ -104,11 +104,6 @@ class Previews:
         """Set when its data began to wait. None ends the wait."""
         with self.store.transaction():
             return self._announce(self.store.previews.update(id, waiting_since=since))
-
-    def renew_wait(self, preview: Preview) -> None:
-        """Someone wants it back, so its data gets the full time even if that is refused for now."""
-        if preview.status.phase is Phase.EXPIRED and preview.waiting_since:
-            self.wait_from(preview.id, now())
 
     def add_event(
         self, id: str, kind: EventKind, *, by: str | None = None, sha: str | None = None
@@ -185,42 +180,9 @@ class Previews:
             self.touch(preview.id)
             return self.want(preview.id, spec.pushed, sha)
 
-    def close(self, preview: Preview) -> None:
-        """Have its machine removed, and its data wait."""
-        if preview.spec.closed_at is None:
-            with self.store.transaction():
-                self.wait_from(preview.id, self.want(preview.id, spec.closed).spec.closed_at)
-                self.add_event(preview.id, "closed")
-
-    def reopen(self, preview: Preview) -> Preview:
-        """Without its machine it is suspended, until today's rules have admitted it."""
-        with self.store.transaction():
-            self.add_event(preview.id, "reopened")
-            self.touch(preview.id)
-            self.renew_wait(preview)
-            if preview.status.phase is Phase.EXPIRED and preview.spec.sha:
-                self.want(preview.id, spec.recalled)
-            return self.want(preview.id, spec.reopened)
-
-    def admit(self, preview: Preview, sha: str | None) -> None:
-        """End any suspension of a pull request's preview, and want this commit on it."""
-        status, wanted = preview.status, preview.spec
-        with self.store.transaction():
-            if wanted.suspended and status.phase is Phase.EXPIRED and not preview.settled:
-                self.check_room(preview.provenance)
-                if status.restored and status.fallback and sha == wanted.sha:
-                    # A deploy would run the migrations that the restore had undone.
-                    self.command(preview, "restore", status.fallback)
-            preview = self.want(preview.id, spec.suspended, False)
-            if sha:
-                self.push(preview, sha)
-
-    def set_aside(self, preview: Preview) -> Preview:
-        """Close it under another name, so that its pull request can have a new one."""
-        name = f"{slug(preview.name, MAX_NAME - 7)}-{preview.id[:6]}"
-        with self.store.transaction():
-            self.close(preview)
-            return self.store.previews.update(preview.id, name=name, pull_request_id=None)
+    def detach(self, preview: Preview, name: str) -> Preview:
+        """Give it another name and no pull request, so that its pull request can have a new one."""
+        return self.store.previews.update(preview.id, name=name, pull_request_id=None)
 
     def set_origin(self, preview: Preview, origin: str) -> None:
         """An upload may replace one of another project, and the admin's may replace a person's."""

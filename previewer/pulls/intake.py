@@ -12,6 +12,7 @@ from previewer.model import Preview, PullRequest, Repository, split_pull_request
 from previewer.previews import spec, transitions
 from previewer.previews.directory import Directory
 from previewer.previews.records import Previews
+from previewer.pulls import closing
 from previewer.pulls.eligibility import fingerprint
 from previewer.pulls.verdict import Judge, Verdict
 from previewer.store import Store
@@ -99,10 +100,10 @@ class Intake:
         if not pull.open:
             store.pull_requests.update(id, dismissed_sha=None)
             if preview:
-                self.previews.close(preview)
+                closing.close(self.previews, preview)
             return
         if preview and preview.spec.closed_at:
-            preview = self.previews.reopen(preview)
+            preview = closing.reopen(self.previews, preview)
         if verdict.refusal is None:
             basis = rules_of(store, repository.origin).options
             if (record.approved_sha, basis) != (approved_before, verdict.basis):
@@ -126,7 +127,7 @@ class Intake:
             told = (store.deliveries.last(id=each) for each in reversed(deliveries))
             pusher = next((each.pusher for each in told if each and each.pusher), None)
             self.previews.add_event(preview.id, "push", by=pusher, sha=head)
-            self.previews.renew_wait(preview)
+            closing.renew_wait(self.previews, preview)
 
     def _suspend(self, preview: Preview) -> None:
         self.previews.want(preview.id, spec.suspended, True)
@@ -138,11 +139,11 @@ class Intake:
         earlier = None
         if preview and preview.isolated != pull.isolated:
             # The policy for bots has changed, and no data crosses between trust classes.
-            earlier = self.previews.set_aside(preview)
+            earlier = closing.set_aside(self.previews, preview)
             preview = None
         try:
             if preview:
-                self.previews.admit(preview, policy.buildable_sha(pull))
+                closing.admit(self.previews, preview, policy.buildable_sha(pull))
             elif pull.dismissed_sha != pull.head_sha:
                 preview = self.previews.create_for(pull)
                 if earlier and earlier.held:

@@ -15,7 +15,7 @@ from previewer.previews.records import Previews
 from previewer.previews.retries import Retries
 from previewer.previews.shelving import Shelving
 from previewer.previews.sweep import Sweep
-from previewer.pulls import check
+from previewer.pulls import check, closing
 from previewer.pulls.intake import Intake
 
 
@@ -88,7 +88,7 @@ def freeze_rules_into_releases():
 
 def remove_on_close():
     return patch.object(
-        Previews, "close", lambda self, preview: self.want(preview.id, spec.removed)
+        closing, "close", lambda previews, preview: previews.want(preview.id, spec.removed)
     )
 
 
