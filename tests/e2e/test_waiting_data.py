@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from tests.e2e.test_checkpoints import DATA, POSTGRES, SECOND, checkpoints, preview_with_data
+from tests.support.cli import NOTES, NOTES_TOML, Checkout
 from tests.support.visitor import visitor
 
 EXPIRING = {"previewer.toml": f'{POSTGRES}[preview]\nexpire_after = "1s"\n'}
@@ -63,6 +64,31 @@ def test_a_row_survives_a_close_and_an_expiry(world, host):
     assert cli.json("wake", name)["state"] == "running"
     assert world.notes(url) == [*rows, "reopened"]
     assert len(pull.comments) == 1
+
+
+def test_an_upload_and_its_clone_come_back_from_expiry_with_their_rows(world, host, tmp_path):
+    cli, checkout = world.cli, Checkout(tmp_path / "notes", NOTES)
+
+    def keep(name, kept):
+        world.server.api(f"/previews/{name}", "PATCH", {"kept": kept}).raise_for_status()
+
+    def all_wait():
+        return all(each["state"] == "expired" and each["data_until"] for each in cli.json("ls"))
+
+    checkout.commit({"previewer.toml": NOTES_TOML})
+    world.write(cli.json("up", checkout.path)["url"], "written")
+    keep("notes", True)
+    checkout.commit({"previewer.toml": f'{NOTES_TOML}\n[preview]\nexpire_after = "5s"\n'})
+    cli("up", checkout.path)
+    cli("clone", "notes", "copy")
+    keep("notes", False)
+    world.wait_for("both to expire", all_wait, 120)
+    world.wait_for("their machines to go", lambda: not host.lasting_machines(), 60)
+
+    for name in ("notes", "copy"):
+        keep(name, True)
+        assert world.notes(cli.json("wake", name)["url"]) == ["seeded", "written"]
+        cli("rm", name, "--yes")
 
 
 def test_edits_of_a_migration_and_commands_do_to_a_row_what_was_forecast(world, host):
