@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.bench import SHOP, timed
 from benchmarks.results import Result
+from tests.support.visitor import local_client
 
 STEP_SECONDS = 53
 # Each takes a minute, most of which does not vary.
@@ -44,10 +45,8 @@ def measure(bench):
 def open_view(bench, preview, name, samples):
     url = bench.url(preview.name)
     token = {"X-Previewer-Token": bench.server.environment["PREVIEWER_TOKEN"]}
-    with timed(samples):
-        entered = bench.server.request("GET", f"{url}/.previewer/at/{name}", token)
-        cookies = "; ".join(f"{key}={value}" for key, value in entered.cookies.items())
-        page = bench.server.request("GET", url, {"Cookie": cookies})
+    with local_client(headers=token, timeout=120) as client, timed(samples):
+        page = client.get(f"{url}/.previewer/at/{name}")
     assert page.is_success and page.headers["X-Previewer-View"] == name
 
 

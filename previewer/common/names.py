@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # `--help` imports this file, and must not wait for pydantic
 MAX_NAME = 40
 # No preview's name holds two hyphens in a row, so a process's label is never another preview's.
 SEPARATOR = "--"
+# Only the label of a view's host has three hyphens in a row.
+VIEW_SEPARATOR = "---"
 # Each of previewer's cookies has this prefix, after any `__Host-`. No app may set or see one.
 COOKIE_PREFIX = "previewer-"
 # No GitHub login has parentheses.

@@ -77,6 +77,12 @@ class Core:
         self.hooks = Hooks()
         self.stopping = threading.Event()
         self._wire_machines(outside)
+        self.previews = PreviewRecords(
+            store=store,
+            limits=settings.limits,
+            call_worker=self.dispatcher.previews.add,
+            hooks=self.hooks,
+        )
         self._wire_deploys()
         self._wire_previews()
         self.identities = Identities(settings, store, self.github)
@@ -137,13 +143,11 @@ class Core:
             mirrors=self.mirrors,
             deploy_inputs=self.deploy_inputs,
             call_builder=self.dispatcher.builders.add,
+            on_availability=self.previews.report_all,
         )
 
     def _wire_previews(self) -> None:
         store, limits = self.store, self.settings.limits
-        self.previews = PreviewRecords(
-            store=store, limits=limits, call_worker=self.dispatcher.previews.add, hooks=self.hooks
-        )
         self.lookup = PreviewLookup(store)
         self.link_paths = LinkPaths(store, self.mirrors)
         self.waiting = WaitingData(

@@ -42,6 +42,7 @@ FEATURES = (
     "secrets",
     "shells",
     "views",
+    "logins",
     "bug_reports",
     "comparisons",
     "oauth",

@@ -27,6 +27,7 @@ TRACES = {
     "secrets": "Secrets of",
     "shells": "/terminal",
     "views": "/.previewer/at/saved",
+    "logins": "Log in as admin",
     "bug_reports": "Report a bug",
     "comparisons": "Compare",
     "orphans": "Orphans",
@@ -90,7 +91,7 @@ async def test_every_page_opens_without_it_and_has_no_link_to_it(
     with closing(outside.loop):
         server = Server(settings, store, outside, all_but(absent))
         repository = store.repositories.add(records.repository())
-        release = records.release()
+        release = records.release(text='logins.admin = "login"')
         preview = store.previews.add(
             records.preview(
                 origin=repository.origin, phase=Phase.RUNNING, release=release, settled=True

@@ -318,11 +318,12 @@ class Invariants:
         disk, subject = backend.contents(view.id), view.subject
         adopted = self.owner_of(view.id).provenance == "unknown"
         require(adopted or disk.sha == subject.release.sha, f"7: {subject.name} shows {disk.sha}")
-        require(disk.scribbles <= {view.writer}, f"7: {subject.name} has another's writes")
+        require(disk.scribbles <= {view.holder}, f"7: {subject.name} has another's writes")
         if subject.kind != "base" and (saved := backend.stored_snapshots.get(subject.id)):
             require(disk.rows == saved.contents.rows, f"7: {subject.name} is not as it was")
-        if view.writer:
-            backend.write(view.id, replace(disk, scribbles=frozenset([view.writer])))
+        if view.holder:
+            view.changed = True
+            backend.write(view.id, replace(disk, scribbles=frozenset([view.holder])))
 
     def _check_view(self, id):
         world = self._world

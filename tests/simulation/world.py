@@ -24,6 +24,7 @@ from previewer.server.main import FEATURES, Server
 from previewer.server.model import Use
 from previewer.server.previews.summary import summarize
 from previewer.server.store import Store, database
+from previewer.server.views.catalog import Holder
 from tests.simulation.database import MemoryDatabase
 from tests.simulation.faults import Faults
 from tests.simulation.forecast_ledger import ForecastLedger
@@ -169,12 +170,13 @@ class World:
     def visit_view(self, id, choose, writer=None, stay=0):
         """As `visit`. `choose` takes the catalog and the preview, and gives the subject."""
         gates, views = self.server.gates, self.server.views
+        holder = writer and Holder(lease_id=writer, browser=writer, credential=writer)
 
         async def request():
             with suppress(PreviewerError):
                 if not (subject := choose(views, self.store.previews.get(id))):
                     return False
-                self.invariants.on_view_opened(view := views.open(id, subject, writer))
+                self.invariants.on_view_opened(view := views.open(id, subject, holder))
                 async with gates.admit(view.id, timeout=VISIT_SECONDS) as ticket:
                     if not (machine := self.backend.machine(view.id)) or machine.state != "running":
                         gates.suspect(view.id)

@@ -14,6 +14,7 @@ import httpx
 from previewer.admin.demo.installation import Installation
 from tests.support.cli import NOTES_TOML
 from tests.support.node import wait_for
+from tests.support.visitor import local_client
 
 OPERATIONS = (
     *("create", "deploy", "checkpoint", "view", "compare"),
@@ -222,13 +223,10 @@ class Life:
         return self.world.wait_for(path, look, 600)
 
     def _read_view(self, checkpoint):
-        request = self.world.server.request
         token = {"X-Previewer-Token": self.world.server.environment["PREVIEWER_TOKEN"]}
-        with suppress(httpx.TransportError):
-            cookies = request("GET", f"{self.url}/.previewer/at/{checkpoint}", token).cookies
-            cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items())}
-            answer = request("GET", f"{self.url}/notes", token | cookie)
-            return cookies and answer.is_success and answer.json()
+        with suppress(httpx.TransportError), local_client(headers=token, timeout=120) as client:
+            answer = client.get(f"{self.url}/.previewer/at/{checkpoint}?next=/notes")
+            return "X-Previewer-View" in answer.headers and answer.is_success and answer.json()
         return None
 
     def _recovered_notes(self):

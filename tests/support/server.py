@@ -2,7 +2,8 @@
 
 from types import SimpleNamespace
 
-from previewer.server.bug_reports.service import BugReports
+from previewer.server.bug_reports.screen import Screen
+from previewer.server.bug_reports.service import BugReports, Sender
 from previewer.server.orphans.service import Orphans
 from previewer.server.pulls.inbox import Inbox
 from previewer.server.pulls.service import PullService
@@ -25,3 +26,9 @@ def parts_by_name(server):
     """The core's parts, and beside them those that its features give to handlers."""
     added = {name: server.parts.get(kind) for name, kind in _FEATURES_PARTS.items()}
     return SimpleNamespace(**vars(server.core), **added)
+
+
+def file_report(server, id, preview, author, text, stranger=False):
+    """File a report of the preview's first page, as it is now."""
+    screen = Screen(preview_id=preview.id, label=preview.name, path="/", sha=None)
+    return server.bug_reports.file(id, Sender(author, author, stranger), text, screen)

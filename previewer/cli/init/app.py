@@ -62,6 +62,8 @@ class App:
     # Shell code to put before a Procfile's commands.
     activate: str = ""
     seed_example: str | None = None
+    # For each role, the command that makes its session.
+    logins: dict[str, str] = field(default_factory=dict)
 
     # The variables that the framework's conventions settle. None keeps one out of the file.
     env: dict[str, str | None] = field(default_factory=dict)

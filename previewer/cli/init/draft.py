@@ -1,6 +1,7 @@
 """A previewer.toml in the making."""
 
 import itertools
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,7 @@ class Draft:
     steps: dict[str, Entry] = field(default_factory=dict)
     processes: dict[str, Entry] = field(default_factory=dict)
     seed_example: str = "./load-demo-data"
+    logins: dict[str, str] = field(default_factory=dict)
     # The name of the process that serves each folder.
     servers: dict[str, str] = field(default_factory=dict)
 
@@ -38,6 +40,8 @@ class Draft:
         self.languages = app.languages | self.languages
         self.tools = {each.partition("=")[0]: each for each in app.tools} | self.tools
         self.seed_example = app.seed_example or self.seed_example
+        enter = "" if app.folder.name == "." else f"cd {shlex.quote(app.folder.name)} && "
+        self.logins = {name: enter + run for name, run in app.logins.items()} | self.logins
         for step in (*app.installs, *app.steps):
             # The members of a workspace share its steps.
             if step not in self.steps.values():

@@ -221,6 +221,11 @@ class Project(Section):
         validate_default=True,
         description="What keeps running. The first with a port gets the main URL.",
     )
+    logins: dict[values.LoginName, values.Command] = Field(
+        default={},
+        max_length=10,
+        description="For each role, a command that prints its `cookies`, `storage` or `path`.",
+    )
     preview: PreviewOptions = Field(
         default=PreviewOptions(), description="Which pull requests get a preview, and its comment."
     )

@@ -105,6 +105,13 @@ ProcessName = Annotated[
         "with single hyphens or underscores between them",
     ),
 ]
+LoginName = Annotated[
+    str,
+    matching(
+        r"[a-z0-9][a-z0-9_-]{0,29}",
+        "a login's name is up to 30 lower-case letters, digits, hyphens and underscores",
+    ),
+]
 
 UrlPath = Annotated[
     Trimmed,

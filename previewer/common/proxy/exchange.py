@@ -3,15 +3,17 @@
 import asyncio
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from aiohttp import ClientError, EofStream, HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from multidict import CIMultiDict
 
 from previewer.common.protocol import Route, Site
 from previewer.common.proxy import headers, limits
+from previewer.common.proxy.editing import Answer, Body, Editor
 from previewer.common.proxy.routes import Address
 from previewer.common.proxy.tunnel import copy, tunnel
 from previewer.common.proxy.upstream import Connection, ConnectionPool
@@ -38,26 +40,6 @@ class Relayed(web.StreamResponse):
 
     async def write_eof(self, data: bytes = b"") -> None:
         pass
-
-
-class Editor:
-    """Hooks that change an exchange's request and response. The base class changes nothing."""
-
-    # An editor that may refuse the final response turns this off, so that nothing precedes it.
-    passes_interim_responses = True
-
-    def request(self, fields: headers.Headers) -> headers.Headers:
-        return fields
-
-    def response(self, status: int, fields: headers.Headers) -> tuple[headers.Headers, bytes]:
-        """Return the headers to send, and the bytes to append to the body.
-
-        An editor may raise to refuse the response, of which the client then gets nothing.
-        """
-        return fields, b""
-
-
-_UNEDITED = Editor()
 
 
 def server_options() -> dict[str, Any]:
@@ -90,16 +72,19 @@ class Exchange:
         pool: ConnectionPool,
         *,
         on_endless: Callable[[], None] = lambda: None,
-        editor: Editor = _UNEDITED,
+        editors: Sequence[Editor] = (),
     ) -> None:
-        """Prepare the exchange. `on_endless` is called for a WebSocket or an endless stream."""
+        """Prepare the exchange. `on_endless` is called for a WebSocket or an endless stream.
+
+        The first of the editors is the nearest to the app.
+        """
         self._request = request
         self._address = address
         self._site = site
         self._route = route
         self._pool = pool
         self._on_endless = on_endless
-        self._editor = editor
+        self._editors = editors
         self._loop = asyncio.get_running_loop()
         self._timeout_seconds = limits.FIRST_BYTE_SECONDS
         self._deadline = asyncio.timeout(self._timeout_seconds)
@@ -159,13 +144,16 @@ class Exchange:
     async def _send_request(self, guest: Connection) -> None:
         request = self._request
         peer = request.remote or "127.0.0.1"
-        fields = headers.to_guest(request.headers, self._address, self._route, peer)
-        fields, request[SENT] = self._editor.request(fields), True
+        target, fields = target_of(request), list(request.headers.items())
+        for editor in reversed(self._editors):
+            target, fields = editor.target(target), editor.request(fields)
+        fields = headers.to_guest(CIMultiDict(fields), self._address, self._route, peer)
+        request[SENT] = True
         if self._websocket:
             fields += headers.WEBSOCKET
         if chunked := "Transfer-Encoding" in request.headers:
             fields.append(("Transfer-Encoding", request.headers["Transfer-Encoding"]))
-        head = headers.encode_head(f"{request.method} {target_of(request)} HTTP/1.1", fields)
+        head = headers.encode_head(f"{request.method} {target} HTTP/1.1", fields)
 
         guest.expect_response(request.method)
         writer = StreamWriter(guest, self._loop)
@@ -180,7 +168,7 @@ class Exchange:
 
     async def _send_body(self, guest: Connection, writer: StreamWriter) -> bool:
         try:
-            await copy(self._request.content, writer, self._note_progress)
+            await copy(self._request.content.iter_any(), writer, self._note_progress)
             await writer.write_eof()
         except ConnectionError:
             return False
@@ -197,7 +185,7 @@ class Exchange:
         if not (self._websocket and guest.upgraded):
             raise BadResponse("an upgrade that was not asked for")
         self._on_endless()
-        await self._begin(_head(message, self._edit(message)[0] + headers.WEBSOCKET))
+        await self._begin(_head(message, self._edit(message).fields + headers.WEBSOCKET))
         self._note_progress()
         await tunnel(self._request, guest, self._note_progress)
         return Relayed(keep_alive=False)
@@ -213,18 +201,20 @@ class Exchange:
                 raise BadResponse("a malformed head")
             if message.code >= 200 or message.code == 101:
                 return message, body
-            if self._request.version >= HttpVersion11 and self._editor.passes_interim_responses:
-                await self._request.writer.write(_head(message, self._edit(message)[0]))
+            passes = all(each.passes_interim_responses for each in self._editors)
+            if passes and self._request.version >= HttpVersion11:
+                await self._request.writer.write(_head(message, self._edit(message).fields))
         raise BadResponse("too many interim responses")
 
     async def _relay_body(self, message: RawResponseMessage, body: StreamReader) -> Relayed:
         request, writer = self._request, self._request.writer
         modern = request.version >= HttpVersion11
         bodiless = request.method == "HEAD" or message.code in (204, 304)
-        fields, ending = self._edit(message)
-        if ending := b"" if bodiless else ending:
+        answer = self._edit(message)
+        fields, filters = answer.fields, () if bodiless else answer.filters
+        if answer.filters:
             fields = headers.without(fields, "content-length")
-        chunked = modern and not bodiless and (ending or "Content-Length" not in message.headers)
+        chunked = modern and not bodiless and (filters or "Content-Length" not in message.headers)
         keep_alive = modern and request.keep_alive and request.content.is_eof()
         framing = [("Transfer-Encoding", "chunked")] if chunked else []
         if not keep_alive:
@@ -233,20 +223,26 @@ class Exchange:
             self._on_endless()
 
         head = _head(message, fields + framing)
-        if body.is_eof() and not chunked:
+        if body.is_eof() and not (chunked or filters):
             await self._begin(head + body.read_nowait())
         else:
             await self._begin(head)
             if chunked:
                 writer.enable_chunking()
             self._note_progress()
-            await copy(body, writer, self._note_progress)
-        await writer.write_eof(ending)
+            chunks: Body = body.iter_any()
+            for each in filters:
+                chunks = each(chunks)
+            await copy(chunks, writer, self._note_progress)
+        await writer.write_eof()
         return Relayed(keep_alive)
 
-    def _edit(self, message: RawResponseMessage) -> tuple[headers.Headers, bytes]:
+    def _edit(self, message: RawResponseMessage) -> Answer:
         fields = headers.to_client(message.headers, self._address, self._site, self._route)
-        return self._editor.response(message.code, fields)
+        answer = Answer(message.code, fields)
+        for editor in self._editors:
+            editor.response(answer)
+        return answer
 
     async def _begin(self, data: bytes) -> None:
         self._responding = True

@@ -54,7 +54,7 @@ def to_guest(headers: MultiMapping[str], address: Address, route: Route, peer: s
         if key in ("host", TOKEN_HEADER.lower()) or key in dropped or _FORWARDING.match(key):
             continue
         if key == "cookie" and COOKIE_PREFIX in value:
-            value = ";".join(filterfalse(_OUR_COOKIE.match, value.split(";"))).lstrip()
+            value = ";".join(filterfalse(is_our_cookie, value.split(";"))).lstrip()
             if not value:
                 continue
         if route.host_header and key in ("origin", "referer"):
@@ -78,7 +78,7 @@ def to_client(headers: MultiMapping[str], address: Address, site: Site, route: R
     result = []
     for name, value in headers.items():
         key = name.lower()
-        if key in dropped or (key == "set-cookie" and _OUR_COOKIE.match(value)):
+        if key in dropped or (key == "set-cookie" and is_our_cookie(value)):
             continue
         if key == "set-cookie":
             value = _confine_cookie(value, address)
@@ -86,6 +86,10 @@ def to_client(headers: MultiMapping[str], address: Address, site: Site, route: R
             value = _make_public(value, address, site, route)
         result.append((name, value))
     return [*result, NO_INDEX]
+
+
+def is_our_cookie(cookie: str) -> bool:
+    return _OUR_COOKIE.match(cookie) is not None
 
 
 def values_of(fields: Headers, name: str) -> list[str]:

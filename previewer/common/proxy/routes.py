@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from previewer.common.config.settings import Settings
-from previewer.common.names import SEPARATOR, scheme_for
+from previewer.common.names import SEPARATOR, VIEW_SEPARATOR, scheme_for
 from previewer.common.protocol import Route, Site
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -38,14 +38,24 @@ class Address:
         return "." in self.label
 
     @property
+    def is_view(self) -> bool:
+        return VIEW_SEPARATOR in self.own_label
+
+    @property
     def own_label(self) -> str:
         """The label without a tenant's part."""
         return self.label.rpartition(".")[2]
 
     @property
     def name(self) -> str:
-        """The name of the preview."""
-        return self.own_label.partition(SEPARATOR)[0]
+        """The name of the preview. A view's address has none."""
+        return "" if self.is_view else self.own_label.partition(SEPARATOR)[0]
+
+    def with_label(self, label: str) -> "Address":
+        """Return the address of another host under the same domain."""
+        size = len(self.label)
+        host, hostname = label + self.host[size:], label + self.hostname[size:]
+        return Address(label, self.scheme, host, hostname, self.port)
 
     def as_seen_with(self, host_header: str) -> "Address":
         """Return the address that an app sees when its Host header is replaced with this one."""

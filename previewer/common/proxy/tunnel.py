@@ -5,7 +5,7 @@ size passes in bounded memory.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
 
 from aiohttp import StreamReader, web
@@ -32,10 +32,10 @@ class _Unparsed:
 
 
 async def copy(
-    source: StreamReader, sink: AbstractStreamWriter, on_progress: Callable[[], None]
+    source: AsyncIterable[bytes], sink: AbstractStreamWriter, on_progress: Callable[[], None]
 ) -> None:
     """Pass on each piece as it comes, and read no faster than the sink takes it."""
-    while chunk := await source.readany():
+    async for chunk in source:
         on_progress()
         await sink.write(chunk)
 
@@ -57,10 +57,10 @@ async def tunnel(
         # After a failed write, the guest's last bytes, such as a close code, must still pass.
         with suppress(ConnectionError):
             to_guest = StreamWriter(guest, asyncio.get_running_loop())
-            await copy(from_client.reader, to_guest, on_progress)
+            await copy(from_client.reader.iter_any(), to_guest, on_progress)
 
     sending = asyncio.create_task(send())
     try:
-        await copy(from_guest.reader, request.writer, on_progress)
+        await copy(from_guest.reader.iter_any(), request.writer, on_progress)
     finally:
         sending.cancel()

@@ -26,7 +26,7 @@ TENANTS_COOKIE = f"{COOKIE_PREFIX}tenants"
 INVITED_COOKIE = f"{COOKIE_PREFIX}invited"
 
 M = TypeVar("M", bound=BaseModel)
-Use = Literal["ticket", "visitor", "view", "switch", "question", "answer", "undo"]
+Use = Literal["ticket", "visitor"]
 # A visitor's session has this word in its cookie's name and in its seal.
 SESSION: Use = "visitor"
 
@@ -59,7 +59,11 @@ class PreviewSessions:
 
     def link_secret(self, token_id: str) -> str:
         """Derive a link's secret from its token's id, so that the link can be shown again."""
-        return hmac.new(self._key.encode(), f"link {token_id}".encode(), "sha256").hexdigest()[:40]
+        return self.derive("link", token_id)
+
+    def derive(self, purpose: str, id: str) -> str:
+        """Return a secret that only this server can compute from the id."""
+        return hmac.new(self._key.encode(), f"{purpose} {id}".encode(), "sha256").hexdigest()[:40]
 
     def seal(self, use: Use, preview: Preview, content: BaseModel, until: datetime) -> str:
         """Return the content as a signed JWT, which is good only for this purpose and preview."""

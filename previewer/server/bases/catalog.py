@@ -37,6 +37,8 @@ class Bases:
     mirrors: GitMirrors
     deploy_inputs: DeployInputs
     call_builder: Callable[[str], None]
+    # Called with the origin when its previews get their first base, or lose their last.
+    on_availability: Callable[[str], None]
 
     def builder_for(self, origin: str, isolated: bool) -> Builder | None:
         return self.store.builders.last(name=builder_name(origin, isolated), removed_at=None)
@@ -162,9 +164,16 @@ class Bases:
             if builder := self.builder_for(base.origin, base.isolated):
                 self._rebuild(builder, builder.sha)
 
+    def add(self, base: Base) -> None:
+        if not self.store.bases.count(origin=base.origin, isolated=base.isolated):
+            self.on_availability(base.origin)
+        self.store.bases.add(base)
+
     def _delete(self, base: Base, reason: str) -> None:
         self.store.bases.delete(id=base.id)
         discard_snapshot(self.store, base.id, reason)
+        if not self.store.bases.count(origin=base.origin, isolated=base.isolated):
+            self.on_availability(base.origin)
 
     def _rebuild(self, builder: Builder, sha: str) -> None:
         self._call(

@@ -141,7 +141,7 @@ class BaseWorker:
             self.deployer.finish(record, succeeded=success is not None)
             builder = store.builders.get(builder.id)
             if success and not builder.removed_at:
-                store.bases.add(_base_of(builder, record, success))
+                self.bases.add(_base_of(builder, record, success))
             else:
                 discard_snapshot(store, record.id, "its build did not succeed")
             if builder.isolated and machine is None:

@@ -1,22 +1,23 @@
-"""Reviewers' bug reports, each with a checkpoint of the machine that showed the bug."""
+"""Reviewers' bug reports, each with their screen and a checkpoint of the machine behind it."""
 
 from functools import partial
 
-from previewer.server.bug_reports import page
+from previewer.server.bug_reports import api, page
+from previewer.server.bug_reports.capture import PATH, Capture
+from previewer.server.bug_reports.opt_in_bar import add_bar, switch_bar
 from previewer.server.bug_reports.posts import BugReportPosts
+from previewer.server.bug_reports.screen import Screens
 from previewer.server.bug_reports.service import BugReports
 from previewer.server.core import Core
-from previewer.server.feature import (
-    Feature,
-    Timer,
-    Worker,
-)
+from previewer.server.feature import COLLECTION, Feature, Timer, Worker
 from previewer.server.runloop.queue import WorkQueue
 
 
 def install(core: Core) -> Feature:
-    core.gateway.hooks.overview.append(partial(page.link_to_form, core.settings))
-    workers, timers = [], []
+    screens = Screens(core.vault)
+    reports = BugReports(store=core.store, vault=core.vault, previews=core.previews)
+    _join_gateway(core, screens)
+    workers, timers = [], [Timer(COLLECTION, reports.drop_unused_sessions)]
     if core.github:
         posts = BugReportPosts(settings=core.settings, store=core.store, github=core.github)
         queue = WorkQueue("bug_report", core.loop, workers=2)
@@ -26,6 +27,19 @@ def install(core: Core) -> Feature:
     return Feature(
         workers=workers,
         timers=timers,
+        api=api.routes,
         open_pages=page.open_routes,
-        parts={BugReports: BugReports(store=core.store, previews=core.previews)},
+        parts={BugReports: reports, Screens: screens},
     )
+
+
+def _join_gateway(core: Core, screens: Screens) -> None:
+    hooks = core.gateway.hooks
+    capture = Capture(
+        settings=core.settings, store=core.store, guard=core.gateway.guard, screens=screens
+    )
+    hooks.overview.append(capture.overview)
+    hooks.pages += [capture.find, switch_bar]
+    hooks.forms[PATH] = capture.finish
+    hooks.interceptors.append(capture.intercept)
+    hooks.editors.append(add_bar)

@@ -49,6 +49,12 @@ def bug_report_marker(report: BugReport) -> str:
     return f"{OWN_MARK} report {report.id} -->"
 
 
+def link_to(settings: Settings, preview: Preview, checkpoint: Checkpoint) -> str:
+    """Return a report's link. With the id, it never leads to a later checkpoint of that name."""
+    site = settings.preview_url(preview.name, preview.isolated)
+    return f"{site}/.previewer/at/{checkpoint.name}?id={checkpoint.id}"
+
+
 def render_bug_report(
     settings: Settings,
     report: BugReport,
@@ -63,6 +69,6 @@ def render_bug_report(
         report=report,
         preview=preview,
         checkpoint=checkpoint,
-        site=settings.preview_url(preview.name, preview.isolated),
+        link=checkpoint and link_to(settings, preview, checkpoint),
     )
     return f"{bug_report_marker(report)}\n{body.strip()}"

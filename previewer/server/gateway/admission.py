@@ -6,37 +6,26 @@ from functools import partial
 from aiohttp import web
 
 from previewer.common.config.settings import Settings
-from previewer.common.proxy.exchange import Editor
-from previewer.common.proxy.headers import Headers
 from previewer.common.proxy.routes import Address, Hosts, find_route
 from previewer.server.auth.identities import Identities
-from previewer.server.gateway import limits, pages
+from previewer.server.gateway import handovers, limits, pages
 from previewer.server.gateway.crawlers import is_crawler
+from previewer.server.gateway.error_pages import withhold_errors
 from previewer.server.gateway.forwarder import Dial, Forwarder, Upstream
+from previewer.server.gateway.frames import guard_frames
 from previewer.server.gateway.guard import Guard
+from previewer.server.gateway.handovers import Handovers
 from previewer.server.gateway.hooks import GatewayHooks
-from previewer.server.gateway.notices import Notices, page_for
+from previewer.server.gateway.notices import Notices, has_ended, page_for
 from previewer.server.gateway.pages import Page
-from previewer.server.gateway.reviewer import ReviewerRoutes, is_reserved
+from previewer.server.gateway.reviewer import ReviewerRoutes, answer_for_any_host, is_reserved
+from previewer.server.gateway.service_workers import add_listener
 from previewer.server.gateway.visit import Anonymous, Visit, only_reads
 from previewer.server.machines.gates import Cut, Gates, Refused, StillClosed, Ticket
 from previewer.server.machines.sites import site_of
 from previewer.server.model import Use
 from previewer.server.policy import domain_obstacle
 from previewer.server.store import Store
-
-_ENDED = (pages.GONE, pages.CLOSED, pages.FAILED)
-
-
-class _AddingHeaders(Editor):
-    def __init__(self, hooks: GatewayHooks, visit: Visit) -> None:
-        self._hooks = hooks
-        self._visit = visit
-
-    def response(self, status: int, fields: Headers) -> tuple[Headers, bytes]:
-        for hook in self._hooks.response_headers:
-            fields += hook(self._visit, status, fields)
-        return fields, b""
 
 
 class Gateway:
@@ -48,8 +37,10 @@ class Gateway:
         self._gates = gates
         self.hosts = Hosts.of_server(settings)
         self.hooks = GatewayHooks()
-        self.guard = Guard(settings, store, identities)
-        self.forwarder = Forwarder(settings, gates, dial)
+        self.hooks.editors += [withhold_errors, guard_frames, add_listener]
+        self.handovers = Handovers()
+        self.guard = Guard(settings, store, identities, self.handovers)
+        self.forwarder = Forwarder(settings, gates, dial, self.hooks)
         self.notices = Notices(settings, store, self.guard)
         self._reviewer = ReviewerRoutes(
             settings=settings, store=store, guard=self.guard, notices=self.notices, hooks=self.hooks
@@ -59,21 +50,43 @@ class Gateway:
     async def handle(self, request: web.BaseRequest, address: Address) -> web.StreamResponse:
         if request.method == "CONNECT":
             return pages.respond(request, pages.NO_TUNNELS)
-        upstream = self.forwarder.find(address.name)
+        if reserved := is_reserved(request):
+            if request.path == handovers.PATH:
+                return self.handovers.follow(request, address)
+            if (response := answer_for_any_host(request)) is not None:
+                return response
+        upstream = None if reserved else self.forwarder.find(address.name)
+        if address.is_view and self.hooks.view_guard:
+            visit = await self.hooks.view_guard(request, address)
+        else:
+            visit = await self._admit(request, address, upstream, reserved=reserved)
+        if not isinstance(visit, Visit):
+            return visit
+        return await (self._reviewer.handle(visit) if reserved else self._relay(visit, upstream))
+
+    async def _admit(
+        self,
+        request: web.BaseRequest,
+        address: Address,
+        upstream: Upstream | None,
+        *,
+        reserved: bool,
+    ) -> Visit | web.Response:
+        """Find the preview whose host this is, and have its guard check the request."""
         preview = upstream.preview if upstream else self._store.previews.last(name=address.name)
         if preview is None or address.domain != self._settings.domain(preview.isolated):
             return pages.respond(request, pages.unknown(address))
-        has_ended = preview.spec.removed_at or preview.spec.closed_at
-        if not has_ended and domain_obstacle(preview.provenance, self._settings):
+        is_over = preview.spec.removed_at or preview.spec.closed_at
+        if not is_over and domain_obstacle(preview.provenance, self._settings):
             return pages.respond(request, pages.NO_FORK_DOMAIN)
         if address.is_tenant and preview.status.release and not preview.has_tenants:
             return pages.respond(request, pages.NO_TENANT)
-        if is_reserved(request):
-            return await self._reviewer.handle(request, address, preview)
-        visit = await self.guard.check(request, address, preview)
-        if not isinstance(visit, Visit):
-            return visit
+        if reserved and (response := self._reviewer.open(request, address, preview)) is not None:
+            return response
+        return await self.guard.check(request, address, preview)
 
+    async def _relay(self, visit: Visit, upstream: Upstream | None) -> web.StreamResponse:
+        request, preview = visit.request, visit.preview
         # Strangers on a public path cannot crowd out those who have logged in.
         budget = (preview.id, isinstance(visit.caller, Anonymous))
         if self._requests[budget] >= limits.REQUESTS_PER_PREVIEW:
@@ -115,7 +128,7 @@ class Gateway:
             return await self._explain(visit)
 
     def _page_without_waiting(self, visit: Visit) -> Page | None:
-        request, address, preview, _ = visit
+        request, address, preview, *_ = visit
         page = page_for(preview)
         if page is pages.DEPLOYING:
             closed = not self._gates.is_open(preview.id)
@@ -137,7 +150,7 @@ class Gateway:
         if upstream is None or upstream.epoch != ticket.epoch:
             # A deploy may have changed the processes while the request waited.
             fresh = self._store.previews.last(id=preview.id)
-            if not (fresh and fresh.status.release) or page_for(fresh) in _ENDED:
+            if not (fresh and fresh.status.release) or has_ended(fresh):
                 return await self._explain(visit)
             upstream = self.forwarder.open(fresh, fresh.status.release, ticket.epoch)
         checked = await self.guard.check_again(visit)
@@ -147,11 +160,8 @@ class Gateway:
 
     async def _serve(self, visit: Visit, upstream: Upstream, ticket: Ticket) -> web.StreamResponse:
         self.hooks.forwarding(visit)
-        editor, is_allowed = (
-            _AddingHeaders(self.hooks, visit),
-            partial(self.guard.still_admits, visit),
-        )
-        answer = await self.forwarder.forward(visit, upstream, ticket, editor, is_allowed)
+        is_allowed = partial(self.guard.still_admits, visit)
+        answer = await self.forwarder.forward(visit, upstream, ticket, is_allowed)
         return await self.notices.respond(visit, answer) if isinstance(answer, Page) else answer
 
     async def _explain(self, visit: Visit) -> web.Response:

@@ -1,29 +1,23 @@
 """Keeping a private app's error pages from strangers who reach it through `public_paths`."""
 
-from previewer.common.proxy.exchange import Editor
-from previewer.common.proxy.headers import Headers
-from previewer.server.gateway.editors import WrappingEditor
+from dataclasses import replace
+
+from previewer.common.proxy.editing import Answer, Editor
+from previewer.server.gateway import pages
+from previewer.server.gateway.hooks import Replaced
 from previewer.server.gateway.visit import Anonymous, Visit
 
 
-class ErrorWithheld(Exception):
-    """The app has answered with a server error. The visitor has been sent none of it."""
-
-    def __init__(self, status: int) -> None:
-        self.status = status
-
-
-class _WithoutErrorPages(WrappingEditor):
-    def response(self, status: int, fields: Headers) -> tuple[Headers, bytes]:
-        if status >= 500:
-            raise ErrorWithheld(status)
-        return super().response(status, fields)
+class _WithoutErrorPages(Editor):
+    def response(self, answer: Answer) -> None:
+        if answer.status >= 500:
+            raise Replaced(replace(pages.PRIVATE_ERROR, status=answer.status))
 
 
-def guarding_errors(visit: Visit, editor: Editor) -> Editor:
-    """Return the editor, wrapped to withhold server errors from a stranger at a private preview.
+def withhold_errors(visit: Visit) -> Editor | None:
+    """Return the editor that keeps server errors from a stranger at a private preview.
 
     A framework's debug page shows variables and rows.
     """
     is_stranger = isinstance(visit.caller, Anonymous) and visit.caller.at_private_preview
-    return _WithoutErrorPages(editor) if is_stranger else editor
+    return _WithoutErrorPages() if is_stranger else None

@@ -3,21 +3,21 @@
 import logging
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from aiohttp import web
 
 from previewer.common.config.settings import Settings
 from previewer.common.protocol import Site
-from previewer.common.proxy.exchange import BadResponse, Editor, Exchange, target_of
+from previewer.common.proxy.editing import Editor
+from previewer.common.proxy.exchange import BadResponse, Exchange, target_of
 from previewer.common.proxy.routes import find_route
 from previewer.common.proxy.upstream import ConnectionPool, Unreachable
 from previewer.server.gateway import pages
-from previewer.server.gateway.error_pages import ErrorWithheld, guarding_errors
+from previewer.server.gateway.hooks import GatewayHooks, Replaced
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.revocation import IsAllowed, Revocation
-from previewer.server.gateway.service_workers import guarding_frames
 from previewer.server.gateway.visit import Visit
 from previewer.server.machines.gates import Gates, Ticket
 from previewer.server.machines.sites import site_of
@@ -44,7 +44,8 @@ class Upstream:
 
 
 class Forwarder:
-    def __init__(self, settings: Settings, gates: Gates, dial: Dial) -> None:
+    def __init__(self, settings: Settings, gates: Gates, dial: Dial, hooks: GatewayHooks) -> None:
+        self._hooks = hooks
         self._settings = settings
         self._gates = gates
         self._dial = dial
@@ -71,11 +72,11 @@ class Forwarder:
         visit: Visit,
         upstream: Upstream,
         ticket: Ticket,
-        editor: Editor,
         is_allowed: IsAllowed,
+        *editors: Editor,
     ) -> web.StreamResponse | Page:
         """Relay the request. Return the app's response, or the page that says why it has none."""
-        request, address, preview, _ = visit
+        request, address, preview, *_ = visit
         if (route := find_route(upstream.site, address, target_of(request))) is None:
             return pages.unknown(address)
         self._revocation.watch(ticket, request, is_allowed)
@@ -86,12 +87,12 @@ class Forwarder:
             route,
             upstream.pool,
             on_endless=ticket.mark_endless,
-            editor=guarding_errors(visit, guarding_frames(visit, upstream.site, editor)),
+            editors=[*editors, *filter(None, [hook(visit) for hook in self._hooks.editors])],
         )
         try:
             return await exchange.run()
-        except ErrorWithheld as error:
-            return replace(pages.PRIVATE_ERROR, status=error.status)
+        except Replaced as replaced:
+            return replaced.instead
         except (Unreachable, BadResponse, TimeoutError) as error:
             if isinstance(error, Unreachable):
                 self._gates.suspect(upstream.machine_id)

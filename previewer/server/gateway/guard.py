@@ -3,10 +3,8 @@
 The guard is asked first, so that a stranger learns nothing and wakes nothing.
 """
 
-import re
 import time
 from contextlib import suppress
-from functools import partial
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -18,7 +16,7 @@ from previewer.common.proxy.exchange import target_of
 from previewer.common.proxy.headers import TOKEN_HEADER
 from previewer.common.proxy.routes import Address, Hosts
 from previewer.server import policy
-from previewer.server.auth.callers import Caller
+from previewer.server.auth.callers import Caller, ShareLinkHolder
 from previewer.server.auth.identities import Identities
 from previewer.server.auth.preview_sessions import (
     INVITED_COOKIE,
@@ -27,8 +25,17 @@ from previewer.server.auth.preview_sessions import (
     PreviewSession,
 )
 from previewer.server.gateway import pages
-from previewer.server.gateway.cookies import cookie_in, tenants_domain
-from previewer.server.gateway.service_workers import is_page_of_worker
+from previewer.server.gateway.cookies import cookie_header, cookie_in, tenants_domain
+from previewer.server.gateway.handovers import Handovers, Stop
+from previewer.server.gateway.onward import way_back
+from previewer.server.gateway.pages import Page
+from previewer.server.gateway.sources import (
+    allow_preflight,
+    is_from_own_page,
+    is_preflight,
+    is_top_level,
+    source_of,
+)
 from previewer.server.gateway.visit import ANYONE, Anonymous, Visit
 from previewer.server.model import Preview
 from previewer.server.store import Store
@@ -38,7 +45,10 @@ INVITATION_SECONDS = 180 * 24 * 3600
 
 
 class Guard:
-    def __init__(self, settings: Settings, store: Store, identities: Identities) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, identities: Identities, handovers: Handovers
+    ) -> None:
+        self._handovers = handovers
         self._settings = settings
         self._store = store
         self._identities = identities
@@ -52,10 +62,10 @@ class Guard:
         self, request: web.BaseRequest, address: Address, preview: Preview
     ) -> Visit | web.Response:
         """Return the visit if the request is let in, or else the response that it gets."""
-        if self._is_public(request, address, preview):
+        if self.is_public(address, preview, target_of(request)):
             return Visit(request, address, preview, Anonymous(self._privacy_of(preview).is_private))
-        if _is_preflight(request) and self._is_own_url(request.headers["Origin"], preview):
-            return _allow_preflight(request)
+        if is_preflight(request) and self._is_own_source(request, preview):
+            return allow_preflight(request)
         try:
             return await self._authorize(request, address, preview)
         except Unavailable:
@@ -65,12 +75,14 @@ class Guard:
 
     async def check_again(self, visit: Visit) -> Visit | web.Response:
         """Check a visit again after a wait, in which its privacy or token may have changed."""
-        request, address, preview, _ = self._current(visit)
+        request, address, preview, *_ = self._current(visit)
         return await self.check(request, address, preview)
 
     async def visitor(self, visit: Visit) -> Caller:
         """Return the caller whose token or session the request has, even on a public page."""
-        request, address, preview, _ = visit
+        request, address, preview, _, view = visit
+        if view:
+            return view.visitor
         with suppress(PreviewerError):
             if secret := request.headers.get(TOKEN_HEADER):
                 return await self._identities.identify(secret.strip())
@@ -78,46 +90,61 @@ class Guard:
                 return self._identities.holder(self._store.tokens.last(id=held.token_id))
         return ANYONE
 
-    def enter(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
-        """Trade a ticket for this host's session cookie, and redirect onward.
+    async def admit(self, visit: Visit) -> Visit | None:
+        """Apply the access rule to a visit whose caller is known by other means than a session."""
+        request, address, preview, caller, _ = visit
+        if self.is_public(address, preview, target_of(request)):
+            return visit._replace(caller=Anonymous(self._privacy_of(preview).is_private))
+        return visit if await self._may_open(caller, address, preview) else None
 
-        The visitor is led past each of the preview's hosts, and gets a cookie from each.
-        """
+    def enter(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
+        """Trade a ticket for a session cookie on each of the preview's hosts."""
         sealed = request.query.get("ticket", "")
         ticket = self._sessions.read("ticket", preview, sealed, PreviewSession)
         if not (ticket and (token := self._store.tokens.last(id=ticket.token_id))):
             return pages.respond(request, pages.STALE_TICKET)
-        labels, visited = preview.labels, [*ticket.labels, address.label]
-        if following := next((each for each in labels if each not in visited), None):
-            onward = ticket.model_copy(update={"labels": visited})
-            response = pages.redirect(self._sessions.entrance(preview, following, onward))
-        else:
-            response = pages.redirect(ticket.destination)
-        held = PreviewSession(token_id=token.id, labels=labels)
-        set_cookie = partial(
-            response.set_cookie,
-            value=self._sessions.seal(SESSION, preview, held, token.expires_at),
-            max_age=int(token.expires_at.timestamp() - time.time()),
-            secure=self._sessions.secure,
-            httponly=True,
-            samesite="Lax",
-        )
-        set_cookie(self._cookie)
-        domain = tenants_domain(address, preview)
-        if domain:
-            set_cookie(TENANTS_COOKIE, domain=domain)
+        held = PreviewSession(token_id=token.id, labels=preview.labels)
+        session = self._sessions.seal(SESSION, preview, held, token.expires_at)
+        seconds = int(token.expires_at.timestamp() - time.time())
         remembered = INVITATION_SECONDS if token.kind == "share" else 0
-        set_cookie(INVITED_COOKIE, value="1", max_age=remembered, domain=domain)
-        return response
+        stops = []
+        for host in map(address.with_label, dict.fromkeys([address.label, *preview.labels])):
+            origin, domain = host.origin, tenants_domain(host, preview)
+            cookies = [
+                cookie_header(self._cookie, session, origin, max_age=seconds),
+                cookie_header(INVITED_COOKIE, "1", origin, max_age=remembered, domain=domain),
+            ]
+            if domain:
+                cookies += [
+                    cookie_header(TENANTS_COOKIE, session, origin, max_age=seconds, domain=domain)
+                ]
+            stops.append(Stop(origin, cookies))
+        return self._handovers.begin(request, stops, ticket.destination)
 
-    def login_url(self, address: Address, preview: Preview, target: str) -> str:
-        query = urlencode({"label": address.label, "path": target}, errors="replace")
-        return f"{self._settings.url}/open/{preview.name}?{query}"
+    def login_url(self, visit: Visit, target: str | None = None) -> str:
+        """Return the URL that has the visitor log in, and go on to the target or come back."""
+        label, target = visit.address.label, target or target_of(visit.request)
+        if visit.view:
+            label, target = visit.preview.name, visit.view.link_to(label, target)
+        query = urlencode({"label": label, "path": target}, errors="replace")
+        return f"{self._settings.url}/open/{visit.preview.name}?{query}"
+
+    def ask_for_login(self, visit: Visit, visitor: Caller, refusal: Page) -> web.Response:
+        """Send a browser with no login to get one, and give anyone else the refusal."""
+        request, login = visit.request, self.login_url(visit)
+        if (
+            visitor is ANYONE
+            and pages.is_navigation(request)
+            and TOKEN_HEADER not in request.headers
+        ):
+            return pages.redirect(login)
+        links = {"Log in": login} if isinstance(visitor, ShareLinkHolder) else {}
+        return pages.respond(request, refusal, links=links | way_back(visit))
 
     async def still_admits(self, visit: Visit) -> bool:
         """Whether a request in flight may go on. An outage at GitHub does not end it."""
-        request, address, preview, caller = self._current(visit)
-        if self._is_public(request, address, preview):
+        request, address, preview, caller, _ = self._current(visit)
+        if self.is_public(address, preview, target_of(request)):
             return True
         try:
             self._identities.confirm(caller)
@@ -134,10 +161,11 @@ class Guard:
             preview=self._store.previews.last(id=visit.preview.id) or visit.preview
         )
 
-    def _is_public(self, request: web.BaseRequest, address: Address, preview: Preview) -> bool:
+    def is_public(self, address: Address, preview: Preview, target: str) -> bool:
+        """Whether anyone may request the target on this host."""
         if policy.is_guarded_inbox(preview, address.label):
             return False
-        return self._privacy_of(preview).opens(target_of(request).partition("?")[0])
+        return self._privacy_of(preview).opens(target.partition("?")[0])
 
     def _privacy_of(self, preview: Preview) -> policy.Privacy:
         key = preview.id, self._store.commits
@@ -165,13 +193,13 @@ class Guard:
             return self._turn_away(request, address, preview)
         caller = self._identities.holder(self._store.tokens.last(id=held.token_id))
         if not await self._may_open(caller, address, preview):
-            if await caller.may_open(preview):
+            if not self._privacy_of(preview).is_private or await caller.may_open(preview):
                 # The dashboard would only send them back here.
                 return pages.respond(request, pages.NOT_YOUR_MAIL)
             return self._turn_away(request, address, preview)
-        if not self._is_from_own_page(request, preview):
+        if not is_from_own_page(request, lambda: self._is_own_source(request, preview)):
             return pages.respond(request, pages.FOREIGN)
-        if _is_top_level(request) and not set(preview.labels) <= set(held.labels):
+        if is_top_level(request) and not set(preview.labels) <= set(held.labels):
             # A deploy has added a host name since, which its pages may be about to call.
             ticket = PreviewSession(
                 token_id=held.token_id, destination=address.origin + target_of(request)
@@ -190,58 +218,18 @@ class Guard:
     ) -> web.Response:
         if not pages.is_navigation(request) or TOKEN_HEADER in request.headers:
             return pages.respond(request, pages.PRIVATE)
-        login = self.login_url(address, preview, target_of(request))
+        login = self.login_url(Visit(request, address, preview, ANYONE))
         if cookie_in(request, INVITED_COOKIE):
             return pages.respond(request, pages.LINK_ENDED, links={"Log in instead": login})
         return pages.redirect(login)
 
-    def _is_from_own_page(self, request: web.BaseRequest, preview: Preview) -> bool:
-        """Whether the request is a navigation, or comes from one of the preview's own pages.
-
-        Sibling hosts are same-site, so a browser sends the cookie for their pages too.
-        """
-        site = request.headers.get("Sec-Fetch-Site")
-        if site in ("same-origin", "none") or _is_top_level(request):
-            return True
-        source = request.headers.get("Origin") or request.headers.get("Referer")
-        return self._is_own_url(source, preview) if source else site is None
-
-    def _is_own_url(self, url: str, preview: Preview) -> bool:
-        found = re.match(r"https?://([^/]*)", url)
-        if not (address := found and self._hosts.find(found[1])) or address.name != preview.name:
+    def _is_own_source(self, request: web.BaseRequest, preview: Preview) -> bool:
+        """Whether one of the preview's own pages has started the request."""
+        if not (source := source_of(request, self._hosts)) or source.name != preview.name:
             return False
-        own = self._settings.preview_url(address.label, preview.isolated)
-        return f"{url}/".startswith(f"{own}/")
+        return source.origin == self._settings.preview_url(source.label, preview.isolated)
 
 
 async def _may_visit(caller: Caller, address: Address, preview: Preview) -> bool:
     inbox = policy.is_guarded_inbox(preview, address.label)
     return await (caller.may_read_mail(preview) if inbox else caller.may_open(preview))
-
-
-def _is_top_level(request: web.BaseRequest) -> bool:
-    destination = request.headers.get("Sec-Fetch-Dest", "document")
-    return (
-        pages.is_navigation(request)
-        and (destination == "document" or is_page_of_worker(request))
-        and "Origin" not in request.headers
-    )
-
-
-def _is_preflight(request: web.BaseRequest) -> bool:
-    asks = all(each in request.headers for each in ("Origin", "Access-Control-Request-Method"))
-    return request.method == "OPTIONS" and asks
-
-
-def _allow_preflight(request: web.BaseRequest) -> web.Response:
-    """Answer a CORS preflight in the app's place.
-
-    A preflight carries no credentials, so passing it on would let anyone wake the preview.
-    """
-    headers = {
-        "Access-Control-Allow-Origin": request.headers["Origin"],
-        "Access-Control-Allow-Credentials": "true",
-        "Access-Control-Allow-Methods": request.headers["Access-Control-Request-Method"],
-        "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", ""),
-    }
-    return web.Response(status=204, headers=headers | pages.UNSHARED)

@@ -43,6 +43,11 @@ def page_for(preview: Preview) -> Page | None:
     return _PAGES.get(summary.state)
 
 
+def has_ended(preview: Preview) -> bool:
+    """Whether no wait can bring an answer from the preview's own machine."""
+    return page_for(preview) in (pages.GONE, pages.CLOSED, pages.FAILED, pages.EXPIRED)
+
+
 @dataclass(frozen=True)
 class Notices:
     settings: Settings

@@ -1,4 +1,4 @@
-"""What the gateway says when the app cannot answer. The URL is public, so no page has details."""
+"""What the gateway says when the app cannot answer. The URL is public, so the words are fixed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -31,6 +31,8 @@ class Page:
     logs: bool = False
     # Browsers reload it by themselves, and other clients are told when to.
     transient: bool = False
+    # Text from the guest, for a visitor who may read its logs.
+    output: str = ""
 
 
 DEPLOYING = Page(
@@ -153,7 +155,7 @@ LINK_ENDED = Page(
 STALE_TICKET = Page(
     401,
     "quiet",
-    "This address worked only for a minute",
+    "This address worked only for a moment",
     "Open the link that you were given again. If that has ended too, ask for a new link.",
 )
 FORBIDDEN = Page(403, "quiet", "That token does not open this preview", "Ask for a share link.")
@@ -192,7 +194,11 @@ def redirect(url: str) -> web.Response:
 
 def render(template: str, status: int = 200, **values: object) -> web.Response:
     html = _templates.get_template(template).render(values)
-    return web.Response(status=status, headers=_HEADERS, text=html, content_type="text/html")
+    response = web.Response(status=status, headers=_HEADERS, text=html, content_type="text/html")
+    # A notice stands in for the app's own page, which may be in a frame.
+    if template != "notice.html":
+        response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
+    return response
 
 
 def respond(
@@ -226,7 +232,7 @@ def respond(
 
 
 def _text(page: Page, preview: Preview | None) -> str:
-    lines = [f"{page.title}. {page.advice}"]
+    lines = [f"{page.title}. {page.advice}", *filter(None, [page.output])]
     if preview and page.logs:
         where = "see the pull request, or run" if preview.pull_request_id else "run"
         lines.append(f"For details, {where}: previewer logs {preview.name}")

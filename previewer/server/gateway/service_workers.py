@@ -1,39 +1,54 @@
-"""Pages that an app's service worker fetches for the browser.
+"""Keeping an app's service worker from answering previewer's own links.
 
-Chromium sends such a request as a navigation with no destination, so it may be for a tab or for a
-frame. The gateway treats it as a tab's, and has the browser refuse the answer in a foreign frame.
+A worker that answers from its cache lets no request reach the gateway. So its script gets a first
+listener, `service_worker.js`, which leaves those requests to the browser.
 """
 
-from aiohttp import web
+import re
 
-from previewer.common.protocol import Site
-from previewer.common.proxy.exchange import Editor
-from previewer.common.proxy.headers import Headers
-from previewer.common.proxy.routes import origin_of
-from previewer.server.gateway.editors import WrappingEditor
-from previewer.server.gateway.visit import Anonymous, Visit
+from previewer.common.proxy.editing import Answer, Body, Editor, asking_for_plain_body
+from previewer.common.proxy.headers import TOKEN_HEADER, Headers
+from previewer.common.templating import templates_in
+from previewer.server.gateway.bar import has_asked_for_bar
+from previewer.server.gateway.visit import Visit
 
+_HEAD_BYTES = 16 * 1024
+_BOM = "\ufeff".encode()
+# The directive counts only before any statement, so it has to be repeated ahead of ours.
+_STRICT = re.compile(rb"""(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*["']use strict["']""")
 
-def is_page_of_worker(request: web.BaseRequest) -> bool:
-    """Whether a service worker passes a navigation on. No script can set these headers."""
-    headers = request.headers
-    return (headers.get("Sec-Fetch-Mode"), headers.get("Sec-Fetch-Dest")) == ("navigate", "empty")
-
-
-class _OnlyOwnFrames(WrappingEditor):
-    def __init__(self, editor: Editor, site: Site) -> None:
-        super().__init__(editor)
-        labels = {each.label for each in site.routes}
-        if site.subdomains:
-            labels.add(f"*.{site.name}")
-        self._policy = "frame-ancestors " + " ".join(origin_of(site, e) for e in sorted(labels))
-
-    def response(self, status: int, fields: Headers) -> tuple[Headers, bytes]:
-        fields, appended = super().response(status, fields)
-        return [*fields, ("Content-Security-Policy", self._policy)], appended
+_templates = templates_in("server/templates")
 
 
-def guarding_frames(visit: Visit, site: Site, editor: Editor) -> Editor:
-    """Return the editor, wrapped so that no other site frames a page for which a login counted."""
-    is_guarded = is_page_of_worker(visit.request) and not isinstance(visit.caller, Anonymous)
-    return _OnlyOwnFrames(editor, site) if is_guarded else editor
+class _WithListener(Editor):
+    def __init__(self, visit: Visit) -> None:
+        script = _templates.get_template("service_worker.js").render(
+            # A cached page would have no bar.
+            skips_pages=visit.view is not None or has_asked_for_bar(visit.request),
+            # A browser that a test drives may not add the token to the worker's own requests.
+            checks_access=TOKEN_HEADER not in visit.request.headers,
+        )
+        # On one line, it keeps the line numbers of the app's errors right.
+        self._listener = " ".join(script.split()).encode()
+
+    def request(self, fields: Headers) -> Headers:
+        return asking_for_plain_body(fields)
+
+    def response(self, answer: Answer) -> None:
+        if answer.status == 200 and answer.decode():
+            answer.forbid_caching()
+            answer.filters.append(self._prepend)
+
+    async def _prepend(self, body: Body) -> Body:
+        head = b""
+        while len(head) < _HEAD_BYTES and (chunk := await anext(body, None)) is not None:
+            head += chunk
+        head = head.removeprefix(_BOM)
+        yield (b'"use strict";' if _STRICT.match(head) else b"") + self._listener + head
+        async for chunk in body:
+            yield chunk
+
+
+def add_listener(visit: Visit) -> Editor | None:
+    """Return the editor for a worker's script, if that is what the browser asks for."""
+    return _WithListener(visit) if "Service-Worker" in visit.request.headers else None

@@ -10,7 +10,8 @@ from previewer.server.model.access import (
     TokenLimits,
 )
 from previewer.server.model.base import Base, Builder
-from previewer.server.model.bug_report import BugReport
+from previewer.server.model.bug_report import AppCookie, AppSession, BugReport
+from previewer.server.model.certificate import Certificate
 from previewer.server.model.checkpoint import Checkpoint, Reason, Removal, UsedName
 from previewer.server.model.command import DEPLOYING_COMMANDS, Command, CommandKind
 from previewer.server.model.comparison import (
@@ -57,7 +58,7 @@ from previewer.server.model.repository import Allowlist, DefaultBranch, Reposito
 from previewer.server.model.scratch import SCRATCH_PREFIX, is_scratch
 from previewer.server.model.secret import Secret, SecretTarget, SecretUse, own_origin
 from previewer.server.model.step_snapshot import StepSnapshot
-from previewer.server.model.view import BaseView
+from previewer.server.model.view import BaseView, Grant, Lease
 from previewer.server.model.workload import Holding, Holdings, Keys, Provenance, Workload
 
 __all__ = [
@@ -69,12 +70,15 @@ __all__ = [
     "SCRATCH_PREFIX",
     "UPLOAD_ORIGIN",
     "Allowlist",
+    "AppCookie",
+    "AppSession",
     "AuditEntry",
     "Base",
     "BaseView",
     "BrokenPath",
     "BugReport",
     "Builder",
+    "Certificate",
     "Change",
     "Checkpoint",
     "ColumnChange",
@@ -90,10 +94,12 @@ __all__ = [
     "EventKind",
     "Fate",
     "Gift",
+    "Grant",
     "Heartbeat",
     "Holding",
     "Holdings",
     "Keys",
+    "Lease",
     "Member",
     "OldCode",
     "PartChange",

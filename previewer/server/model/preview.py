@@ -11,7 +11,6 @@ from typing import Literal
 from pydantic import Field
 
 from previewer.common.config.project import Process
-from previewer.common.names import process_label
 from previewer.common.runtimes import RuntimeName
 from previewer.server.model.access import Gift
 from previewer.server.model.data import Use
@@ -162,11 +161,10 @@ class Preview(Workload):
     @property
     def labels(self) -> list[str]:
         """The first label of each host name that the preview answers on."""
-        if self.held is None:
-            return [self.name]
-        project = self.held.project
-        labels = (process_label(self.name, project, key) for key in project.endpoints)
-        return list(dict.fromkeys(labels))
+        return self.held.labels(self.name) if self.held else [self.name]
+
+    def answers_on(self, label: str) -> bool:
+        return self.held.answers_on(self.name, label) if self.held else label == self.name
 
     @property
     def processes(self) -> dict[str, Process]:

@@ -1,8 +1,11 @@
 """What a machine or a snapshot holds."""
 
+import re
+
 from pydantic import Field
 
 from previewer.common.config.project import Project
+from previewer.common.names import process_label
 from previewer.server.model.record import Value
 
 
@@ -31,6 +34,16 @@ class Release(Value):
         """All applied migrations. If none are recognised, the step `migrate` stands for them."""
         step = {"": self.step_keys["migrate"]} if "migrate" in self.step_keys else {}
         return (self.migrations | self.repeatable) or step
+
+    def labels(self, name: str) -> list[str]:
+        """Return the first label of each host name that the release has in the named preview."""
+        labels = (process_label(name, self.project, key) for key in self.project.endpoints)
+        return list(dict.fromkeys(labels))
+
+    def answers_on(self, name: str, label: str) -> bool:
+        """Whether the label is one of `labels`, or a tenant's."""
+        is_tenant = re.fullmatch(rf"([a-z0-9_-]+\.)+{name}", label)
+        return label in self.labels(name) or bool(is_tenant and self.project.preview.subdomains)
 
 
 class Start(Value):

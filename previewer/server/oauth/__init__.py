@@ -12,6 +12,6 @@ from previewer.server.oauth.relay import OAuthRelay
 def install(core: Core) -> Feature:
     logins = AppLogins(core.settings)
     relay = OAuthRelay(core.settings, core.store, logins)
-    core.gateway.hooks.response_headers.append(relay.headers_for)
+    core.gateway.hooks.editors.append(relay.editor_for)
     core.gateway.hooks.open_pages[RETURN] = relay.answer
     return Feature(open_pages=callbacks.open_routes, parts={AppLogins: logins})

@@ -5,6 +5,7 @@ from functools import partial
 from aiohttp import web
 
 from previewer.common.config.settings import Settings
+from previewer.common.proxy.editing import Answer, Editor
 from previewer.common.proxy.headers import Headers, values_of
 from previewer.common.proxy.routes import Address
 from previewer.server import policy
@@ -31,9 +32,9 @@ class OAuthRelay:
         self._store = store
         self._logins = logins
 
-    def headers_for(self, visit: Visit, status: int, fields: Headers) -> Headers:
-        locations = values_of(fields, "location") if status >= 300 else []
-        return self.note(visit.preview, visit.address, locations[0]) if locations else []
+    def editor_for(self, visit: Visit) -> Editor | None:
+        # A view has no network, so it could not finish a login.
+        return None if visit.view else _NotingRedirects(self, visit)
 
     def note(self, preview: Preview, address: Address, location: str) -> Headers:
         """Note a redirect to a provider, and return the cookie that binds it to this browser."""
@@ -58,3 +59,15 @@ class OAuthRelay:
 
     def _is_trusted(self, preview: Preview) -> bool:
         return policy.is_trusted(preview, rules_of(self._store, preview.origin))
+
+
+class _NotingRedirects(Editor):
+    def __init__(self, relay: OAuthRelay, visit: Visit) -> None:
+        self._relay = relay
+        self._visit = visit
+
+    def response(self, answer: Answer) -> None:
+        if answer.status >= 300 and (locations := values_of(answer.fields, "location")):
+            answer.fields += self._relay.note(
+                self._visit.preview, self._visit.address, locations[0]
+            )

@@ -4,16 +4,17 @@ from typing import Literal
 
 from previewer.common.config.project import MAIL, Project
 from previewer.common.names import process_label
-from previewer.server.model import GITHUB_ORIGIN, Preview, Repository, repository_id_of
+from previewer.server.model import GITHUB_ORIGIN, Preview, Release, Repository, repository_id_of
 from previewer.server.policy.privacy import asks_for_privacy
 
 
-def is_guarded_inbox(preview: Preview, label: str) -> bool:
+def is_guarded_inbox(preview: Preview, label: str, release: Release | None = None) -> bool:
     """Whether the label is that of a mail inbox which needs a login.
 
-    Mail holds password resets, and a trusted preview's accounts may lead to its secrets.
+    Mail holds password resets, and a trusted preview's accounts may lead to its secrets. A view
+    passes the release that it shows.
     """
-    release = preview.held
+    release = release or preview.held
     if preview.isolated or not (release and release.project.captures_mail):
         return False
     return label == process_label(preview.name, release.project, MAIL)

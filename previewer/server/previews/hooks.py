@@ -24,6 +24,8 @@ class Hooks:
         # Called with the id of a preview that is awake, before someone gets a shell in it.
         self.shell_opening = Hook[[str]]()
         self.machines_listed = Hook[[Sequence[Machine]]]()
+        # Each says whether a label under a domain, which is no preview's, may get a certificate.
+        self.certificate_checks: list[Callable[[str, str], bool]] = []
         # Commands that a preview's worker hands over. A handler finishes its command.
         self.commands: dict[CommandKind, Callable[[Preview, Command], None]] = {}
         # Verbs of `/preview` comments. A handler gets the argument, and the author's login.

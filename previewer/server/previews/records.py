@@ -29,6 +29,7 @@ from previewer.server.model import (
     Spec,
     Status,
     Use,
+    new_id,
     now,
     own_origin,
 )
@@ -157,7 +158,14 @@ class PreviewRecords:
                 # Someone chose the data that a copy begins with.
                 use=Use.WRITTEN if wanted.start else Use.UNUSED,
             )
-            return self._announce(self.store.previews.add(preview))
+            earlier = self.store.previews.last(name=name)
+            self.store.previews.add(preview)
+            # The old preview's comments have links and commands with its reports' names.
+            for each in self.store.used_names.all(preview_id=earlier.id) if earlier else ():
+                if each.automatic and each.name.startswith("report"):
+                    changes = {"id": new_id(), "preview_id": preview.id}
+                    self.store.used_names.add(each.model_copy(update=changes))
+            return self._announce(preview)
 
     def create_for(self, pull: PullRequest) -> Preview:
         repository = self.store.repositories.get(pull.repository_id)

@@ -7,7 +7,6 @@ from previewer.common.config.settings import Limits
 from previewer.server.model import Checkpoint, Phase, Preview, Release, Use, now
 
 MAX_NAMED = 20
-MAX_REPORTS = 10
 NEWEST_KEPT = 10
 WRITTEN_KEPT = timedelta(days=14)
 

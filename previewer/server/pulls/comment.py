@@ -93,6 +93,7 @@ def render_comment(
         data_ends=preview and data_ends_at(preview, limits),
         may_end_early=preview and may_end_early(preview, status.checkpoints),
         built=status.built,
+        has_base=status.has_base,
         wait=preview and format_duration(wait_of(preview, limits)),
         pull=status.pull,
         preview=preview,

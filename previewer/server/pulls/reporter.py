@@ -24,7 +24,7 @@ from previewer.server.pulls.check import check_of, last_check_of
 from previewer.server.pulls.comment import LOG_BYTES, link, render_comment
 from previewer.server.pulls.status import PullStatus
 from previewer.server.store import Store
-from previewer.server.store.privacy import privacy_of
+from previewer.server.store.privacy import privacy_of, viewable_base
 from previewer.server.store.rules import rules_of
 
 log = logging.getLogger(__name__)
@@ -83,6 +83,7 @@ class Reporter:
                 gated=bool(gated),
                 history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
                 privacy=privacy_of(self._settings, store, preview) if preview else policy.Privacy(),
+                has_base=bool(preview and viewable_base(self._settings, store, preview)),
             )
 
     def _post(self, status: PullStatus) -> None:

@@ -22,6 +22,8 @@ class PullStatus:
     # The preview's finished deploys that were not cancelled, oldest first.
     history: tuple[Deploy, ...] = ()
     privacy: policy.Privacy = field(default_factory=policy.Privacy)
+    # Whether there is a default branch to compare the preview with.
+    has_base: bool = False
     # The path to which the preview's link leads until something serves.
     landing: str = field(default="/", compare=False)
 

@@ -11,6 +11,7 @@ from previewer.server.model import (
     BaseView,
     BugReport,
     Builder,
+    Certificate,
     Checkpoint,
     Command,
     Comparison,
@@ -19,6 +20,7 @@ from previewer.server.model import (
     Deploy,
     Event,
     Heartbeat,
+    Lease,
     Member,
     Phase,
     Placement,
@@ -66,6 +68,8 @@ class Store:
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
         self.step_snapshots = Table(database, "step_snapshots", StepSnapshot)
         self.base_views = Table(database, "base_views", BaseView)
+        self.leases = Table(database, "leases", Lease)
+        self.certificates = Table(database, "certificates", Certificate)
         self.bug_reports = Table(database, "bug_reports", BugReport)
         self.comparisons = Table(database, "comparisons", Comparison)
         self.used_names = Table(database, "used_names", UsedName)

@@ -2,7 +2,7 @@
 
 from previewer.common.config.settings import Settings
 from previewer.server import policy
-from previewer.server.model import Holdings, Preview, Workload
+from previewer.server.model import Base, Holdings, Preview, Workload
 from previewer.server.store import Store
 from previewer.server.store.rules import rules_of, secrets_of
 
@@ -28,6 +28,16 @@ def due_to(settings: Settings, store: Store, owner: Workload) -> Holdings:
 def contents_of(settings: Settings, store: Store, owner: Workload) -> Holdings:
     """Return the holdings that the owner has been given, together with those that it is due."""
     return owner.holds | due_to(settings, store, owner)
+
+
+def viewable_base(settings: Settings, store: Store, preview: Preview) -> Base | None:
+    """Return the base that may be shown beside the preview as its default branch, if any."""
+    if preview.spec.closed_at or not preview.uses_bases:
+        return None
+    base = store.bases.last(origin=preview.origin, isolated=preview.isolated)
+    # A base with a secret that was since removed must not be shown beside a public preview.
+    more = base.holds - preview.holds if base else frozenset()
+    return None if more and not more <= due_to(settings, store, preview) else base
 
 
 def has_dump(settings: Settings, store: Store, owner: Workload) -> bool:

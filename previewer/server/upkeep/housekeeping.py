@@ -28,6 +28,8 @@ from previewer.server.store import Store
 # GitHub redelivers for up to a week.
 DELIVERIES_KEPT = timedelta(days=7)
 RECEIPTS_KEPT = timedelta(days=1)
+# A certificate lasts no longer, and a view's name is worth keeping only for its certificate.
+CERTIFICATES_KEPT = timedelta(days=90)
 DEPLOYS_KEPT = 20
 # How many of a preview's events are kept, and of its commands that are over a week old.
 HISTORY_KEPT = 100
@@ -71,6 +73,10 @@ class Housekeeping:
         for token in store.tokens.all():
             if token.expires_at < now():
                 store.tokens.delete(id=token.id)
+        for certificate in store.certificates.all():
+            if certificate.asked_at < now() - CERTIFICATES_KEPT:
+                store.certificates.delete(id=certificate.id)
+        store.leases.delete_older(now() - CERTIFICATES_KEPT)
         store.receipts.delete_older(now() - RECEIPTS_KEPT)
 
     def _drop_old_removals(self) -> None:

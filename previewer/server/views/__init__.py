@@ -1,20 +1,22 @@
 """Views: checkpoints, the default branch and a deploy's last commit, each in a scratch machine."""
 
 import sys
+from functools import partial
 
 from previewer.server.core import Core
-from previewer.server.feature import (
-    Feature,
-    Worker,
-)
+from previewer.server.feature import Feature, Worker
 from previewer.server.runloop.queue import WorkQueue
-from previewer.server.views import api, question
+from previewer.server.views import api
 from previewer.server.views.base import BaseViews
 from previewer.server.views.catalog import Views
-from previewer.server.views.choice import ViewChoice
+from previewer.server.views.during_deploy import DeployViews
+from previewer.server.views.entrance import Entrance
+from previewer.server.views.guard import ViewGuard
+from previewer.server.views.leases import Leases
+from previewer.server.views.relay import ViewRelay
 from previewer.server.views.reserved_pages import ViewPages
-from previewer.server.views.sessions import SWITCH
-from previewer.server.views.viewer import Viewer
+from previewer.server.views.rights import Rights
+from previewer.server.views.stray_requests import stop_stray_request
 from previewer.server.views.worker import ViewWorker
 
 
@@ -52,34 +54,59 @@ def install(core: Core) -> Feature:
     return Feature(
         workers=[Worker(queue, worker.reconcile)],
         api=api.routes,
-        open_pages=question.open_routes,
         parts={Views: views},
     )
 
 
 def _join_gateway(core: Core, views: Views) -> None:
-    gateway = core.gateway
-    choice = ViewChoice(
-        settings=core.settings, store=core.store, identities=core.identities, views=views
+    store, gateway, hooks = core.store, core.gateway, core.gateway.hooks
+    leases = Leases(
+        settings=core.settings, store=store, sessions=core.identities.preview_sessions, views=views
     )
-    viewer = Viewer(
-        store=core.store,
-        gates=core.gates,
+    rights = Rights(store=store, identities=core.identities)
+    entrance = Entrance(
+        settings=core.settings,
+        store=store,
+        vault=core.vault,
         views=views,
+        leases=leases,
+        handovers=gateway.handovers,
+    )
+    guard = ViewGuard(
+        settings=core.settings,
+        store=store,
+        hosts=gateway.hosts,
         guard=gateway.guard,
-        choice=choice,
+        views=views,
+        leases=leases,
+        rights=rights,
+        entrance=entrance,
+    )
+    relay = ViewRelay(
+        store=store,
+        gates=core.gates,
         forwarder=gateway.forwarder,
+        guard=gateway.guard,
+        views=views,
+        rights=rights,
     )
     pages = ViewPages(
-        settings=core.settings,
-        store=core.store,
-        identities=core.identities,
-        views=views,
+        store=store,
         guard=gateway.guard,
-        choice=choice,
         notices=gateway.notices,
+        views=views,
+        rights=rights,
+        entrance=entrance,
     )
-    gateway.hooks.interceptors.append(viewer.intercept)
-    gateway.hooks.open_pages[SWITCH] = pages.follow
-    gateway.hooks.pages.append(pages.find)
-    gateway.hooks.overview.append(pages.overview)
+    deploy_views = DeployViews(
+        store=store, gates=core.gates, guard=gateway.guard, views=views, relay=relay
+    )
+    core.hooks.certificate_checks.append(leases.may_have_certificate)
+    hooks.view_guard = guard.check
+    hooks.interceptors += [
+        relay.intercept,
+        partial(stop_stray_request, gateway.hosts, leases),
+        deploy_views.intercept,
+    ]
+    hooks.pages.append(pages.find)
+    hooks.overview.append(pages.overview)

@@ -1,7 +1,8 @@
 """The default branch as one preview would run it.
 
 A base is frozen with its app stopped, and with a builder's URL. So the first view of it is a
-deploy, whose result is kept as a snapshot for the next.
+deploy, whose result is kept as a snapshot for the next. Every visitor's view starts from that one
+snapshot under a name of its own. So it gets the preview's URLs, and is translated like any other.
 """
 
 import hashlib

@@ -12,12 +12,14 @@ from previewer.common.errors import PreviewerError, Unavailable
 from previewer.server.machines.gates import Gates
 from previewer.server.machines.launch import Scratch
 from previewer.server.machines.machines import Machines
-from previewer.server.model import SCRATCH_PREFIX, Preview, Release, new_id, now
+from previewer.server.model import SCRATCH_PREFIX, Lease, Preview, Release, new_id, now
 from previewer.server.store import Store
-from previewer.server.store.privacy import due_to
+from previewer.server.store.privacy import viewable_base
 
 # A view that was used this recently does not give its place to another.
 IN_USE = timedelta(seconds=10)
+# The same, for a view that holds someone else's changes.
+IN_USE_WITH_CHANGES = timedelta(minutes=5)
 # For this long, whoever asks for a view that has failed gets its error, and no new try.
 FAILURE_KEPT = timedelta(seconds=15)
 
@@ -37,6 +39,21 @@ class Subject:
     name: str
     release: Release = field(compare=False)
 
+    @property
+    def title(self) -> str:
+        return "the default branch" if self.kind == "base" else f"the checkpoint {self.name}"
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The one visitor whose view it is."""
+
+    lease_id: str
+    browser: str
+    # The id of a credential by which they may open a private preview or view a checkpoint. None
+    # for a stranger.
+    credential: str | None
+
 
 @dataclass(eq=False)
 class View:
@@ -44,11 +61,14 @@ class View:
 
     preview_id: str
     subject: Subject
-    # The one browser that may write to it. A view with none is shared by all who only read.
-    writer: str | None
+    # A deploy's view has none, and is shared by all who read.
+    holder: Holder | None
     id: str = field(default_factory=lambda: SCRATCH_PREFIX + new_id())
     # A request that gives up at the closed gate shows that the view is still wanted.
     asked_at: datetime = field(default_factory=now)
+    changed: bool = False
+    # Whether its machine had to start from the snapshot's disk alone.
+    booted: bool = False
 
 
 class Views:
@@ -84,30 +104,22 @@ class Views:
         return Subject("checkpoint", found.id, found.name, found.release) if found else None
 
     def of_base(self, preview: Preview) -> Subject | None:
-        if preview.spec.closed_at or not preview.uses_bases:
-            return None
-        base = self._store.bases.last(origin=preview.origin, isolated=preview.isolated)
-        if base is None:
-            return None
-        # A base with a secret that was since removed must not be shown beside a public preview.
-        more = base.holds - preview.holds
-        if more and not more <= due_to(self._settings, self._store, preview):
-            return None
-        return Subject("base", base.id, "base", base.release)
+        base = viewable_base(self._settings, self._store, preview)
+        return Subject("base", base.id, "base", base.release) if base else None
 
-    def open(self, preview_id: str, subject: Subject, writer: str | None = None) -> View:
+    def open(self, preview_id: str, subject: Subject, holder: Holder | None = None) -> View:
         """Return the subject's view, starting one if need be. Its gate opens once it runs."""
         with self._lock:
             if error := self.failure(preview_id, subject):
                 raise error.with_traceback(None)
             alike = [each for each in self.of(preview_id) if each.subject.kind == subject.kind]
             for each in alike:
-                if (each.subject, each.writer) == (subject, writer):
+                if (each.subject, each.holder) == (subject, holder):
                     each.asked_at = now()
                     return each
             if len(alike) >= self._settings.limits.views:
-                self._make_room(alike)
-            view = View(preview_id, subject, writer)
+                self._make_room(alike, holder)
+            view = View(preview_id, subject, holder)
             self._machines.add_scratch(self._scratch_for(view))
             self._views[view.id] = view
         self._call_worker(view.id)
@@ -119,6 +131,10 @@ class Views:
     def of(self, preview_id: str) -> list[View]:
         with self._lock:
             return [each for each in self._views.values() if each.preview_id == preview_id]
+
+    def of_lease(self, lease: Lease) -> View | None:
+        views = self.of(lease.preview_id)
+        return next((e for e in views if e.holder and e.holder.lease_id == lease.id), None)
 
     def recheck(self, preview_id: str) -> None:
         """Queue a preview's views, since a change to it can end them."""
@@ -154,9 +170,25 @@ class Views:
             steps_have_network=True,
         )
 
-    def _make_room(self, views: list[View]) -> None:
-        """Close the least recently used idle view. Views that hold nobody's changes go first."""
-        unused = [each for each in views if self.last_used(each) < now() - IN_USE]
-        if not unused:
+    def _make_room(self, views: list[View], newcomer: Holder | None) -> None:
+        """Close the least recently used view that gives way. Those with no changes go first."""
+        spare = [each for each in views if _gives_way(each, now(), self.last_used(each), newcomer)]
+        if not spare:
             raise TooManyViews("This preview has too many views in use.")
-        self.close(min(unused, key=lambda each: (bool(each.writer), self.last_used(each))))
+        self.close(min(spare, key=lambda each: (each.changed, self.last_used(each))))
+
+
+def _gives_way(view: View, at: datetime, last_used: datetime, newcomer: Holder | None) -> bool:
+    """Whether a view gives up its place. A stranger never ends what a reviewer has."""
+    holder, idle = view.holder, at - last_used
+    if holder is None or newcomer is None:
+        return idle > IN_USE
+    if newcomer.credential is None:
+        is_free = not (holder.credential or view.changed)
+        return (is_free or holder.browser == newcomer.browser) and idle > IN_USE
+    if holder.credential is None:
+        return True
+    if view.changed:
+        return idle > (IN_USE if holder.browser == newcomer.browser else IN_USE_WITH_CHANGES)
+    # A script that keeps no cookies gets a new view each time, and must not wait for its last.
+    return idle > (timedelta(0) if holder.credential == newcomer.credential else IN_USE)

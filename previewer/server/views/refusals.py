@@ -1,6 +1,21 @@
 """The pages that say why a view does not answer."""
 
+import re
+from dataclasses import replace
+from urllib.parse import urlencode
+
+from aiohttp import web
+
+from previewer.common.errors import NoRoom, PreviewerError
+from previewer.common.proxy.exchange import target_of
+from previewer.server.gateway import pages
 from previewer.server.gateway.pages import Page
+from previewer.server.gateway.visit import Visit
+from previewer.server.views.catalog import TooManyViews
+from previewer.server.views.leased import LeasedView
+from previewer.server.views.leases import NoName
+
+VIEW_HEADER = "X-Previewer-View"
 
 NO_CHECKPOINT = Page(
     404, "quiet", "This preview has no such checkpoint", "It may have been removed since."
@@ -36,9 +51,63 @@ VIEW_CROWDED = Page(
 VIEW_FAILED = Page(
     503, "bad", "This view could not start", "The preview itself is not affected. Try again later."
 )
-READ_ONLY = Page(
-    409,
+NO_NAME = Page(
+    503,
     "warn",
-    "You are in a view, which keeps nothing",
-    "To try it here anyway, allow changes first. To keep your work, leave the view.",
+    "No host name is free for this view",
+    "This week's certificates for views are used up. Try again when another view has ended, or "
+    "ask the operator for a wildcard certificate, with which there is no such limit.",
 )
+NO_VIEW = Page(
+    410, "quiet", "There is no view here", "It may have ended. Follow its link on the pull request."
+)
+NOT_YOUR_VIEW = Page(
+    401,
+    "quiet",
+    "This address is that of one visitor's view",
+    "Follow the view's link on the pull request, and keep its cookies, to get a view of your own.",
+)
+CHANGES_GONE = Page(
+    410,
+    "quiet",
+    "This view has ended, and your changes were thrown away",
+    "That happens when you leave it, after half an hour without use, or when the server needs its "
+    "room or restarts.",
+)
+MOVED_ON = Page(410, "quiet", "This view has ended", "Reload the page to go on in a new one.")
+FOREIGN = Page(403, "quiet", "Another site sent this request", "A view answers only its own pages.")
+STRAY = Page(
+    403,
+    "warn",
+    "A view cannot reach the preview itself",
+    "The app made the preview's address in a way that previewer could not translate.",
+)
+NOT_FOR_CRAWLERS = Page(
+    503, "quiet", "This view is not running", "It starts when a person opens it."
+)
+
+
+def for_failure(error: PreviewerError, failure: PreviewerError | None) -> Page:
+    """Return the page for a request's error, given the view's own failure if it has had one."""
+    if isinstance(error, NoName):
+        return NO_NAME
+    if isinstance(failure or error, NoRoom | TooManyViews):
+        return VIEW_CROWDED
+    return VIEW_FAILED if failure else VIEW_STARTING
+
+
+def respond(visit: Visit, page: Page) -> web.Response:
+    """Return a page for a view's host, with the ways to go on."""
+    request = visit.request
+    path = target_of(request)
+    if request.method != "GET":
+        # After a form was sent, the links lead back to the form's own page.
+        path = re.sub(r"^https?://[^/]*", "", request.headers.get("Referer", ""))
+    onward = urlencode({"next": path}, errors="replace")
+    links = {"Start again": f"/.previewer/again?{onward}"} if page is CHANGES_GONE else {}
+    links["Leave the view"] = f"/.previewer/live?{onward}"
+    # The preview's logs say nothing of a view.
+    response = pages.respond(request, replace(page, logs=False), visit.preview, links)
+    if isinstance(visit.view, LeasedView):
+        response.headers[VIEW_HEADER] = visit.view.subject.name
+    return response

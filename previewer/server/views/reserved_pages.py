@@ -1,131 +1,155 @@
-"""The pages under /.previewer/ on which a visitor enters a view, leaves it, or may write to it."""
+"""The pages under /.previewer/ on which a visitor enters a view, or leaves it."""
 
-from contextlib import suppress
+import secrets
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from previewer.common.config.settings import Settings
-from previewer.common.errors import Unauthorized
+from previewer.common.names import COOKIE_PREFIX
 from previewer.common.proxy.exchange import target_of
-from previewer.common.proxy.headers import TOKEN_HEADER
-from previewer.common.proxy.routes import Address
-from previewer.server.auth.callers import ShareLinkHolder
-from previewer.server.auth.identities import Identities
 from previewer.server.gateway import pages
+from previewer.server.gateway.cookies import app_cookies_in, cookie_header, cookie_in
 from previewer.server.gateway.guard import Guard
+from previewer.server.gateway.handovers import Stop
 from previewer.server.gateway.notices import Notices
-from previewer.server.gateway.reviewer import onward_path
-from previewer.server.gateway.visit import ANYONE, Visit
-from previewer.server.model import Preview, now
+from previewer.server.gateway.onward import onward_path, way_back
+from previewer.server.gateway.visit import Visit
+from previewer.server.model import AppCookie, AppSession, Grant
 from previewer.server.store import Store
 from previewer.server.views import refusals
-from previewer.server.views.catalog import Views
-from previewer.server.views.choice import ViewChoice
-from previewer.server.views.sessions import QUESTION_TIME, Question, Switch, ViewSession
+from previewer.server.views.catalog import Subject, Views
+from previewer.server.views.entrance import Entrance, Entry
+from previewer.server.views.leased import LeasedView
+from previewer.server.views.rights import Rights
+
+# By this cookie on the preview's host, a link leads a browser to the same view as the last time.
+BROWSER_COOKIE = f"{COOKIE_PREFIX}viewer"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ViewPages:
-    settings: Settings
     store: Store
-    identities: Identities
-    views: Views
     guard: Guard
-    choice: ViewChoice
     notices: Notices
+    views: Views
+    rights: Rights
+    entrance: Entrance
 
     async def find(self, visit: Visit, parts: list[str]) -> web.Response | None:
-        request = visit.request
+        if isinstance(visit.view, LeasedView):
+            return await self._on_views_host(visit, visit.view, parts)
         match parts:
             case ["at", name]:
                 return await self._enter_checkpoint(visit, name.strip().lower())
-            case ["base"] if self.views.of_base(visit.preview):
-                return self.choice.switch(
-                    visit, ViewSession(checkpoint_id=None), onward_path(visit)
-                )
+            case ["base"] if base := self.views.of_base(visit.preview):
+                return await self._enter(visit, base, await self._grant(visit))
             case ["base"] if visit.preview.spec.closed_at:
                 return await self.notices.respond(visit, pages.CLOSED)
             case ["base"]:
-                return pages.respond(request, refusals.NO_BASE, links=_back(visit))
-            case ["live"]:
-                return self.choice.switch(visit, None, onward_path(visit))
-            case ["write"]:
-                return self._ask(visit)
-            case ["confirmed"]:
-                return self._confirm(visit)
+                return pages.respond(visit.request, refusals.NO_BASE, links=way_back(visit))
         return None
 
     async def overview(self, visit: Visit, path: str) -> dict[str, object]:
         """Return what the page /.previewer/ says of views."""
-        request, address, preview, _ = visit
-        session = self.choice.session_of(request, address, preview)
+        preview = visit.preview
         return {
             "deploy_view": preview.serves_during_deploy and self.views.of_deploy(preview),
-            "session": session,
-            "subject": session and await self.choice.subject(preview, session),
+            "view": visit.view.subject if isinstance(visit.view, LeasedView) else None,
             "has_base": self.views.of_base(preview) is not None,
         }
 
+    async def _on_views_host(
+        self, visit: Visit, view: LeasedView, parts: list[str]
+    ) -> web.Response | None:
+        request, address, preview, *_ = visit
+        origin = address.origin if preview.answers_on(address.label) else _main_origin(visit)
+        match parts:
+            case ["live"]:
+                self._throw_away(view)
+                return pages.redirect(origin + onward_path(visit))
+            case ["at", _] | ["base"]:
+                return pages.redirect(origin + target_of(request))
+            case ["again"]:
+                self._throw_away(view)
+                here, entry = Stop(visit.origin_of(address.label)), _entry_into(visit, view)
+                return await self.entrance.enter(request, here, entry)
+            case ["go"]:
+                # Another host of the view has no cookie yet, as a tenant's has not at first.
+                here, entry = Stop(visit.origin_of(address.label)), _entry_into(visit, view)
+                shared = _session_in(visit, entry.label) if "." in entry.label else None
+                return self.entrance.lead(request, here, view.lease, entry, [entry.label], shared)
+        return None
+
+    def _throw_away(self, view: LeasedView) -> None:
+        if (running := self.views.of_lease(view.lease)) and running.changed:
+            self.views.close(running)
+
     async def _enter_checkpoint(self, visit: Visit, name: str) -> web.Response:
-        request, address, preview, _ = visit
+        request, preview = visit.request, visit.preview
         checkpoint = self.store.checkpoints.last(preview_id=preview.id, name=name)
-        visitor, key = await self.guard.visitor(visit), request.query.get("key")
-        entitled = [visitor]
-        with suppress(Unauthorized):
-            entitled += [self.identities.holder(self.identities.find(key))] if key else []
-        for caller in entitled:
-            if await caller.may_view(preview, checkpoint.id if checkpoint else ""):
-                if checkpoint is None:
-                    return pages.respond(request, refusals.NO_CHECKPOINT, links=_back(visit))
-                session = self.choice.new_session(caller, checkpoint.id)
-                # A report's path may hold a token, so its link on the pull request lacks it.
-                report = self.store.bug_reports.last(command_id=checkpoint.id)
-                onward = onward_path(visit, otherwise=report.path if report else "")
-                return self.choice.switch(visit, session, onward)
-        login = self.guard.login_url(address, preview, target_of(request))
-        if key:
-            return pages.respond(request, pages.LINK_ENDED, links=_back(visit))
-        if (
-            visitor is ANYONE
-            and pages.is_navigation(request)
-            and TOKEN_HEADER not in request.headers
-        ):
-            return pages.redirect(login)
-        links = {"Log in": login} if isinstance(visitor, ShareLinkHolder) else {}
-        return pages.respond(request, refusals.NOT_YOUR_CHECKPOINT, links=links | _back(visit))
+        id, grant = checkpoint.id if checkpoint else "", await self._grant(visit)
+        visitor = await self.guard.visitor(visit)
+        if not await self.rights.may_view(visitor, grant, preview, id):
+            if "key" in request.query:
+                return pages.respond(request, pages.LINK_ENDED, links=way_back(visit))
+            return self.guard.ask_for_login(visit, visitor, refusals.NOT_YOUR_CHECKPOINT)
+        subject = self.views.of_checkpoint(preview, id)
+        # A name can be used again, so a link that must not lead to other data also has the id.
+        if subject is None or request.query.get("id", id) != id:
+            return pages.respond(request, refusals.NO_CHECKPOINT, links=way_back(visit))
+        return await self._enter(visit, subject, grant)
 
-    def _ask(self, visit: Visit) -> web.Response:
-        """Redirect to the page that asks whether to allow changes in the view.
+    async def _grant(self, visit: Visit) -> Grant:
+        browser = cookie_in(visit.request, BROWSER_COOKIE)[:64] or secrets.token_hex(16)
+        key = visit.request.query.get("key", "")
+        return self.rights.grant_for(await self.guard.visitor(visit), browser, key)
 
-        That page is on the dashboard's host, where the app's scripts cannot answer for the visitor.
-        """
-        request, address, preview, _ = visit
-        if (
-            session := self.choice.session_of(request, address, preview)
-        ) is None or session.writable:
-            return pages.redirect(onward_path(visit))
-        question = Question(session_id=session.id, label=address.label, path=onward_path(visit))
-        seal = self.identities.preview_sessions.seal
-        sealed = seal("question", preview, question, now() + QUESTION_TIME)
-        return pages.redirect(f"{self.settings.url}/views/{preview.name}?question={sealed}")
-
-    def _confirm(self, visit: Visit) -> web.Response:
-        request, address, preview, _ = visit
-        sealed = request.query.get("answer", "")
-        answer = self.identities.preview_sessions.read("answer", preview, sealed, Question)
-        session = self.choice.session_of(request, address, preview)
-        if not (answer and session and session.id == answer.session_id):
-            return pages.respond(request, refusals.VIEW_ENDED, links=_back(visit))
-        return self.choice.switch(visit, session.model_copy(update={"writable": True}), answer.path)
-
-    def follow(self, request: web.BaseRequest, address: Address, preview: Preview) -> web.Response:
-        """Take a browser on through a switch, also past hosts that it may not open."""
-        sealed = request.query.get("ticket", "")
-        if switch := self.identities.preview_sessions.read("switch", preview, sealed, Switch):
-            return self.choice.follow(request, address, preview, switch)
-        return pages.respond(request, pages.STALE_TICKET)
+    async def _enter(self, visit: Visit, subject: Subject, grant: Grant) -> web.Response:
+        request, address, preview, *_ = visit
+        label, path = address.label, ""
+        # A report's address may hold a token, so its link on the pull request lacks it.
+        report = self.store.bug_reports.last(command_id=subject.id)
+        if report and "next" not in request.query:
+            label, path = report.label or label, report.path
+        label = _served_label(visit, subject, request.query.get("host", label))
+        entry = Entry(
+            preview=preview,
+            subject=subject,
+            visitor=await self.guard.visitor(visit),
+            grant=grant,
+            label=label,
+            path=onward_path(visit, path),
+            # A checkpoint knows the sessions of its preview, and the default branch does not.
+            own_session=_session_in(visit, address.label) if subject.kind != "base" else None,
+        )
+        here = Stop(address.origin, [cookie_header(BROWSER_COOKIE, grant.browser, address.origin)])
+        return await self.entrance.enter(request, here, entry)
 
 
-def _back(visit: Visit) -> dict[str, str]:
-    return {"Go to the preview": onward_path(visit)}
+def _entry_into(visit: Visit, view: LeasedView) -> Entry:
+    label = visit.request.query.get("host", visit.address.label)
+    return Entry(
+        preview=visit.preview,
+        subject=view.subject,
+        visitor=view.visitor,
+        grant=view.lease.grant,
+        label=_served_label(visit, view.subject, label),
+        path=onward_path(visit),
+    )
+
+
+def _served_label(visit: Visit, subject: Subject, label: str) -> str:
+    """Return the label if the subject has that host, or else the main host's."""
+    name = visit.preview.name
+    return label if subject.release.answers_on(name, label) else name
+
+
+def _session_in(visit: Visit, label: str) -> AppSession:
+    """Return the app's cookies in the request, as the session of the host with this label."""
+    held = app_cookies_in(visit.request).items()
+    cookies = tuple(AppCookie(label=label, name=name, value=value) for name, value in held)
+    return AppSession(label=label, cookies=cookies)
+
+
+def _main_origin(visit: Visit) -> str:
+    return visit.address.with_label(visit.preview.name).origin

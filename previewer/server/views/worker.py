@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 IDLE = timedelta(minutes=5)
 # The idle time of a view that holds a visitor's changes.
-IDLE_WITH_WRITER = timedelta(minutes=30)
+IDLE_WITH_CHANGES = timedelta(minutes=30)
 RECHECK = timedelta(seconds=5)
 
 
@@ -57,7 +57,7 @@ class ViewWorker:
 
     def _keep_running(self, view: View) -> bool:
         """Start the view's machine, or look after it. Return whether the view goes on."""
-        idle = self.views.last_used(view) < now() - (IDLE_WITH_WRITER if view.writer else IDLE)
+        idle = self.views.last_used(view) < now() - (IDLE_WITH_CHANGES if view.changed else IDLE)
         if idle or not self._is_wanted(view):
             return False
         machine = Instance(view.id, self.store.previews.get(view.preview_id))
@@ -84,7 +84,7 @@ class ViewWorker:
             launch = Launch(
                 machine=machine, project=project, snapshot_id=snapshot_id, wait_for="app"
             )
-            self.machines.start(launch, deadline)
+            view.booted = self.machines.start(launch, deadline).booted
         elif self.machines.request_slot(machine):
             self.base_views.make(view, machine, deadline)
             self.machines.release_slot(view.id)
@@ -104,4 +104,5 @@ class ViewWorker:
             case "checkpoint":
                 return bool(store.checkpoints.count(id=id))
             case "base":
-                return bool(store.bases.count(id=id))
+                # A push to the default branch must not end a view that someone is in.
+                return self.gates.is_open(view.id) or bool(store.bases.count(id=id))

@@ -52,12 +52,12 @@ async def body(request: web.Request, model: type[M]) -> M:
         return model.model_validate_json(await read_body(request))
 
 
-async def form(request: web.Request, model: type[M]) -> M:
+async def form(request: web.BaseRequest, model: type[M]) -> M:
     fields = await form_fields(request)
     return validate(model, {name: value for name, value in fields.items() if name != FORM_KEY})
 
 
-async def form_fields(request: web.Request) -> dict[str, str]:
+async def form_fields(request: web.BaseRequest) -> dict[str, str]:
     return dict(parse_qsl((await read_body(request)).decode(errors="replace")))
 
 
@@ -99,7 +99,7 @@ def _stalled() -> Invalid:
     return Invalid(f"The request's body stalled for {SILENCE_SECONDS} seconds.", "Send it again.")
 
 
-async def read_body(request: web.Request) -> bytes:
+async def read_body(request: web.BaseRequest) -> bytes:
     if _BODY not in request:
         try:
             async with asyncio.timeout(SILENCE_SECONDS):

@@ -1,5 +1,6 @@
 """Routes for the programs around the server: health checks, Prometheus and Caddy."""
 
+import asyncio
 import hmac
 import secrets
 from collections import Counter
@@ -18,7 +19,8 @@ from previewer.common.errors import NotFound, PreviewerError
 from previewer.common.names import SEPARATOR
 from previewer.server.auth.identities import Identities, digest_of
 from previewer.server.machines.backend import Backend
-from previewer.server.model import now
+from previewer.server.model import Certificate, now
+from previewer.server.previews.hooks import Hooks
 from previewer.server.previews.lookup import PreviewLookup
 from previewer.server.previews.summary import State, summarize
 from previewer.server.store import Store
@@ -80,16 +82,25 @@ async def metrics(
 
 @routes.get("/internal/certificate")
 async def may_have_certificate(
-    request: web.Request, settings: Settings, store: Store
+    request: web.Request, settings: Settings, store: Store, hooks: Hooks
 ) -> web.Response:
-    """Tell Caddy whether a host name is a preview's, and so may get a certificate.
+    """Tell Caddy whether a host name is a preview's or a view's, and so may get a certificate.
 
     Otherwise anyone could use up the domain's rate limit by asking for made-up names.
     """
-    label, _, domain = request.query.get("domain", "").lower().partition(".")
+    hostname = request.query.get("domain", "").lower()
+    label, _, domain = hostname.partition(".")
     preview = store.previews.last(name=label.partition(SEPARATOR)[0], removed_at=None)
-    if not (preview and domain == settings.domain(preview.isolated) and label in preview.labels):
-        raise NotFound("No preview has that host name.")
+    is_own = preview and domain == settings.domain(preview.isolated) and label in preview.labels
+
+    def allow() -> None:
+        with store.transaction():
+            if not (is_own or any(check(label, domain) for check in hooks.certificate_checks)):
+                raise NotFound("No preview has that host name.")
+            allowed = Certificate(id=hostname, domain=domain, for_view=not is_own, asked_at=now())
+            store.certificates.put(allowed)
+
+    await asyncio.to_thread(allow)
     return web.Response(text="ok\n")
 
 

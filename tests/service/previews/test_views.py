@@ -5,6 +5,7 @@ import pytest
 from previewer.common.errors import Conflict, Invalid
 from previewer.server.model import Phase, is_scratch
 from previewer.server.views.catalog import Views
+from tests.support.server import file_report
 
 
 def view_of_checkpoint(world, id):
@@ -58,15 +59,20 @@ def test_a_deploys_view_takes_only_spare_memory(world, memory, answers):
 def test_reports_have_a_size_a_rate_and_a_quota_and_displace_nothing(world):
     id = world.serving()
 
-    def report(number, author, text="It broke"):
-        preview = world.preview(id)
-        return world.call(
-            lambda server: server.bug_reports.file(str(number), preview, author, text, "/")
-        )
+    def report(number, author, text="It broke", stranger=False):
+        sent = str(number), world.preview(id), author, text, stranger
+        return world.call(lambda server: file_report(server, *sent))
 
-    for text in (" ", "x" * 501):
-        with pytest.raises(Invalid, match="1 to 500"):
+    for text in (" ", "x" * 4001):
+        with pytest.raises(Invalid, match="1 to 4000"):
             report(0, "robin", text)
+    for number, author in enumerate("aabbc", start=20):
+        report(number, author, stranger=True)
+        if number == 21:
+            with pytest.raises(Conflict, match="2 from each"):
+                report(30, "a", stranger=True)
+    with pytest.raises(Conflict, match="outside its team"):
+        report(30, "d", stranger=True)
     assert report(0, "robin").command_id == report(0, "robin").command_id
     for number in range(1, 10):
         report(number, "robin" if number < 5 else "sam")
@@ -75,5 +81,21 @@ def test_reports_have_a_size_a_rate_and_a_quota_and_displace_nothing(world):
     with pytest.raises(Conflict, match="machines of 10 reports"):
         report(10, "kim")
     assert world.command(id, "checkpoint", "mine").status == "succeeded"
-    assert len(world.store.checkpoints.all(preview_id=id)) == 11
-    assert sum("Bug report" in each["body"] for each in world.github.pulls[1].comments) == 10
+    assert len(world.store.checkpoints.all(preview_id=id)) == 16
+    assert sum("Bug report" in each["body"] for each in world.github.pulls[1].comments) == 15
+
+
+def test_a_successor_does_not_take_the_name_of_an_old_report(world):
+    id = world.serving()
+    world.call(lambda server: file_report(server, "1", world.preview(id), "robin", "First"))
+    world.settle()
+    world.writes.may_remove.add(world.preview(id).name)
+    world.call(lambda server: server.service.remove(world.preview(id)))
+    world.settle()
+    world.push(id, lock="new")
+    world.settle()
+    successor = world.store.previews.last(name=world.preview(id).name)
+    world.call(lambda server: file_report(server, "2", successor, "robin", "Second"))
+    world.settle()
+    assert successor.id != id
+    assert [each.name for each in world.store.checkpoints.all()] == ["report-2"]

@@ -11,6 +11,7 @@ from previewer.server.model import Phase, now
 from previewer.server.previews.retention import data_ends_at, moment
 from tests.simulation.github import Pull
 from tests.simulation.source import DROP, Config
+from tests.support.server import file_report
 
 
 def is_all_gone(world):
@@ -138,9 +139,7 @@ def test_a_commit_that_fails_after_a_reopening_leaves_the_last_one_serving_its_d
 
 def test_a_closed_preview_can_be_cloned_and_its_checkpoints_viewed(world):
     id = world.serving()
-    world.call(
-        lambda server: server.bug_reports.file("0" * 8, world.preview(id), "robin", "Bad", "/")
-    )
+    world.call(lambda server: file_report(server, "0" * 8, world.preview(id), "robin", "Bad"))
     world.set_open(id, False)
     report = world.store.checkpoints.last(name="report")
     visit = world.visit_view(id, lambda views, preview: views.of_checkpoint(preview, report.id))

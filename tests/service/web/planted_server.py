@@ -39,7 +39,8 @@ from tests.unit.server.pulls.test_comment import compared
 # No answer has this one, whoever asks.
 VALUE = "planted-value"
 PRIVATE = 'preview.access = "collaborators"'
-PAGES = ("/", "/.previewer/", "/.previewer/base", "/.previewer/at/saved", "/.previewer/live")
+_RESERVED = ("", "base", "at/saved", "live", "as/admin", "report", "bar")
+PAGES = ("/", *(f"/.previewer/{each}" for each in _RESERVED))
 
 
 class Node(MemoryBackend):

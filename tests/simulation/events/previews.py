@@ -8,6 +8,7 @@ from previewer.server.views.catalog import Views
 from tests.simulation.events.drawing import HOSTS, event, pick, pick_preview
 from tests.simulation.events.github import announce
 from tests.simulation.events.secrets import set_secret
+from tests.support.server import file_report
 
 
 @event(14)
@@ -50,7 +51,7 @@ def report_bug(world, random):
         disk = world.backend.stored_machines.get(preview.id)
         # Its reporter quotes what the page showed, but not what a later commit may open.
         text = " ".join(["@all It broke", *world.leaks.lasting(disk.contents if disk else None)])
-        world.ask(lambda server: server.bug_reports.file(id, preview, "robin", text, "/"))
+        world.ask(lambda server: file_report(server, id, preview, "robin", text))
         return preview.name, id
     return None
 

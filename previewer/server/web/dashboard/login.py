@@ -1,20 +1,20 @@
 """Logging in, and passing a login on: to a private preview, or to the command line."""
 
 import asyncio
-import re
 from contextlib import suppress
 
 from aiohttp import web
 from pydantic import Field
 
 from previewer.common.config.settings import Settings
-from previewer.common.errors import Forbidden, NotFound, Unauthorized
+from previewer.common.errors import Forbidden, NotFound, PreviewerError, Unauthorized
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.identities import Identities
 from previewer.server.auth.preview_sessions import PreviewSession
 from previewer.server.model import Preview, Token
 from previewer.server.previews.link_paths import LinkPaths
 from previewer.server.store import Store
+from previewer.server.store.privacy import privacy_of
 from previewer.server.web import inputs
 from previewer.server.web.access import Access
 from previewer.server.web.dashboard.rendering import message_page, render
@@ -77,7 +77,8 @@ async def follow_share(
         with suppress(Unauthorized):
             if not preview.spec.removed_at and await identities.holder(token).may_open(preview):
                 place = Place(path=await asyncio.to_thread(link_paths.path, preview))
-                response = _enter(settings, identities, token, preview, place)
+                login = await _writers_login(identities, browser, preview)
+                response = _enter(settings, identities, login or token, preview, place)
                 browser.keep_share_link(response, preview, token, secret)
                 return response
     raise NotFound(
@@ -100,7 +101,9 @@ async def open_preview(
     identities: Identities,
 ) -> web.Response:
     caller, found = access.caller, store.previews.last(name=preview)
-    if not (found and caller.token and await caller.may_open(found)):
+    # At a public preview, the session only says who the visitor is.
+    is_public = found and not privacy_of(settings, store, found).is_private
+    if not (found and caller.token and (is_public or await caller.may_open(found))):
         raise Forbidden(
             f"{caller.name} may not open this preview.",
             "Ask for access to its repository, or for a share link.",
@@ -133,12 +136,21 @@ def _login_page(
     return render(request, "login.html", 401 if refused else 200, **values)
 
 
+async def _writers_login(
+    identities: Identities, browser: Browser, preview: Preview
+) -> Token | None:
+    """Return the browser's login, if that allows more than a share link would."""
+    with suppress(PreviewerError):
+        if await identities.holder(browser.login).collaborates_on(preview):
+            return browser.login
+    return None
+
+
 def _enter(
     settings: Settings, identities: Identities, token: Token, preview: Preview, place: Place
 ) -> web.Response:
     label = place.label if place.label in preview.labels else preview.name
-    is_tenant = re.fullmatch(rf"([a-z0-9_-]+\.)+{re.escape(preview.name)}", place.label)
-    final = place.label if is_tenant and preview.has_tenants else label
+    final = place.label if preview.answers_on(place.label) else label
     destination = settings.preview_url(final, preview.isolated) + place.path
     ticket = PreviewSession(token_id=token.id, destination=destination)
     response = redirect(identities.preview_sessions.entrance(preview, label, ticket))

@@ -8,6 +8,18 @@ from previewer.cli.init.app import App
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
 
+# It logs in as the first superuser, and makes one with no usable password if there is none.
+_LOG_IN = """shell -v 0 -c '
+import json
+from django.contrib.auth import get_user_model
+from django.test import Client
+User, client = get_user_model(), Client()
+new = dict.fromkeys([User.USERNAME_FIELD, *User.REQUIRED_FIELDS], "admin@example.com")
+admin = next((e for e in User._default_manager.filter(is_superuser=True) if e.is_active), None)
+client.force_login(admin or User._default_manager.create_superuser(**new, password=None))
+print(json.dumps({"cookies": {name: each.value for name, each in client.cookies.items()}}))'\
+"""
+
 
 def find_script(folder: Folder) -> str | None:
     scripts = folder.find("manage.py", "*/manage.py")
@@ -56,6 +68,8 @@ def add(app: App, script: str) -> None:
         f"DJANGO_SUPERUSER_PASSWORD=CHOOSE-ONE {manage} createsuperuser --noinput "
         "--username demo --email demo@example.com"
     )
+    if "django.contrib.auth" in settings and "django.contrib.sessions" in settings:
+        app.logins["admin"] = f"{manage} {_LOG_IN}"
     has_static = "staticfiles" in settings or not settings
     static = ("--nostatic " if collects else "--insecure ") if has_static else ""
     run = f"{manage} runserver --noreload {static}$PORT"

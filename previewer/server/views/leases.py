@@ -1,0 +1,125 @@
+"""Which view has which name.
+
+With a wildcard certificate, or without HTTPS, each view gets a name that is never used again.
+Otherwise each name costs a certificate, and an authority issues few. Names then pass from view to
+view, but only among code that is trusted alike, since an old tab can still reach its host.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from hmac import compare_digest
+
+from previewer.common.config.settings import Settings
+from previewer.common.errors import Unavailable
+from previewer.server.auth.preview_sessions import PreviewSessions
+from previewer.server.model import Lease, Preview, now
+from previewer.server.store import Store
+from previewer.server.views.catalog import Subject, Views
+from previewer.server.views.hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
+
+# Let's Encrypt issues 50 certificates for a domain in this time.
+WEEK = timedelta(days=7)
+# Views get no more of them than this, and none of the last few, which are for previews.
+VIEW_CERTIFICATES, ALL_CERTIFICATES = 15, 40
+LEASES_PER_PREVIEW = 200
+
+
+class NoName(Unavailable):
+    """No name is free, and the week's certificates for views are used up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leases:
+    settings: Settings
+    store: Store
+    sessions: PreviewSessions
+    views: Views
+
+    def on_host(self, label: str, domain: str) -> Lease | None:
+        return self.store.leases.last(name=view_name_in(label), domain=domain)
+
+    def hosts_of(self, lease: Lease, preview: Preview) -> ViewHosts:
+        assert lease.name
+        return self._hosts(lease.name, preview)
+
+    def cookie_for(self, lease_id: str) -> str:
+        """Return the value of the cookie that shows a browser to be a lease's holder."""
+        return f"{lease_id}.{self.sessions.derive('lease', lease_id)}"
+
+    def of_cookie(self, cookie: str) -> Lease | None:
+        id = cookie.partition(".")[0]
+        return (
+            self.store.leases.last(id=id) if compare_digest(cookie, self.cookie_for(id)) else None
+        )
+
+    def add(self, lease: Lease, preview: Preview, subject: Subject, *, stranger: bool) -> Lease:
+        """Store a lease with a name, or raise NoName. This writes to the disk."""
+        leases = self.store.leases
+        with self.store.transaction():
+            name, pool = new_view_name(preview.name), None
+            if self._needs_certificates(preview):
+                # A limited token's code is not its maker's, although they can share an origin.
+                pool = preview.id if preview.isolated or preview.held_by else preview.origin
+                name = self._from_pool(pool, preview, subject, stranger=stranger)
+                leases.update_each(leases.ids(name=name), name=None)
+            for old in leases.all(preview_id=preview.id)[: 1 - LEASES_PER_PREVIEW]:
+                if not self.views.of_lease(old):
+                    leases.delete(id=old.id)
+            return leases.add(lease.model_copy(update={"name": name, "pool": pool}))
+
+    def may_have_certificate(self, label: str, domain: str) -> bool:
+        """Whether the label is a view's, and has had a certificate or there is one to spare."""
+        lease = self.on_host(label, domain)
+        if not (lease and (preview := self.store.previews.last(id=lease.preview_id))):
+            return False
+        subject = self.subject_of(lease, preview)
+        is_served = subject and label in self._labels(self.hosts_of(lease, preview), subject)
+        return bool(is_served) and self._lacking([label], domain) <= self._spare(domain)
+
+    def subject_of(self, lease: Lease, preview: Preview) -> Subject | None:
+        """Return what the lease's view shows, or None if that is gone."""
+        if lease.kind == "checkpoint":
+            return self.views.of_checkpoint(preview, lease.subject_id)
+        if (view := self.views.of_lease(lease)) and not preview.spec.closed_at:
+            return view.subject
+        base = self.views.of_base(preview)
+        return base if base and base.id == lease.subject_id else None
+
+    def _needs_certificates(self, preview: Preview) -> bool:
+        """Whether each host needs a certificate. Caddy asks for one only without a wildcard."""
+        tls = self.settings.tls
+        if tls.dns or (tls.certificate_file and not preview.isolated):
+            return False
+        return bool(self.store.certificates.count(domain=self.settings.domain(preview.isolated)))
+
+    def _from_pool(self, pool: str, preview: Preview, subject: Subject, *, stranger: bool) -> str:
+        """Return the name that needs the fewest certificates, and was leased longest ago."""
+        domain = self.settings.domain(preview.isolated)
+        held = self.store.leases.all(pool=pool, domain=domain)
+        free = [each.name for each in held if each.name and not self.views.of_lease(each)]
+        # Authorities publish names, and this one is to serve other previews too.
+        costs = {
+            name: self._lacking(self._labels(self._hosts(name, preview), subject), domain)
+            for name in [*free, new_view_name("view")]
+        }
+        name = min(costs, key=costs.__getitem__)
+        reserved = VIEW_CERTIFICATES // 2 if stranger else 0
+        if costs[name] > max(self._spare(domain) - reserved, 0):
+            raise NoName("No host name is free for a view.")
+        return name
+
+    def _spare(self, domain: str) -> int:
+        """Return how many more certificates views may get now."""
+        issued = self.store.certificates.all(domain=domain)
+        recent = [each.for_view for each in issued if each.created_at > now() - WEEK]
+        return max(0, min(VIEW_CERTIFICATES - sum(recent), ALL_CERTIFICATES - len(recent)))
+
+    def _lacking(self, labels: list[str], domain: str) -> int:
+        return sum(not self.store.certificates.count(id=f"{each}.{domain}") for each in labels)
+
+    def _labels(self, hosts: ViewHosts, subject: Subject) -> list[str]:
+        return [hosts.for_view(each) for each in subject.release.labels(hosts.preview_name)]
+
+    def _hosts(self, name: str, preview: Preview) -> ViewHosts:
+        key = self.sessions.derive("view", name)[:KEY_LENGTH]
+        return ViewHosts(preview.name, name, key, self.settings.domain(preview.isolated))
