@@ -36,11 +36,11 @@ def submit(page, field, text):
     page.get_by_label(field).press("Enter")
 
 
-def shows(page, heading, version, socket=True):
+def shows(page, heading, version):
     expect(page.get_by_role("heading")).to_have_text(heading)
     expect(page.locator("#script")).to_have_text(f"script {version}")
     expect(page.locator("#api")).to_have_text(f"api {version}")
-    expect(page.locator("#socket")).to_have_text(f"socket {version}" if socket else "no socket")
+    expect(page.locator("#socket")).to_have_text(f"socket {version}")
 
 
 def banner(page):
@@ -64,10 +64,8 @@ def test_a_checkpoint_opens_as_it_was_and_nothing_of_it_stays(world, host, new_p
     comment = world.comment(pull, "before this migration")
     link = re.search(r"before this migration\]\((.*?)\)", comment)[1]
     assert link == f"{url}/.previewer/at/{checkpoint}"
-    # The app's script is cached for a day, so the new commit's needs an empty cache.
-    page.goto(f"{url}/.previewer/live")
-    page.close()
-    (page := page.context.new_page()).goto(url)
+    # The app's script is cached for a day, so the new commit's needs another browser.
+    (page := new_page()).goto(url)
     submit(page, "Name", "Sam")
     shows(page, "Sam sees: nothing", "two")
 
@@ -78,20 +76,14 @@ def test_a_checkpoint_opens_as_it_was_and_nothing_of_it_stays(world, host, new_p
     before, world.github.site.visitor = cookies(), "maintainer"
     page.goto(link)
     page.get_by_role("link", name="Continue with GitHub").click()
-    shows(page, "Nobody sees: hello", "one", socket=False)
+    shows(page, "Nobody sees: hello", "one")
     expect(banner(page)).to_contain_text(checkpoint)
     expect(banner(page)).to_have_css("position", "fixed")
     page.get_by_role("link", name="Other page").click()
     page.reload()
     page.go_back()
-    shows(page, "Nobody sees: hello", "one", socket=False)
-    assert cookies() == before
+    shows(page, "Nobody sees: hello", "one")
 
-    submit(page, "Post", "lost")
-    expect(page.get_by_text("What you sent was not saved.")).to_be_visible()
-    page.get_by_role("link", name="Allow changes").click()
-    assert page.url.startswith(world.server.url)
-    page.get_by_role("button", name="Allow changes").click()
     submit(page, "Name", "Ghost")
     expect(page.get_by_role("heading")).to_contain_text("Ghost")
     submit(page, "Post", "scribble")
@@ -102,17 +94,16 @@ def test_a_checkpoint_opens_as_it_was_and_nothing_of_it_stays(world, host, new_p
 
     guest = new_page()
     guest.goto(world.cli.json("checkpoint", "link", preview["name"], checkpoint)["url"])
-    shows(guest, "Nobody sees: hello", "one", socket=False)
+    shows(guest, "Nobody sees: hello", "one")
 
-    tab = page.context.new_page()
-    tab.goto(url)
-    tab.get_by_role("link", name="Other page").click()
-    banner(tab).get_by_role("link", name="Leave the view").click()
-    for each in (tab, page):
-        shows(each, "Sam sees: nothing", "two")
-        expect(banner(each)).to_have_count(0)
-    tab.go_back()
-    shows(tab, "Sam sees: nothing", "two")
+    (tab := page.context.new_page()).goto(url)
+    submit(tab, "Post", "real")
+    shows(tab, "Sam sees: real", "two")
+    expect(banner(tab)).to_have_count(0)
+    page.reload()
+    shows(page, "Ghost sees: hello scribble", "one")
+    banner(page).get_by_role("link", name="Leave the view").click()
+    shows(page, "Sam sees: real", "two")
     assert cookies() == before
 
     world.cli("checkpoint", "rm", preview["name"], checkpoint, "--yes")
@@ -184,13 +175,14 @@ def test_a_reviewer_compares_with_the_default_branch_and_reports_a_bug(world, ho
     page.goto(f"{url}/.previewer/?next=/other")
     expect(page.get_by_text("Any name logs in.")).to_be_visible()
     page.get_by_role("link", name="on the default branch").click()
-    shows(page, "Nobody sees: nothing", "one", socket=False)
-    assert page.url == f"{url}/other"
+    shows(page, "Nobody sees: nothing", "one")
+    assert page.url.endswith("/other")
     snapshots = {each.id for each in host.node.snapshots()}
     host.node.stop(views(host)[0].id)
     world.wait_for("the view to end", lambda: not views(host), 30)
     page.reload()
-    shows(page, "Nobody sees: nothing", "one", socket=False)
+    page.get_by_role("link", name="Start again").click()
+    shows(page, "Nobody sees: nothing", "one")
     assert {each.id for each in host.node.snapshots()} <= snapshots
     banner(page).get_by_role("link", name="Leave the view").click()
     shows(page, "Robin sees: bug", "two")
@@ -209,8 +201,8 @@ def test_a_reviewer_compares_with_the_default_branch_and_reports_a_bug(world, ho
     page.get_by_role("link", name="Log in").click()
     page.get_by_role("link", name="Continue with GitHub").click()
     page.goto(re.search(r"as it was\]\((.*?)\)", report)[1])
-    shows(page, "Robin sees: bug", "two", socket=False)
-    assert page.url == f"{url}/other?token=hush"
+    shows(page, "Robin sees: bug", "two")
+    assert page.url.endswith("/other?token=hush")
     copy = world.cli.json(*shlex.split(re.search("previewer (clone .*)", report)[1]))
     token = {"X-Previewer-Token": world.server.environment["PREVIEWER_TOKEN"]}
     assert "sees: bug" in world.server.request("GET", copy["url"], token).text
@@ -220,4 +212,4 @@ def test_a_reviewer_compares_with_the_default_branch_and_reports_a_bug(world, ho
     banner(page).get_by_role("link", name="Leave the view").click()
     expect(page.get_by_text("Its data waits until")).to_be_visible()
     page.goto(re.search(r"as it was\]\((.*?)\)", report)[1])
-    shows(page, "Robin sees: bug", "two", socket=False)
+    shows(page, "Robin sees: bug", "two")

@@ -8,6 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 from previewer.server.shells.npm import NpmFiles, Package
 
 PATIENCE_MS = 120_000
+ARGUMENTS = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP *.test 127.0.0.1",
+    "--ignore-certificate-errors",
+]
 AXE = Package(
     "axe-core@4.14.1",
     "sha512-FHfa+lmNjQZfJz1q8wKqIDwC6DExcHt/pkjNQb09a3NPjCKg2rhu5qb2S4r76ASyFNNtuFooJpZe37OgudVGtQ==",
@@ -20,7 +25,7 @@ def chromium():
     expect.set_options(timeout=PATIENCE_MS)
     program = shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        browser = playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
 
         def new_page(**options):
             context = browser.new_context(**options)

@@ -25,17 +25,17 @@ from previewer.common.proxy.routes import Hosts
 from previewer.node.egress.policy import Policy
 from previewer.server import policy
 from previewer.server.auth.callers import Admin
-from previewer.server.auth.preview_sessions import PreviewSessions
+from previewer.server.auth.preview_sessions import PreviewSession, PreviewSessions
 from previewer.server.forges.github.client import GitHub
 from previewer.server.forges.github.transport import Transport
 from previewer.server.gateway.cookies import cookie_in, cookies_in
+from previewer.server.logins.output import parse_login
 from previewer.server.model import TokenLimits, now
 from previewer.server.oauth.app_logins import AppLogins
 from previewer.server.pulls.polling import Polling
 from previewer.server.secrets.api import NewSecrets
 from previewer.server.shells.terminal import Size
 from previewer.server.store import Store
-from previewer.server.views.sessions import ViewSession
 from previewer.server.web.api.tokens import NewToken
 from previewer.server.web.idempotency import Idempotency
 from tests.support.fuzzing import damaged, must_reach, nearly, phrase, reached
@@ -51,14 +51,31 @@ def sessions(tmp_path_factory):
 
 
 @given(st.data())
-def test_a_views_cookie_or_a_signed_link_gives_what_was_sealed_or_nothing(sessions, data):
-    shop, session = preview(id="p"), ViewSession(checkpoint_id="c", id="s")
-    sealed = sessions.seal("view", shop, session, now() + timedelta(days=1))
-    sent = data.draw(damaged(sealed, words=(".", "=", "e30", "\udcff", "; view=")))
-    request = SimpleNamespace(headers=CIMultiDict(Cookie=f"a=b; view={sent}"))
-    for text in (sent, cookie_in(request, "view"), cookies_in(request)["view"]):
-        assert sessions.read("view", shop, text, ViewSession) in (None, session)
-        assert sessions.read("switch", shop, text, ViewSession) is None
+def test_a_cookie_or_a_ticket_gives_what_was_sealed_or_nothing(sessions, data):
+    shop, session = preview(id="p"), PreviewSession(token_id="t")
+    sealed = sessions.seal("visitor", shop, session, now() + timedelta(days=1))
+    sent = data.draw(damaged(sealed, words=(".", "=", "e30", "\udcff", "; own=")))
+    request = SimpleNamespace(headers=CIMultiDict(Cookie=f"a=b; own={sent}"))
+    for text in (sent, cookie_in(request, "own"), cookies_in(request).get("own", "")):
+        assert sessions.read("visitor", shop, text, PreviewSession) in (None, session)
+        assert sessions.read("ticket", shop, text, PreviewSession) is None
+
+
+PRINTED = st.builds(
+    lambda name, value: json.dumps({"cookies": {name: value}, "storage": {name: [value]}}),
+    NAME,
+    NAME,
+)
+
+
+@must_reach
+@given(nearly(PRINTED, (";", "\\r\\n", "\\ud800", "\n{", "previewer-", '"', "=", "null")))
+def test_a_logins_output_gives_cookies_with_no_attributes_or_an_error(printed):
+    with suppress(Invalid):
+        for name, value in parse_login(printed.encode(errors="replace")).cookies.items():
+            assert f"{name}={value}".isprintable() and ";" not in name + value
+            assert not name.startswith("previewer-")
+            reached()
 
 
 LOCATION = st.builds(

@@ -27,7 +27,7 @@ class Installation:
 
     def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
         """Write the configuration into the folder. `settings` has dotted keys."""
-        self.port = _free_port()
+        self.port = int(str(settings.get("listen", _free_port())).rpartition(":")[2])
         self.url = f"http://localhost:{self.port}"
         self.state_dir = folder / "state"
         self.config = folder / "config.toml"

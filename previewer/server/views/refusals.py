@@ -70,7 +70,7 @@ NOT_YOUR_VIEW = Page(
 CHANGES_GONE = Page(
     410,
     "quiet",
-    "This view has ended, and your changes were thrown away",
+    "This view has ended, and any changes in it were thrown away",
     "That happens when you leave it, after half an hour without use, or when the server needs its "
     "room or restarts.",
 )

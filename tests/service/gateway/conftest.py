@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import aiohttp
+import httpx
 import pytest
 from aiohttp import web
 
@@ -24,6 +25,17 @@ from previewer.server.views.catalog import Views
 from tests.support import records
 
 HOST = "shop.preview.test"
+
+
+class _ToRig(httpx.AsyncHTTPTransport):
+    def __init__(self, port):
+        super().__init__()
+        self._port = port
+
+    async def handle_async_request(self, request):
+        url = request.url.copy_with(scheme="http", host="127.0.0.1", port=self._port)
+        local = httpx.Request(request.method, url, headers=request.headers, stream=request.stream)
+        return await super().handle_async_request(local)
 
 
 class Rig:
@@ -64,12 +76,24 @@ class Rig:
             view_queue.return_value.add = self._start_view
             server = Server(self.settings, self.store, outside)
         self.identities, self.gateway = server.core.identities, server.core.gateway
+        self.server = server
         self.views, self.logins = server.parts[Views], server.parts[AppLogins]
         await self.stack.enter_async_context(self.serving)
         await self.serving.enter_async_context(listen(self.settings, self.app, self.gateway))
         self.client = await self.stack.enter_async_context(
             aiohttp.ClientSession(f"http://127.0.0.1:{self.port}", headers={"Host": HOST})
         )
+
+    def visitor(self, **headers):
+        """A client that follows redirects, and keeps each host's cookies."""
+        client = httpx.AsyncClient(
+            transport=_ToRig(self.port),
+            base_url=f"https://{HOST}",
+            headers=headers,
+            follow_redirects=True,
+        )
+        self.stack.push_async_callback(client.aclose)
+        return client
 
     def _start_view(self, id):
         (self.gates.reopen if self.views.get(id) else self.gates.forget)(id)

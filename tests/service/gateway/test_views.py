@@ -1,118 +1,139 @@
-"""Who enters a view, and what passes through one. A view's machine is the rig's own guest."""
+"""Who enters a view, and whose it is. A view's machine is the rig's own guest."""
 
 import asyncio
 from datetime import timedelta
-from http.cookies import SimpleCookie
 
+import httpx
 import pytest
-from aiohttp import ClientPayloadError, web
+from aiohttp import web
 
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.identities import digest_of
 from previewer.server.gateway import limits
-from previewer.server.model import BugReport, Checkpoint, is_scratch
+from previewer.server.model import AppCookie, AppSession, BugReport, Certificate, is_scratch
 from previewer.server.views import catalog
-from previewer.server.views.editors import allow_script
 from tests.support import records
-
-BROWSER = {"Accept": "text/html"}
-PRIVATE = records.release(text='preview.access = "collaborators"')
-TOKEN = {"X-Previewer-Token": "secret"}
+from tests.support.views import (
+    BROWSER,
+    PRIVATE,
+    TOKEN,
+    add_base,
+    add_preview_with_views,
+    api_of,
+    link_to,
+    origin_of,
+)
 
 
 @pytest.fixture
 async def preview(rig):
-    async def app(request):
-        headers = {"Set-Cookie": "a=1", "Cache-Control": "max-age=9", "ETag": '"1"'}
-        return web.Response(text="<p>app", content_type="text/html", headers=headers)
-
-    await rig.guest(app)
-    preview = rig.add_preview(release=records.release())
-    for name in "abcd":
-        saved = Checkpoint(
-            id=name, preview_id=preview.id, name=name, reason="manual", release=records.release()
-        )
-        rig.store.checkpoints.add(saved)
-    rig.login = rig.identities.issue(Admin(), "cli", digest_of("secret"))
-    return preview
+    return await add_preview_with_views(rig)
 
 
-async def enter(rig, path, **headers):
-    response, _ = await rig.get(f"/.previewer/{path}", **headers)
-    assert response.status == 302 and response.headers["Clear-Site-Data"] == '"cache"'
-    cookies = [SimpleCookie(each) for each in response.headers.getall("Set-Cookie")]
-    return {"Cookie": "; ".join(f"{k}={v.value}" for each in cookies for k, v in each.items())}
+async def test_a_view_has_its_own_host_and_the_preview_stays_as_it_is(rig, preview):
+    browser = rig.visitor(**TOKEN, **BROWSER)
+    viewed = await browser.get('/.previewer/at/A?next=/"><script>')
+    assert viewed.url.host.startswith("shop---") and viewed.headers["X-Previewer-View"] == "a"
+    assert "will be thrown away" in viewed.text and '"><script>' not in viewed.text
+    assert is_scratch(rig.dials[-1][0]) and rig.heard[-1].host == "shop.preview.test"
+    assert "previewer-" not in rig.heard[-1].headers.get("Cookie", "")
+    live = await browser.post("/")
+    assert live.text == '<p>app <a href="https://shop--api.preview.test/x">'
+    assert rig.dials[-1][0] == preview.id and "X-Previewer-View" not in live.headers
 
 
-def link_to(rig, preview, checkpoint):
-    rig.identities.issue(Admin(), "view", digest_of("key"), preview.id, checkpoint_id=checkpoint)
+async def test_each_visitor_has_a_machine_and_finds_it_again(rig, preview):
+    ann, bob = rig.visitor(**BROWSER), rig.visitor(**BROWSER)
+    own = await ann.get("/.previewer/base?next=/cart")
+    assert (await ann.post(own.url)).status_code == 200
+    assert (await ann.get("/.previewer/base?next=/cart")).url == own.url
+    copied = await bob.get(own.url)
+    assert copied.url.host != own.url.host and copied.url.path == "/cart"
+    assert len({id for id, _ in rig.dials}) == 2
+    assert (await rig.visitor().post(own.url)).status_code == 401
 
 
-async def test_only_a_view_is_marked_uncached_and_kept_from_setting_cookies(rig, preview):
-    live, text = await rig.get(**BROWSER)
-    assert (text, live.headers["Set-Cookie"], rig.dials) == ("<p>app", "a=1", [(preview.id, 8000)])
-    cookie = await enter(rig, "at/A", **TOKEN)
-    viewed, text = await rig.get('/"><script>', **BROWSER, **cookie)
-    assert is_scratch(rig.dials[-1][0]) and text.startswith("<p>app") and "Leave the view" in text
-    assert '"><script>' not in text and (await rig.get(**cookie))[1] == "<p>app"
-    assert (viewed.headers["X-Previewer-View"], viewed.headers["Cache-Control"]) == (
-        "a",
-        "no-store",
-    )
-    assert not {"Set-Cookie", "ETag"} & set(viewed.headers)
-
-
-@pytest.mark.parametrize(
-    ("method", "headers"),
-    [("POST", {}), ("DELETE", {}), ("GET", {"Connection": "Upgrade", "Upgrade": "websocket"})],
-)
-async def test_a_write_reaches_no_machine_until_it_is_confirmed(rig, preview, method, headers):
-    cookie = await enter(rig, "at/a", **TOKEN)
-    response = await rig.client.request(method, "/", headers=cookie | headers)
-    assert (response.status, rig.dials) == (409, [])
-    question = (await rig.get("/.previewer/write", **cookie))[0].headers["Location"]
-    assert question.startswith("https://ci.preview.test/")
-    forged = await rig.get(f"/.previewer/confirmed?answer={question.partition('=')[2]}", **cookie)
-    assert forged[0].status == 410
+async def test_a_script_with_a_token_needs_no_cookies(rig, preview):
+    url = (await rig.visitor(**TOKEN).get("/.previewer/at/a")).url
+    assert (await rig.visitor(**TOKEN).post(url)).headers["X-Previewer-View"] == "a"
+    rig.identities.issue(Admin(), "cli", digest_of("other"))
+    for token in ("other", "wrong"):
+        assert (await rig.visitor(**{"X-Previewer-Token": token}).get(url)).status_code == 401
 
 
 async def test_a_checkpoint_takes_write_permission_or_its_own_link(rig, preview):
     link_to(rig, preview, "a")
-    for path in ("at/a", "at/none"):
-        assert (await rig.get(f"/.previewer/{path}"))[0].status == 403
-        assert (
-            "/open/shop" in (await rig.get(f"/.previewer/{path}", **BROWSER))[0].headers["Location"]
-        )
+    for path in ("/.previewer/at/a", "/.previewer/at/none"):
+        assert (await rig.get(path))[0].status == 403
+        assert "/open/shop" in (await rig.get(path, **BROWSER))[0].headers["Location"]
     for path in ("at/b?key=key", "at/a?key=guess"):
         assert "Ask for a new link" in (await rig.get(f"/.previewer/{path}"))[1]
-    assert (await rig.get("/.previewer/at/none", **TOKEN))[0].status == 404
-    assert (await rig.get(**await enter(rig, "at/a?key=key")))[0].headers["X-Previewer-View"] == "a"
+    for path in ("at/none", "at/a?id=earlier"):
+        assert (await rig.get(f"/.previewer/{path}", **TOKEN))[0].status == 404
+    page = await rig.visitor().get("/.previewer/at/a?key=key")
+    assert page.headers["X-Previewer-View"] == "a"
+    assert (await rig.visitor(**BROWSER).get(page.url)).url.path == "/open/shop"
 
 
 async def test_a_link_does_not_open_a_private_preview(rig, preview):
     link_to(rig, preview, "a")
-    cookie = await enter(rig, "at/a?key=key")
+    page = await (guest := rig.visitor()).get("/.previewer/at/a?key=key")
     rig.update(preview, release=PRIVATE)
-    rig.gates.reopen(preview.id)
-    for path, headers in (("/.previewer/at/a?key=key", {}), ("/", cookie), ("/.previewer/", {})):
-        assert (await rig.get(path, **headers))[0].status == 401
-    assert (await rig.get(**{"X-Previewer-Token": "key"}))[0].status == 403
+    for url in ("/.previewer/at/a?key=key", page.url, page.url.join("/.previewer/")):
+        assert (await guest.get(url)).status_code == 401
 
 
-@pytest.mark.parametrize(("change", "status"), [("private", 401), ("revoked", 410)])
-async def test_a_request_that_waits_for_a_view_is_checked_again(rig, preview, change, status):
+@pytest.mark.parametrize(
+    ("change", "status"), [("", 200), ("private", 401), ("published", 401), ("no key", 410)]
+)
+async def test_a_call_to_a_second_host_needs_no_cookie_while_its_name_is_secret(
+    rig, preview, change, status
+):
+    page = await rig.visitor(**TOKEN).get("/.previewer/at/a")
+    api = httpx.URL(api_of(page))
+    if change == "private":
+        rig.update(preview, release=PRIVATE)
+    elif change == "published":
+        rig.store.certificates.add(Certificate(id=api.host, domain="preview.test", for_view=True))
+    elif change == "no key":
+        api = page.url.copy_with(host=page.url.host.replace(".", "--api--000000000000.", 1))
+    assert (await rig.visitor(Origin=origin_of(page)).post(api)).status_code == status
+    assert (await rig.visitor(Origin=origin_of(page)).get(page.url)).status_code == 401
+    assert (await rig.visitor(Origin="https://shop.preview.test").post(api)).status_code != 200
+
+
+async def test_a_view_answers_only_its_own_pages(rig, preview):
+    page = await (browser := rig.visitor()).get("/.previewer/base")
+    for origin, status in ((origin_of(page), 200), ("https://shop.preview.test", 403)):
+        assert (await browser.post(page.url, headers={"Origin": origin})).status_code == status
+
+
+async def test_a_tenant_has_a_host_of_one_label_and_the_cookies_of_the_main_one(rig, preview):
+    browser = rig.visitor(**BROWSER)
+    page = await browser.get("/.previewer/base")
+    browser.cookies.set("session", "mine", page.url.host)
+    tenant = await browser.get(page.url.copy_with(host=page.url.host.replace(".", "---acme.", 1)))
+    assert tenant.headers["X-Previewer-View"] == "base" and tenant.url.host.count(".") == 2
+    assert (rig.heard[-1].host, rig.heard[-1].cookies) == (
+        "acme.shop.preview.test",
+        {"session": "mine"},
+    )
+
+
+@pytest.mark.parametrize("change", ["private", "revoked"])
+async def test_a_request_that_waits_for_a_view_is_checked_again(rig, preview, change):
     link_to(rig, preview, "a")
-    cookie = await enter(rig, "at/a?key=key")
-    view = rig.views.open(preview.id, rig.views.of_checkpoint(preview, "a"))
+    page = await (guest := rig.visitor()).get("/.previewer/at/a?key=key")
+    (view,), heard = rig.views.of(preview.id), len(rig.heard)
     rig.gates.hold(view.id)
-    request = asyncio.create_task(rig.get(**cookie))
+    request = asyncio.create_task(guest.get(page.url))
     await rig.demands.get()
     if change == "private":
         rig.update(preview, release=PRIVATE)
     else:
         rig.store.tokens.delete(kind="view")
     rig.gates.reopen(view.id)
-    assert ((await request)[0].status, rig.dials) == (status, [])
+    assert ((await request).status_code, len(rig.heard)) == (410, heard)
 
 
 async def test_a_stream_from_a_view_ends_when_the_preview_turns_private(rig, preview, monkeypatch):
@@ -124,30 +145,53 @@ async def test_a_stream_from_a_view_ends_when_the_preview_turns_private(rig, pre
 
     monkeypatch.setattr(limits, "RECHECK_SECONDS", 0.01)
     await rig.guest(stream)
-    link_to(rig, preview, "a")
-    async with rig.client.get("/", headers=await enter(rig, "at/a?key=key")) as response:
-        assert await response.content.readline() == b"first\n"
+    async with rig.visitor().stream("GET", "/.previewer/base") as response:
+        lines = response.aiter_lines()
+        assert await anext(lines) == "first"
         rig.update(preview, release=PRIVATE)
-        with pytest.raises(ClientPayloadError):
-            await response.content.read()
+        with pytest.raises(httpx.RemoteProtocolError):
+            await anext(lines)
 
 
-@pytest.mark.parametrize(("label", "status"), [("shop", 502), ("shop--api", 404)])
-async def test_a_view_whose_app_gives_no_answer_can_be_left(rig, preview, label, status):
-    rig.update(preview, release=rig.release(web={"port": 8000}, api={"port": 9000}))
-    cookie = await enter(rig, "at/a", **TOKEN)
+async def test_a_view_whose_app_gives_no_answer_can_be_left(rig, preview):
     rig.guest_ports.clear()
-    response, html = await rig.get(Host=f"{label}.preview.test", **BROWSER, **cookie)
-    assert (response.status, response.headers.get("X-Previewer-View")) == (status, "a")
-    assert "Leave the view" in html and "previewer logs" not in html
+    page = await rig.visitor(**TOKEN, **BROWSER).get("/.previewer/at/a")
+    assert (page.status_code, page.headers["X-Previewer-View"]) == (502, "a")
+    assert "Leave the view" in page.text and "previewer logs" not in page.text
 
 
 @pytest.mark.parametrize("table", ["tokens", "checkpoints"])
-async def test_a_view_that_has_ended_never_falls_through_to_the_preview(rig, preview, table):
-    cookie = await enter(rig, "at/a", **TOKEN)
+async def test_a_view_ends_with_its_checkpoint_or_its_link(rig, preview, table):
+    link_to(rig, preview, "a")
+    page = await (guest := rig.visitor(**BROWSER)).get("/.previewer/at/a?key=key")
     getattr(rig.store, table).delete()
-    response, html = await rig.get(**BROWSER, **cookie)
-    assert (response.status, rig.dials) == (410, []) and "/.previewer/live" in html
+    page = await guest.get(page.url)
+    assert (page.status_code, len(rig.heard)) == (410, 1) and "Go to the preview" in page.text
+
+
+@pytest.mark.parametrize("new_base", [False, True])
+@pytest.mark.parametrize("changed", [False, True])
+async def test_a_view_starts_again_unannounced_only_if_nobody_changed_it(
+    rig, preview, changed, new_base
+):
+    page = await (browser := rig.visitor(**BROWSER)).get("/.previewer/base?next=/cart")
+    await browser.request("POST" if changed else "GET", page.url)
+    if new_base:
+        add_base(rig, preview)
+        assert (await browser.get(page.url)).url == page.url
+    rig.views.close(*rig.views.of(preview.id))
+    page = await browser.get(page.url)
+    assert ("changes in it were thrown away" in page.text) == changed
+    if changed:
+        page = await browser.get(page.url.join("/.previewer/again?next=/cart"))
+    assert (page.status_code, page.url.path) == (200, "/cart")
+
+
+async def test_the_bar_says_that_memory_was_lost(rig, preview):
+    page = await (browser := rig.visitor(**TOKEN, **BROWSER)).get("/.previewer/at/a")
+    assert "saved memory" not in page.text
+    rig.views.of(preview.id)[0].booted = True
+    assert "without its saved memory" in (await browser.get(page.url)).text
 
 
 @pytest.mark.parametrize(
@@ -159,40 +203,78 @@ async def test_a_view_that_has_ended_never_falls_through_to_the_preview(rig, pre
     ],
 )
 async def test_next_never_leaves_the_preview(rig, preview, asked, expected):
-    assert f"Location: {expected}\r\n".encode() in await rig.ask(
-        f"GET /.previewer/live?next={asked} HTTP/1.1"
-    )
+    answer = await rig.ask(f"GET /.previewer/live?next={asked} HTTP/1.1")
+    assert f"Location: {expected}\r\n".encode() in answer
 
 
-async def test_a_reports_link_leads_to_its_path_only_for_those_who_may_view_it(rig, preview):
+async def test_a_reports_session_is_only_for_those_with_write_permission(rig, preview):
+    cookie = AppCookie(label="shop--api", name="session", value="theirs")
+    session = AppSession(label="shop--api", cookies=[cookie]).model_dump_json()
     place = {"preview_id": preview.id, "pull_request_id": None, "command_id": "a"}
-    rig.store.bug_reports.add(
-        BugReport(author="ann", text="Broken", path="/reset?token=hush", sha=records.A, **place)
-    )
-    assert (await rig.get("/.previewer/at/a", **TOKEN))[0].headers[
-        "Location"
-    ] == "/reset?token=hush"
-    assert (await rig.get("/.previewer/at/a?next=/b", **TOKEN))[0].headers["Location"] == "/b"
+    place |= {"label": "shop--api", "path": "/reset?token=hush", "sha": records.A}
+    sealed = rig.server.core.vault.seal(session)
+    rig.store.bug_reports.add(BugReport(author="ann", text="Bad", sealed_session=sealed, **place))
+    link_to(rig, preview, "a")
+    for headers, cookies in ((TOKEN, {"session": "theirs"}), ({}, {})):
+        await rig.visitor(**headers).get("/.previewer/at/a?key=key")
+        heard = rig.heard[-1]
+        assert (heard.host, heard.path_qs) == ("shop--api.preview.test", "/reset?token=hush")
+        assert heard.cookies == cookies
     for accept in ("text/html", "*/*"):
         assert b"hush" not in await rig.ask("GET /.previewer/at/a HTTP/1.1", f"Accept: {accept}")
 
 
-async def test_one_view_too_many_replaces_one_that_is_not_in_use(rig, preview, monkeypatch):
-    cookies = [await enter(rig, f"at/{name}", **TOKEN) for name in "abcd"]
-    assert [(await rig.get(**each))[0].status for each in cookies] == [200, 200, 200, 503]
-    monkeypatch.setattr(catalog, "IN_USE", timedelta())
-    assert (await rig.get(**cookies[-1]))[0].status == 200
-    assert [each.subject.name for each in rig.views.of(preview.id)] == ["b", "c", "d"]
+@pytest.mark.parametrize(("path", "cookies"), [("at/a", {"session": "mine"}), ("base", {})])
+async def test_a_visitors_login_to_the_app_goes_with_them_into_a_checkpoint(
+    rig, preview, path, cookies
+):
+    (browser := rig.visitor(**TOKEN)).cookies.set("session", "mine", "shop.preview.test")
+    await browser.get(f"/.previewer/{path}")
+    assert rig.heard[-1].cookies == cookies
+
+
+async def test_strangers_take_no_view_from_a_reviewer(rig, preview, monkeypatch):
+    async def enter(**headers):
+        return await (visitor := rig.visitor(**headers)).get("/.previewer/base"), visitor
+
+    await enter(**TOKEN)
+    page, writer = await enter()
+    await writer.post(page.url)
+    kept = rig.views.of(preview.id)
+    assert [(await enter())[0].status_code for _ in range(2)] == [200, 503]
+    monkeypatch.setattr(catalog, "IN_USE", timedelta(seconds=-1))
+    assert [(await enter())[0].status_code for _ in range(5)] == [200] * 5
+    assert rig.views.of(preview.id)[:2] == kept
+
+
+async def test_a_reviewer_gets_a_view_while_strangers_use_them_all(rig, preview):
+    for _ in range(3):
+        await rig.visitor().get("/.previewer/base")
+    for _ in range(5):
+        assert (await rig.visitor(**TOKEN).get("/.previewer/base")).status_code == 200
+
+
+@pytest.mark.parametrize("headers", [{"User-Agent": "Slackbot"}, {"Sec-Purpose": "prefetch"}])
+async def test_a_link_that_nobody_has_clicked_starts_no_machine(rig, preview, headers):
+    assert (await rig.visitor(**headers).get("/.previewer/base")).status_code == 503
+    assert not rig.views.of(preview.id)
 
 
 @pytest.mark.parametrize(
-    ("policy", "expected"),
+    ("method", "headers"),
     [
-        ("default-src 'self'; img-src *", "default-src 'self' 'nonce-N'; img-src *"),
-        ("script-src 'unsafe-inline'", "script-src 'unsafe-inline'"),
-        ("script-src 'unsafe-inline' 'nonce-a'", "script-src 'unsafe-inline' 'nonce-a' 'nonce-N'"),
-        ("script-src-attr 'none'", "script-src-attr 'none'"),
+        ("POST", {"Origin": "VIEW"}),
+        ("POST", {"Origin": "null", "Sec-Fetch-Site": "same-site"}),
+        ("GET", {"Origin": "VIEW", "Connection": "Upgrade", "Upgrade": "websocket"}),
+        ("GET", {"Referer": "VIEW/"}),
+        ("GET", {"Referer": "VIEW/", **BROWSER}),
     ],
 )
-def test_the_banner_gets_past_a_policy_without_changing_what_else_does(policy, expected):
-    assert allow_script(policy, "N") == expected
+async def test_no_request_of_a_views_page_reaches_the_preview(rig, preview, method, headers):
+    page = await (browser := rig.visitor()).get("/.previewer/base")
+    headers = {name: value.replace("VIEW", origin_of(page)) for name, value in headers.items()}
+    answer = await browser.request(method, "/delete?id=1", headers=headers)
+    assert answer.status_code == 403 or answer.url == page.url.join("/delete?id=1")
+    assert all(is_scratch(id) for id, _ in rig.dials)
+    own = {"Origin": "null", "Sec-Fetch-Site": "same-origin"}
+    assert (await browser.post("/", headers=own)).status_code == 200

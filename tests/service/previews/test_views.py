@@ -92,7 +92,9 @@ def test_a_successor_does_not_take_the_name_of_an_old_report(world):
     world.writes.may_remove.add(world.preview(id).name)
     world.call(lambda server: server.service.remove(world.preview(id)))
     world.settle()
-    world.push(id, lock="new")
+    pull = world.github.pulls[1]
+    pull.head = world.commits.add(pull.head)
+    world.deliver(world.github.announce("pull_request", action="synchronize", number=1))
     world.settle()
     successor = world.store.previews.last(name=world.preview(id).name)
     world.call(lambda server: file_report(server, "2", successor, "robin", "Second"))

@@ -3,7 +3,11 @@
 import pytest
 
 from previewer.common.config.settings import Settings
+from previewer.server.auth.callers import Admin
+from previewer.server.auth.identities import digest_of
+from previewer.server.auth.preview_sessions import PreviewSession
 from previewer.server.bug_reports.posts import render_bug_report
+from previewer.server.bug_reports.service import BugReports
 from previewer.server.model import BugReport, Checkpoint
 from previewer.server.policy import Privacy
 from tests.service.web.test_dashboard import SERVING, Tab
@@ -52,3 +56,64 @@ async def test_the_dashboard_shows_all_of_it_only_to_writers_and_its_sender(site
         stranger = Tab(site, "stranger")
         assert "It broke." in (await stranger.open(path))[1] and "hush" not in stranger.source
     assert "hush" in (await Tab(site, "maintainer").open("/previews/shop"))[1]
+
+
+async def test_the_api_lists_reports_with_the_whole_page_only_for_writers(site):
+    site.add_preview(private=False, **SERVING)
+    page = "http://shop.localhost:8080/reset?token=hush"
+    await Tab(site, "reader").open(
+        "/report/shop", id="12345678", text="One.\r\n\r\nTwo.", page=page
+    )
+    for login, path in (("maintainer", "/reset?token=hush"), ("stranger", "/reset?…")):
+        _, (report,) = await site.ask("GET", "/previews/shop/reports", site.log_in(login)[1])
+        assert (report["path"], report["text"]) == (path, "One.\n\nTwo.")
+
+
+@pytest.mark.parametrize("fault", ["revoked", "removed", "elsewhere"])
+async def test_a_refused_report_keeps_its_text(site, fault):
+    preview, tab = site.add_preview(private=False, **SERVING), Tab(site, "maintainer")
+    if fault == "revoked":
+        site.store.tokens.delete()
+    elif fault == "removed":
+        records.update(site.store, preview.id, removed_at=preview.created_at)
+    page = "https://other.test/cart" if fault == "elsewhere" else "/cart"
+    status, text = await tab.open("/report/shop", id="12345678", text="My long story", page=page)
+    assert status >= 400 and "was not sent" in text and "My long story" in text
+    assert not site.store.bug_reports.count()
+
+
+async def test_one_guest_is_not_refused_for_anothers_reports(site):
+    preview = site.add_preview(**SERVING)
+    site.identities.issue(Admin(), "share", digest_of("link"), preview.id)
+
+    async def report(number, browser):
+        (guest := Tab(site)).headers["Cookie"] = (
+            f"previewer-share-shop=link; previewer-browser={browser}"
+        )
+        site.store.commands.delete()
+        return (await guest.open("/report/shop", id=f"{number:08}", text="Bad"))[0]
+
+    assert [await report(number, "ann") for number in range(6)] == [303] * 5 + [409]
+    assert await report(6, "bob") == 303
+
+
+async def test_a_session_goes_after_its_checkpoint(site):
+    preview = site.add_preview(**SERVING)
+    saved = Checkpoint(preview_id=preview.id, name="report", reason="report", release=preview.held)
+    place = {"preview_id": preview.id, "pull_request_id": None, "path": "/", "sha": records.A}
+    for id in (site.store.checkpoints.add(saved).id, "gone"):
+        report = BugReport(author="ann", text="Bad", command_id=id, sealed_session="x", **place)
+        site.store.bug_reports.add(report)
+    BugReports(store=site.store, vault=site.vault, previews=None).drop_unused_sessions()
+    assert [each.sealed_session for each in site.store.bug_reports.all()] == ["x", None]
+
+
+async def test_a_writer_who_tries_a_share_link_stays_a_writer(site):
+    preview = site.add_preview(**SERVING)
+    site.identities.issue(Admin(), "share", digest_of("link"), preview.id)
+    for login, kind in (("maintainer", "browser"), ("stranger", "share")):
+        headers = Tab(site, login).headers
+        response = await site.client.get("/share/link", headers=headers, allow_redirects=False)
+        sealed = response.headers["Location"].partition("ticket=")[2]
+        ticket = site.identities.preview_sessions.read("ticket", preview, sealed, PreviewSession)
+        assert site.store.tokens.get(ticket.token_id).kind == kind

@@ -104,5 +104,6 @@ def test_a_token_reads_its_own_repository_and_changes_nothing(world):
         "/previews",
         "/previews/{preview}",
         "/previews/{preview}/checkpoints",
+        "/previews/{preview}/reports",
         "/actions/previews",
     }

@@ -202,7 +202,7 @@ def test_a_ready_preview_shows_its_links_note_steps_and_runtime():
 - `mail`: <http://shop-pr-12--mail.localhost:8080>
 - `api`: <http://shop-pr-12.localhost:8080/api>
 
-[Compare with the default branch, or report a bug](http://shop-pr-12.localhost:8080/.previewer/)
+[Report a bug](http://shop-pr-12.localhost:8080/.previewer/)
 
 **Note:** Log in as demo / demo
 

@@ -15,6 +15,11 @@ def django(settings, **files):
 
 
 CASES = {
+    "Django's own accounts": (
+        django("INSTALLED_APPS = ['django.contrib.auth', 'django.contrib.sessions']"),
+        {"logins.admin": Has("client.force_login(")},
+    ),
+    "Django with no accounts": (django(""), {"logins.admin": None}),
     "pip": (FLASK, {INSTALL: Has("uv pip install -r requirements.txt"), PYTHON: None}),
     "uv": (APP | {"uv.lock": ""}, {INSTALL: Has("uv sync --frozen")}),
     "poetry": (
