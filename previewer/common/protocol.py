@@ -204,6 +204,7 @@ class Capture(Message):
     machine: Id
     use_reserve: bool = False  # it may take from DISK_RESERVE
     disk_only: bool = False  # with the guest's caches written to it, and no memory
+    warm: bool = False  # it is likely to be resumed, so the host keeps its memory in its cache
 
 
 class Duplicate(Message):

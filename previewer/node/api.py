@@ -246,6 +246,7 @@ class Api:
                 _id(request),
                 use_reserve=wanted.use_reserve,
                 disk_only=wanted.disk_only,
+                warm=wanted.warm,
             )
         )
 

@@ -34,6 +34,7 @@ from previewer.node.runtimes.registry import Registry
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
+from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import exchange, reflink_folder, sync, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import (
@@ -171,7 +172,7 @@ class Machines:
             return await self._start(id, record)
 
     async def capture(
-        self, id: str, snapshot_id: str, *, use_reserve: bool, disk_only: bool
+        self, id: str, snapshot_id: str, *, use_reserve: bool, disk_only: bool, warm: bool
     ) -> Snapshot:
         async with self._locks[id]:
             if existing := self._snapshots.find(snapshot_id):
@@ -187,6 +188,9 @@ class Machines:
             snapshot = await self._capture(id, snapshot_id, record, disk_only=disk_only)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
+            if warm:
+                saved = self._pool.snapshots / snapshot_id / GUEST
+                await asyncio.to_thread(prefetch, saved / self._runtime(record).memory_file)
             return snapshot
 
     async def restore(self, id: str, snapshot_id: str) -> Started:

@@ -6,6 +6,7 @@ import socket
 import tomllib
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -29,19 +30,19 @@ TOML += "".join(f"{name} = {json.dumps(run)}\n" for name, run in LOGINS.items())
 CART = files_in(NOTES.with_name("cart")) | {"previewer.toml": TOML}
 
 
-@pytest.fixture(scope="module", params=["http", "https"])
+@pytest.fixture(scope="module", params=["http", "https", "https without a wildcard"])
 def world(request, tmp_path_factory, shared_runtime):
     """On a real domain. Over HTTP a browser then has no service workers, and says less."""
     folder = tmp_path_factory.mktemp("site")
     with ExitStack() as stack:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             listen = port = probe.getsockname()[1]
-        if request.param == "https":
+        if (scheme := request.param.split()[0]) == "https":
             port = stack.enter_context(terminating_tls(folder, "previews.test", listen))
         settings = {
             "node.runtime": shared_runtime,
             "listen": f"127.0.0.1:{listen}",
-            "url": f"{request.param}://ci.previews.test:{port}",
+            "url": f"{scheme}://ci.previews.test:{port}",
             "preview_domain": "previews.test",
             "limits.awake_memory": "4GiB",
         }
@@ -49,7 +50,8 @@ def world(request, tmp_path_factory, shared_runtime):
         world.repo = world.repository(CART)
         world.repo.push("main", {})
         assert not world.bases(world.repo)["error"]
-        world.has_workers = request.param == "https"
+        world.has_workers = scheme == "https"
+        world.has_wildcard = "without" not in request.param
         yield world
 
 
@@ -57,6 +59,10 @@ def world(request, tmp_path_factory, shared_runtime):
 def pull(world, request):
     pull = world.open({"version.txt": "two"}, world.repo, request.node.originalname[5:40])
     pull.url = world.deployed(pull)["url"]
+    if not world.has_wildcard:
+        # Caddy's question, after which views take their names from a pool.
+        question = f"{world.server.url}/internal/certificate?domain={urlsplit(pull.url).hostname}"
+        assert world.server.request("GET", question).is_success
     yield pull
     world.remove_previews(keep_bases=True)
 
@@ -227,6 +233,8 @@ def test_a_cookie_below_a_path_is_part_of_a_report(world, pull, new_page):
 def test_a_private_preview_with_twenty_hosts_opens_and_its_cache_locks_nobody_out(
     world, pull, new_page
 ):
+    if not world.has_wildcard:
+        pytest.skip("so many hosts need a wildcard")
     hosts = "".join(f"[processes.host{number}]\nport = 8000\n" for number in range(18))
     pull.push({"previewer.toml": f'{TOML}{hosts}[preview]\naccess = "collaborators"\n'})
     name = world.deployed(pull)["name"]

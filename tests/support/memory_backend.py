@@ -123,7 +123,7 @@ class MemoryBackend:
         self._machine(id)
         return ""
 
-    def capture(self, machine_id, snapshot_id, *, use_reserve=False, disk_only=False):
+    def capture(self, machine_id, snapshot_id, *, use_reserve=False, disk_only=False, warm=False):
         if snapshot_id not in self.stored_snapshots:
             stored = self._machine(machine_id)
             if not use_reserve:

@@ -48,12 +48,18 @@ class Editor:
 
     # An editor that may refuse the final response turns this off, so that nothing precedes it.
     passes_interim_responses = True
+    # Whether a short request's body is read whole, for `request_body`.
+    edits_request_body = False
 
     def target(self, target: str) -> str:
         return target
 
     def request(self, fields: Headers) -> Headers:
         return fields
+
+    def request_body(self, body: bytes) -> bytes:
+        """Return a request's body. This is called only if `edits_request_body` is set."""
+        return body
 
     def response(self, answer: Answer) -> None:
         """Change the answer, or raise to refuse it. The client then gets nothing of it."""
@@ -63,6 +69,14 @@ def asking_for_plain_body(fields: Headers) -> Headers:
     """Return a request's headers, changed so that the app sends its whole body uncompressed."""
     kept = without(fields, "accept-encoding", "if-none-match", "if-modified-since")
     return [*kept, ("Accept-Encoding", "identity")]
+
+
+async def read_head(body: Body, size: int) -> bytes:
+    """Take whole chunks from the body until there are that many bytes, or it has ended."""
+    head = b""
+    while len(head) < size and (chunk := await anext(body, None)) is not None:
+        head += chunk
+    return head
 
 
 async def _gunzip(body: Body) -> Body:

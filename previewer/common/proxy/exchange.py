@@ -148,6 +148,9 @@ class Exchange:
         for editor in reversed(self._editors):
             target, fields = editor.target(target), editor.request(fields)
         fields = headers.to_guest(CIMultiDict(fields), self._address, self._route, peer)
+        if (edited := await self._edited_body()) is not None:
+            fields = headers.without(fields, "content-length")
+            fields.append(("Content-Length", str(len(edited))))
         request[SENT] = True
         if self._websocket:
             fields += headers.WEBSOCKET
@@ -158,13 +161,25 @@ class Exchange:
         guest.expect_response(request.method)
         writer = StreamWriter(guest, self._loop)
         if request.content.is_eof() and not chunked:
-            await writer.write(head + request.content.read_nowait(), drain=False)
+            await writer.write(head + (edited or request.content.read_nowait()), drain=False)
             return
         await writer.write(head, drain=False)
         if chunked:
             writer.enable_chunking()
         # An app may answer before it has read the body, or while it reads.
         self._upload = asyncio.create_task(self._send_body(guest, writer))
+
+    async def _edited_body(self) -> bytes | None:
+        """Read the request's body and return it edited, if it is short and an editor wants it."""
+        request = self._request
+        is_short = 0 < (request.content_length or 0) <= limits.EDITED_BODY_BYTES
+        editors = [each for each in self._editors if each.edits_request_body] if is_short else []
+        if not editors or "Expect" in request.headers:
+            return None
+        body = await request.content.read()
+        for editor in reversed(editors):
+            body = editor.request_body(body)
+        return body
 
     async def _send_body(self, guest: Connection, writer: StreamWriter) -> bool:
         try:

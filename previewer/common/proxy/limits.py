@@ -18,3 +18,5 @@ HEADER_BYTES = 16 * 1024
 INTERIM_RESPONSES = 8
 # Reading pauses when twice this much of a body has not been passed on.
 BUFFER_BYTES = 256 * 1024
+# The longest request body that an editor gets to change.
+EDITED_BODY_BYTES = 1024 * 1024

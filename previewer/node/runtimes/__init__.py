@@ -95,6 +95,10 @@ class Runtime(Protocol):
     def immutable(self) -> tuple[str, ...]:
         """The files that are only ever replaced whole, so that machines can share them."""
 
+    @property
+    def memory_file(self) -> str:
+        """The file that holds the pages of saved memory."""
+
     def host_obstacle(self) -> str | None:
         """Return why this host cannot run the runtime, if that shows without a boot."""
 

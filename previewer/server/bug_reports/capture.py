@@ -125,7 +125,8 @@ def _cookie_scopes(visit: Visit, path: str) -> list[str]:
     folders = [*itertools.accumulate(f"/{each}" for each in segments if each)]
     processes = visit.release.project.processes.values() if visit.release else ()
     folders += [each.path for each in processes if each.path]
-    return [*map(visit.origin_of, others), *dict.fromkeys(folders)]
+    # The root is asked again, since a navigation from the login's site has had no Strict cookies.
+    return [*map(visit.origin_of, others), "", *dict.fromkeys(folders)]
 
 
 def _add_cookies(screen: Screen, visit: Visit, path: str) -> None:

@@ -7,13 +7,16 @@ from previewer.server.gateway import pages
 from previewer.server.gateway.bar import BAR_COOKIE, Bar, has_asked_for_bar
 from previewer.server.gateway.cookies import cookie_header
 from previewer.server.gateway.onward import onward_path
+from previewer.server.gateway.sources import is_for_tab
 from previewer.server.gateway.visit import Visit
 
 _SECONDS = 30 * 24 * 3600
 
 
 def add_bar(visit: Visit) -> Editor | None:
-    if visit.view or not (has_asked_for_bar(visit.request) and visit.release):
+    if visit.view or not (
+        has_asked_for_bar(visit.request) and visit.release and is_for_tab(visit.request)
+    ):
         return None
     return Bar(visit.request, "bug_reports/bar.html", sha=visit.release.sha)
 

@@ -26,6 +26,7 @@ from previewer.server.auth.reviewers import is_reviewer
 from previewer.server.bug_reports.screen import Screen, Screens
 from previewer.server.bug_reports.service import MAX_TEXT, BugReports, Sender
 from previewer.server.gateway.onward import own_path
+from previewer.server.gateway.reviewer import PREFIX
 from previewer.server.model import Preview, new_id
 from previewer.server.store import Store
 from previewer.server.store.privacy import privacy_of
@@ -104,7 +105,8 @@ class Reporting:
         if url := re.match(r"https?://([^/?#]*)/?", path, re.IGNORECASE):
             address = Hosts.of_server(self.settings).find(url[1])
             label, path = address.label if address else "", f"/{path[url.end() :]}"
-        if not (preview.answers_on(label) and (checked := own_path(path))):
+        checked = None if path.startswith(PREFIX) else own_path(path)
+        if not (checked and preview.answers_on(label)):
             raise Invalid(
                 "That page is not one of this preview's.",
                 "Give a path such as /cart, or the page's address, of up to 4,000 characters.",

@@ -51,10 +51,10 @@ class Gateway:
         if request.method == "CONNECT":
             return pages.respond(request, pages.NO_TUNNELS)
         if reserved := is_reserved(request):
-            if request.path == handovers.PATH:
-                return self.handovers.follow(request, address)
             if (response := answer_for_any_host(request)) is not None:
                 return response
+            if request.path == handovers.PATH:
+                return self.handovers.follow(request, address)
         upstream = None if reserved else self.forwarder.find(address.name)
         if address.is_view and self.hooks.view_guard:
             visit = await self.hooks.view_guard(request, address)

@@ -7,14 +7,15 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from previewer.common.names import COOKIE_PREFIX
-from previewer.common.proxy.editing import Answer, Body, Editor, asking_for_plain_body
+from previewer.common.proxy.editing import Answer, Body, Editor, asking_for_plain_body, read_head
 from previewer.common.proxy.exchange import target_of
 from previewer.common.proxy.headers import Headers
 from previewer.common.templating import templates_in
 from previewer.server.gateway.cookies import has_cookie
-from previewer.server.gateway.sources import is_for_tab
 
 BAR_COOKIE = f"{COOKIE_PREFIX}bar"
+_HEAD_BYTES = 256
+_DOCTYPE = re.compile(rb"<!doctype[^>]*>", re.IGNORECASE)
 _SCRIPT_RULE = re.compile(r"\b(default-src|script-src|script-src-elem)(?![\w-])([^;,]*)", re.I)
 _NONCE_OR_HASH = re.compile("'(nonce-|sha[0-9]+-|strict-dynamic)", re.I)
 
@@ -22,35 +23,41 @@ _templates = templates_in("server/templates", "server")
 
 
 class Bar(Editor):
-    """The editor that appends a bar to a tab's page. The template extends `bar.html`."""
+    """The editor that adds a bar to a tab's page. The template extends `bar.html`."""
 
     def __init__(self, request: web.BaseRequest, template: str, **values: object) -> None:
-        self._is_page = is_for_tab(request)
         self._template = template
         self._values = values | {"here": urlencode({"next": target_of(request)}, errors="replace")}
         self._nonce = secrets.token_urlsafe()
 
     def request(self, fields: Headers) -> Headers:
-        return asking_for_plain_body(fields) if self._is_page else fields
+        return asking_for_plain_body(fields)
 
     def response(self, answer: Answer) -> None:
         is_html = answer.header("content-type").startswith("text/html")
         is_shown = "attachment" not in answer.header("content-disposition")
-        if self._is_page and is_html and is_shown and answer.status // 100 != 3 and answer.decode():
+        if is_html and is_shown and answer.status // 100 != 3 and answer.decode():
             answer.forbid_caching()
             answer.fields = [(name, self._widen(name, value)) for name, value in answer.fields]
-            answer.filters.append(self._append)
+            answer.filters.append(self._insert)
 
     def _widen(self, name: str, value: str) -> str:
         is_policy = name.lower() == "content-security-policy"
         return allow_script(value, self._nonce) if is_policy else value
 
-    async def _append(self, body: Body) -> Body:
+    async def _insert(self, body: Body) -> Body:
+        """Put the script ahead of the app's scripts and `<meta>` policy, and the markup last."""
+        html = _templates.get_template(self._template).render(self._values, nonce=self._nonce)
+        # The page may be in any encoding that extends ASCII.
+        script, tag, markup = html.encode("ascii", "xmlcharrefreplace").partition(b"<aside")
+        head = await read_head(body, _HEAD_BYTES)
+        # Anything ahead of the doctype would change how the page is laid out.
+        if doctype := _DOCTYPE.search(head):
+            head, script = head[: doctype.end()] + script + head[doctype.end() :], b""
+        yield head
         async for chunk in body:
             yield chunk
-        bar = _templates.get_template(self._template).render(self._values, nonce=self._nonce)
-        # The page may be in any encoding that extends ASCII.
-        yield bar.encode("ascii", "xmlcharrefreplace")
+        yield script + tag + markup
 
 
 def has_asked_for_bar(request: web.BaseRequest) -> bool:

@@ -1,7 +1,7 @@
 """Leading a browser past several hosts, each of which gives it cookies or fills its storage.
 
 A host can do that only for itself. What each is to give waits in memory, so a URL holds only a
-random ticket.
+random ticket, which works once.
 """
 
 import secrets
@@ -60,7 +60,7 @@ class Handovers:
         return self._answer(request, _Rest(stops, destination))
 
     def follow(self, request: web.BaseRequest, address: Address) -> web.Response:
-        rest = self._waiting.get(request.query.get("ticket", ""))
+        rest = self._waiting.pop(request.query.get("ticket", ""), None)
         if rest is None or urlsplit(rest.stops[0].origin).hostname != address.hostname:
             return pages.respond(request, pages.STALE_TICKET)
         return self._answer(request, rest)

@@ -6,7 +6,7 @@ listener, `service_worker.js`, which leaves those requests to the browser.
 
 import re
 
-from previewer.common.proxy.editing import Answer, Body, Editor, asking_for_plain_body
+from previewer.common.proxy.editing import Answer, Body, Editor, asking_for_plain_body, read_head
 from previewer.common.proxy.headers import TOKEN_HEADER, Headers
 from previewer.common.templating import templates_in
 from previewer.server.gateway.bar import has_asked_for_bar
@@ -40,10 +40,7 @@ class _WithListener(Editor):
             answer.filters.append(self._prepend)
 
     async def _prepend(self, body: Body) -> Body:
-        head = b""
-        while len(head) < _HEAD_BYTES and (chunk := await anext(body, None)) is not None:
-            head += chunk
-        head = head.removeprefix(_BOM)
+        head = (await read_head(body, _HEAD_BYTES)).removeprefix(_BOM)
         yield (b'"use strict";' if _STRICT.match(head) else b"") + self._listener + head
         async for chunk in body:
             yield chunk

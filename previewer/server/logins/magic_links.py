@@ -4,11 +4,14 @@ The browser follows that path itself, with any redirects and scripts. A short-li
 the gateway replace the page on which it lands.
 """
 
+import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
+from html import escape
 
 from previewer.common.names import COOKIE_PREFIX
-from previewer.common.proxy.editing import Answer, Editor
+from previewer.common.proxy.editing import Answer, Body, Editor, read_head
+from previewer.common.proxy.exchange import target_of
 from previewer.common.proxy.headers import values_of
 from previewer.server.gateway import pages
 from previewer.server.gateway.cookies import cookie_header, cookie_in, has_cookie
@@ -18,6 +21,8 @@ from previewer.server.gateway.visit import Visit
 
 _COOKIE = f"{COOKIE_PREFIX}after-login"
 _SECONDS = 20
+_LONGEST_PAGE = 256 * 1024
+_FORM_OR_SCRIPT = re.compile(rb"<form|<script(?! data-previewer)", re.IGNORECASE)
 
 
 def onward_cookie(origin: str, link: str, onward: str) -> str:
@@ -34,19 +39,32 @@ class _GoingOn(Editor):
         self._origin = visit.origin_of(visit.address.label)
         self._is_link = visit.request.rel_url.raw_path[:200] == link
         self._onward = onward
+        self._is_there = target_of(visit.request) == onward
 
     def response(self, answer: Answer) -> None:
-        cookies = values_of(answer.fields, "set-cookie")
-        # A page at the link that sets no cookie has yet to log in, by its script.
-        if answer.status // 100 == 3 or (answer.status == 200 and self._is_link and not cookies):
-            return
         done = cookie_header(_COOKIE, "", self._origin, max_age=0)
-        if answer.status >= 400:
-            answer.fields.append(("Set-Cookie", done))
+        if answer.status // 100 == 3:
             return
-        response = pages.redirect(self._onward)
-        response.headers.extend(("Set-Cookie", each) for each in (*cookies, done))
-        raise Replaced(response)
+        if answer.status >= 400 or self._is_there:
+            answer.fields.append(("Set-Cookie", done))
+        elif self._is_link and answer.header("content-type").startswith("text/html"):
+            if answer.decode():
+                answer.filters.append(self._refresh_if_finished)
+        else:
+            # aiohttp drops bytes that are not text, which would change a cookie that was checked.
+            cookies = filter(str.isprintable, values_of(answer.fields, "set-cookie"))
+            response = pages.redirect(self._onward)
+            response.headers.extend(("Set-Cookie", each) for each in (*cookies, done))
+            raise Replaced(response)
+
+    async def _refresh_if_finished(self, body: Body) -> Body:
+        """Lead on from the link's own page, unless a form or a script there has yet to log in."""
+        page = await read_head(body, _LONGEST_PAGE)
+        yield page
+        async for chunk in body:
+            yield chunk
+        if len(page) < _LONGEST_PAGE and not _FORM_OR_SCRIPT.search(page):
+            yield f'<meta http-equiv="refresh" content="0; url={escape(self._onward)}">'.encode()
 
 
 def go_on_after_login(visit: Visit) -> Editor | None:

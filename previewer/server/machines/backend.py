@@ -53,6 +53,7 @@ class Backend(Protocol):
         *,
         use_reserve: bool = False,
         disk_only: bool = False,
+        warm: bool = False,
     ) -> Snapshot: ...
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot: ...

@@ -137,13 +137,16 @@ class NodeClient:
         *,
         use_reserve: bool = False,
         disk_only: bool = False,
+        warm: bool = False,
     ) -> Snapshot:
         """Snapshot a machine, awake or not. A snapshot that exists is returned as it is.
 
         With `use_reserve` it is refused only if it would not fit on the disk. With `disk_only`
         it has all that the guest has written to files, and no memory.
         """
-        body = Capture(machine=_checked(machine_id), use_reserve=use_reserve, disk_only=disk_only)
+        body = Capture(
+            machine=_checked(machine_id), use_reserve=use_reserve, disk_only=disk_only, warm=warm
+        )
         return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot:

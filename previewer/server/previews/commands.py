@@ -116,7 +116,7 @@ class CommandRunner:
 
     def _save(self, preview: Preview, command: Command, reason: Reason, name: str) -> None:
         release = require_data(preview)
-        lost = self.backend.capture(preview.id, command.id).memory_lost
+        lost = self.backend.capture(preview.id, command.id, warm=True).memory_lost
         with self.store.transaction():
             checkpoints.keep(self.store, preview.id, release, command.id, reason, name, lost)
             self.previews.finish(command)

@@ -10,6 +10,7 @@ from previewer.server.views import api
 from previewer.server.views.base import BaseViews
 from previewer.server.views.catalog import Views
 from previewer.server.views.during_deploy import DeployViews
+from previewer.server.views.ended import EndedViews
 from previewer.server.views.entrance import Entrance
 from previewer.server.views.guard import ViewGuard
 from previewer.server.views.leases import Leases
@@ -72,6 +73,14 @@ def _join_gateway(core: Core, views: Views) -> None:
         leases=leases,
         handovers=gateway.handovers,
     )
+    ended = EndedViews(
+        settings=core.settings,
+        store=store,
+        guard=gateway.guard,
+        views=views,
+        rights=rights,
+        entrance=entrance,
+    )
     guard = ViewGuard(
         settings=core.settings,
         store=store,
@@ -80,7 +89,7 @@ def _join_gateway(core: Core, views: Views) -> None:
         views=views,
         leases=leases,
         rights=rights,
-        entrance=entrance,
+        ended=ended,
     )
     relay = ViewRelay(
         store=store,

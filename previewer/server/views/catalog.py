@@ -67,6 +67,7 @@ class View:
     # A request that gives up at the closed gate shows that the view is still wanted.
     asked_at: datetime = field(default_factory=now)
     changed: bool = False
+    has_met_holder: bool = False
     # Whether its machine had to start from the snapshot's disk alone.
     booted: bool = False
 

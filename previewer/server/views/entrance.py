@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 from cryptography.fernet import InvalidToken
@@ -12,10 +12,10 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
 from previewer.server.auth.callers import Caller
 from previewer.server.gateway import pages
-from previewer.server.gateway.cookies import cookie_header
+from previewer.server.gateway.cookies import app_cookies_in, cookie_header
 from previewer.server.gateway.crawlers import is_crawler
 from previewer.server.gateway.handovers import Handovers, Stop
-from previewer.server.model import AppSession, Grant, Lease, Preview
+from previewer.server.model import AppCookie, AppSession, Grant, Lease, Preview
 from previewer.server.store import Store
 from previewer.server.store.vault import Vault
 from previewer.server.views import refusals
@@ -38,7 +38,7 @@ class Entry:
     # The preview's label, and the path there.
     label: str
     path: str
-    # What the browser holds for the app here, which a new view begins with.
+    # What the browser holds for the app here, which a new view of a checkpoint begins with.
     own_session: AppSession | None = None
 
 
@@ -61,11 +61,10 @@ class Entrance:
             self.views.open(entry.preview.id, entry.subject, holder_of(lease))
         except PreviewerError as error:
             page = refusals.for_failure(error, self.views.failure(entry.preview.id, entry.subject))
-            back = self.settings.preview_url(entry.preview.name, entry.preview.isolated)
-            login = f"{self.settings.url}/open/{entry.preview.name}"
-            links = {"Go to the preview": back} | ({} if entry.visitor.token else {"Log in": login})
-            return pages.respond(request, page, entry.preview, links)
-        session = await self._reporters_session(entry) or (None if earlier else entry.own_session)
+            return refusals.respond_outside(self.settings, request, entry.preview, page)
+        # A checkpoint knows the sessions of its preview, and the default branch does not.
+        own = entry.own_session if earlier is None and entry.subject.kind != "base" else None
+        session = await self._reporters_session(entry) or own
         labels = [entry.label, *entry.subject.release.labels(entry.preview.name)]
         # The name may have been another view's, which has left things in the browser.
         clears = earlier is None and lease.pool is not None
@@ -84,23 +83,20 @@ class Entrance:
     ) -> web.Response:
         """Give these hosts of the view the lease's cookie and the session, and go to the page."""
         hosts, stops = self.leases.hosts_of(lease, entry.preview), []
-        name, translate = (
-            self.leases.sessions.cookie_name(LEASE_COOKIE),
-            Translation(hosts).for_view,
-        )
+        cookie_name = self.leases.sessions.cookie_name(LEASE_COOKIE)
         for label in dict.fromkeys(labels):
             origin = self.settings.preview_url(hosts.for_view(label), entry.preview.isolated)
-            cookies = [cookie_header(name, self.leases.cookie_for(lease.id), origin)]
+            cookies = [cookie_header(cookie_name, self.leases.cookie_for(lease.id), origin)]
             cookies += [
-                cookie_header(each.name, each.value, origin, path=each.path)
+                # See PooledHost.
+                cookie_header(each.name, each.value, origin, path="/" if lease.pool else each.path)
                 for each in (session.cookies if session else ())
                 if each.label == label
             ]
-            stored: list[dict[str, str]] = [{}, {}]
+            stop = Stop(origin, cookies, clears=clears)
             if session and session.label == label and pages.is_navigation(request):
-                stored = [session.local_storage, session.session_storage]
-            local, of_tab = ({k: translate(v) for k, v in each.items()} for each in stored)
-            stops.append(Stop(origin, cookies, local, of_tab, clears))
+                stop = _with_storage(stop, session, Translation(hosts))
+            stops.append(stop)
         return self.handovers.begin(request, [here, *stops], stops[0].origin + entry.path)
 
     def _earlier_lease(self, entry: Entry) -> Lease | None:
@@ -129,9 +125,7 @@ class Entrance:
         # First, so that nobody can add leases any faster than views give way.
         view = self.views.open(preview.id, subject, holder_of(lease))
         try:
-            return await asyncio.to_thread(
-                self.leases.add, lease, preview, subject, stranger=stranger
-            )
+            return await asyncio.to_thread(self.leases.add, lease, preview, subject)
         except PreviewerError:
             self.views.close(view)
             raise
@@ -146,3 +140,26 @@ class Entrance:
             with suppress(InvalidToken):
                 return AppSession.model_validate_json(self.vault.unseal(report.sealed_session))
         return None
+
+
+def served_label(preview: Preview, subject: Subject, label: str) -> str:
+    """Return the label if the subject has that host, or else the main host's."""
+    return label if subject.release.answers_on(preview.name, label) else preview.name
+
+
+def session_in(request: web.BaseRequest, label: str) -> AppSession:
+    """Return the app's cookies in the request, as the session of the host with this label."""
+    held = app_cookies_in(request).items()
+    cookies = tuple(AppCookie(label=label, name=name, value=value) for name, value in held)
+    return AppSession(label=label, cookies=cookies)
+
+
+def _with_storage(stop: Stop, session: AppSession, translation: Translation) -> Stop:
+    def translated(storage: dict[str, str]) -> dict[str, str]:
+        return {key: translation.for_view(value) for key, value in storage.items()}
+
+    return replace(
+        stop,
+        local_storage=translated(session.local_storage),
+        session_storage=translated(session.session_storage),
+    )

@@ -14,16 +14,15 @@ from previewer.server import policy
 from previewer.server.gateway import pages, sources
 from previewer.server.gateway.cookies import cookie_in
 from previewer.server.gateway.guard import Guard
-from previewer.server.gateway.handovers import Stop
-from previewer.server.gateway.onward import own_path
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.reviewer import is_reserved
 from previewer.server.gateway.visit import Visit
-from previewer.server.model import Lease, Preview
+from previewer.server.model import Lease
 from previewer.server.store import Store
 from previewer.server.views import refusals
 from previewer.server.views.catalog import Views
-from previewer.server.views.entrance import LEASE_COOKIE, Entrance, Entry
+from previewer.server.views.ended import AGAIN, LIVE, EndedViews
+from previewer.server.views.entrance import LEASE_COOKIE
 from previewer.server.views.hosts import view_name_in
 from previewer.server.views.leased import LeasedView
 from previewer.server.views.leases import Leases
@@ -39,7 +38,7 @@ class ViewGuard:
     views: Views
     leases: Leases
     rights: Rights
-    entrance: Entrance
+    ended: EndedViews
 
     async def check(self, request: web.BaseRequest, host: Address) -> Visit | web.Response:
         """Return the visit if the request is let in, or else the response that it gets."""
@@ -57,20 +56,18 @@ class ViewGuard:
         cookie = cookie_in(request, self.leases.sessions.cookie_name(LEASE_COOKIE))
         held, lease = self.leases.of_cookie(cookie), self.leases.on_host(host.label, host.domain)
         if held and held.name is None:
-            return await self._resume(request, host, held, None)
+            return await self.ended.answer(request, host, held, None)
         preview = lease and self.store.previews.last(id=lease.preview_id, removed_at=None)
         if not (lease and preview and lease.domain == self.settings.domain(preview.isolated)):
             return pages.respond(request, refusals.NO_VIEW)
         if policy.domain_obstacle(preview.provenance, self.settings):
             return pages.respond(request, pages.NO_FORK_DOMAIN)
-        hosts, subject = (
-            self.leases.hosts_of(lease, preview),
-            self.leases.subject_of(lease, preview),
-        )
+        hosts = self.leases.hosts_of(lease, preview)
+        subject = self.leases.subject_of(lease, preview)
         label, is_holder = hosts.for_preview(host.label), held is not None and held.id == lease.id
         if subject is None:
             if is_holder:
-                return await self._resume(request, host, lease, label)
+                return await self.ended.answer(request, host, lease, label)
             return pages.respond(request, refusals.NO_VIEW)
         if not (label and subject.release.answers_on(preview.name, label)):
             return pages.respond(request, refusals.NO_VIEW)
@@ -92,6 +89,8 @@ class ViewGuard:
                 return self._send_to_own_view(visit, view)
         elif not sources.is_from_own_page(request, lambda: self._is_own_source(request, lease)):
             return pages.respond(request, refusals.FOREIGN)
+        elif running := self.views.of_lease(lease):
+            running.has_met_holder = True
         return await self._admit(visit, view)
 
     async def _admit(self, visit: Visit, view: LeasedView) -> Visit | web.Response:
@@ -102,10 +101,10 @@ class ViewGuard:
         if (admitted := await self.guard.admit(visit)) is None:
             return self._follow_link(visit, view, pages.PRIVATE)
         if not await self.rights.may_see(visitor, view.lease.grant, preview, view.subject):
-            return self._ended(request, preview)
+            return refusals.respond_outside(self.settings, request, preview, refusals.VIEW_ENDED)
         # Its pages would go on as if their changes were still there.
         has_lost_changes = view.lease.changed and not self.views.of_lease(view.lease)
-        if has_lost_changes and request.path not in ("/.previewer/again", "/.previewer/live"):
+        if has_lost_changes and request.path not in (AGAIN, LIVE):
             return refusals.respond(visit, refusals.CHANGES_GONE)
         return admitted
 
@@ -121,14 +120,12 @@ class ViewGuard:
     def _is_holders_script(self, visit: Visit, view: LeasedView, host: Address) -> bool:
         """Whether a page of the view calls one of its other hosts, with no cookie but with the key.
 
-        The preview itself answers such a call only if it is public. The key is no secret if the
-        host has a certificate of its own, which is published, and then it opens no checkpoint.
+        The preview itself answers such a call only if it is public. The key is no secret once the
+        name has been another view's, or has a certificate of its own, which is published.
         """
         request, address, preview, *_ = visit
-        has_key = view.hosts.key in host.label and not is_reserved(request)
-        is_secret = view.subject.kind == "base" or not self.store.certificates.count(
-            id=host.hostname
-        )
+        has_key = address.label != preview.name and not (address.is_tenant or is_reserved(request))
+        is_secret = not (view.lease.pool or self.store.certificates.count(id=host.hostname))
         is_open = self.guard.is_public(address, preview, target_of(request))
         is_inbox = policy.is_guarded_inbox(preview, address.label, view.release)
         is_call = self._is_own_source(request, view.lease) and not sources.is_top_level(request)
@@ -147,8 +144,10 @@ class ViewGuard:
         if address.label != preview.name and pages.is_navigation(request):
             query = urlencode({"host": address.label, "next": target_of(request)}, errors="replace")
             return pages.redirect(f"{visit.origin_of(preview.name)}/.previewer/go?{query}")
-        if view.lease.pool:
-            # The address may have been copied while it was another view's.
+        running = self.views.of_lease(view.lease)
+        # A pooled address may have been copied while it was another view's. And a client that keeps
+        # no cookies would go round and round, starting a view each time.
+        if view.lease.pool or (running and not running.has_met_holder):
             return pages.respond(request, refusals.NOT_YOUR_VIEW)
         return self._follow_link(visit, view, refusals.NOT_YOUR_VIEW)
 
@@ -158,49 +157,6 @@ class ViewGuard:
         if not pages.is_navigation(request):
             return pages.respond(request, refusal)
         label, target = address.label, target_of(request)
-        if request.path in ("/.previewer/go", "/.previewer/again"):
+        if request.path in ("/.previewer/go", AGAIN):
             label, target = request.query.get("host", label), request.query.get("next", "/")
         return pages.redirect(address.with_label(preview.name).origin + view.link_to(label, target))
-
-    async def _resume(
-        self, request: web.BaseRequest, host: Address, lease: Lease, label: str | None
-    ) -> web.Response:
-        """Answer the holder of a lease that has lost its name or its subject.
-
-        A page of a view that nobody changed just goes on in a new one.
-        """
-        if not (preview := self.store.previews.last(id=lease.preview_id, removed_at=None)):
-            return pages.respond(request, refusals.NO_VIEW)
-        is_base, visitor = lease.kind == "base", await self.rights.visitor(request, lease.grant)
-        subject = self.views.of_base(preview) if is_base else self.leases.subject_of(lease, preview)
-        address = host.with_label(preview.name)
-        if not (
-            subject
-            and await self.guard.admit(Visit(request, address, preview, visitor))
-            and await self.rights.may_see(visitor, lease.grant, preview, subject)
-        ):
-            return self._ended(request, preview)
-        path = request.query.get("next", "") if is_reserved(request) else target_of(request)
-        path = own_path(path) or "/"
-        if request.path == "/.previewer/live":
-            return pages.redirect(address.origin + path)
-        if request.path != "/.previewer/again" and (
-            lease.changed or not sources.is_top_level(request)
-        ):
-            page = refusals.CHANGES_GONE if lease.changed else refusals.MOVED_ON
-            return refusals.respond(Visit(request, address, preview, visitor), page)
-        entry = Entry(
-            preview=preview,
-            subject=subject,
-            visitor=visitor,
-            grant=lease.grant,
-            label=label
-            if label and subject.release.answers_on(preview.name, label)
-            else preview.name,
-            path=path,
-        )
-        return await self.entrance.enter(request, Stop(host.origin), entry)
-
-    def _ended(self, request: web.BaseRequest, preview: Preview) -> web.Response:
-        back = self.settings.preview_url(preview.name, preview.isolated)
-        return pages.respond(request, refusals.VIEW_ENDED, links={"Go to the preview": back})

@@ -51,3 +51,9 @@ class LeasedView:
             view.changed = True
             await asyncio.to_thread(self.store.leases.update_each, [self.lease.id], changed=True)
         return view.id
+
+    async def throw_away(self) -> None:
+        """End the view, so that the visitor's next one has a new machine and a new lease."""
+        await asyncio.to_thread(self.store.leases.update_each, [self.lease.id], changed=True)
+        if view := self.views.of_lease(self.lease):
+            self.views.close(view)

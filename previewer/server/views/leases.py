@@ -21,7 +21,9 @@ from previewer.server.views.hosts import KEY_LENGTH, ViewHosts, new_view_name, v
 WEEK = timedelta(days=7)
 # Views get no more of them than this, and none of the last few, which are for previews.
 VIEW_CERTIFICATES, ALL_CERTIFICATES = 15, 40
-LEASES_PER_PREVIEW = 200
+STRANGERS_CERTIFICATES = 8
+# How many of a preview's earlier leases stay, so that their addresses still lead somewhere.
+LEASES_KEPT = 200
 
 
 class NoName(Unavailable):
@@ -52,7 +54,7 @@ class Leases:
             self.store.leases.last(id=id) if compare_digest(cookie, self.cookie_for(id)) else None
         )
 
-    def add(self, lease: Lease, preview: Preview, subject: Subject, *, stranger: bool) -> Lease:
+    def add(self, lease: Lease, preview: Preview, subject: Subject) -> Lease:
         """Store a lease with a name, or raise NoName. This writes to the disk."""
         leases = self.store.leases
         with self.store.transaction():
@@ -60,9 +62,9 @@ class Leases:
             if self._needs_certificates(preview):
                 # A limited token's code is not its maker's, although they can share an origin.
                 pool = preview.id if preview.isolated or preview.held_by else preview.origin
-                name = self._from_pool(pool, preview, subject, stranger=stranger)
+                name = self._from_pool(pool, lease, preview, subject)
                 leases.update_each(leases.ids(name=name), name=None)
-            for old in leases.all(preview_id=preview.id)[: 1 - LEASES_PER_PREVIEW]:
+            for old in leases.all(preview_id=preview.id)[:-LEASES_KEPT]:
                 if not self.views.of_lease(old):
                     leases.delete(id=old.id)
             return leases.add(lease.model_copy(update={"name": name, "pool": pool}))
@@ -74,7 +76,7 @@ class Leases:
             return False
         subject = self.subject_of(lease, preview)
         is_served = subject and label in self._labels(self.hosts_of(lease, preview), subject)
-        return bool(is_served) and self._lacking([label], domain) <= self._spare(domain)
+        return bool(is_served) and self._lacking([label], domain) <= self._spare_for(lease)
 
     def subject_of(self, lease: Lease, preview: Preview) -> Subject | None:
         """Return what the lease's view shows, or None if that is gone."""
@@ -92,7 +94,7 @@ class Leases:
             return False
         return bool(self.store.certificates.count(domain=self.settings.domain(preview.isolated)))
 
-    def _from_pool(self, pool: str, preview: Preview, subject: Subject, *, stranger: bool) -> str:
+    def _from_pool(self, pool: str, lease: Lease, preview: Preview, subject: Subject) -> str:
         """Return the name that needs the fewest certificates, and was leased longest ago."""
         domain = self.settings.domain(preview.isolated)
         held = self.store.leases.all(pool=pool, domain=domain)
@@ -103,16 +105,16 @@ class Leases:
             for name in [*free, new_view_name("view")]
         }
         name = min(costs, key=costs.__getitem__)
-        reserved = VIEW_CERTIFICATES // 2 if stranger else 0
-        if costs[name] > max(self._spare(domain) - reserved, 0):
+        if costs[name] > self._spare_for(lease):
             raise NoName("No host name is free for a view.")
         return name
 
-    def _spare(self, domain: str) -> int:
-        """Return how many more certificates views may get now."""
-        issued = self.store.certificates.all(domain=domain)
+    def _spare_for(self, lease: Lease) -> int:
+        """Return how many more certificates the lease's view may get now."""
+        most = STRANGERS_CERTIFICATES if lease.by_stranger else VIEW_CERTIFICATES
+        issued = self.store.certificates.all(domain=lease.domain)
         recent = [each.for_view for each in issued if each.created_at > now() - WEEK]
-        return max(0, min(VIEW_CERTIFICATES - sum(recent), ALL_CERTIFICATES - len(recent)))
+        return max(0, min(most - sum(recent), ALL_CERTIFICATES - len(recent)))
 
     def _lacking(self, labels: list[str], domain: str) -> int:
         return sum(not self.store.certificates.count(id=f"{each}.{domain}") for each in labels)

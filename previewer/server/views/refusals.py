@@ -6,11 +6,13 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from previewer.common.config.settings import Settings
 from previewer.common.errors import NoRoom, PreviewerError
 from previewer.common.proxy.exchange import target_of
 from previewer.server.gateway import pages
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.visit import Visit
+from previewer.server.model import Preview
 from previewer.server.views.catalog import TooManyViews
 from previewer.server.views.leased import LeasedView
 from previewer.server.views.leases import NoName
@@ -55,8 +57,8 @@ NO_NAME = Page(
     503,
     "warn",
     "No host name is free for this view",
-    "This week's certificates for views are used up. Try again when another view has ended, or "
-    "ask the operator for a wildcard certificate, with which there is no such limit.",
+    "Each of its hosts needs a certificate, and views get only a few in a week. Another view's end "
+    "may free a name. To lift the limit, ask the operator for a wildcard certificate.",
 )
 NO_VIEW = Page(
     410, "quiet", "There is no view here", "It may have ended. Follow its link on the pull request."
@@ -75,6 +77,12 @@ CHANGES_GONE = Page(
     "room or restarts.",
 )
 MOVED_ON = Page(410, "quiet", "This view has ended", "Reload the page to go on in a new one.")
+REPLACED = Page(
+    410,
+    "quiet",
+    "The view in this tab has ended",
+    "Its address has gone to a view that you opened later. Follow its link to enter it again.",
+)
 FOREIGN = Page(403, "quiet", "Another site sent this request", "A view answers only its own pages.")
 STRAY = Page(
     403,
@@ -94,6 +102,16 @@ def for_failure(error: PreviewerError, failure: PreviewerError | None) -> Page:
     if isinstance(failure or error, NoRoom | TooManyViews):
         return VIEW_CROWDED
     return VIEW_FAILED if failure else VIEW_STARTING
+
+
+def respond_outside(
+    settings: Settings, request: web.BaseRequest, preview: Preview, page: Page
+) -> web.Response:
+    """Return a page for a visitor who is in no view, on whichever host they have asked."""
+    links = {"Go to the preview": settings.preview_url(preview.name, preview.isolated)}
+    if page is VIEW_CROWDED:
+        links["Log in, to go ahead of other visitors"] = f"{settings.url}/open/{preview.name}"
+    return pages.respond(request, page, None, links)
 
 
 def respond(visit: Visit, page: Page) -> web.Response:

@@ -22,6 +22,7 @@ from previewer.server.store import Store
 from previewer.server.views import refusals
 from previewer.server.views.catalog import View, Views
 from previewer.server.views.leased import LeasedView
+from previewer.server.views.pooled import PooledHost
 from previewer.server.views.rights import Rights
 from previewer.server.views.translation import Translation
 
@@ -81,6 +82,8 @@ class ViewRelay:
 
     def _editors(self, visit: Visit, leased: LeasedView, view: View) -> list[Editor]:
         editors = [Translation(leased.hosts), _Marking(view.subject.name)]
+        if leased.lease.pool:
+            editors.append(PooledHost(visit.request.headers.get("Origin")))
         if not is_for_tab(visit.request):
             return editors
         bar = Bar(
@@ -90,6 +93,7 @@ class ViewRelay:
             booted=view.booted and view.subject.kind == "checkpoint",
             report=self.store.bug_reports.last(command_id=view.subject.id),
             lease=leased.lease,
+            domain=leased.hosts.domain,
         )
         return [*editors, bar]
 

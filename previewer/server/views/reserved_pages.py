@@ -8,17 +8,18 @@ from aiohttp import web
 from previewer.common.names import COOKIE_PREFIX
 from previewer.common.proxy.exchange import target_of
 from previewer.server.gateway import pages
-from previewer.server.gateway.cookies import app_cookies_in, cookie_header, cookie_in
+from previewer.server.gateway.cookies import cookie_header, cookie_in
 from previewer.server.gateway.guard import Guard
 from previewer.server.gateway.handovers import Stop
 from previewer.server.gateway.notices import Notices
 from previewer.server.gateway.onward import onward_path, way_back
+from previewer.server.gateway.reviewer import PREFIX
 from previewer.server.gateway.visit import Visit
-from previewer.server.model import AppCookie, AppSession, Grant
+from previewer.server.model import Grant
 from previewer.server.store import Store
 from previewer.server.views import refusals
 from previewer.server.views.catalog import Subject, Views
-from previewer.server.views.entrance import Entrance, Entry
+from previewer.server.views.entrance import Entrance, Entry, served_label, session_in
 from previewer.server.views.leased import LeasedView
 from previewer.server.views.rights import Rights
 
@@ -65,24 +66,22 @@ class ViewPages:
         origin = address.origin if preview.answers_on(address.label) else _main_origin(visit)
         match parts:
             case ["live"]:
-                self._throw_away(view)
+                await view.throw_away()
                 return pages.redirect(origin + onward_path(visit))
             case ["at", _] | ["base"]:
                 return pages.redirect(origin + target_of(request))
             case ["again"]:
-                self._throw_away(view)
+                await view.throw_away()
                 here, entry = Stop(visit.origin_of(address.label)), _entry_into(visit, view)
                 return await self.entrance.enter(request, here, entry)
+            case ["replaced"]:
+                return pages.respond(request, refusals.REPLACED)
             case ["go"]:
                 # Another host of the view has no cookie yet, as a tenant's has not at first.
                 here, entry = Stop(visit.origin_of(address.label)), _entry_into(visit, view)
-                shared = _session_in(visit, entry.label) if "." in entry.label else None
+                shared = entry.own_session if "." in entry.label else None
                 return self.entrance.lead(request, here, view.lease, entry, [entry.label], shared)
         return None
-
-    def _throw_away(self, view: LeasedView) -> None:
-        if (running := self.views.of_lease(view.lease)) and running.changed:
-            self.views.close(running)
 
     async def _enter_checkpoint(self, visit: Visit, name: str) -> web.Response:
         request, preview = visit.request, visit.preview
@@ -109,9 +108,9 @@ class ViewPages:
         label, path = address.label, ""
         # A report's address may hold a token, so its link on the pull request lacks it.
         report = self.store.bug_reports.last(command_id=subject.id)
-        if report and "next" not in request.query:
+        if report and "next" not in request.query and not report.path.startswith(PREFIX):
             label, path = report.label or label, report.path
-        label = _served_label(visit, subject, request.query.get("host", label))
+        label = served_label(preview, subject, request.query.get("host", label))
         entry = Entry(
             preview=preview,
             subject=subject,
@@ -119,36 +118,24 @@ class ViewPages:
             grant=grant,
             label=label,
             path=onward_path(visit, path),
-            # A checkpoint knows the sessions of its preview, and the default branch does not.
-            own_session=_session_in(visit, address.label) if subject.kind != "base" else None,
+            own_session=session_in(request, address.label),
         )
         here = Stop(address.origin, [cookie_header(BROWSER_COOKIE, grant.browser, address.origin)])
         return await self.entrance.enter(request, here, entry)
 
 
 def _entry_into(visit: Visit, view: LeasedView) -> Entry:
-    label = visit.request.query.get("host", visit.address.label)
+    asked = visit.request.query.get("host", visit.address.label)
+    label = served_label(visit.preview, view.subject, asked)
     return Entry(
         preview=visit.preview,
         subject=view.subject,
         visitor=view.visitor,
         grant=view.lease.grant,
-        label=_served_label(visit, view.subject, label),
+        label=label,
+        own_session=session_in(visit.request, label),
         path=onward_path(visit),
     )
-
-
-def _served_label(visit: Visit, subject: Subject, label: str) -> str:
-    """Return the label if the subject has that host, or else the main host's."""
-    name = visit.preview.name
-    return label if subject.release.answers_on(name, label) else name
-
-
-def _session_in(visit: Visit, label: str) -> AppSession:
-    """Return the app's cookies in the request, as the session of the host with this label."""
-    held = app_cookies_in(visit.request).items()
-    cookies = tuple(AppCookie(label=label, name=name, value=value) for name, value in held)
-    return AppSession(label=label, cookies=cookies)
 
 
 def _main_origin(visit: Visit) -> str:

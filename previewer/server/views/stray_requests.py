@@ -8,6 +8,7 @@ from previewer.common.proxy.routes import Hosts
 from previewer.server.gateway import pages, sources
 from previewer.server.gateway.visit import Visit, only_reads
 from previewer.server.views import refusals
+from previewer.server.views.catalog import Views
 from previewer.server.views.leases import Leases
 
 
@@ -18,11 +19,8 @@ async def stop_stray_request(hosts: Hosts, leases: Leases, visit: Visit) -> web.
     """
     request, address, preview, *_ = visit
     origin = request.headers.get("Origin", "")
-    if origin == "null" and not only_reads(request):
-        # A form can hide its origin, and even a view that has ended may still be open in a tab.
-        is_from_sibling = request.headers.get("Sec-Fetch-Site") in _siblings(address.domain)
-        if is_from_sibling and leases.store.leases.count(preview_id=preview.id):
-            return pages.respond(request, refusals.STRAY)
+    if origin == "null" and not only_reads(request) and _may_be_from_view(leases.views, visit):
+        return pages.respond(request, refusals.STRAY)
     if VIEW_SEPARATOR not in origin + request.headers.get("Referer", ""):
         return visit
     if not ((source := sources.source_of(request, hosts)) and source.is_view):
@@ -36,6 +34,13 @@ async def stop_stray_request(hosts: Hosts, leases: Leases, visit: Visit) -> web.
     return pages.redirect(address.with_label(label).origin + target_of(request))
 
 
-def _siblings(domain: str) -> tuple[str, ...]:
-    """Return the values that Sec-Fetch-Site can have between two hosts under the domain."""
-    return ("same-site",) if "." in domain else ("cross-site",)
+def _may_be_from_view(views: Views, visit: Visit) -> bool:
+    """Whether a form that hides its origin may be a view's.
+
+    The app's own forms hide it too if they lead to another of its hosts, so a view must be running.
+    """
+    request, address, preview, *_ = visit
+    between_siblings = "same-site" if "." in address.domain else "cross-site"
+    if request.headers.get("Sec-Fetch-Site") != between_siblings:
+        return False
+    return any(each.holder for each in views.of(preview.id))

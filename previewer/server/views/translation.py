@@ -21,7 +21,10 @@ _COOKIE_DOMAIN = re.compile(r";\s*domain\s*=[^;]*", re.IGNORECASE)
 
 
 class Translation(Editor):
-    """The editor that translates a view's requests and answers, but not requests' bodies."""
+    """The editor that translates a view's requests and answers."""
+
+    # A form may send back a signed value that holds a URL.
+    edits_request_body = True
 
     def __init__(self, hosts: ViewHosts) -> None:
         self._hosts = hosts
@@ -49,6 +52,9 @@ class Translation(Editor):
         translated = [(k, v if k.lower() == "cookie" else self.for_preview(v)) for k, v in kept]
         return [*translated, ("Accept-Encoding", "identity")]
 
+    def request_body(self, body: bytes) -> bytes:
+        return self.for_preview(body.decode("latin-1")).encode("latin-1")
+
     def response(self, answer: Answer) -> None:
         answer.fields = [(name, self._header(name, value)) for name, value in answer.fields]
         if _TEXT_TYPE.match(answer.header("content-type")) and answer.decode():
@@ -63,7 +69,9 @@ class Translation(Editor):
         async for chunk in body:
             held += chunk
             cut = len(held.rstrip(_UNBROKEN))
-            if cut := len(held) if len(held) - cut > _LONGEST_RUN else cut:
+            if len(held) - cut > _LONGEST_RUN:
+                cut = len(held)
+            if cut:
                 yield self._bytes_for_view(held[:cut])
                 held = held[cut:]
         if held:

@@ -105,4 +105,5 @@ class ViewWorker:
                 return bool(store.checkpoints.count(id=id))
             case "base":
                 # A push to the default branch must not end a view that someone is in.
-                return self.gates.is_open(view.id) or bool(store.bases.count(id=id))
+                has_base = self.gates.is_open(view.id) or store.bases.count(id=id)
+                return bool(has_base and store.previews.count(id=view.preview_id, closed=False))

@@ -88,6 +88,9 @@ async def may_have_certificate(
 
     Otherwise anyone could use up the domain's rate limit by asking for made-up names.
     """
+    # Caddy adds this header to what it passes on for a visitor, but not to its own question.
+    if "X-Forwarded-For" in request.headers:
+        raise NotFound("There is no such page.")
     hostname = request.query.get("domain", "").lower()
     label, _, domain = hostname.partition(".")
     preview = store.previews.last(name=label.partition(SEPARATOR)[0], removed_at=None)

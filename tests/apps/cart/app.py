@@ -54,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def session(self, name):
         names[id := secrets.token_hex()] = name
-        return {"Set-Cookie": f"account={id}; Path=/account; HttpOnly"}
+        return {"Set-Cookie": f"account={id}; Path=/account; HttpOnly; SameSite=Strict"}
 
     def answer(self, text, headers, status=200):
         self.send_response(status)

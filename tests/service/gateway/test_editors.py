@@ -22,6 +22,7 @@ async def preview(rig):
 async def test_a_view_is_translated_both_ways_even_if_the_app_insists_on_gzip(rig, preview):
     async def app(request):
         seen = request.host, request.headers.get("Origin"), request.query.get("back")
+        seen += (await request.text(),)
         headers = {
             "Content-Encoding": "gzip",
             "Location": "https://shop.preview.test/done",
@@ -33,9 +34,11 @@ async def test_a_view_is_translated_both_ways_even_if_the_app_insists_on_gzip(ri
 
     await rig.guest(app)
     view = origin_of(await (browser := rig.visitor()).get("/.previewer/base"))
-    answer = await browser.post(view, params={"back": f"{view}/a"}, headers={"Origin": view})
+    answer = await browser.post(
+        view, params={"back": f"{view}/a"}, headers={"Origin": view}, content=view
+    )
     own = "https://shop.preview.test"
-    assert rig.heard[-1] == ("shop.preview.test", own, f"{own}/a")
+    assert rig.heard[-1] == ("shop.preview.test", own, f"{own}/a", own)
     assert answer.text == " " * 10**6 + f'fetch("{view}/")'
     assert answer.headers["Location"] == f"{view}/done"
     assert answer.headers["Set-Cookie"] == "a=shop.preview.test; Path=/"

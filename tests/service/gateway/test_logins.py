@@ -67,6 +67,9 @@ async def test_a_path_goes_on_to_next_once_the_app_has_logged_in(rig, add_previe
     async def app(request):
         status = {"/redirects": 302, "/second": 302, "/expired": 410}.get(request.path, 200)
         response = web.Response(status=status, text=request.cookies.get("session", "nobody"))
+        if request.path == "/script":
+            response = web.Response(text="<form>nobody", content_type="text/html")
+            response.set_cookie("csrftoken", "1")
         response.headers["Location"] = "/second" if request.path == "/redirects" else "/home"
         if request.path in ("/second", "/greets"):
             response.set_cookie("session", "admin")
@@ -75,7 +78,10 @@ async def test_a_path_goes_on_to_next_once_the_app_has_logged_in(rig, add_previe
     await rig.guest(app)
     add_preview({"path": f"https://shop.preview.test{link}?token=1"})
     page = await (browser := rig.visitor(**BROWSER)).get("/.previewer/as/admin?next=/cart")
-    assert (page.url.path, page.text) == (reached, "admin" if reached == "/cart" else "nobody")
+    assert (page.url.path, page.text.removeprefix("<form>")) == (
+        reached,
+        "admin" if reached == "/cart" else "nobody",
+    )
     assert (await browser.get("/home")).url.path == ("/cart" if link == "/script" else "/home")
 
 
@@ -121,3 +127,17 @@ async def test_its_errors_are_as_private_as_its_logs(rig, add_preview):
 )
 def test_output_is_read_as_programs_really_print_it(printed):
     assert parse_login(printed).storage == {"user": '{"id": 1}'}
+
+
+async def test_a_link_that_only_greets_leads_on(rig, add_preview):
+    await rig.scripted_guest(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>Welcome")
+    add_preview({"path": "/magic"})
+    page = await rig.visitor(**BROWSER).get("/.previewer/as/admin?next=/cart")
+    assert page.text.endswith('<meta http-equiv="refresh" content="0; url=/cart">')
+
+
+async def test_a_replaced_page_cannot_smuggle_a_domain_into_a_cookie(rig, add_preview):
+    await rig.scripted_guest(b"HTTP/1.1 200 OK\r\nSet-Cookie: a=b; Dom\xffain=preview.test\r\n\r\n")
+    add_preview({"path": "/magic"})
+    page = await rig.visitor(**BROWSER).get("/.previewer/as/admin?next=/cart")
+    assert all("Domain" not in str(each.headers) for each in page.history) and page.history[1:]

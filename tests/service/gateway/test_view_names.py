@@ -3,14 +3,16 @@
 import pytest
 
 from previewer.server.model import Checkpoint
-from previewer.server.views.leases import VIEW_CERTIFICATES
+from previewer.server.views.leases import STRANGERS_CERTIFICATES, VIEW_CERTIFICATES
 from tests.support.views import (
     BROWSER,
     RELEASE,
     TOKEN,
     add_base,
     add_preview_with_views,
+    api_of,
     link_to,
+    origin_of,
 )
 
 
@@ -86,3 +88,17 @@ async def test_a_tab_whose_name_was_passed_on_never_reaches_the_later_view(rig, 
     assert (await guest.post(first.url)).status_code == 410
     assert (await guest.get(first.url)).headers["X-Previewer-View"] == "a"
     assert (await rig.visitor(**BROWSER).get(first.url)).status_code == 401
+
+
+async def test_a_published_key_opens_nothing(rig, caddy):
+    page = await enter(rig, caddy, "base")
+    assert (await rig.visitor(Origin=origin_of(page)).get(api_of(page))).status_code == 401
+
+
+async def test_strangers_who_enter_all_at_once_get_only_their_share(rig, caddy):
+    hosts = set()
+    for number in range(6):
+        add_base(rig, rig.add_preview(name=f"p{number}", origin=f"o{number}", release=RELEASE))
+        page = await rig.visitor().get(f"https://p{number}.preview.test/.previewer/base")
+        hosts |= {each.url.host for each in page.history[1:]}
+    assert sum([await caddy(each) for each in hosts]) == STRANGERS_CERTIFICATES

@@ -84,7 +84,8 @@ async def test_a_link_does_not_open_a_private_preview(rig, preview):
 
 
 @pytest.mark.parametrize(
-    ("change", "status"), [("", 200), ("private", 401), ("published", 401), ("no key", 410)]
+    ("change", "status"),
+    [("", 200), ("private", 401), ("published", 401), ("no key", 410), ("tenant", 401)],
 )
 async def test_a_call_to_a_second_host_needs_no_cookie_while_its_name_is_secret(
     rig, preview, change, status
@@ -95,6 +96,8 @@ async def test_a_call_to_a_second_host_needs_no_cookie_while_its_name_is_secret(
         rig.update(preview, release=PRIVATE)
     elif change == "published":
         rig.store.certificates.add(Certificate(id=api.host, domain="preview.test", for_view=True))
+    elif change == "tenant":
+        api = api.copy_with(host=api.host.replace("--api--", "---"))
     elif change == "no key":
         api = page.url.copy_with(host=page.url.host.replace(".", "--api--000000000000.", 1))
     assert (await rig.visitor(Origin=origin_of(page)).post(api)).status_code == status
@@ -278,3 +281,33 @@ async def test_no_request_of_a_views_page_reaches_the_preview(rig, preview, meth
     assert all(is_scratch(id) for id, _ in rig.dials)
     own = {"Origin": "null", "Sec-Fetch-Site": "same-origin"}
     assert (await browser.post("/", headers=own)).status_code == 200
+
+
+async def test_a_form_that_hides_its_origin_passes_once_no_view_runs(rig, preview):
+    await rig.visitor().get("/.previewer/base")
+    rig.views.close(*rig.views.of(preview.id))
+    hidden = {"Origin": "null", "Sec-Fetch-Site": "same-site"}
+    assert (await rig.visitor().post("/", headers=hidden)).status_code == 200
+
+
+async def test_a_ticket_works_once(rig, preview):
+    page = await rig.visitor(**TOKEN).get("/.previewer/at/a")
+    replayed = await rig.visitor().get(page.history[1].url)
+    assert (replayed.status_code, replayed.history) == (401, [])
+
+
+async def test_a_browser_that_keeps_no_cookies_starts_one_view(rig, preview):
+    browser = rig.visitor(**BROWSER)
+    request = browser.build_request("GET", "/.previewer/base")
+    while request:
+        request.headers.pop("Cookie", None)
+        request = (page := await browser.send(request, follow_redirects=False)).next_request
+    assert (page.status_code, len(rig.views.of(preview.id))) == (401, 1)
+
+
+async def test_starting_again_gives_a_new_machine_and_keeps_the_login(rig, preview):
+    (browser := rig.visitor(**TOKEN)).cookies.set("session", "mine", "shop.preview.test")
+    first = await browser.get("/.previewer/at/a")
+    second = await browser.get(first.url.join("/.previewer/again"))
+    assert second.url.host != first.url.host and len({id for id, _ in rig.dials}) == 2
+    assert rig.heard[-1].cookies == {"session": "mine"}

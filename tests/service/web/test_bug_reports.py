@@ -69,14 +69,14 @@ async def test_the_api_lists_reports_with_the_whole_page_only_for_writers(site):
         assert (report["path"], report["text"]) == (path, "One.\n\nTwo.")
 
 
-@pytest.mark.parametrize("fault", ["revoked", "removed", "elsewhere"])
+@pytest.mark.parametrize("fault", ["revoked", "removed", "elsewhere", "reserved"])
 async def test_a_refused_report_keeps_its_text(site, fault):
     preview, tab = site.add_preview(private=False, **SERVING), Tab(site, "maintainer")
     if fault == "revoked":
         site.store.tokens.delete()
     elif fault == "removed":
         records.update(site.store, preview.id, removed_at=preview.created_at)
-    page = "https://other.test/cart" if fault == "elsewhere" else "/cart"
+    page = {"elsewhere": "https://other.test/a", "reserved": "/.previewer/base"}.get(fault, "/a")
     status, text = await tab.open("/report/shop", id="12345678", text="My long story", page=page)
     assert status >= 400 and "was not sent" in text and "My long story" in text
     assert not site.store.bug_reports.count()
@@ -90,7 +90,7 @@ async def test_one_guest_is_not_refused_for_anothers_reports(site):
         (guest := Tab(site)).headers["Cookie"] = (
             f"previewer-share-shop=link; previewer-browser={browser}"
         )
-        site.store.commands.delete()
+        site.client.session.cookie_jar.clear()
         return (await guest.open("/report/shop", id=f"{number:08}", text="Bad"))[0]
 
     assert [await report(number, "ann") for number in range(6)] == [303] * 5 + [409]

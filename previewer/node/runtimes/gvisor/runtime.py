@@ -72,6 +72,7 @@ class Gvisor:
     version = "each machine's own runsc"
     compatibility = "gVisor"
     immutable = (PROGRAM, *IMAGES)
+    memory_file = PAGES
 
     def __init__(self) -> None:
         # The key is the size of a runsc, which tells its builds apart without reading it.

@@ -49,6 +49,7 @@ def create(name: RuntimeName) -> Runtime:
 
 class Qemu:
     immutable = (KERNEL, INITRD, MEMORY)
+    memory_file = MEMORY
 
     def __init__(self, name: RuntimeName) -> None:
         self.name = name

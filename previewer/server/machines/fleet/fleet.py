@@ -196,9 +196,12 @@ class Fleet:
         *,
         use_reserve: bool = False,
         disk_only: bool = False,
+        warm: bool = False,
     ) -> Snapshot:
         client, local = self._find(machine_id)
-        return client.capture(local, snapshot_id, use_reserve=use_reserve, disk_only=disk_only)
+        return client.capture(
+            local, snapshot_id, use_reserve=use_reserve, disk_only=disk_only, warm=warm
+        )
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot:
         return self._holder(source).duplicate(source, snapshot_id)

@@ -15,7 +15,8 @@ from django.contrib.auth import get_user_model
 from django.test import Client
 User, client = get_user_model(), Client()
 new = dict.fromkeys([User.USERNAME_FIELD, *User.REQUIRED_FIELDS], "admin@example.com")
-admin = next((e for e in User._default_manager.filter(is_superuser=True) if e.is_active), None)
+admins = User._default_manager.filter(is_superuser=True).order_by("pk")
+admin = next((each for each in admins if each.is_active), None)
 client.force_login(admin or User._default_manager.create_superuser(**new, password=None))
 print(json.dumps({"cookies": {name: each.value for name, each in client.cookies.items()}}))'\
 """
