@@ -115,9 +115,8 @@ def test_logins_take_one_click(world, pull, new_page):
     assert other.url == f"{url}/account/orders"
 
     assert page.goto(links["broken"]).status == 502
-    expect(page.get_by_role("main")).to_contain_text(
-        re.compile("exited with 3.*No such user", re.S)
-    )
+    expect(page.get_by_role("main")).to_contain_text("exited with 3")
+    expect(page.locator("pre")).to_have_text("No such user")
     page.goto(links["chatty"])
     expect(page.get_by_role("main")).to_contain_text("printed more than 64 KiB")
 

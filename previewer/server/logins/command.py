@@ -23,7 +23,7 @@ _MEND = "Its developer can try it with previewer exec, and mend it under [logins
 _SCRIPT = """\
 . {home}/release/env
 printed=$(set -o pipefail
-    timeout -k 2 {seconds} bash -e -o pipefail -c {command} </dev/null | head -c {limit})
+    timeout -k 2 {seconds} bash --norc -e -o pipefail -c {command} </dev/null | head -c {limit})
 status=$?
 printf '%s%s' {mark} "$printed"
 exit $status
@@ -53,7 +53,7 @@ class LoginCommands:
         )
         deadline = Deadline().within(timedelta(seconds=SECONDS + 15), "Its command", "")
         with self.guests.shell(machine, deadline) as guest:
-            as_user = ["exec", "s6-setuidgid", GUEST_USER, "bash", "-c", script]
+            as_user = ["exec", "s6-setuidgid", GUEST_USER, "bash", "--norc", "-c", script]
             status = guest.run(shlex.join(as_user), hear, deadline)
         errors, _, printed = bytes(heard).rpartition(mark.encode())
         redact = self.deploy_inputs.redactor(machine.owner)

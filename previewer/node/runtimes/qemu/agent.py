@@ -16,8 +16,7 @@ from previewer.common.errors import Unavailable
 
 MAX_ANSWER = 64 * 1024
 _RESYNC_SECONDS = 3
-# The agent cannot announce that a program has ended. Asking often would slow that program.
-_POLL_SECONDS = 0.04
+_POLL_SECONDS = 0.01  # the agent cannot announce that a program has ended
 _DELIMITER = b"\xff"  # never valid JSON, so it resets the parser at either end
 _HINT = "Read the machine's console, or redeploy it."
 
