@@ -148,7 +148,8 @@ class Exchange:
         for editor in reversed(self._editors):
             target, fields = editor.target(target), editor.request(fields)
         fields = headers.to_guest(CIMultiDict(fields), self._address, self._route, peer)
-        if (edited := await self._edited_body()) is not None:
+        edited = await self._edited_body() if request.body_exists else None
+        if edited is not None:
             fields = headers.without(fields, "content-length")
             fields.append(("Content-Length", str(len(edited))))
         request[SENT] = True
