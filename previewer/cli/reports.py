@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command(cls=OnPreview)
 def reports(preview: P, as_json: AsJson = False) -> None:
-    """List a preview's bug reports, oldest first, each with the link that reproduces it."""
+    """List a preview's bug reports, each with its link."""
     from previewer.cli.client import preview_path
 
     found = connect().get(f"{preview_path(preview)}/reports")

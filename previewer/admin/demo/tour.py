@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from rich.console import Console
 from rich.markdown import Markdown
@@ -20,6 +21,7 @@ from previewer.common.errors import PreviewerError
 
 ENTRY = "Signed during the demo"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOST_REDIRECTS = 10
 
 console = Console(highlight=False)
 
@@ -118,9 +120,7 @@ def _run_checks(story: Story, server: Installation) -> None:
     _check("the entries are gone", ENTRY not in page())
     _check("the comment warns of the line that did it", "002_tidy.sql" in story.pull.comment)
     _check("and counts what was lost", "had 2 rows deleted" in story.pull.comment)
-    entered = server.request("GET", story.link_to_view() or story.url)
-    cookies = "; ".join(f"{name}={value}" for name, value in entered.cookies.items())
-    view = server.request("GET", story.url, {"Cookie": cookies}).text
+    view = _follow(server, story.link_to_view() or story.url)
     _check("a link shows them as they were", ENTRY in view and ENTRY not in page())
     story.undo_by_comment()
     _check("one comment brings them back", ENTRY in page())
@@ -131,6 +131,19 @@ def _run_checks(story: Story, server: Installation) -> None:
     _check("the URL says that it is gone", server.request("GET", story.url).status_code == 410)
     _check("the comment says how long its data waits", "waits until" in story.pull.comment)
     _check("previewer replied only to the restore", len(story.pull.replies) == 1)
+
+
+def _follow(server: Installation, url: str) -> str:
+    """Return the page to which a link leads, with each host's cookies kept as a browser would."""
+    cookies: dict[str, str] = {}
+    for _ in range(_MOST_REDIRECTS):
+        host = urlsplit(url).netloc
+        answer = server.request("GET", url, {"Cookie": cookies.get(host, "")})
+        if not answer.is_redirect:
+            break
+        cookies[host] = "; ".join(map("=".join, answer.cookies.items()))
+        url = answer.headers["Location"]
+    return answer.text
 
 
 def _check(claim: str, holds: bool) -> None:

@@ -29,7 +29,7 @@ HOST = "shop.preview.test"
 
 class _ToRig(httpx.AsyncHTTPTransport):
     def __init__(self, port):
-        super().__init__()
+        super().__init__(verify=False)
         self._port = port
 
     async def handle_async_request(self, request):
