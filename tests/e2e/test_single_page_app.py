@@ -89,8 +89,14 @@ def bar(page):
 
 def install_worker(world, page):
     if world.has_workers:
-        page.wait_for_function("navigator.serviceWorker.controller")
+        await_worker(world, page)
         assert page.reload().from_service_worker
+
+
+def await_worker(world, page):
+    # The app's policy forbids the `eval` with which Playwright would poll.
+    is_in_charge = "Boolean(navigator.serviceWorker.controller)"
+    world.wait_for("the service worker", lambda: page.evaluate(is_in_charge), 120)
 
 
 def log_in_with_github(world, page, login):
@@ -144,7 +150,7 @@ def test_the_default_branch_and_the_pull_request_sit_side_by_side(world, pull, n
     assert stray.value.status == 403
 
     if world.has_workers:
-        view.wait_for_function("navigator.serviceWorker.controller")
+        await_worker(world, view)
     world.repo.push("main", {"note": pull.head_sha})
     world.bases(world.repo)
     view.reload()

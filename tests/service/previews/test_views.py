@@ -101,3 +101,14 @@ def test_a_successor_does_not_take_the_name_of_an_old_report(world):
     world.settle()
     assert successor.id != id
     assert [each.name for each in world.store.checkpoints.all()] == ["report-2"]
+
+
+def test_a_view_of_the_default_branch_outlasts_its_base_but_not_the_pull_request(world):
+    id = world.serving()
+    world.until((visit := world.visit_view(id, Views.of_base)).done)
+    world.call(lambda server: server.bases._forget(world.store.bases.last(isolated=False)))
+    world.wait(15)
+    assert visit.result() and len(running_views(world)) == 1
+    world.set_open(id, False)
+    world.wait(15)
+    assert not running_views(world)
