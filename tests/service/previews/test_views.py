@@ -104,9 +104,12 @@ def test_a_successor_does_not_take_the_name_of_an_old_report(world):
 
 
 def test_a_view_of_the_default_branch_outlasts_its_base_but_not_the_pull_request(world):
+    world.configure(bases=2)
     id = world.serving()
+    world.until(lambda: world.store.bases.count(isolated=False))
+    base = world.store.bases.last(isolated=False)
     world.until((visit := world.visit_view(id, Views.of_base)).done)
-    world.call(lambda server: server.bases._forget(world.store.bases.last(isolated=False)))
+    world.call(lambda server: server.bases._forget(base))
     world.wait(15)
     assert visit.result() and len(running_views(world)) == 1
     world.set_open(id, False)
