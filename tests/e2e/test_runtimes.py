@@ -21,7 +21,7 @@ import pytest
 
 from previewer.common.errors import Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.common.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
-from previewer.node.runtimes.gvisor.runsc import CONTAINER, runsc
+from previewer.node.runtimes.gvisor.runsc import CONTAINER, FIRST_ID, runsc
 from tests.support.node import Guest, nearly_full, needs_root, running_node, wait_for
 
 pytestmark = needs_root
@@ -71,6 +71,15 @@ if not os.fork():
     while True:
         with server.accept()[0] as connection:
             connection.sendall(b"hello")
+"""
+LINK_MANY = """
+import os
+os.mkdir("/app/many")
+os.chdir("/app/many")
+for name in map(str, range(30_000)):
+    os.close(os.open(name, os.O_CREAT | os.O_WRONLY))
+    os.link(name, name + ".link")
+print(len(os.listdir()))
 """
 
 
@@ -142,6 +151,13 @@ def greeting(guest, address, server):
     return guest.run(f"cat 2>/dev/null </dev/tcp/{address}/{server.port} || echo refused")
 
 
+def test_more_hard_links_than_the_host_has_descriptors_can_be_made(node, guest):
+    assert guest.run(f"python3 -c {shlex.quote(LINK_MANY)}") == "60000"
+    node.client.sleep(guest.id)
+    assert not node.client.start(guest.id).booted
+    assert guest.run("stat -c '%h %U' /app/many/29999.link") == f"2 {guest.run('whoami')}"
+
+
 def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
     guest.run("echo inherited >/app/file")
     clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
@@ -189,6 +205,22 @@ def test_hypervisors_are_confined_and_share_no_uid(node, template, guest, runtim
         }
     assert len(uids) == 2
     assert "0" not in uids
+
+
+def test_gvisor_is_not_the_hosts_root_and_the_disk_has_the_guests_own_ids(node, guest, runtime):
+    if runtime != "gvisor":
+        pytest.skip("QEMU has a uid of its own.")
+    owners = {}
+    for process in (Path(f"/proc/{pid}") for pid in node.processes(guest.id)):
+        with suppress(OSError):
+            program = (process / "cmdline").read_text().partition("\0")[0]
+            owners[program] = int(re.search(r"Uid:\t(\d+)", (process / "status").read_text())[1])
+    assert owners["runsc-sandbox"] == owners["runsc-gofer"] == FIRST_ID
+    guest.run("touch /app/far && chown 1516583083:7 /app/far && sync", user="root")
+    node.client.stop(guest.id)
+    disk = next(node.machine_folder(guest.id).glob("*/disk"))
+    inode = subprocess.check_output(["debugfs", "-R", "stat /app/far", disk], text=True)
+    assert re.search(r"User: +1516583083 +Group: +7 ", inode)
 
 
 def test_gvisors_disk_hears_of_failed_writes_and_its_loop_device_goes_with_it(node, guest, runtime):

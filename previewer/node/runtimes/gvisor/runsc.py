@@ -1,5 +1,6 @@
 """gVisor's command line and its OCI configuration, built apart from running them."""
 
+import json
 import re
 from importlib.resources import files
 from ipaddress import IPv4Network
@@ -22,6 +23,9 @@ HOLDER = "previewer-gvisor"
 INPUT, OUTPUT, CONSOLE = 200, 201, 202  # the holder's descriptors
 ROOT = "/run/root"
 CONTAINER = "guest"
+# The host's ids for the guest's, so that gVisor is root only in a user namespace. They lie above
+# every range that a system assigns. The disk itself holds the guest's own ids.
+FIRST_ID, IDS = 0x8000_0000, 0x7FFF_0000
 
 _CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL"),
@@ -30,19 +34,26 @@ _CAPABILITIES = (
 )
 
 
-def runsc(*arguments: str, program: str = "/run/runsc", state: str = "/run/state") -> list[str]:
+def runsc(
+    *arguments: str, program: str = "/run/runsc", state: str = "/run/state", directfs: bool = False
+) -> list[str]:
     return [
         *(program, f"--root={state}", "--ignore-cgroups", "--network=none"),
         # For the guest's own firewall. It has no network card to send anything raw through.
         "--net-raw",
-        # Files go straight to the disk, and only through gVisor's separate file server.
-        *("--overlay2=none", "--directfs=false"),
+        "--overlay2=none",  # files go straight to the disk
+        f"--directfs={str(directfs).lower()}",
         *arguments,
     ]
 
 
 def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool, direct_io: bool) -> list[str]:
-    """Return the command of the holder: the shell that runs gVisor and keeps its pipes open."""
+    """Return the command of the holder: the shell that runs gVisor and keeps its pipes open.
+
+    gVisor's file server leaks a descriptor for each hard link, so gVisor's kernel opens files
+    itself, in a user namespace. Memory that was saved with the file server resumes only with it.
+    """
+    is_mapped = "uidMappings" in json.loads((folder / CONFIG).read_bytes())["linux"]
     verb = ("restore", f"--image-path={INSIDE}") if restoring else ("run",)
     return [
         *isolated(),
@@ -50,7 +61,8 @@ def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool, direct_io: 
         *("--tmpfs", "/run", "--tmpfs", "/tmp", "--bind", str(folder), str(INSIDE)),
         *("bash", "-c", _template("gvisor_holder.sh"), HOLDER, *map(str, pipes)),
         "on" if direct_io else "off",
-        *runsc(*verb, "--bundle=/run", CONTAINER),
+        *((_template("map_ids.py"), str(FIRST_ID), str(IDS)) if is_mapped else ("", "", "")),
+        *runsc(*verb, "--bundle=/run", CONTAINER, directfs=is_mapped),
     ]
 
 
@@ -58,6 +70,8 @@ def configuration() -> dict[str, object]:
     channel = files("previewer.node.runtimes.gvisor").joinpath("channel.py").read_text()
     init = [_template("gvisor_init.sh"), "init", str(FAKE_NETWORK), channel, _template("relay.py")]
     capabilities = [f"CAP_{name}" for name in _CAPABILITIES]
+    namespaces = ("pid", "mount", "network", "ipc", "uts", "user")
+    mapping = [{"containerID": 0, "hostID": FIRST_ID, "size": IDS}]
     return {
         "ociVersion": "1.0.0",
         "root": {"path": ROOT},
@@ -74,7 +88,11 @@ def configuration() -> dict[str, object]:
             {"destination": path, "type": "tmpfs", "source": "tmpfs", "options": [f"mode={mode}"]}
             for path, mode in (("/run", "755"), ("/tmp", "1777"), ("/dev/shm", "1777"))
         ],
-        "linux": {"namespaces": [{"type": t} for t in ("pid", "mount", "network", "ipc", "uts")]},
+        "linux": {
+            "namespaces": [{"type": each} for each in namespaces],
+            "uidMappings": mapping,
+            "gidMappings": mapping,
+        },
     }
 
 

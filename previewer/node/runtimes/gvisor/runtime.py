@@ -70,7 +70,8 @@ class Gvisor:
     fake_network = runsc.FAKE_NETWORK
     # A machine keeps its own copy of gVisor, so no upgrade strands its saved memory.
     version = "each machine's own runsc"
-    compatibility = "gVisor"
+    # A change of this text makes the node boot its templates anew.
+    compatibility = "gVisor with directfs"
     immutable = (PROGRAM, *IMAGES)
     memory_file = PAGES
 

@@ -1,15 +1,16 @@
 # shellcheck shell=bash
 # Holds a gVisor machine's mounts and pipes, in namespaces that end with it.
 # Arguments: the numbers of the guest's input and output pipes, `on` or `off` for its disk's direct
-# I/O, then runsc's command line.
+# I/O, the program that maps the disk's ids and its two numbers or else three empty words, then
+# runsc's command line.
 set -e
 # `kill -1` below must reach only this machine, so this is the first process of a pid namespace.
 (($$ == 1))
 # With both ends of each kept open here, the guest outlasts the node, and the next one finds them.
 exec 200<>"/proc/self/fd/$1" 201<>"/proc/self/fd/$2" 202<>/proc/self/fd/2
 for inherited in "$1" "$2"; do exec {inherited}<&-; done
-direct_io=$3
-shift 3
+direct_io=$3 map_ids=$4 first_id=$5 ids=$6
+shift 6
 mkdir /run/root
 cp /machine/config.json /run/
 # The pool is mounted noexec. A copy would cost each machine the program's size in memory.
@@ -27,6 +28,7 @@ umount --no-mtab /run/root
 # The guest reaches these files only through system calls, so it cannot forge the file system.
 mount --no-mtab --types ext4 --options "$options" "$device" /run/root
 exec {borrowed}<&-
+[[ -z $map_ids ]] || /usr/bin/python3 -ISc "$map_ids" /run/root "$first_id" "$ids"
 # The kernel drops such a write, so the guest ends as in a power cut, which its programs can survive.
 {
     while sync --file-system /run/root; do sleep 5; done
