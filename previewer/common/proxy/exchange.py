@@ -9,6 +9,7 @@ from typing import Any
 
 from aiohttp import ClientError, EofStream, HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from aiohttp.http_exceptions import LineTooLong
 from multidict import CIMultiDict
 
 from previewer.common.protocol import Route, Site
@@ -20,12 +21,17 @@ from previewer.common.proxy.upstream import Connection, ConnectionPool
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _ENDLESS_TYPES = ("text/event-stream", "multipart/x-mixed-replace")
+_MALFORMED = "Its status line or one of its headers is not valid HTTP."
 # This is set once any part of a request may have reached the app.
 SENT = web.RequestKey[bool]("sent")
 
 
 class BadResponse(Exception):
-    """The error for an app that hung up, or sent something other than HTTP."""
+    """The error for an app that hung up, or whose response cannot be passed on."""
+
+
+class RefusedResponse(BadResponse):
+    """The error for a response that the app did send. Its message says why, and quotes nothing."""
 
 
 class Relayed(web.StreamResponse):
@@ -199,7 +205,7 @@ class Exchange:
         if message.code != 101:
             return await self._relay_body(message, body)
         if not (self._websocket and guest.upgraded):
-            raise BadResponse("an upgrade that was not asked for")
+            raise RefusedResponse("It switches protocols, and the request did not ask for that.")
         self._on_endless()
         await self._begin(_head(message, self._edit(message).fields + headers.WEBSOCKET))
         self._note_progress()
@@ -212,15 +218,18 @@ class Exchange:
         So the app itself answers `Expect: 100-continue`.
         """
         for _ in range(limits.INTERIM_RESPONSES + 1):
-            message, body = await guest.read()
+            try:
+                message, body = await guest.read()
+            except HttpProcessingError as error:
+                raise RefusedResponse(_explain(error)) from None
             if message.code < 100 or not headers.is_well_formed(message.reason, message.headers):
-                raise BadResponse("a malformed head")
+                raise RefusedResponse(_MALFORMED)
             if message.code >= 200 or message.code == 101:
                 return message, body
             passes = all(each.passes_interim_responses for each in self._editors)
             if passes and self._request.version >= HttpVersion11:
                 await self._request.writer.write(_head(message, self._edit(message).fields))
-        raise BadResponse("too many interim responses")
+        raise RefusedResponse(f"It has over {limits.INTERIM_RESPONSES} interim (1xx) responses.")
 
     async def _relay_body(self, message: RawResponseMessage, body: StreamReader) -> Relayed:
         request, writer = self._request, self._request.writer
@@ -278,6 +287,16 @@ class Exchange:
                     socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
                 )
         transport.abort()
+
+
+def _explain(error: HttpProcessingError) -> str:
+    """Say why a response's head was not read. aiohttp's own message may quote a cookie."""
+    if isinstance(error.__cause__, LineTooLong):
+        limit = limits.HEADER_BYTES // 1024
+        return f"One of its headers, such as a cookie, is over the limit of {limit} KiB."
+    if error.message.startswith("Too many headers"):
+        return f"It has more than the limit of {limits.HEADERS} headers."
+    return _MALFORMED
 
 
 def _head(message: RawResponseMessage, fields: headers.Headers) -> bytes:

@@ -8,7 +8,13 @@ from contextlib import closing
 from aiohttp import web
 
 from previewer.common.protocol import Site
-from previewer.common.proxy.exchange import BadResponse, Exchange, server_options, target_of
+from previewer.common.proxy.exchange import (
+    BadResponse,
+    Exchange,
+    RefusedResponse,
+    server_options,
+    target_of,
+)
 from previewer.common.proxy.routes import Hosts, find_route
 from previewer.common.proxy.upstream import ConnectionPool, Dial, Unreachable
 from previewer.node.egress.policy import Policy
@@ -69,5 +75,7 @@ class OwnSite:
             return web.Response(status=404, text="This machine has no process at that address.\n")
         try:
             return await Exchange(request, address, site, route, pool).run()
+        except RefusedResponse as error:
+            return web.Response(status=502, text=f"The app's answer cannot be passed on. {error}\n")
         except (Unreachable, BadResponse, TimeoutError):
             return web.Response(status=502, text=f"Nothing answers on port {route.port}.\n")

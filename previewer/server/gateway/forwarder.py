@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from aiohttp import web
+from cachetools import TTLCache
 
 from previewer.common.config.settings import Settings
 from previewer.common.protocol import Site
 from previewer.common.proxy.editing import Editor
-from previewer.common.proxy.exchange import BadResponse, Exchange, target_of
+from previewer.common.proxy.exchange import BadResponse, Exchange, RefusedResponse, target_of
 from previewer.common.proxy.routes import find_route
 from previewer.common.proxy.upstream import ConnectionPool, Unreachable
 from previewer.server.gateway import pages
@@ -24,6 +25,8 @@ from previewer.server.machines.sites import site_of
 from previewer.server.model import Preview, Release
 
 log = logging.getLogger(__name__)
+
+REPEAT_WARNING_SECONDS = 60
 
 Dial = Callable[[str, int], Awaitable[socket.socket]]
 
@@ -51,6 +54,8 @@ class Forwarder:
         self._dial = dial
         self._upstreams: dict[tuple[str, str | None], Upstream] = {}
         self._revocation = Revocation()
+        # Any visitor can repeat a request, and must not fill the log that way.
+        self._warned: TTLCache[tuple[str, str], bool] = TTLCache(1000, REPEAT_WARNING_SECONDS)
 
     def find(self, name: str, view_id: str | None = None) -> Upstream | None:
         upstream = self._upstreams.get((name, view_id))
@@ -93,6 +98,12 @@ class Forwarder:
             return await exchange.run()
         except Replaced as replaced:
             return replaced.instead
+        except RefusedResponse as error:
+            if (key := (preview.name, str(error))) not in self._warned:
+                self._warned[key] = True
+                fields = {"preview": preview.name, "port": route.port, "reason": str(error)}
+                log.warning("an app's response was refused", extra=fields)
+            return pages.refused_response(str(error))
         except (Unreachable, BadResponse, TimeoutError) as error:
             if isinstance(error, Unreachable):
                 self._gates.suspect(upstream.machine_id)

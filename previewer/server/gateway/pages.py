@@ -33,6 +33,8 @@ class Page:
     transient: bool = False
     # Text from the guest, for a visitor who may read its logs.
     output: str = ""
+    # The part of the advice that is also given after a write, which must not simply be repeated.
+    cause: str = ""
 
 
 DEPLOYING = Page(
@@ -184,6 +186,12 @@ def unknown(address: Address) -> Page:
     return NO_TENANT if address.is_tenant else UNKNOWN
 
 
+def refused_response(reason: str) -> Page:
+    """Return the page for a response that was not passed on. The reason must quote none of it."""
+    advice = f"{reason} The app's developer has to mend that."
+    return Page(502, "bad", "The app's answer cannot be passed on", advice, logs=True, cause=reason)
+
+
 def is_navigation(request: web.BaseRequest) -> bool:
     return request.method == "GET" and _takes_html(request)
 
@@ -210,7 +218,7 @@ def respond(
     """Return the page as HTML or text. After a write, the page says what became of the write."""
     wrote = request.method not in SAFE_METHODS
     if maybe_saved := wrote and request.get(SENT, False):
-        page = replace(page, advice=MAYBE_SAVED, transient=False)
+        page = replace(page, advice=f"{page.cause} {MAYBE_SAVED}".lstrip(), transient=False)
     elif wrote:
         page = replace(page, advice=f"{NOT_SAVED} {page.advice}")
     if _takes_html(request):

@@ -180,17 +180,13 @@ async def test_an_old_client_learns_of_a_cut_by_a_reset(rig):
 @pytest.mark.parametrize(
     "response",
     [
-        pytest.param(b"", id="nothing"),
         pytest.param(b"SSH-2.0-OpenSSH\r\n", id="not HTTP"),
-        pytest.param(b"HTTP/1.1 200 OK\r\nX-A: 1", id="half a head"),
         pytest.param(b"HTTP/1.1 099 Low\r\n\r\n", id="no such status"),
         pytest.param(b"HTTP/1.1 200 OK\r\nX-A: \x01\r\n\r\n", id="control character"),
         pytest.param(b"HTTP/1.1 200 OK\r\nX A: 1\r\n\r\n", id="space in a name"),
         pytest.param(OK[:-4] + b"Content-Length: 1\r\n\r\nok", id="two lengths"),
         pytest.param(CHUNKED[:-2] + b"Content-Length: 1\r\n\r\n0\r\n\r\n", id="length and chunks"),
         pytest.param(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n", id="unknown coding"),
-        pytest.param(b"HTTP/1.1 200 OK\r\nX-A: " + b"a" * 20_000 + b"\r\n\r\n", id="long header"),
-        pytest.param(b"HTTP/1.1 200 OK\r\n" + b"X-A: 1\r\n" * 200 + b"\r\n", id="many headers"),
         pytest.param(b"HTTP/1.1 102 Wait\r\n\r\n" * 50 + OK, id="endless interims"),
         pytest.param(
             b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n", id="upgrade"
@@ -200,7 +196,34 @@ async def test_an_old_client_learns_of_a_cut_by_a_reset(rig):
 async def test_a_malformed_response_is_a_502(rig, response):
     await rig.scripted_guest(response)
     answer, text = await rig.get()
+    assert (answer.status, text.split(".")[0]) == (502, "The app's answer cannot be passed on")
+
+
+@pytest.mark.parametrize("response", [b"", b"HTTP/1.1 200 OK\r\nX-A: 1"])
+async def test_an_app_that_hangs_up_is_not_answering(rig, response):
+    await rig.scripted_guest(response)
+    answer, text = await rig.get()
     assert (answer.status, text.split(".")[0]) == (502, "The app is not answering")
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        (b"Set-Cookie: " + b"hush" * 5000 + b"\r\n", "over the limit of 16 KiB"),
+        (b"X-A: hush\r\n" * 200, "limit of 128 headers"),
+        (b"X hush: 1\r\n", "not valid HTTP"),
+    ],
+    ids=["long", "many", "malformed"],
+)
+async def test_the_page_and_the_log_say_why_a_response_is_refused(rig, caplog, headers, cause):
+    await rig.scripted_guest(b"HTTP/1.1 200 OK\r\n" + headers + b"\r\n")
+    answer, text = await rig.get()
+    assert answer.status == 502 and cause in text and "crashed" not in text
+    after_write = (await rig.visitor().post("/")).text
+    assert cause in after_write and "may have been saved" in after_write
+    (record,) = (each for each in caplog.records if each.levelname == "WARNING")
+    assert record.preview == "shop" and cause in record.reason
+    assert "hush" not in f"{text} {vars(record)}"
 
 
 async def test_a_second_response_to_one_request_reaches_nobody(rig):
