@@ -23,13 +23,14 @@ def serve(
     from previewer.admin.upgrade_check import serve_upgrade_check
     from previewer.cli.logging import log_to_stderr
     from previewer.common.config.settings import config_path, load_settings, with_repositories
-    from previewer.node.host import missing_programs
+    from previewer.node.host import missing_programs, require_python
     from previewer.server import process
 
     settings = load_settings(config)
     settings = with_repositories(settings, repositories) if repositories else settings
     node_command = None
     if settings.node.socket is None and settings.fleet is None:
+        require_python()
         need_root("Starting a node", "Use sudo, or set node.socket to a node that is running.")
         node_command = [sys.executable, "-m", "previewer", "node"]
         node_command += ["--config", str(config)] if config else []

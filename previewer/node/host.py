@@ -4,8 +4,10 @@ import os
 import platform
 import re
 import shutil
+import signal
 import socket
 import struct
+import sys
 from contextlib import suppress
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -64,12 +66,27 @@ def require_root() -> None:
         )
 
 
+def require_python() -> None:
+    """Raise an error if this Python was built without system calls that previewer needs.
+
+    conda's is built for an old C library, and so lacks them whatever the host has.
+    """
+    needed = {os: ("memfd_create", "pidfd_open", "copy_file_range"), signal: ("pidfd_send_signal",)}
+    for module, names in needed.items():
+        if name := next((each for each in names if not hasattr(module, each)), None):
+            raise Unsupported(
+                f"The Python in {sys.base_prefix} lacks {module.__name__}.{name}, as conda's does.",
+                "Install previewer in a virtual environment that /usr/bin/python3 has made.",
+            )
+
+
 def require_support() -> None:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise Unsupported(
             f"Machines cannot run on {platform.system()} {platform.machine()}.",
             "Use an x86-64 Linux host.",
         )
+    require_python()
     require_root()
     if missing := missing_programs():
         raise Unsupported(

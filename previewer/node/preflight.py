@@ -35,6 +35,11 @@ def examine(settings: Settings) -> Iterator[Finding]:
     """
     if os.geteuid() != 0 or host.missing_programs():
         return
+    try:
+        host.require_python()
+    except Unsupported as error:
+        yield Finding("python", "fail", error.message, error.hint)
+        return
     yield _try(
         "cgroups",
         _limit_a_group,
