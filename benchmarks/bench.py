@@ -30,6 +30,7 @@ def running_bench(repeats, runtime="microvm"):
         github = stack.enter_context(FullGitHub(folder / "github"))
         settings = {
             "github.api_url": github.api_url,
+            "github.pause_between_writes": False,
             "github.token": github.token,
             "github.webhook_secret": github.webhook_secret,
             "github.repositories": ["acme/*"],

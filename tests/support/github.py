@@ -254,6 +254,7 @@ class FullGitHub(StandIn):
         """The `[github]` table that points previewer here."""
         table = {"api_url": self.api_url, "webhook_secret": self.webhook_secret}
         table["repositories"] = list(repositories or ["acme/*"])
+        table["pause_between_writes"] = False
         if not self.app:
             return table | {"token": self.token}
         self._folder.mkdir(parents=True, exist_ok=True)

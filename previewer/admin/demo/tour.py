@@ -36,6 +36,7 @@ def run(*, once: bool, runtime: str) -> None:
         settings = {
             "node.runtime": runtime,
             "github.api_url": github.api_url,
+            "github.pause_between_writes": False,
             "github.token": github.token,
             "github.webhook_secret": github.webhook_secret,
             "github.repositories": [REPOSITORY],

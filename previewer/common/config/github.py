@@ -92,6 +92,10 @@ class GitHubSettings(Section):
     post_local_links: StrictBool = Field(
         default=False, description="While polling, post links that open only on this computer."
     )
+    pause_between_writes: StrictBool = Field(
+        default=True,
+        description="Wait a second between writes. Turn it off only where GitHub has no limits.",
+    )
 
     @property
     def polls(self) -> bool:

@@ -12,6 +12,7 @@ def world(tmp_path, request):
     with FullGitHub(tmp_path / "github") as github:
         github.create_repository("acme/notes", NOTES)
         table = {"api_url": github.api_url, "token": github.token, "repositories": ["acme/notes"]}
+        table["pause_between_writes"] = False
         table |= {"poll_interval": "1s", **getattr(request, "param", {})}
         settings = {f"github.{key}": each for key, each in table.items()}
         with ServerOnly(tmp_path, settings) as server:

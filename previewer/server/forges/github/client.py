@@ -62,7 +62,11 @@ class GitHub:
     ) -> None:
         self.hidden_links = hidden_links
         self._settings = settings
-        self._transport = transport or Transport(settings.api_url, conditional=settings.polls)
+        self._transport = transport or Transport(
+            settings.api_url,
+            conditional=settings.polls,
+            pause_between_writes=settings.pause_between_writes,
+        )
         self._credentials = credentials_from(settings, self._transport)
 
     @property

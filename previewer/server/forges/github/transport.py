@@ -22,13 +22,14 @@ from github.Requester import Requester
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from previewer.common.errors import Invalid, NotFound, PreviewerError, Unauthorized, Unavailable
+from previewer.server.forges.github.pacing import Pacing
 
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 15
-RATE_LIMIT_SECONDS = 60.0
 MAX_KNOWN = 32 * 1024 * 1024  # characters
 _RETRY_HINT = "If this lasts, check github.api_url and GitHub's status page."
+_CREDENTIALS_HINT = "Check github.token, or github.app_id, its private key and this host's clock."
 
 
 class BadCredentials(Unauthorized):
@@ -69,7 +70,9 @@ _Answer = tuple[int, dict[str, str], str]
 
 
 class Transport:
-    def __init__(self, api_url: str, *, conditional: bool = False) -> None:
+    def __init__(
+        self, api_url: str, *, conditional: bool = False, pause_between_writes: bool = True
+    ) -> None:
         """With `conditional`, a read that has not changed costs nothing of the rate limit."""
         self._api_url = api_url.rstrip("/")
         self._thread = threading.local()
@@ -77,12 +80,15 @@ class Transport:
         self._known = LRUCache[str, _Answer](
             MAX_KNOWN if conditional else 0, lambda a: len(a[2]) + 1
         )
-        # When each rate limit ends: a token's own, or under "" that of the whole account.
-        self._paused = LRUCache[str, float](1000)
+        self._pacing = Pacing(pause_between_writes=pause_between_writes)
 
     def send(self, request: Request, token: str | None, shape: type[T]) -> tuple[T, bool]:
         """Send a request, with no retry. Return the answer, and whether another page follows."""
-        self._honour_limits(token)
+        if wait := self._pacing.rejected_for(_sender(token)):
+            raise BadCredentials(
+                f"GitHub keeps answering 401, and is asked again in {math.ceil(wait)} seconds.",
+                _CREDENTIALS_HINT,
+            )
         status, headers, text = self._read_or_write(request, token)
         if status == 307:
             # A write to a renamed repository, which had no effect. PyGithub follows only reads.
@@ -91,10 +97,8 @@ class Transport:
             status, headers, text = self._exchange(request, "/" + path.lstrip("/"), token)
         if status not in (200, 201, 202):
             failure = _failure(request, status, headers, text)
-            if isinstance(failure, Unavailable) and failure.retry_after and status in (403, 429):
-                spent = headers.get("x-ratelimit-remaining") == "0"
-                with self._lock:
-                    self._paused[(spent and token) or ""] = time.monotonic() + failure.retry_after
+            if isinstance(failure, BadCredentials):
+                self._pacing.note_rejection(_sender(token))
             raise failure
         try:
             answer: T = _adapter(shape).validate_json(text)  # type: ignore[arg-type]
@@ -102,14 +106,6 @@ class Transport:
             # The error is not chained, since it quotes the body, which may hold a token.
             raise Unavailable(f"GitHub's answer to {request} is malformed.", _RETRY_HINT) from None
         return answer, 'rel="next"' in headers.get("link", "")
-
-    def _honour_limits(self, token: str | None) -> None:
-        """Refuse to send during a rate limit, which can get an App banned, whichever queue asks."""
-        with self._lock:
-            wait = max(self._paused.get(each, 0) for each in ("", token or "")) - time.monotonic()
-        if wait > 0:
-            message = f"GitHub's rate limit holds for {math.ceil(wait)} more seconds."
-            raise Unavailable(message, "Wait for it to end.", wait)
 
     def _read_or_write(self, request: Request, token: str | None) -> _Answer:
         key = f"{request} {dict(request.query)}"
@@ -127,6 +123,24 @@ class Transport:
     def _exchange(
         self, request: Request, path: str, token: str | None, etag: str | None = None
     ) -> _Answer:
+        """Send a request in its turn, and raise Unavailable if it meets a rate limit."""
+        pacing, sender, is_write = self._pacing, _sender(token), request.method != "GET"
+        with pacing.turn(sender, is_write=is_write):
+            status, headers, text = answer = self._request(request, path, token, etag)
+            # The last request that a limit allows succeeds, and already says so.
+            if reset := _until_reset(headers):
+                pacing.note_primary_limit(sender, reset)
+            if status < 400:
+                pacing.note_success(sender, is_write=is_write)
+            elif _is_rate_limit(status, headers, text):
+                wait = _retry_after(headers)
+                if wait or not reset:
+                    wait = pacing.note_secondary_limit(wait, is_write=is_write)
+                hint = "Wait for the rate limit to end."
+                raise Unavailable(_describe(request, status, text), hint, max(wait, reset))
+        return answer
+
+    def _request(self, request: Request, path: str, token: str | None, etag: str | None) -> _Answer:
         headers = {"Accept": "application/vnd.github+json"}
         headers |= {"If-None-Match": etag} if etag else {}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
@@ -161,23 +175,39 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-def _failure(request: Request, status: int, headers: dict[str, str], text: str) -> PreviewerError:
+def _sender(token: str | None) -> str:
+    """Return whose limits a request counts against. An App signs a new JWT for each request."""
+    return "app" if token and token.startswith("eyJ") else token or ""
+
+
+def _reason(text: str) -> str:
     try:
-        reason = str(_Problem.model_validate_json(text))
+        return str(_Problem.model_validate_json(text))
     except ValidationError:
-        # Without GitHub's JSON it may be a proxy's page, whose 404 says nothing of the resource.
-        reason = None
-    message = f"GitHub answered {request} with {status}" + (f" ({reason})." if reason else ".")
-    wait = _stated_wait(headers)
-    if status == 429 or (status == 403 and (wait or "rate limit" in (reason or "").lower())):
-        return Unavailable(message, "Wait for the rate limit to end.", wait or RATE_LIMIT_SECONDS)
+        return ""
+
+
+def _describe(request: Request, status: int, text: str) -> str:
+    reason = _reason(text)
+    return f"GitHub answered {request} with {status}" + (f" ({reason})." if reason else ".")
+
+
+def _is_rate_limit(status: int, headers: dict[str, str], text: str) -> bool:
+    stated = _retry_after(headers) or _until_reset(headers)
+    return status == 429 or (
+        status == 403 and bool(stated or "rate limit" in _reason(text).lower())
+    )
+
+
+def _failure(request: Request, status: int, headers: dict[str, str], text: str) -> PreviewerError:
+    message, reason = _describe(request, status, text), _reason(text)
+    # Without GitHub's JSON it may be a proxy's page, whose 404 says nothing of the resource.
     match status if reason else None:
         case 401:
-            hint = "Check github.token, or github.app_id, its private key and this host's clock."
-            return BadCredentials(message, hint)
-        case 403 if re.search(r"\blocked\b", reason or ""):
+            return BadCredentials(message, _CREDENTIALS_HINT)
+        case 403 if re.search(r"\blocked\b", reason):
             return Unauthorized(message, "Unlock the pull request's conversation.")
-        case 403 if "archived" in (reason or "").lower():
+        case 403 if "archived" in reason.lower():
             return Unauthorized(message, "Nothing can be written to an archived repository.")
         case 403:
             return Unauthorized(message, f"The App or token needs '{request.permission}'.")
@@ -185,13 +215,18 @@ def _failure(request: Request, status: int, headers: dict[str, str], text: str) 
             return NotFound(message, "If it exists, give the App or token access to it.")
         case 400 | 409 | 422:
             return Invalid(message, "Check that the commit and the pull request still exist.")
-    return Unavailable(message, _RETRY_HINT, wait)
+    return Unavailable(message, _RETRY_HINT, _retry_after(headers) or _until_reset(headers) or None)
 
 
-def _stated_wait(headers: dict[str, str]) -> float | None:
+def _retry_after(headers: dict[str, str]) -> float:
     with suppress(KeyError, ValueError):
         return max(1.0, int(headers["retry-after"]))
+    return 0
+
+
+def _until_reset(headers: dict[str, str]) -> float:
+    """Return the seconds until the primary limit is renewed, or 0 if it is not spent."""
     with suppress(KeyError, ValueError):
         if headers["x-ratelimit-remaining"] == "0":
             return max(1.0, int(headers["x-ratelimit-reset"]) - time.time())
-    return None
+    return 0
