@@ -72,3 +72,10 @@ def test_every_source_file_that_is_named_exists(page):
     folders = (ROOT, ROOT / "previewer", ROOT / "previewer/server", ROOT / "tests/simulation")
     missing = [each for each in named if not any((folder / each).exists() for folder in folders)]
     assert named and not missing
+
+
+def test_no_command_needs_sudo_to_keep_every_variable():
+    """sudo-rs, which is Ubuntu's sudo, ignores -E and a bare --preserve-env."""
+    scripts = [each for each in (ROOT / "scripts").iterdir() if each.is_file()]
+    for file in (*(each for each in PAGES if each.name != "CHANGELOG.md"), *scripts):
+        assert not re.search(r"sudo +(-\w*E|--preserve-env(?!=))", file.read_text()), file
