@@ -1,7 +1,8 @@
 """Commands for secrets. No value is ever an argument, or printed."""
 
-import io
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -57,11 +58,12 @@ def set_secrets(
     if name and (env_file or "=" in name):
         raise typer.BadParameter("give NAME alone with its value on stdin, or --env-file.")
     if name and sys.stdin.isatty():
-        secrets = {name: typer.prompt(name, hide_input=True, err=True)}
+        secrets = {name: _prompt(name)}
     else:
         with env_file.open("rb") if env_file else sys.stdin.buffer as file:
             text = _decode(file.read(MAX_INPUT + 1))
-        secrets = {name: text.removesuffix("\n").removesuffix("\r")} if name else parse_env(text)
+        folders = [Path(), env_file.parent] if env_file else [Path()]
+        secrets = {name: parse_value(text)} if name else parse_env(text, folders)
     if not any(secrets.values()):
         raise Invalid("There is no value to set.", "Pipe one in, or give --env-file.")
     options = {"hosts": named, "header": header, "isolated": isolated}
@@ -114,29 +116,56 @@ def rm(repository: Repository = None, name: Name = None, preview: OfPreview = No
     say(f"Removed {name}.")
 
 
-def parse_env(text: str) -> dict[str, str]:
-    """Parse a .env file. Values are taken as written: nothing in them is substituted."""
-    from dotenv.parser import parse_stream
+def parse_value(text: str) -> str:
+    """Return the secret in what was piped in: one line without its end, or several as they are."""
+    if "\n" not in (line := text.rstrip("\r\n")):
+        return line
+    if line.endswith("-----END OPENSSH PRIVATE KEY-----"):
+        # OpenSSH reads its keys in no other form, and a shell's $(...) drops the last newline.
+        return line.replace("\r\n", "\n") + "\n"
+    return text
+
+
+def parse_env(text: str, folders: Iterable[Path] = ()) -> dict[str, str]:
+    """Parse a .env file, in which nothing is substituted. Its app may be in one of `folders`."""
     from pydantic import TypeAdapter, ValidationError
 
+    from previewer.cli.env_files import OTHER_LOADERS, read_entries
     from previewer.common.config.values import OwnVariable
 
     secrets, names = {}, TypeAdapter[str](OwnVariable)
-    for binding in parse_stream(io.StringIO(text, newline=None)):
-        source = binding.original.string
-        line = binding.original.line + source[: -len(source.lstrip())].count("\n")
-        if binding.error or (binding.key and binding.value is None):
-            # An open quote may have swallowed the lines after it.
+    other_loaders = any((each / name).exists() for each in folders for name in OTHER_LOADERS)
+    for entry in read_entries(text, "Nothing was set. The input", other_loaders=other_loaders):
+        if not entry.name:
+            continue
+        if entry.value is None and not entry.ambiguity:
             raise Invalid(
-                f"Line {line} is not NAME=VALUE, so nothing was set.", "Check its quotes."
+                f"Line {entry.line} is not NAME=VALUE, so nothing was set.", "Check its quotes."
             )
-        if binding.key:
-            try:
-                secrets[names.validate_python(binding.key)] = binding.value or ""
-            except ValidationError as error:
-                reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-                say(f"Line {line} is left out: {reason}.")
+        try:
+            name = names.validate_python(entry.name)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            say(f"Line {entry.line} is left out: {reason}.")
+            continue
+        if entry.value is None:
+            raise Invalid(
+                f"Line {entry.line} has {entry.ambiguity}, which .env loaders read in different "
+                "ways, so nothing was set.",
+                "Write the exact value in single quotes. If it has \\\\ or a single quote, remove "
+                f"the line, and pipe the value to `previewer secret set` with the name {name}.",
+            )
+        if re.search(r"\$\{\w", entry.value) and not re.match(r"[^=]*=\s*'", entry.text):
+            say(f"Line {entry.line} names a variable, which is not substituted.")
+        secrets[name] = entry.value
     return secrets
+
+
+def _prompt(name: str) -> str:
+    value: str = typer.prompt(name, hide_input=True, err=True)
+    if value.startswith("-----BEGIN") and "-----END" not in value:
+        raise Invalid("The prompt takes only one line.", "Pipe the key in, as with < FILE.")
+    return value
 
 
 def _decode(data: bytes) -> str:

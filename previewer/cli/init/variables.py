@@ -1,15 +1,12 @@
 """The variables that an app says it takes: in an example file, in app.json, or in its code."""
 
-import io
 import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dotenv.parser import parse_stream
-
+from previewer.cli.env_files import OTHER_LOADERS, read_entries
 from previewer.cli.init.folder import Folder
-from previewer.common.errors import Invalid
 
 EXAMPLES = (
     *(f".env.{each}" for each in ("example", "sample", "template", "dist", "local.example")),
@@ -60,20 +57,18 @@ def read_in_code(folder: Folder) -> list[str]:
 def _in_dotenv(folder: Folder, *names: str) -> Iterator[Variable]:
     name = folder.has(*names) or ""
     source, heading = posixpath.normpath(f"{folder.name}/{name}"), ""
-    for binding in parse_stream(io.StringIO(folder.read(name))):
-        text = binding.original.string
-        if binding.error:
-            line = binding.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
-            raise Invalid(f"{source} cannot be read at line {line}.", "Write it as NAME=value.")
+    other_loaders = bool(folder.has(*OTHER_LOADERS))
+    for entry in read_entries(folder.read(name), source, other_loaders=other_loaders):
+        text = entry.text
         # A comment speaks for the lines below it, as far as the next blank one.
         heading = "" if text.lstrip(" \t").startswith("\n") else heading
-        if binding.key is None:
+        if entry.name is None:
             heading += text
-        elif binding.value is not None:
+        elif entry.value is not None or entry.ambiguity:
             optional = "optional" in f"{heading}{text.partition(' #')[2]}".lower()
-            # dotenv takes the comment after an empty value for the value.
-            example = "" if re.search(r"=[ \t]+#", text) else binding.value.strip()
-            yield Variable(binding.key, source, example, optional, loaded=name == ".env")
+            # An ambiguous example counts as none, so that the variable's value is asked for.
+            example = (entry.value or "").strip()
+            yield Variable(entry.name, source, example, optional, loaded=name == ".env")
 
 
 def _in_app_json(folder: Folder) -> Iterator[Variable]:

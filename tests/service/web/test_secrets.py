@@ -27,7 +27,7 @@ def test_a_secret_is_encrypted_and_never_shown_again(world, tmp_path):
     repo = world.repository()
     world.cli("secret", "set", repo.full_name, "KEY", stdin="first-value\n")
     world.cli("secret", "set", repo.full_name.upper(), "KEY", stdin="second\nvalue\n")
-    assert stored(world, repo) == {"KEY": "second\nvalue"}
+    assert stored(world, repo) == {"KEY": "second\nvalue\n"}
     (listed,) = world.cli.json("secret", "ls", repo.full_name)
     assert set(listed) == {"name", "set_at", "hosts", "header", "isolated", "own", "uses"}
     files = [*world.server.state_dir.glob("previewer.db*"), world.server.log]
@@ -56,7 +56,7 @@ def test_a_line_that_cannot_be_a_secret_is_named_and_the_rest_is_set(world):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("A=hush-hush\n\nB='hush-hush\n", "Line 3"),
+        ("A=hush-hush\n\nB='hush-hush\n", "line 3"),
         ("A=hush-hush\nB=" + "x" * 17_000, "16 KiB"),
         ("".join(f"A{n}=hush-hush\n" for n in range(101)), "100 secrets"),
     ],

@@ -30,7 +30,7 @@ DATABASE = (
         ("MAIL_ENABLED=false\nMAIL_USER=", {"MAIL_ENABLED": "false"}, []),
         ("DATABASE_URL=postgres://me@localhost/x\nPGUSER=me", {"PGUSER": "${PREVIEW_DB_USER}"}, []),
         ("DB_URI=mysql+pymysql://x", {"DB_URI": f"mysql+pymysql://{DATABASE}"}, []),
-        ('MOTTO="a \\"b\\" \\\\ \N{SNOWMAN}"', {"MOTTO": 'a "b" \\ \N{SNOWMAN}'}, []),
+        ("MOTTO='a \"b\" \\ \N{SNOWMAN}'", {"MOTTO": 'a "b" \\ \N{SNOWMAN}'}, []),
     ],
 )
 def test_an_example_is_filled_in_and_the_rest_listed(init, example, env, listed):
