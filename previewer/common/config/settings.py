@@ -387,6 +387,11 @@ def with_repositories(settings: Settings, repositories: Sequence[str]) -> Settin
     """
     if settings.github:
         raise Invalid("The configuration has [github] already.", "Name the repositories there.")
+    if "SUDO_USER" in os.environ and (variable := "PREVIEWER_GITHUB_TOKEN") not in os.environ:
+        raise Invalid(
+            f"--repo needs {variable}, and sudo has not passed it on.",
+            f"Export it, and use `sudo --preserve-env={variable}`. Ubuntu's sudo ignores -E.",
+        )
     table = f"repositories = {json.dumps(list(repositories))}".encode()
     github = parse_document(GitHubSettings, table, "--repo", FileContext(Path(), os.environ))
     return settings.model_copy(update={"github": github})

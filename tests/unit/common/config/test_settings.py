@@ -8,7 +8,7 @@ import pytest
 from previewer.common.config import settings as module
 from previewer.common.config.addresses import PrivateRange
 from previewer.common.config.github import GitHubSettings
-from previewer.common.config.settings import Settings, load_settings
+from previewer.common.config.settings import Settings, load_settings, with_repositories
 from previewer.common.errors import Invalid
 from previewer.common.protocol import GIB
 
@@ -177,3 +177,12 @@ def test_a_bad_setting_is_named_and_no_secret_is_repeated(load, text, expected):
 )
 def test_the_issuer_of_jobs_tokens_follows_from_the_kind_of_github(api, issuer):
     assert GitHubSettings(api_url=api, token="t", repositories=["a/b"]).issuer == issuer
+
+
+def test_a_token_that_sudo_has_dropped_is_named_with_the_option_that_keeps_it(monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "ann")
+    monkeypatch.delenv("PREVIEWER_GITHUB_TOKEN", raising=False)
+    with pytest.raises(Invalid, match="--preserve-env=PREVIEWER_GITHUB_TOKEN"):
+        with_repositories(Settings(), ["acme/shop"])
+    monkeypatch.setenv("PREVIEWER_GITHUB_TOKEN", "token")
+    assert with_repositories(Settings(), ["acme/shop"]).github.polls
