@@ -28,6 +28,8 @@ def payments(heard, keys):
                 return self.answer(401, "who?", {"WWW-Authenticate": 'Basic realm="api"'})
             if self.path == "/moved":
                 return self.answer(307, "", {"Location": "https://tenant.test/"})
+            if self.path == "/v1/balance":
+                return self.answer(200, '{"status": "paid"}', {})
             if self.path == "/echo":
                 return self.answer(200, f"{self.headers} {given}", {"X-Echo": given})
             time.sleep(0.02 if self.path == "/slow" else 0)

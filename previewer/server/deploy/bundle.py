@@ -22,6 +22,7 @@ HOME = GUEST_HELPER.rpartition("/")[0]
 # Unpacking runs one program, as starting each is slow. It makes the folders, and removes the last
 # release's.
 UNPACK = "tar -xmf - -C / --recursive-unlink"
+_PYTHON_HOOK = "python/sitecustomize.py"
 
 _templates = templates_in("server/deploy/templates")
 
@@ -45,6 +46,8 @@ def write_bundle(plan: Plan, known: Release | None, certificate: str, output: IO
         for script in files("previewer.server.deploy").joinpath("mail").iterdir():
             with script.open("rb") as program:
                 _add(archive, f"release/offered/mail/{script.name}", program, mode=0o755)
+        with files("previewer.server.deploy").joinpath(_PYTHON_HOOK).open("rb") as program:
+            _add(archive, f"release/{_PYTHON_HOOK}", program)
         for name, text in (release_scripts(plan) | {"authority": certificate}).items():
             _add(archive, f"release/{name}", io.BytesIO(text.encode()))
         _add(archive, "release/dropped", _fields(*dropped))
@@ -56,6 +59,7 @@ def release_scripts(plan: Plan) -> dict[str, str]:
     machine = plan.project.machine
     installed, curlrc = prefixes(machine), _curlrc(plan)
     env = _templates.get_template("env.sh.j2").render(
+        release=f"{HOME}/release",
         variables=plan.variables,
         checkout=GUEST_CHECKOUT,
         prefixes=installed,

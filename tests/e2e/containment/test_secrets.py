@@ -15,15 +15,17 @@ from tests.support.payments import payments
 
 KEY, NEXT, CONTROL = (f"{each}_/{secrets.token_hex(12)}" for each in ("key", "next", "control"))
 PAY = 'curl -s -H "Authorization: Bearer $PAY"'
-LIBRARIES = ("requests", "urllib3", "idna", "certifi", "httpx", "httpcore", "h11")
+LIBRARIES = ("requests", "urllib3", "idna", "certifi", "httpx", "httpcore", "h11", "stripe")
 CLIENTS = f"""
 {PAY} https://allowed.test; echo
 curl -s -u "$PAY:" https://allowed.test; echo
 cd libraries
 python3 -W ignore - <<END
-import httpx, requests
+import httpx, requests, stripe
 print(requests.get("https://allowed.test", auth=("user", "$PAY")).text)
 print(httpx.post("https://allowed.test", headers={{"Authorization": "$PAY"}}, json=1).text)
+stripe.api_key, stripe.api_base = "$PAY", "https://allowed.test"
+print(stripe.Balance.retrieve().status)
 END
 node -e 'fetch("https://allowed.test", {{headers: {{authorization: process.env.PAY}}}})
   .then((answer) => answer.text()).then(console.log)'
@@ -103,6 +105,7 @@ def test_the_call_succeeds_and_the_value_is_nowhere_in_the_guest(
         shutil.copytree(
             source, tmp_path / "libraries" / name, ignore=shutil.ignore_patterns("*.pyc")
         )
+    shutil.copy(find_spec("typing_extensions").origin, tmp_path / "libraries")
     cli("cp", tmp_path / "libraries", "job:")
 
     def as_root(script):
@@ -110,7 +113,7 @@ def test_the_call_succeeds_and_the_value_is_nowhere_in_the_guest(
             "exec", "job", "--", "sudo", "bash", "-c", f". {HOME}/release/env; {script}"
         ).stdout
 
-    assert as_root(CLIENTS).split() == ["paid"] * 6
+    assert as_root(CLIENTS).split() == ["paid"] * 7
     assert cli.json("secret", "ls", "--preview", "job")[0]["uses"]["job"] >= 6
     cli("egress", "job", "tenant.test")
     public = internet.certificate.read_text().partition("-----BEGIN PRIVATE")[0]

@@ -95,6 +95,16 @@ def test_values_reach_a_shell_byte_for_byte_but_for_preview_variables():
     assert seen.stdout.decode() == value.replace("${PREVIEW_NAME}", "shop")
 
 
+def test_the_python_hook_follows_the_apps_own_search_path():
+    own = project('env.PYTHONPATH = "src"\nsteps.a = { run = "true", env.PYTHONPATH = "lib" }')
+    variables = preview_variables(Settings(), preview(), A, own, {})
+    scripts = release_scripts(plan_deploy(Commit.of(A, own, {}), variables, None))
+    for name, folder in (("env", "src"), ("steps/a", "lib")):
+        lines = [line for line in scripts[name].splitlines() if "PYTHONPATH" in line]
+        seen = subprocess.check_output(["bash", "-c", "\n".join([*lines, "echo $PYTHONPATH"])])
+        assert seen.decode() == f"{folder}:/opt/previewer/release/python\n"
+
+
 WATCHING = """
 [steps]
 install = { run = "pip", watch = ["requirements.txt"] }
