@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
@@ -10,8 +12,12 @@ from previewer.server.deploy.diagnosis import Diagnosis, diagnose
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import Plan
 from previewer.server.deploy.remedies import Circumstances
+from previewer.server.deploy.ssh import Session
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.launch import Instance
+from previewer.server.runloop.deadline import Deadline
+
+ANSWER_TIME = timedelta(seconds=20)
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,9 @@ class DeployContext:
     plan: Plan
     log: Log
 
-    def diagnose(self, env: Mapping[str, str], message: str, output: str) -> Diagnosis:
+    def diagnose(
+        self, guest: Session, env: Mapping[str, str], message: str, output: str
+    ) -> Diagnosis:
         machine, reveals = None, self.log.redact.reveals
         with suppress(PreviewerError):
             machine = self.backend.machine(self.machine.id)
@@ -37,5 +45,17 @@ class DeployContext:
             blocked=[host for host in blocked if not reveals(host)],
             private=[host for host in private if not reveals(host)],
             egress_is_overridden=self.machine.owner.egress_override is not None,
+            files=self.plan.files,
+            killed_for_memory=cache(
+                lambda: bool(machine and machine.out_of_memory) or _has_killed_for_memory(guest)
+            ),
         )
         return diagnose(message, output, circumstances)
+
+
+def _has_killed_for_memory(guest: Session) -> bool:
+    """Whether the guest's own kernel has killed a process for lack of memory since it booted."""
+    deadline = Deadline().within(ANSWER_TIME, "Asking the kernel", "")
+    with suppress(PreviewerError):
+        return guest.run("grep -qs '^oom_kill [1-9]' /proc/vmstat", lambda _: None, deadline) == 0
+    return False

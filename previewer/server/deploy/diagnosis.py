@@ -14,6 +14,11 @@ MAX_LINE = 300
 _PREFIX = re.compile(r"^==> .* <==$|^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{9} +|^#\d+ [\d.]+ ")
 _ERROR = re.compile(r"error\b|exception\b|\bfatal\b|\bERR[!_]|\bpanic:|\bfailed\b", re.IGNORECASE)
 _WARNING = re.compile(r"\bwarn\b|warning\b", re.IGNORECASE)
+_BUG = re.compile(
+    r"^(Type|Syntax|Name|Reference|Range|Assertion|Indentation|ZeroDivision|Attribute|Index)Error\b",
+    re.MULTILINE,
+)
+_FRAME = re.compile(r'File "|raise ')
 # This matches frames of a trace, and tools reporting that a tool which they ran has failed.
 _NOISE = re.compile(
     r'^(at |File "|raise |throw |hint:|gyp ERR!|make(\[\d+\])?: \*\*\*)'
@@ -48,14 +53,17 @@ def diagnose(message: str, output: str, circumstances: Circumstances) -> Diagnos
     lines = [line for line in dict.fromkeys(stripped) if line and not _WARNING.search(line[:80])]
     text = "\n".join([*lines, message])
     circumstances = replace(circumstances, output=text)
+    # A program that went on to a bug of its own has survived whatever it complained of before.
+    start = max((bug.start() for bug in _BUG.finditer(text)), default=0)
     for cause in CAUSES:
         # The last match is nearest to the failure. The program may have survived earlier ones.
-        for match in reversed(list(cause.pattern.finditer(text))):
-            if remedy := cause.remedy(match, circumstances):
+        for match in reversed(list(cause.pattern.finditer(text, start))):
+            if (remedy := cause.advise(match, circumstances)) is not None:
                 first, last = (text.count("\n", 0, at) for at in match.span())
+                quoted = [line for line in lines[first : last + 1] if not _FRAME.match(line)]
                 # The last error is shown too, in case the cause is not the only one.
-                shown = [*lines[first : last + 1][: MAX_LINES - 1], *_errors(lines)[-1:]]
-                return Diagnosis(tuple(dict.fromkeys(shown)), remedy, cause.lasting)
+                shown = [*quoted[: MAX_LINES - 1], *_errors(lines)[-1:]]
+                return Diagnosis(tuple(dict.fromkeys(shown)), remedy or None, cause.lasting)
     errors, half = _errors(lines), MAX_LINES // 2
     # A compiler gives its reason first, and an interpreter last.
     shown = [*errors[:half], *errors[-half:]] or lines[-MAX_LINES:]

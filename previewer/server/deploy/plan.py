@@ -51,6 +51,8 @@ class Plan:
     # Whether the plan only restarts processes, and leaves the checkout and all else that runs
     # alone.
     in_place: bool = False
+    # The paths in the commit, which a restart does not read.
+    files: Files | None = None
 
     @property
     def sha(self) -> str:
@@ -124,7 +126,14 @@ def plan_deploy(
     running = previous.process_keys.items() if previous and undisturbed else ()
     spared = frozenset(name for name, key in running if release.process_keys.get(name) == key)
     return Plan(
-        variables, tuple(steps), previous, release, commit.checkouts, per_clone_values, spared
+        variables,
+        tuple(steps),
+        previous,
+        release,
+        commit.checkouts,
+        per_clone_values,
+        spared,
+        files=commit.files,
     )
 
 

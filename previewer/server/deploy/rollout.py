@@ -169,7 +169,7 @@ class Rollout:
                 raise DeployFailed(f"The step {each.name} exited with status {status}.")
         except DeployFailed as failure:
             output = self.progress.log.recent()
-            diagnosis = self._context.diagnose(each.step.env, failure.message, output)
+            diagnosis = self._context.diagnose(guest, each.step.env, failure.message, output)
             raise diagnosis.explain(failure) from None
 
     @property

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from previewer.common.errors import PreviewerError
 from previewer.common.guest import GUEST_HELPER, plain
-from previewer.server.deploy.context import DeployContext
+from previewer.server.deploy.context import ANSWER_TIME, DeployContext
 from previewer.server.deploy.diagnosis import Diagnosis
 from previewer.server.deploy.health import Fault, Pause, await_health
 from previewer.server.deploy.listeners import Listeners
@@ -16,7 +16,6 @@ from previewer.server.runloop.deadline import Deadline, DeployFailed
 
 PORT_HELD = 3  # a status of the helper's `start`
 SERVICE_TIME = timedelta(minutes=3)
-ANSWER_TIME = timedelta(seconds=20)
 SECOND_LOOK_SECONDS = 3
 IDLE_TICKS = 30  # a tenth of one processor, for SECOND_LOOK_SECONDS
 
@@ -100,7 +99,7 @@ class Startup:
     def _diagnose(self, message: str, output: str) -> Diagnosis:
         processes = self.context.plan.project.processes.values()
         env = {name: value for each in processes for name, value in each.env.items()}
-        return self.context.diagnose(env, message, output)
+        return self.context.diagnose(self.guest, env, message, output)
 
     def _ask(self, question: str) -> str:
         answer = bytearray()
