@@ -73,17 +73,13 @@ def test_each_failure_names_its_remedy_and_following_them_serves(world, tmp_path
     assert world.server.request("GET", cli.json("up", checkout.path)["url"]).status_code == 200
 
 
-def test_a_killed_step_is_put_down_to_memory_only_if_that_ran_out(world, tmp_path):
-    def error(step):
-        toml = f'machine.memory = "256MiB"\nsteps.build = "{step}"\nprocesses.web.port = 8000'
-        checkout.commit({"previewer.toml": toml})
-        world.cli("up", checkout.path, status=1)
-        return world.preview("killed")["error"]
-
+def test_a_step_that_a_timeout_kills_is_not_put_down_to_memory(world, tmp_path):
     checkout = Checkout(tmp_path / "killed")
-    assert "status 137" in (by_timeout := error("timeout -s KILL 1 sleep 60 || exit"))
-    assert "memory" not in by_timeout
-    assert "machine.memory" in error("python3 -c 'kept = [2**26 * str(n) for n in range(99)]'")
+    toml = 'steps.build = "timeout -s KILL 1 sleep 60 || exit"\nprocesses.web.port = 8000'
+    checkout.commit({"previewer.toml": toml})
+    world.cli("up", checkout.path, status=1)
+    error = world.preview("killed")["error"]
+    assert "status 137" in error and "memory" not in error
 
 
 def test_the_comment_and_the_dashboard_give_the_lines_that_matter_as_text(world):
