@@ -73,6 +73,15 @@ def test_each_failure_names_its_remedy_and_following_them_serves(world, tmp_path
     assert world.server.request("GET", cli.json("up", checkout.path)["url"]).status_code == 200
 
 
+def test_a_step_that_a_timeout_kills_is_not_put_down_to_memory(world, tmp_path):
+    checkout = Checkout(tmp_path / "killed")
+    toml = 'steps.build = "timeout -s KILL 1 sleep 60 || exit"\nprocesses.web.port = 8000'
+    checkout.commit({"previewer.toml": toml})
+    world.cli("up", checkout.path, status=1)
+    error = world.preview("killed")["error"]
+    assert "status 137" in error and "memory" not in error
+
+
 def test_the_comment_and_the_dashboard_give_the_lines_that_matter_as_text(world):
     fail = "echo '<b>: fatal error: lber.h: No such file or directory'; seq 500; exit 1"
     toml = f'steps.install = "{fail}"\nprocesses.web.port = 8000'
