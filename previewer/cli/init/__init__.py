@@ -3,24 +3,29 @@
 The files are only read. None of the repository's code runs on this computer.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from posixpath import dirname
 
-from previewer.cli.init import procfile, settings
+from previewer.cli.init import front_ends, procfile, settings, variables
 from previewer.cli.init.app import App, Rank
+from previewer.cli.init.containers.description import Description
 from previewer.cli.init.draft import Draft
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.stacks import STACKS, Stack
 from previewer.common.errors import Invalid
 
 MAX_APPS = 5
+MAX_PACKAGES = 20
+_IN_DOCKER = ("compose", "dockerfile")
 
 
 def draft_for(path: Path, stack: str | None = None) -> Draft:
     root, draft = Folder.at(path), Draft()
     if stack is not None and stack not in STACKS:
         raise Invalid(f"There is no stack called {stack}.", f"Choose from {', '.join(STACKS)}.")
-    apps = _apps(root, {stack: STACKS[stack]} if stack else STACKS)
+    apps = _apps(root, stack)
     if not apps:
         if stack:
             raise Invalid(f"{path} has no {stack} app that serves HTTP.", "Leave out --stack.")
@@ -31,14 +36,52 @@ def draft_for(path: Path, stack: str | None = None) -> Draft:
     return draft
 
 
-def _apps(root: Folder, stacks: Mapping[str, Stack]) -> list[App]:
-    app = _best(root, stacks)
-    if app is None or app.rank > Rank.MONOREPO:
-        found = (_best(folder, stacks) for folder in root.children())
-        if apps := [each for each in found if each and each.rank == Rank.NATIVE]:
-            # Front ends come first, since the first app gets the main URL.
-            return sorted(apps, key=lambda each: not each.front_end)[:MAX_APPS]
-    return [app] if app else []
+def _apps(root: Folder, stack: str | None) -> list[App]:
+    """Return the apps to run: on the machine itself, unless they cannot do without Docker."""
+    stacks = {name: each for name, each in STACKS.items() if stack in (None, name)}
+    if stack in _IN_DOCKER:
+        return [app] if (app := stacks[stack or ""](root)) else []
+    description = Description(root)
+    native = {name: each for name, each in stacks.items() if name not in _IN_DOCKER}
+    apps = _native_apps(root, native, description.folders)
+    obstacles = description.obstacles(apps)
+    if not apps or (obstacles and not stack):
+        in_docker = {name: each for name, each in stacks.items() if name in _IN_DOCKER}
+        found = [app for inspect in in_docker.values() if (app := inspect(root))]
+        # A Compose file that builds nothing would not show the commit.
+        app = next((each for each in found if each.rank == Rank.CONTAINER), None)
+        if not apps and (app := app or _best(root, stacks)) is None:
+            return []
+        if app and not (apps and app.kind != "Compose" and len(description.services) > 1):
+            if app.in_container:
+                app.why_docker = next(
+                    iter(obstacles), "`init` found no app of a stack that it knows"
+                )
+            return [app]
+    description.apply(apps)
+    apps[0].gaps += [f"Provide what is missing: {each}." for each in obstacles]
+    return front_ends.join(apps, _packages(root, apps))
+
+
+def _native_apps(root: Folder, stacks: Mapping[str, Stack], built: list[Folder]) -> list[App]:
+    """Return the app at the top and those that go with it, or else the apps of a monorepo."""
+    top = _best(root, stacks)
+    top = top if top and top.rank == Rank.NATIVE else None
+    apps, named = {".": top} if top else {}, [each.name for each in built]
+    for folder in (*([] if top and not top.front_end else root.children()), *built):
+        app = None if folder.name in (".", *apps) else _best(folder, stacks)
+        if not app or app.rank != Rank.NATIVE:
+            continue
+        if not top or folder.name in named or front_ends.is_back_end(app, top):
+            apps[folder.name] = app
+    return sorted(apps.values(), key=lambda each: not each.front_end)[:MAX_APPS]
+
+
+def _packages(root: Folder, apps: list[App]) -> list[App]:
+    """Return the JavaScript packages that are not among the apps, and may be their front ends."""
+    files = root.find("*/package.json", "*/*/package.json")[:MAX_PACKAGES]
+    names = {dirname(each) for each in files} - {each.folder.name for each in apps}
+    return [app for name in sorted(names) if (app := STACKS["javascript"](root / name))]
 
 
 def _best(folder: Folder, stacks: Mapping[str, Stack]) -> App | None:
@@ -52,11 +95,16 @@ def _best(folder: Folder, stacks: Mapping[str, Stack]) -> App | None:
             found.append(main)
         procfile.apply(main)
     best = min((each for each in found if each.processes), key=lambda a: a.rank, default=None)
-    if best and not best.in_container:
-        for other in native:
-            if other is not best and other.builds_assets:
-                best.build_after(other)
+    if best and not (best.in_container or best.run_script):
+        assets = STACKS["javascript"](folder)
+        if assets and (assets.builds_assets or _serves_node_modules(folder)):
+            best.build_after(assets)
     return best
+
+
+def _serves_node_modules(folder: Folder) -> bool:
+    settings = (each for each in variables.sources(folder) if "settings" in each)
+    return any(re.search("node_modules|NpmFinder", folder.search(each)) for each in settings)
 
 
 def _unknown(folder: Folder) -> App:

@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 from typing import Literal
 
 from previewer.cli.init.folder import Folder
+from previewer.cli.init.variables import Variable
 
 Database = Literal["sqlite", "postgres", "mariadb"]
 GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one."
@@ -13,10 +14,8 @@ GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one.
 class Rank(IntEnum):
     """The ways to run a repository, in order of preference."""
 
-    SEVERAL_CONTAINERS = auto()  # a Compose file with more than one app and its databases
     NATIVE = auto()  # quicker than a container, and possible on every runtime
     CONTAINER = auto()
-    MONOREPO = auto()
     LAST_RESORT = auto()
 
 
@@ -45,6 +44,14 @@ class App:
     front_end: bool = False
     # Whether the app still builds assets when another stack serves the folder.
     builds_assets: bool = False
+    # The folder into which it builds a site of plain files.
+    output: str | None = None
+    # The built files that its image holds, and the folders of the front ends that it builds.
+    carries: list[str] = field(default_factory=list)
+    asset_folders: list[Folder] = field(default_factory=list)
+    # Whether browsers reach it under its front end's URL.
+    behind_front_end: bool = False
+    why_docker: str | None = None
 
     memory: int = 1  # GiB
     languages: dict[str, str] = field(default_factory=dict)
@@ -54,11 +61,20 @@ class App:
     # The databases that the app has a driver for, with its default first. None if it brings its own
     # servers.
     databases: list[Database] | None = field(default_factory=list)
+    # The further databases that it can use, if its settings name them. None is any.
+    drivers: list[Database] | None = None
+    # The databases that its Compose file runs.
+    stated_databases: list[Database] = field(default_factory=list)
+    postgres_version: str | None = None
 
     installs: list[Entry] = field(default_factory=list)
     steps: list[Entry] = field(default_factory=list)
     # The first process serves HTTP. With none, the stack has not found a server.
     processes: list[Entry] = field(default_factory=list)
+    # The paths of the main URL that lead to its server.
+    routes: list[Entry] = field(default_factory=list)
+    # The command that runs a script of its package.json. Only a JavaScript app has one.
+    run_script: str = ""
     # Shell code to put before a Procfile's commands.
     activate: str = ""
     seed_example: str | None = None
@@ -69,6 +85,11 @@ class App:
     env: dict[str, str | None] = field(default_factory=dict)
     # The variables that the app cannot do without, each with the file that says so.
     needs: dict[str, str] = field(default_factory=dict)
+    # The variables that its Compose file sets, and those that its image has.
+    variables: dict[str, Variable] = field(default_factory=dict)
+    defaults: dict[str, Variable] = field(default_factory=dict)
+    # The host names of the containers, all of which are now this machine.
+    hosts: list[str] = field(default_factory=list)
     # Whether its framework reads DATABASE_URL, or `env` points it at the database.
     finds_database: bool = False
     gaps: list[str] = field(default_factory=list)
@@ -103,8 +124,9 @@ class App:
 
     def build_after(self, assets: "App") -> None:
         """Take over the installs and build steps of the app that builds this one's assets."""
-        self.installs += assets.installs
+        self.installs += [each for each in assets.installs if each.name == "install"]
+        self.asset_folders.append(assets.folder)
         self.steps[:0] = [each for each in assets.steps if each.name.startswith("build")]
         self.languages = assets.languages | self.languages
         self.memory = max(self.memory, assets.memory)
-        self.activate += assets.activate
+        self.activate += assets.activate if assets.folder.name == self.folder.name else ""

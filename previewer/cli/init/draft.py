@@ -27,6 +27,8 @@ class Draft:
     processes: dict[str, Entry] = field(default_factory=dict)
     seed_example: str = "./load-demo-data"
     logins: dict[str, str] = field(default_factory=dict)
+    note: str = ""
+    why_docker: str | None = None
     # The name of the process that serves each folder.
     servers: dict[str, str] = field(default_factory=dict)
 
@@ -39,6 +41,7 @@ class Draft:
         self.memory = max(self.memory, app.memory)
         self.languages = app.languages | self.languages
         self.tools = {each.partition("=")[0]: each for each in app.tools} | self.tools
+        self.why_docker = app.why_docker
         self.seed_example = app.seed_example or self.seed_example
         enter = "" if app.folder.name == "." else f"cd {shlex.quote(app.folder.name)} && "
         self.logins = {name: enter + run for name, run in app.logins.items()} | self.logins
@@ -47,12 +50,15 @@ class Draft:
             if step not in self.steps.values():
                 self.steps[_unused(step.name, self.steps)] = step
         for process in app.processes:
-            name = _unused(slug(process.name, 17), self.processes)
+            name = _unused(slug(process.name, 17), (*self.processes, *SERVICES))
             self.servers.setdefault(app.folder.name, name)
             taken = {each.keys.get("port") for each in self.processes.values()}
             if isinstance(port := process.keys.get("port"), int):
                 process.keys["port"] = next(n for n in itertools.count(port) if n not in taken)
             self.processes[name] = process
+        for route in app.routes:
+            route.keys["port"] = app.processes[0].keys["port"]
+            self.processes[_unused(slug(route.name, 17), self.processes)] = route
 
     def render(self) -> str:
         template = templates_in("cli/init/templates").get_template("previewer.toml.j2")

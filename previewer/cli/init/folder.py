@@ -63,6 +63,17 @@ def _text(value: object) -> str:
     return re.sub(r"[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value))
 
 
+def contains(folder: str, path: str) -> bool:
+    """Whether a path is the folder, or is inside it. Both must be normalised."""
+    return folder in (".", "/", path) or path.startswith(f"{folder}/")
+
+
+def plain_spaces(text: str) -> str:
+    """Replace the odd spaces that come with text copied from a web page, except inside quotes."""
+    odd = r"""("[^"\n]*"|'[^'\n]*')|([^\S\n\t ])|[\u200b\u2060\ufeff]"""
+    return re.sub(odd, lambda match: match[1] or (" " if match[2] else ""), text)
+
+
 @dataclass(frozen=True)
 class Folder:
     root: Path
@@ -83,6 +94,26 @@ class Folder:
 
     def __truediv__(self, name: str) -> "Folder":
         return replace(self, name=self._in_root(name))
+
+    @property
+    def top(self) -> "Folder":
+        return self if self.name == "." else replace(self, name=".")
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether a checkout has it."""
+        return any(contains(self.name, each) for each in self.files)
+
+    @property
+    def project_names(self) -> list[str]:
+        """The names that the repository goes by, in lower-case letters and digits."""
+        python = self.top.toml("pyproject.toml")
+        manifests = (self.top.json("package.json"), python["project"], python["tool"]["poetry"])
+        names = (self.root.name, *(each["name"].text for each in manifests))
+        return [name for each in names if len(name := re.sub(r"[^a-z0-9]", "", each.lower())) > 2]
+
+    def path_to(self, other: "Folder") -> str:
+        return posixpath.relpath(f"/{other.name}", f"/{self.name}")
 
     def has(self, *names: str) -> str | None:
         """Return the first name that is a file. A link out of the repository does not count."""
@@ -142,7 +173,7 @@ class Folder:
 
     def and_parents(self) -> Iterator["Folder"]:
         yield self
-        if self.name != ".":
+        if self.name != "." and not self.name.startswith(("..", "/")):
             yield from (self / "..").and_parents()
 
     def watch(self, *patterns: str) -> list[str]:

@@ -3,17 +3,26 @@
 import re
 
 from previewer.cli.init.app import App, Rank
-from previewer.cli.init.folder import Folder
+from previewer.cli.init.folder import Folder, plain_spaces
+from previewer.common.errors import Invalid
 
-_LINE = re.compile(r"^[ \t]*([\w-]+)[ \t]*:[ \t]*(\S.*?)[ \t]*$", re.MULTILINE)
+_LINE = re.compile(r"([\w-]+)\s*:\s*(.*)")
 # Programs that only Heroku's own builds have.
 _HEROKU_ONLY = re.compile(r"heroku-php-|bin/start-(nginx|pgbouncer|stunnel)")
 MAX_WORKERS = 3
 
 
 def commands(folder: Folder) -> dict[str, str]:
-    lines = _LINE.findall(folder.read("Procfile", "procfile"))
-    return {name.lower(): command for name, command in lines if not _HEROKU_ONLY.search(command)}
+    file, found = folder.has("Procfile", "procfile") or "", {}
+    for number, text in enumerate(plain_spaces(folder.read(file)).split("\n"), 1):
+        if not (text := text.strip()) or text.startswith(("#", "//", "---")):
+            continue
+        if not (line := _LINE.fullmatch(text)):
+            message = f"{(folder / file).name} cannot be read at line {number}."
+            raise Invalid(message, "Write it as `name: command`, or begin it with #.")
+        if line[2] and not _HEROKU_ONLY.search(line[2]):
+            found[line[1].lower()] = line[2]
+    return found
 
 
 def apply(app: App) -> None:

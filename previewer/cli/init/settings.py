@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from previewer.cli.init import variables
+from previewer.cli.init import services, variables
+from previewer.cli.init.accounts import first_account
 from previewer.cli.init.app import App, Database
 from previewer.cli.init.draft import Draft
 from previewer.cli.init.gaps import is_placeholder, missing_variable
@@ -15,8 +17,6 @@ MAX_VARIABLES = 150
 MAX_VALUE = 250
 
 RANDOM = "${PREVIEW_RANDOM}"
-DATABASE_ADDRESS = "${PREVIEW_DB_HOST}:${PREVIEW_DB_PORT}/${PREVIEW_DB_NAME}"
-DATABASE_LOGIN = "${PREVIEW_DB_USER}:${PREVIEW_DB_PASSWORD}"
 
 # The variables that the machine sets, and NODE_ENV, with which npm would leave out what a build
 # needs.
@@ -26,31 +26,20 @@ _SECRET = re.compile(
     r"((DJANGO|FLASK|RAILS|NUXT|PAYLOAD|APP|ADMIN|JWT|SESSION|COOKIES?|CSRF|ACCESS|REFRESH|TOKEN"
     r"|(NEXT|BETTER_)?AUTH|SECURITY|PASSWORD)_)*(SECRET(_KEY(_BASE)?|_TOKEN)?|(SIGNING|ENCRYPTION)_KEY|SALT)"
     r"|(NUXT_)?(APP|JWT|SESSION|COOKIE)_KEY|NUXT_SESSION_PASSWORD"
+    r"|\w+_(SESSION|JWT|COOKIE|CSRF)_SECRET(_KEY)?"
 )
-_PUBLIC = r"((NEXT|NUXT)_PUBLIC_|PUBLIC_|VITE_|REACT_APP_|DJANGO_)?"
+_PUBLIC = r"((NEXT|NUXT)_PUBLIC_|PUBLIC_|VITE_|REACT_APP_|VUE_APP_|DJANGO_)?"
 _OWN_URL = re.compile(rf"{_PUBLIC}(SITE|APP|WEBSITE|NEXTAUTH|BETTER_AUTH)_(BASE_)?(URL|ROOT)")
 # Code also reads these for other things, such as a path. So they count only where declared.
 _LIKELY_URL = re.compile(rf"{_PUBLIC}((BASE|ROOT|PUBLIC|WEB|AUTH|SERVER|HOST)_URL|URL|ORIGIN)")
 _LIKELY_HOST = re.compile(
     rf"{_PUBLIC}((DEFAULT|SITE|APP|PUBLIC|SERVER)_)?(DOMAIN(_NAME)?)|(SITE|APP|PUBLIC)_HOST(NAME)?"
 )
-_FRONT_URL = re.compile(r"(\w+_)?((FRONTEND|CLIENT)_(URL|ORIGIN)|(CORS|CSRF)_(\w+_)?ORIGINS?)")
-_API_URL = re.compile(rf"{_PUBLIC}(API|BACKEND)_(BASE_)?URL")
+_FRONT_URL = re.compile(
+    r"(\w+_)?((FRONTEND|CLIENT)_(URL|ORIGIN)|(CORS|CSRF|ALLOWED|TRUSTED)_(\w+_)?ORIGINS?)"
+)
+API_URL = re.compile(rf"{_PUBLIC}(API|BACKEND)_(BASE_)?URL")
 _LOCAL_URL = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::(\d+))?(/\S*)?")
-
-_ENGINE = re.compile(
-    r"(\w+_)?(DATABASE|DB|SQL)(_(UR[LI]|CLIENT|CONNECTION|ENGINE|DIALECT|TYPE|DRIVER))?"
-)
-_ENGINES: dict[Database, str] = {
-    "sqlite": "sqlite|^file:",
-    "postgres": "postg|^pg(sql)?$",
-    "mariadb": "mysql|mariadb",
-}
-_SERVER_URL = re.compile(r"((?:jdbc:)?(?:postgres|mysql|mariadb)[\w+]*)://")
-_DATABASE_PART = re.compile(
-    r"(?:\w+_)?(?:DB|DATABASE|POSTGRES(?:QL)?|PG|MYSQL|MARIADB|SQL)_?(?:(?P<HOST>HOST(?:NAME)?|SERVER)"
-    r"|(?P<PORT>PORT)|(?P<NAME>NAME|DB|DATABASE)|(?P<USER>USER(?:NAME)?)|(?P<PASSWORD>PASS(?:WORD)?))"
-)
 
 
 def fill(draft: Draft, apps: Sequence[App]) -> None:
@@ -61,13 +50,15 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
     settled: dict[str, str | None] = {}
     longest = 0
     for app in apps:
-        declared = variables.declared(app.folder)
-        for name, source in app.needs.items():
-            declared.setdefault(name, Variable(name, source))
+        declared = _declared(app)
         longest = max(longest, len(declared))
-        filler = _Filler(draft, app, declared, _add_services(draft, app, declared))
+        filler = _Filler(draft, app, apps, declared, services.add(draft, app, declared))
         in_code = [] if app.in_container else variables.read_in_code(app.folder)
         values = {name: value for name in in_code if (value := filler.certain(name))}
+        examples = {name: each.example for name, each in declared.items()}
+        account, note = first_account([*declared, *in_code], examples)
+        if account and not draft.note and app.databases is not None:
+            settled, draft.note = settled | account, note
         for name, variable in list(declared.items())[:MAX_VARIABLES]:
             if not (name in settled or name in app.env or RESERVED.fullmatch(name)):
                 values[name] = filler.value(variable, values)
@@ -83,55 +74,44 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
         draft.gaps.append(f"Add the variables after the first {MAX_VARIABLES}, if they are needed.")
 
 
-def _add_services(draft: Draft, app: App, declared: Mapping[str, Variable]) -> Database | None:
-    """Add the app's database server to the draft, and return it. An app on SQLite gets none."""
-    if app.databases is None:
-        return None
-    if "redis" in app.services and _is_switched_off("REDIS_URL", declared):
-        draft.services = [each for each in draft.services if each != "redis"]
-    stated = [
-        database
-        for name, variable in declared.items()
-        if _ENGINE.fullmatch(name) or _SERVER_URL.match(variable.example)
-        for database, pattern in _ENGINES.items()
-        if re.search(pattern, variable.example, re.IGNORECASE)
-    ]
-    wanted = next(iter([*stated, *app.databases]), None)
-    if wanted is None or wanted == "sqlite":
-        return None
-    if other := next(
-        (each for each in _ENGINES if each in draft.services and each != wanted), None
-    ):
-        draft.gaps.append(f"Give {app.folder.name} its {wanted}: $DATABASE_URL is {other}'s.")
-        return None
-    if wanted not in draft.services:
-        draft.services.insert(0, wanted)
-    return wanted
+def _declared(app: App) -> dict[str, Variable]:
+    """Return the app's variables. A value from Compose beats an example, which beats the image's."""
+    found = variables.declared(app.folder)
+    for folder in app.asset_folders:
+        found |= {k: v for k, v in variables.declared(folder).items() if k not in found}
+    found |= {k: v for k, v in app.variables.items() if v.example or k not in found}
+    for name, source in app.needs.items():
+        found.setdefault(name, app.defaults.get(name) or Variable(name, source))
+    found |= {k: v for k, v in app.defaults.items() if k not in found}
+    return {name: _on_this_machine(each, app.hosts) for name, each in found.items()}
 
 
-def _is_switched_off(name: str, declared: Mapping[str, Variable]) -> bool:
-    """Whether a switch turns the variable off, as MAIL_ENABLED=false does MAIL_PASSWORD."""
-    group = name.partition("_")[0]
-    switches = (
-        declared.get(each) for each in (f"{group}_ENABLED", f"USE_{group}", f"ENABLE_{group}")
+def _on_this_machine(variable: Variable, hosts: Sequence[str]) -> Variable:
+    """Return the variable with localhost in place of a container's host name."""
+    example = variable.example
+    for host in map(re.escape, hosts):
+        start = "^|" if re.search("HOST|SERVER|ADDR", variable.name) else ""
+        example = re.sub(rf"({start}://(?:[^/@]*@)?){host}(?=:\d|/|$)", r"\1localhost", example)
+    return replace(
+        variable, example=example, loaded=variable.loaded and example == variable.example
     )
-    return any(each and each.example.lower() in ("false", "0", "no", "off") for each in switches)
 
 
 @dataclass(frozen=True)
 class _Filler:
     draft: Draft
     app: App
+    apps: Sequence[App]
     declared: Mapping[str, Variable]
     database: Database | None
 
     def certain(self, name: str) -> str | None:
         """Return the value of a variable whose name alone says what it is."""
-        if _SECRET.fullmatch(name):
+        if _SECRET.fullmatch(name) or _SECRET.fullmatch(self._without_project(name)):
             return RANDOM
-        if _OWN_URL.fullmatch(name):
+        if _OWN_URL.fullmatch(name) or _OWN_URL.fullmatch(self._without_project(name)):
             return self._own_url
-        if self.database and (part := _DATABASE_PART.fullmatch(name)):
+        if self.database and (part := services.DATABASE_PART.fullmatch(name)):
             return f"${{PREVIEW_DB_{part.lastgroup}}}"
         return None
 
@@ -143,8 +123,8 @@ class _Filler:
         name, example = variable.name, variable.example
         for known in (
             self.certain(name),
-            self._service(name, example),
-            self._address(name, example),
+            services.value(self.draft, self.app, self.database, variable),
+            self._address(self._without_project(name), example),
         ):
             if known is not None:
                 return known
@@ -152,7 +132,7 @@ class _Filler:
             return RANDOM
         too_odd = len(example) > MAX_VALUE or bool(re.search(r"[\x00-\x1f\x7f]", example))
         if too_odd or is_placeholder(example) or _LOCAL_URL.fullmatch(example):
-            if variable.optional or _is_switched_off(name, self.declared):
+            if variable.optional or services.is_switched_off(name, self.declared):
                 return ""
             self.draft.gaps.append(missing_variable(name, variable.source))
         if too_odd or variable.loaded or self.app.databases is None:
@@ -160,51 +140,48 @@ class _Filler:
         # Even a placeholder lets an app start that only checks that it has a value.
         return re.sub(r"\$\{(\w+)\}", lambda match: earlier.get(match[1], ""), example)
 
-    def _service(self, name: str, example: str) -> str | None:
-        if self.database and (url := _SERVER_URL.match(example)):
-            if url[1].startswith("jdbc:"):
-                return f"{url[1]}://{DATABASE_ADDRESS}"
-            is_given = name == "DATABASE_URL" and url[1].isalpha()
-            return "" if is_given else f"{url[1]}://{DATABASE_LOGIN}@{DATABASE_ADDRESS}"
-        if self.database and name == "DATABASE_URL":
-            return ""
-        if not self.database and self.app.databases and _DATABASE_PART.fullmatch(name):
-            return ""
-        if "redis" in self.draft.services:
-            if example.startswith("redis://") or name == "REDIS_URL":
-                return "" if name == "REDIS_URL" else "redis://127.0.0.1:6379/0"
-            return {"REDIS_HOST": "127.0.0.1", "REDIS_PORT": "6379", "REDIS_PASSWORD": ""}.get(name)
-        return None
-
     def _address(self, name: str, example: str) -> str | None:
         local = _LOCAL_URL.fullmatch(example)
         port, path = (local[1], local[2] or "") if local else (None, "")
-        others = [each for each in self.draft.servers.values() if each != self._server]
+        others = [each for each in self.apps if each is not self.app]
         if name.endswith("ALLOWED_HOSTS"):
             return "*"  # only the gateway can connect, and it goes by the host name
+        if name.endswith("TRUST_PROXY") and example.lower() == "false":
+            return "true"
         if _LIKELY_HOST.fullmatch(name):
             return self._own_url if "://" in example else "${PREVIEW_HOST}"
         if _FRONT_URL.fullmatch(name):
             return '["${PREVIEW_URL}"]' if example.startswith("[") else "${PREVIEW_URL}"
-        if _API_URL.fullmatch(name) and len(others) == 1:
-            return self._url_of(others[0]) + path
-        own_ports = {
-            str(self.app.processes[0].keys["port"]),
-            self.declared.get("PORT", Variable("", "")).example,
-        }
-        if port in own_ports or (_LIKELY_URL.fullmatch(name) and not example.startswith("/")):
+        if example.startswith("/"):
+            return None
+        if API_URL.fullmatch(name) and len(others) == 1:
+            return self._url_of(others[0] if self.app.front_end else self.app) + path
+        if API_URL.fullmatch(name) and local and self.app.asset_folders:
             return self._own_url + path
-        return None
+        own_ports = {_port(self.app), self.declared.get("PORT", Variable("", "")).example}
+        if port in own_ports or _LIKELY_URL.fullmatch(name):
+            return self._own_url + path
+        return next((self._url_of(each) + path for each in others if _port(each) == port), None)
 
-    @property
-    def _server(self) -> str:
-        return self.draft.servers[self.app.folder.name]
+    def _without_project(self, name: str) -> str:
+        """Return SECRET_KEY for SHOP_SECRET_KEY, in a project called shop."""
+        first, _, rest = name.partition("_")
+        return rest if first.lower() in self._project_names else name
+
+    @cached_property
+    def _project_names(self) -> list[str]:
+        return self.app.folder.project_names
 
     @property
     def _own_url(self) -> str:
-        return self._url_of(self._server)
+        return self._url_of(self.app)
 
-    def _url_of(self, process: str) -> str:
-        if process == next(iter(self.draft.processes)):
+    def _url_of(self, app: App) -> str:
+        process = self.draft.servers[app.folder.name]
+        if app.behind_front_end or process == next(iter(self.draft.processes)):
             return "${PREVIEW_URL}"
         return f"${{{url_variable(process)}}}"
+
+
+def _port(app: App) -> str:
+    return str(app.processes[0].keys["port"])

@@ -4,19 +4,20 @@ import io
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dotenv.parser import parse_stream
 
 from previewer.cli.init.folder import Folder
 from previewer.common.errors import Invalid
 
-EXAMPLES = (
-    *(f".env.{each}" for each in ("example", "sample", "template", "dist", "local.example")),
-    *(".example.env", "example.env", "sample.env", "env.example", "env.sample", ".env-example"),
-)
 MAX_SEARCHED = 2000
 
+_MARK = "(example|sample|template|dist|defaults?)"
+_EXAMPLE = re.compile(
+    rf"[._]?(dot)?env(ironment)?([._-](local|dev|development))?[._-]{_MARK}(\.txt)?|\.?{_MARK}[._-]env",
+    re.IGNORECASE,
+)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _SOURCES = [f"**/*.{each}" for each in "py js mjs cjs ts rb yml php go java kt prisma".split()]  # noqa: SIM905
 _READ = re.compile(
@@ -41,7 +42,7 @@ def declared(folder: Folder) -> dict[str, Variable]:
     found: dict[str, Variable] = {}
     for each in folder.and_parents():
         for variable in (
-            *_in_dotenv(each, *EXAMPLES),
+            *_in_dotenv(each, example_file(each)),
             *_in_app_json(each),
             *_in_dotenv(each, ".env"),
         ):
@@ -50,11 +51,24 @@ def declared(folder: Folder) -> dict[str, Variable]:
     return found
 
 
+def example_file(folder: Folder) -> str:
+    """Return the name of the folder's example of a .env file, or an empty string."""
+    names = [each for each in folder.find("*") if _EXAMPLE.fullmatch(each) and folder.has(each)]
+    return min(names, key=lambda each: ("example" not in each, len(each)), default="")
+
+
+def in_env_file(folder: Folder, name: str) -> dict[str, Variable]:
+    """Return the variables of a file that Compose passes on, and the app so need not load."""
+    return {each.name: replace(each, loaded=False) for each in _in_dotenv(folder, name)}
+
+
+def sources(folder: Folder) -> list[str]:
+    return folder.find(*_SOURCES)[:MAX_SEARCHED]
+
+
 def read_in_code(folder: Folder) -> list[str]:
-    files = folder.find(*_SOURCES)[:MAX_SEARCHED]
-    return list(
-        dict.fromkeys(name for file in files for name in _READ.findall(folder.search(file)))
-    )
+    names = (name for file in sources(folder) for name in _READ.findall(folder.search(file)))
+    return list(dict.fromkeys(names))
 
 
 def _in_dotenv(folder: Folder, *names: str) -> Iterator[Variable]:

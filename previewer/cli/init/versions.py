@@ -30,7 +30,7 @@ def pinned(folder: Folder, files: Sequence[str], names: Sequence[str]) -> str:
 
 
 def in_dockerfile(folder: Folder, image: str) -> str:
-    text = folder.read("Dockerfile")
+    text = "\n".join(each.read("Dockerfile") for each in folder.and_parents())
     tag = rf"^\s*FROM\s+(?:--\S+\s+)?(?:\S+/)?{image}:(\d[\d.]*)"
     argument = rf"^\s*ARG\s+{image}_VERSION=[\"']?(\d[\d.]*)"
     found = re.search(f"{tag}|{argument}", text, re.IGNORECASE | re.MULTILINE | re.ASCII)

@@ -11,19 +11,16 @@ from pathlib import Path
 
 from previewer.cli.init import variables
 from previewer.cli.init.app import App, Rank
+from previewer.cli.init.containers.compose import FILES, OVERRIDES, keys_of
+from previewer.cli.init.containers.dockerfile import NOT_WEB
 from previewer.cli.init.folder import Document, Folder
 from previewer.cli.init.settings import RESERVED
 
-# Databases, queues, mail and debuggers. None of them should get a URL.
-NOT_WEB = (22, 25, 1025, 1433, 3306, 5432, 5672, 5678, 6379, 9092, 9200, 9229, 11211, 27017)
 FORWARDED_PORT = 18080
 MAX_URLS = 10
 MAX_COPIED = 500
 RESOLVE_SECONDS = 20
 
-_FILES = [f"{name}.{end}" for name in ("compose", "docker-compose") for end in ("yaml", "yml")]
-_OVERRIDES = [each.replace(".", ".override.") for each in _FILES]
-_DATABASES = re.compile("postg|pgvector|mysql|mariadb|redis|valkey")
 # previewer's PORT would take the place of the project's own in ${PORT:-8080}.
 _COMPOSE = "env -u PORT docker compose"
 _FIRST_WEB_PORT = (
@@ -33,13 +30,15 @@ _FIRST_WEB_PORT = (
 
 
 def inspect(folder: Folder) -> App | None:
-    if not (file := folder.has(*_FILES)):
+    if not (file := folder.has(*FILES)):
         return None
     document = folder.yaml(file)
     services = _active(document)
-    app = App(
-        folder, "Compose", _rank(document, services), in_container=True, memory=2, databases=None
+    builds = document["include"] or any(
+        each["build"] or each["extends"] for each in services.values()
     )
+    rank = Rank.CONTAINER if builds else Rank.LAST_RESORT
+    app = App(folder, "Compose", rank, in_container=True, memory=2, databases=None)
     app.services.append("docker")
     _add_dotenv(app)
     required = re.findall(
@@ -75,30 +74,15 @@ def inspect(folder: Folder) -> App | None:
 
 def _active(document: Document) -> dict[str, Document]:
     merged = {
-        name: Document(
-            {key: each.value for key, each in (service["<<"].table | service.table).items()}
-        )
+        name: Document({key: each.value for key, each in keys_of(service).items()})
         for name, service in document["services"].table.items()
     }
     return {name: service for name, service in merged.items() if not service["profiles"].items}
 
 
-def _rank(document: Document, services: dict[str, Document]) -> Rank:
-    others = [
-        service
-        for name, service in services.items()
-        if not _DATABASES.search(service["image"].text or name)
-    ]
-    if document["include"] or any(each["build"] or each["extends"] for each in others):
-        return (
-            Rank.SEVERAL_CONTAINERS if len(others) != 1 or document["include"] else Rank.CONTAINER
-        )
-    return Rank.LAST_RESORT
-
-
 def _add_dotenv(app: App) -> None:
     """Add a step that writes .env from its example. Compose reads .env, and may pass it on."""
-    if not app.folder.has(".env") and (example := app.folder.has(*variables.EXAMPLES)):
+    if not app.folder.has(".env") and (example := variables.example_file(app.folder)):
         names = "|".join(n for n in variables.declared(app.folder) if not RESERVED.fullmatch(n))
         run = f"{{ cat {example}; echo; env | sed -En '/^({names})=/p'; }} >.env"
         app.step("settings", run, "The example, with the values from [env] and secrets after it.")
@@ -110,12 +94,13 @@ def _is_plain(folder: Folder, document: Document) -> bool:
         texts = [
             each.text for port in service["ports"].items for each in (port, *port.table.values())
         ]
-        if service["extends"] or service["<<"] or "$" in "".join(texts):
+        if service["extends"] or "$" in "".join(texts):
             return False
     return not (
         document["include"]
-        or folder.has(*_OVERRIDES)
-        or "COMPOSE_" in folder.read(".env", *variables.EXAMPLES)
+        or any(each["<<"] for each in document["services"].table.values())
+        or folder.has(*OVERRIDES)
+        or "COMPOSE_" in folder.read(".env", variables.example_file(folder))
     )
 
 
@@ -124,7 +109,7 @@ def _resolve(folder: Folder) -> Document | None:
 
     `config` starts nothing, and needs no daemon.
     """
-    root = next(each for each in folder.and_parents() if each.name == ".")
+    root = folder.top
     wanted = [name for name in sorted(root.files) if re.search(r"\.ya?ml$|(^|[/.])env\b", name)]
     with tempfile.TemporaryDirectory() as copy:
         # In the copy, Compose sees what the machine will: no ignored file, and none of this shell's
@@ -133,7 +118,7 @@ def _resolve(folder: Folder) -> Document | None:
             Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(root.root / name, Path(copy, name))
         here = Path(copy, folder.name)
-        (here / ".env").write_text(folder.read(".env", *variables.EXAMPLES), "utf-8")
+        (here / ".env").write_text(folder.read(".env", variables.example_file(folder)), "utf-8")
         env = {
             name: os.environ[name]
             for name in ("PATH", "HOME", "DOCKER_CONFIG")

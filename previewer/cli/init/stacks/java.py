@@ -5,7 +5,7 @@ import re
 from previewer.cli.init import versions
 from previewer.cli.init.app import GUESSED_PORT, App, Database
 from previewer.cli.init.folder import Folder
-from previewer.cli.init.settings import DATABASE_ADDRESS
+from previewer.cli.init.services import DATABASE_ADDRESS
 
 _SERIES = (8, 11, 17, 21, 25)  # those with long-term support, which conda-forge keeps
 _DEFAULT = "21"

@@ -5,7 +5,8 @@ import re
 from previewer.cli.init import versions
 from previewer.cli.init.app import App, Database
 from previewer.cli.init.folder import Folder
-from previewer.cli.init.settings import DATABASE_ADDRESS, DATABASE_LOGIN, RANDOM
+from previewer.cli.init.services import DATABASE_ADDRESS, DATABASE_LOGIN
+from previewer.cli.init.settings import RANDOM
 
 DEBIAN_VERSION = "3.3"
 _SERIES = (DEBIAN_VERSION, "3.4", "4.0", "3.2", "3.1", "2.7")

@@ -8,13 +8,18 @@ from previewer.cli.init.settings import RANDOM
 from previewer.cli.init.stacks.javascript.managers import manager_of
 from previewer.cli.init.stacks.javascript.node_version import add_version
 from previewer.cli.init.stacks.javascript.package import Package
-from previewer.cli.init.stacks.javascript.servers import add_framework, add_server, add_site
+from previewer.cli.init.stacks.javascript.servers import (
+    SERVERS,
+    add_framework,
+    add_server,
+    add_site,
+)
 from previewer.cli.init.stacks.javascript.steps import add_install, add_steps
 
 _DRIVERS: dict[Database, tuple[str, ...]] = {
     "sqlite": ("sqlite3", "better-sqlite3", "@libsql/client"),
-    "postgres": ("pg", "postgres", "pg-promise"),
-    "mariadb": ("mysql2", "mysql", "mariadb"),
+    "postgres": ("pg", "postgres", "pg-promise", "sails-postgresql", "@mikro-orm/postgresql"),
+    "mariadb": ("mysql2", "mysql", "mariadb", "sails-mysql", "@mikro-orm/mysql"),
 }
 _DELEGATES = re.compile(
     r"turbo|lerna|\bnx\b|concurrently|--filter|workspace|--prefix|\bcd | -[rw]\b"
@@ -27,10 +32,12 @@ def inspect(folder: Folder) -> App | None:
     package = Package(folder)
     manager = manager_of(package.workspace)
     app = App(folder, "Node.js", activate="export PATH=$PWD/node_modules/.bin:$PATH; ")
+    app.run_script = manager.run("").strip()
     add_version(app, package, manager)
     add_install(app, package.workspace, manager)
     add_steps(app, package, manager)
     app.databases = _databases(package)
+    app.drivers = []
     app.services += ["redis"] if package.uses("redis", "ioredis", "bull", "bullmq") else []
     if package.uses("next-auth", "@auth/core", "@auth/sveltekit"):
         app.env |= {"AUTH_SECRET": RANDOM, "AUTH_TRUST_HOST": "true"}
@@ -39,7 +46,8 @@ def inspect(folder: Folder) -> App | None:
         app.gaps.append('Start MongoDB: add "mongodb" to machine.tools, and a process for mongod.')
     if not (add_framework(app, package, manager) or add_server(app, package, manager)):
         add_site(app, package, manager)
-    if package.members and app.kind == "Node.js" and _DELEGATES.search(package.script("start")):
+    is_hub = package.members or (folder.find("*/package.json") and not package.uses(*SERVERS))
+    if is_hub and app.kind == "Node.js" and _DELEGATES.search(package.script("start")):
         app.rank = Rank.LAST_RESORT
     return app
 
@@ -51,4 +59,7 @@ def _databases(package: Package) -> list[Database]:
     named: dict[str, Database] = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mariadb"}
     stated = re.findall(rf"""(?:provider *=|dialect:) *["']({"|".join(named)})""", schema)
     by_driver = [key for key, names in _DRIVERS.items() if package.uses(*names)]
+    # A fork of a driver keeps its name, under a scope.
+    if any(re.fullmatch(r"@(?!types/)[\w-]+/(better-)?sqlite3", n) for n in package.dependencies):
+        by_driver.insert(0, "sqlite")
     return [named[each] for each in stated] + by_driver

@@ -24,6 +24,8 @@ class Manager:
     # A version or a range, as npm takes it. None is the npm that comes with Node.js.
     version: str | None
     lock: str | None
+    # The Dockerfile's own line that installs with npm, which shows what the lock file needs.
+    in_image: str = ""
 
     @property
     def major(self) -> int:
@@ -37,7 +39,9 @@ class Manager:
     def install(self) -> str:
         if self.name == "npm":
             npm = f"npx --yes {shlex.quote(f'npm@{self.version}')}" if self.version else "npm"
-            return f"{npm} {'ci' if self.lock else 'install'} --no-audit"
+            is_strict = self.lock and not re.match(r"npm i(nstall)?\b", self.in_image)
+            peers = " --legacy-peer-deps" if re.search("legacy-peer|--force", self.in_image) else ""
+            return f"{npm} {'ci' if is_strict else 'install'} --no-audit{peers}"
         package = "@yarnpkg/cli-dist" if self.is_modern_yarn else self.name
         frozen = " --immutable" if self.is_modern_yarn else " --frozen-lockfile"
         get = f"{INSTALL_GLOBALLY} {shlex.quote(f'{package}@{self.version}')}"
@@ -66,7 +70,9 @@ def manager_of(root: Package) -> Manager:
         name, version = _LOCKS.get(folder.has(*_LOCKS) or "", unlocked), ""
     lock = folder.has(*(file for file, owner in _LOCKS.items() if owner == name))
     if version or name == "npm":
-        return Manager(name, version or None, lock)
+        files = "\n".join(each.read("Dockerfile") for each in folder.and_parents())
+        line = re.search(r"(?m)npm (ci|install|i)( +--(?!global)\S+)* *($|&&|\\)", files)
+        return Manager(name, version or None, lock, line[0] if line else "")
     text = folder.search(lock or "")
     if name == "pnpm":
         # One lock format serves pnpm 9 and later. From 10 on, pnpm runs no dependency's build

@@ -59,6 +59,9 @@ def _best_for_dependencies(series: list[str], package: Package, manager: Manager
         for name, (first, range_) in _NEEDS_NEWER.items()
         if (package.major(name) or 0) >= first
     }
-    if any((package.major(name) or first) < first for name, first in _NEEDS_OLDER.items()):
+    if "openssl-legacy-provider" in package.script("build"):
+        # The option brings those hashes back, and an older Node.js refuses it.
+        ranges.add(">=17")
+    elif any((package.major(name) or first) < first for name, first in _NEEDS_OLDER.items()):
         series = versions.allowed(series, "<17") or series
     return min(series, key=lambda each: sum(not versions.allowed([each], text) for text in ranges))

@@ -4,10 +4,13 @@ import posixpath
 import re
 import shlex
 
+from previewer.cli.init import variables
 from previewer.cli.init.app import GUESSED_PORT, App, Entry
 from previewer.cli.init.stacks.javascript.managers import INSTALL_GLOBALLY, Manager
+from previewer.cli.init.stacks.javascript.outputs import output_of
 from previewer.cli.init.stacks.javascript.package import Package
 
+SERVERS = ("express", "fastify", "koa", "hono", "@hapi/hapi", "@nestjs/core", "elysia", "sails")
 # Where each tool puts a built site, and whether that site is a single-page app.
 _SITES = {
     "@11ty/eleventy": ("_site", False),
@@ -38,7 +41,7 @@ def add_framework(app: App, package: Package, manager: Manager) -> bool:
     if package.uses("next"):
         app.kind = "Next.js"
         if re.search(r"""output:\s*["']export""", package.config("next")):
-            _serve_files(app, "out")
+            _serve_files(app, output_of(package, "next") or "out")
         else:
             app.serve(own or manager.exec("next start --port $PORT"), port)
     elif package.uses("nuxt"):
@@ -69,7 +72,7 @@ def add_framework(app: App, package: Package, manager: Manager) -> bool:
             ("Remix", "remix") if "remix" in tool else ("React Router", "react-router")
         )
         if re.search(r"ssr:\s*false", package.config("react-router") + package.config("vite")):
-            _serve_files(app, "build/client", one_page=True)
+            _serve_files(app, f"{output_of(package, tool) or 'build'}/client", one_page=True)
         else:
             app.serve(own or manager.exec(f"{server}-serve build/server/index.js"), port)
     app.front_end = bool(app.processes)
@@ -79,12 +82,10 @@ def add_framework(app: App, package: Package, manager: Manager) -> bool:
 def add_server(app: App, package: Package, manager: Manager) -> bool:
     """Serve the app with its start script or main file, and return whether it has a server."""
     script = next(filter(package.script, ("start:prod", "start")), "")
-    server = package.uses(
-        "express", "fastify", "koa", "hono", "@hapi/hapi", "@nestjs/core", "elysia"
-    )
+    server = package.uses(*SERVERS)
     files = [
         f"{at}{name}.{end}"
-        for at in ("", "src/")
+        for at in ("", "src/", "server/")
         for name in ("server", "app", "index")
         for end in ("js", "mjs", "ts")
     ]
@@ -109,9 +110,11 @@ def add_server(app: App, package: Package, manager: Manager) -> bool:
     fixed = (
         None
         if "env.PORT" in source
-        else re.search(r"(?:listen\(|port *[=:]) *(\d{4})\b", source, re.IGNORECASE)
+        else re.search(r"(?:listen\(|port *[=:]) *([1-9][0-9]{3})\b", source, re.IGNORECASE)
     )
-    port = _port(package.script(script), int(fixed[1]) if fixed else 3000)
+    example = variables.declared(package.folder).get("PORT")
+    usual = _port(f"PORT={example.example}", 3000) if example else 3000
+    port = _port(package.script(script), int(fixed[1]) if fixed else usual)
     app.serve(run, port, GUESSED_PORT)
     return True
 
@@ -128,18 +131,11 @@ def add_site(app: App, package: Package, manager: Manager) -> None:
     )
     if (tool := package.uses(*_SITES)) and is_built and not (is_library and package.uses("vite")):
         output, one_page = _SITES[tool]
-        if project := next(iter(folder.json("angular.json")["projects"].table.items()), None):
-            build = project[1]["architect"]["build"]
-            output = build["options"]["outputPath"].text or f"dist/{project[0]}"
-            output += "/browser" if build["builder"].text.endswith(":application") else ""
-        elif tool == "vitepress" and (
-            inside := re.search(r"build +(\w\S*)", package.script("build"))
-        ):
-            output = f"{inside[1]}/{output}"
         app.kind = "a static site"
-        _serve_files(app, published or output, one_page=one_page)
+        _serve_files(app, output_of(package, tool) or published or output, one_page=one_page)
     elif package.uses("vite") and not is_library:
         app.kind, command = "Vite", "vite preview" if is_built else "vite"
+        app.output = (output_of(package, "vite") or "dist") if is_built else None
         app.serve(manager.exec(f"{command} --port $PORT --strictPort"), 4173, host="localhost")
     elif published and is_built:
         app.kind = "a static site"
@@ -148,11 +144,12 @@ def add_site(app: App, package: Package, manager: Manager) -> None:
 
 
 def _serve_files(app: App, output: str, *, one_page: bool = False) -> None:
+    app.output = output
     app.installs.append(Entry("server", {"run": f"{INSTALL_GLOBALLY} serve@14", "watch": []}))
     options = f"--listen $PORT{' --single' if one_page else ''}"
     app.serve(f"NO_UPDATE_CHECK=1 serve {options} {shlex.quote(posixpath.join('.', output))}", 3000)
 
 
 def _port(script: str, default: int) -> int:
-    found = re.search(r"(?:--port|--listen| -[pl]|\bPORT)[ =](\d{4})\b", script)
+    found = re.search(r"(?:--port|--listen| -[pl]|\bPORT)[ =]([1-9][0-9]{3})\b", script)
     return int(found[1]) if found else default

@@ -12,6 +12,11 @@ _NO_BROWSER = {
     "cypress": {"CYPRESS_INSTALL_BINARY": "0"},
     "puppeteer": {"PUPPETEER_SKIP_DOWNLOAD": "1"},
 }
+_BUILDS = ("build", "production", "generate", "build:prod", "build:production", "prod")
+_ASSETS = re.compile(r"(build|compile)[:_-]?(s?css|sass|styles?|js|assets)|s?css|sass|styles")
+_SETUPS = ("db:init", "db:setup", "init-db", "init:db")
+# With a lock file as long as this, a build usually outgrows the heap that 2 GiB give Node.js.
+LARGE_LOCK = 300_000
 
 
 def add_install(app: App, root: Package, manager: Manager) -> None:
@@ -38,15 +43,39 @@ def add_steps(app: App, package: Package, manager: Manager) -> None:
         app.migrate(migration)
     if root is not package and (build := _workspace_build(root, manager)):
         app.steps.append(Entry.at(root.folder, "build", build, None))
-    elif script := next(filter(package.script, ("build", "production", "generate")), None):
-        app.step("build", manager.run(script))
+        app.builds_assets = bool(package.script("build"))
+    elif build := _build(package, manager):
+        app.step("build", build)
         app.builds_assets = True
     if migration and not early:
         app.migrate(migration)
+    elif not migration and (setup := next(filter(package.script, _SETUPS), None)):
+        app.step("seed", manager.run(setup), "It runs once, on a new database.")
     if any(each.name == "build" for each in app.steps):
         heap = re.search(r"max.old.space.size=(\d{1,5})\b", package.script("build"))
-        usual = 4 if package.uses("next", "nuxt", "gatsby", "@angular/cli") else 2
+        is_large = len(root.folder.search(manager.lock or "")) > LARGE_LOCK
+        usual = 4 if is_large or package.uses("next", "nuxt", "gatsby", "@angular/cli") else 2
         app.memory = min(8, max(usual, math.ceil(int(heap[1]) / 1024) + 1 if heap else 0))
+
+
+def _build(package: Package, manager: Manager) -> str | None:
+    """Return the command that builds the package: its script, or else gulp's or Grunt's task."""
+    if script := next(filter(package.script, _BUILDS), None):
+        return manager.run(script)
+    scripts = filter(_ASSETS.fullmatch, package.data["scripts"].table)
+    if once := [each for each in scripts if not re.search(r"watch| -w\b", package.script(each))]:
+        return " && ".join(map(manager.run, once))
+    for tool in filter(package.uses, ("gulp", "grunt")):
+        if files := package.folder.find(f"{tool}file.*", f"{tool.title()}file.*"):
+            defined = r"""(?:[tT]ask\(\s*["']|exports\.|export (?:const|function) )([\w:-]+)"""
+            tasks = re.findall(defined, package.folder.search(files[0]))
+            # The default task often watches, and would never end.
+            chosen = [each for each in tasks if each in _BUILDS][:1] or [
+                each for each in tasks if _ASSETS.fullmatch(each) or each in ("less", "scripts")
+            ]
+            if chosen or "watch" not in package.folder.search(files[0]):
+                return manager.exec(" ".join([tool, *dict.fromkeys(chosen)]))
+    return None
 
 
 def _workspace_build(root: Package, manager: Manager) -> str | None:
@@ -78,4 +107,7 @@ def _migration(package: Package, manager: Manager) -> str | None:
         has_history = folder.find("**/meta/_journal.json")
         return manager.exec("drizzle-kit migrate" if has_history else "drizzle-kit push")
     tools = {"knex": "knex migrate:latest", "sequelize-cli": "sequelize-cli db:migrate"}
+    # Without the tool's own file, the app runs its migrations itself.
+    if not folder.find("knexfile.*"):
+        del tools["knex"]
     return manager.exec(tools[tool]) if (tool := package.uses(*tools)) else None

@@ -11,19 +11,12 @@ from previewer.cli.init import versions
 from previewer.cli.init.app import App, Database, Rank
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.stacks.python import django
+from previewer.cli.init.stacks.python.installs import LOCKS, REQUIREMENTS, add_install, workspace_of
 from previewer.cli.init.stacks.python.wheels import best_python
 from previewer.common.guest import IMAGE_PYTHON
 
 _SERIES = (IMAGE_PYTHON, "3.12", "3.11", "3.10", "3.9", "3.8", "3.14", "3.7", "3.6")
 _NEWEST_FOR_DJANGO = {"1": "3.7", "2": "3.9", "3": "3.10", "4.0": "3.10", "4.1": "3.11"}
-_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "Pipfile")
-_REQUIREMENTS = (
-    "requirements.txt",
-    *(f"requirements/{each}.txt" for each in ("local", "dev", "development", "base", "common")),
-)
-# Left to itself, uv would download the very release that .python-version names.
-_PYTHON = '--python "$(command -v python3)"'
-_VENV = f"uv venv --allow-existing {_PYTHON}"
 _DRIVERS: dict[Database, str] = {
     "postgres": "psycopg.*|asyncpg|pg8000",
     "mariadb": "mysqlclient|pymysql|aiomysql|mysql-connector.*",
@@ -44,16 +37,28 @@ _MODULES = [
     for name in ("wsgi", "asgi", "main", "app", "streamlit_app", "server", "__init__", "*")
 ]
 _SEEDS = [f"**/{name}.py" for name in ("init_db", "create_db", "seed", "seed_data", "seed_db")]
+_INIT_DB = re.compile(r"""\.command\(\s*(?:name=)?["']((?:init|create)[_-]?db)["']""")
 MAX_MODULES = 300
 
 
 def inspect(folder: Folder) -> App | None:
     app = App(folder, "Python", activate=". .venv/bin/activate; ")
     needs = _dependencies(folder)
-    if not _add_install(app):
+    if folder.toml("pyproject.toml")["tool"]["uv"]["workspace"] and not needs:
+        return None  # its members are the apps
+    if not add_install(app):
         return _script(App(folder, "Python"), "python3")
     _add_version(app, needs)
     app.databases = [key for key, names in _DRIVERS.items() if _any(names, needs)]
+    # Another dependency may bring a driver, as `databases[asyncpg]` does.
+    listed = folder.read(*REQUIREMENTS) + str(
+        folder.toml("pyproject.toml")["project"]["dependencies"]
+    )
+    extras = {"postgres": "postg|psycopg|asyncpg", "mariadb": "mysql"}
+    app.drivers = ["sqlite", *app.databases]
+    app.drivers += [key for key in _DRIVERS if re.search(rf"\w\[[\w, -]*({extras[key]})", listed)]
+    # Without a mail server, signing up would end in an error.
+    app.services += ["mail"] if _any("flask-mail.*|django-(allauth|registration.*)", needs) else []
     app.services += ["redis"] if _any("(django-)?redis|channels-redis|rq", needs) else []
     app.packages += [each for name in needs for each in _PACKAGES.get(name, ())]
     if manage := django.find_script(folder):
@@ -68,7 +73,7 @@ def _dependencies(folder: Folder) -> dict[str, str]:
     project = folder.toml("pyproject.toml")
     manifests = (project, folder.toml("src/pyproject.toml"))
     lines = [each.text for file in manifests for each in file["project"]["dependencies"].items]
-    lines += _requirement_lines(folder, folder.has(*_REQUIREMENTS) or "", set())
+    lines += _requirement_lines(folder, folder.has(*REQUIREMENTS) or "", set())
     for table in (project["tool"]["poetry"]["dependencies"], folder.toml("Pipfile")["packages"]):
         lines += [name for name, entry in table.table.items() if not entry["optional"].value]
     locked = folder.json("Pipfile.lock")["default"].table
@@ -98,45 +103,6 @@ def _requirement_lines(folder: Folder, name: str, seen: set[str]) -> Iterator[st
 
 def _any(names: str, needs: dict[str, str]) -> bool:
     return any(re.fullmatch(names, each) for each in needs)
-
-
-def _add_install(app: App) -> bool:
-    folder = app.folder
-    project, lock = folder.toml("pyproject.toml"), folder.has(*_LOCKS) or ""
-    # Code at the top is found where it is. Installing it needs a packaging that apps often lack.
-    is_packaged = bool(folder.find("src/*/__init__.py"))
-    if lock == "uv.lock":
-        run = f"uv sync --frozen {_PYTHON}"
-    elif lock == "poetry.lock" or (not lock and project["tool"]["poetry"]["dependencies"]):
-        made_by = re.search(r"by Poetry (\d+)\.", folder.read(lock))
-        poetry = f"uvx --from 'poetry=={made_by[1]}.*' poetry" if made_by else "uvx poetry"
-        run = f"{_VENV} && {poetry} install{'' if is_packaged else ' --no-root'}"
-    elif lock == "pdm.lock":
-        run = f"{_VENV} && uvx --from 'pdm[locked]' pdm sync{'' if is_packaged else ' --no-self'}"
-    elif lock:
-        verb = "sync" if lock == "Pipfile.lock" else "install --skip-lock"
-        run = f"{_VENV} && VIRTUAL_ENV=$PWD/.venv uvx pipenv {verb} --dev"
-    else:
-        files = filter(None, [folder.has(*_REQUIREMENTS)])
-        sources = [f"-r {each}" for each in files]
-        if project["project"]["dependencies"].items or (project["project"] and not sources):
-            sources.append("-e ." if is_packaged else "-r pyproject.toml")
-        if folder.toml("src/pyproject.toml")["project"]:
-            sources.append("-e src")
-        if not (sources := sources or ["-e ."] * bool(folder.has("setup.py"))):
-            return False
-        run = f"{_VENV} && uv pip install {' '.join(sources)}"
-    manifests = filter(folder.has, ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", lock))
-    listed = (
-        ("**/requirements*.txt", "requirements/", "*/pyproject.toml")
-        if "pip install" in run
-        else ()
-    )
-    # The checkout has no tags for such a tool to take the version from.
-    from_git = re.search("setuptools.scm|hatch-vcs", folder.read("pyproject.toml"))
-    env = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if from_git else None
-    app.install(run, *listed, *manifests, env=env)
-    return True
 
 
 def _add_version(app: App, needs: dict[str, str]) -> None:
@@ -171,7 +137,7 @@ def _add_version(app: App, needs: dict[str, str]) -> None:
         newest = _NEWEST_FOR_DJANGO.get(pinned[:3]) or _NEWEST_FOR_DJANGO.get(pinned[:1])
         series = versions.allowed(series, f"<{newest}.999" if newest else "") or series
         pins = {name: pin for name, pin in needs.items() if pin}
-        version = best_python(series, folder.read(*_LOCKS), pins)
+        version = best_python(series, (workspace_of(folder) or folder).read(*LOCKS), pins)
     if version and version != IMAGE_PYTHON:
         app.languages["python"] = version
 
@@ -206,6 +172,10 @@ def _add_server(app: App, needs: dict[str, str]) -> bool:
             app.kind, flask = "Flask", f"{path}FLASK_APP={module} .venv/bin/flask"
             if folder.has("migrations/alembic.ini"):
                 app.migrate(f"{flask} db upgrade")
+            elif "flask-migrate" in needs and (found := folder.find("**/migrations/env.py")):
+                app.migrate(f"{flask} db upgrade -d {shlex.quote(posixpath.dirname(found[0]))}")
+            elif command := _INIT_DB.search("\n".join(texts.values())):
+                app.step("seed", f"{flask} {command[1]}", "It runs once, on a new database.")
             else:
                 _add_migration(app, path)
             app.serve(f"{flask} run --port $PORT")

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 
+from previewer.cli.init import variables
 from previewer.cli.init.app import App
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
@@ -31,9 +32,10 @@ def add(app: App, script: str) -> None:
     home = app.folder / posixpath.dirname(script)
     manage = f".venv/bin/python {shlex.quote(script)}"
     named = re.search(r"SETTINGS_MODULE[\"'],\s*[\"']([\w.]+)", app.folder.read(script))
-    module = named[1] if named else _likely_settings(home)
-    if module and not named:
-        app.env["DJANGO_SETTINGS_MODULE"] = module
+    default = named[1] if named else ""
+    module = _settings_module(app, home, default)
+    # An image's or a hosting company's module is for production, and needs more than is here.
+    app.env["DJANGO_SETTINGS_MODULE"] = module if module != default else None
     settings = _settings_text(home, module, set())
 
     app.kind = "Django"
@@ -65,6 +67,10 @@ def add(app: App, script: str) -> None:
     app.migrate(f"{manage} migrate --noinput")
     if "DatabaseCache" in settings:
         app.step("cache", f"{manage} createcachetable")
+    if postdeploy := app.folder.json("app.json")["scripts"]["postdeploy"].text:
+        # Unlike manage.py, django-admin has neither the settings nor the project on its path.
+        run = app.activate + re.sub(r"django-admin(\.py)?", lambda _: manage, postdeploy)
+        app.step("seed", run, "app.json's postdeploy script. It runs once, on a new database.")
     app.seed_example = (
         f"DJANGO_SUPERUSER_PASSWORD=CHOOSE-ONE {manage} createsuperuser --noinput "
         "--username demo --email demo@example.com"
@@ -81,6 +87,34 @@ def add(app: App, script: str) -> None:
         app.serve(f"HTTPS=${{PREVIEW_URL/#https:*/on}} {run}", comment=comment)
 
 
+def _settings_module(app: App, home: Folder, default: str) -> str:
+    """Return the module that the example names, else manage.py's, else the likeliest.
+
+    One that each developer copies from an example gets a step that does so.
+    """
+    example = variables.in_env_file(app.folder, variables.example_file(app.folder))
+    stated = (
+        example["DJANGO_SETTINGS_MODULE"].example if "DJANGO_SETTINGS_MODULE" in example else ""
+    )
+    for module in filter(None, (stated, default)):
+        if file := _file_of(home, module):
+            if file.removesuffix("/__init__.py").removesuffix(".py") != module.replace(".", "/"):
+                paths = (home / file, home / f"{module.replace('.', '/')}.py")
+                app.step("configure", shlex.join(["cp", "--", *map(app.folder.path_to, paths)]))
+            return module
+    return _likely_settings(home) or default
+
+
+def _file_of(home: Folder, module: str) -> str | None:
+    """Return a module's file, or else the example of it."""
+    path = module.replace(".", "/")
+    marks = ("example", "sample", "template", "dist")
+    examples = (
+        name for m in marks for name in (f"{path}.py.{m}", f"{path}.{m}.py", f"{path}_{m}.py")
+    )
+    return home.has(f"{path}.py", f"{path}/__init__.py", *examples)
+
+
 def _likely_settings(home: Folder) -> str:
     names = ("development", "dev", "local", "__init__", "base")
     files = home.find("*/settings.py", *(f"*/settings/{name}.py" for name in names))
@@ -90,7 +124,9 @@ def _likely_settings(home: Folder) -> str:
 def _settings_text(home: Folder, module: str, seen: set[str]) -> str:
     """Return a settings module's text, without comments and with each `import *` expanded."""
     path = module.replace(".", "/")
-    if not (file := home.has(f"{path}.py", f"{path}/__init__.py")) or file in seen:
+    # Only the module that Django is given is made from its example.
+    own = home.has(f"{path}.py", f"{path}/__init__.py") if seen else _file_of(home, module)
+    if not (file := own) or file in seen:
         return ""
     seen.add(file)
 

@@ -1,0 +1,132 @@
+"""Giving an app the variables, folders, builds and commands of the containers that run it."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from previewer.cli.init import procfile
+from previewer.cli.init.app import App, Entry
+from previewer.cli.init.containers import startup
+from previewer.cli.init.containers.compose import Service
+from previewer.cli.init.containers.dockerfile import absolute
+from previewer.cli.init.containers.image import CHECKOUT, Image, looks_like_file
+from previewer.cli.init.containers.scripts import split
+from previewer.cli.init.folder import contains
+from previewer.cli.init.variables import Variable
+
+# Variables that set up an image's system and tools, and not the app.
+_OF_THE_IMAGE = re.compile(
+    r"(PYTHON|PIP|POETRY|UV_|PDM_|NPM_|YARN_|PNPM_|COREPACK_|NODE_|BUNDLE_|GEM_|RAILS_ENV|RACK_ENV"
+    r"|CGO_|JAVA_|COMPOSER_|LC_|LD_|S6_|UWSGI_|GUNICORN_|CHOKIDAR_|VIRTUAL_ENV|DEBIAN_).*"
+    r"|(\w+_)?P?[UG]ID|LANG(UAGE)?|CI|GO[A-Z]+|FLASK_(APP|RUN_\w+)",
+    re.IGNORECASE,
+)
+_SYSTEM = re.compile(r"/(etc|usr|bin|lib|dev|proc|sys|run|tmp|root|var/run)(/|$)|/(var|home|opt)?$")
+_BUILD = re.compile(
+    r"((?:\w+=[\w.-]+ )*)(?:npm run|(?:yarn|pnpm|bun)(?: run)?) ([\w:-]*build[\w:-]*)"
+)
+# Programs that apps call, and that have these names in Debian and in Alpine.
+_PROGRAMS = ("ffmpeg", "imagemagick", "graphicsmagick", "ghostscript", "poppler-utils")
+
+
+def translate(app: App, services: Sequence[Service]) -> None:
+    web = min(services, key=lambda each: (each.runs_once, not each.ports, bool(each.command)))
+    image, installs = web.image, " ".join(run for _, run in web.image.stage.runs)
+    defaults = {k: Variable(k, "the Dockerfile", v, True) for k, v in image.stage.env.items()}
+    app.defaults, app.variables = _variables(defaults, image), _variables(web.env, image)
+    if app.front_end:
+        return
+    app.packages += [each for each in _PROGRAMS if each in installs.split()]
+    # With a web server in the image, it is that which serves a front end's build.
+    if not re.search(r"\b(nginx|caddy)\b", installs):
+        app.carries = [path for each in _stages(image) for path in each.built]
+    _add_builds(app, image)
+    _add_moves(app, image)
+    _add_folders(app, web)
+    if not procfile.commands(app.folder):
+        startup.apply(app, web, [each for each in services if each is not web])
+
+
+def _stages(image: Image) -> list[Image]:
+    return [*(image.builders[index] for index in sorted(image.builders)), image]
+
+
+def _variables(given: dict[str, Variable], image: Image) -> dict[str, Variable]:
+    found = (replace(each, example=image.translate(each.example)) for each in given.values())
+    return {
+        each.name: each
+        for each in found
+        if not _OF_THE_IMAGE.fullmatch(each.name)
+        and not re.match(r"/(run|etc|usr)/", each.example)
+        and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", each.name)
+    }
+
+
+def _add_builds(app: App, image: Image) -> None:
+    """Build a JavaScript app with the scripts that its Dockerfile runs."""
+    scripts = app.folder.json("package.json")["scripts"]
+    runs = [
+        f"{found[1]}{app.run_script} {found[2]}"
+        for stage in _stages(image)
+        for workdir, run in stage.stage.runs
+        for command in split(run, workdir)
+        if (found := _BUILD.fullmatch(command.text))
+        and stage.find(command.workdir) == app.folder.name
+        and scripts[found[2]]
+    ]
+    builds = [each for each in app.steps if each.name == "build"]
+    if not (runs and app.run_script):
+        return
+    if not builds:
+        app.steps.insert(0, Entry.at(app.folder, "build", " && ".join(dict.fromkeys(runs)), None))
+        app.memory = max(app.memory, 2)
+    elif builds[0].keys.get("dir", ".") == app.folder.name:
+        builds[0].keys["run"] = " && ".join(dict.fromkeys(runs))
+
+
+def _add_moves(app: App, image: Image) -> None:
+    runs = []
+    for source, target in dict.fromkeys(move for each in _stages(image) for move in each.moves):
+        if not re.fullmatch(r"[\w.][\w./*-]*", source):
+            continue
+        is_file = looks_like_file(source)
+        folder = shlex.quote(f"./{posixpath.dirname(target) if is_file else target}")
+        to = folder if "*" in source or not is_file else shlex.quote(f"./{target}")
+        runs += [f"mkdir -p {folder}", f"cp -R {source}{'' if is_file else '/.'} {to}"]
+    if runs:
+        names = [each.name for each in app.steps]
+        place = names.index("build") + 1 if app.run_script and "build" in names else 0
+        comment = "The Dockerfile puts the built files there."
+        app.steps.insert(
+            place, Entry("copy", {"run": " && ".join(dict.fromkeys(runs))}, comment)
+        )
+
+
+def _add_folders(app: App, web: Service) -> None:
+    """Make the folders that the container has for its data."""
+    inside, outside = {}, {}
+    for path in _folders(web):
+        if looks_like_file(path) or re.search(r"node_modules|venv|[$*{]", path):
+            continue
+        if place := web.image.find(path):
+            inside[place] = not (app.folder.top / place).is_tracked
+        else:
+            outside[path] = not (_SYSTEM.match(path) or contains(path, CHECKOUT))
+    runs = [
+        f"{program} {shlex.join(paths)}"
+        for program, wanted in (("mkdir -p --", inside), ("sudo install -d -o $USER", outside))
+        if (paths := [path for path, is_wanted in wanted.items() if is_wanted])
+    ]
+    if runs:
+        comment = "The container's folders for data. What they hold survives pushes."
+        app.steps.insert(0, Entry("volumes", {"run": " && ".join(runs)}, comment))
+
+
+def _folders(web: Service) -> Iterator[str]:
+    yield from (absolute("/", each) for each in (*web.image.stage.volumes, *web.volumes))
+    for workdir, run in web.image.stage.runs:
+        for command in split(run, workdir):
+            if made := re.fullmatch(r"mkdir(?: -p)? ([\w./ ][\w./ -]*)", command.text):
+                yield from (absolute(command.workdir, each) for each in made[1].split())
