@@ -79,6 +79,18 @@ REPOSITORIES = {
         "system.properties": "java.runtime.version=17\n",
     },
     "compose": {"compose.yaml": COMPOSE, "Dockerfile": "FROM a\n"},
+    "described": {
+        "compose.yaml": COMPOSE,
+        "Dockerfile": "FROM node AS a\nWORKDIR /a\nCOPY ui .\nFROM node\nWORKDIR /b\nCOPY . .\n"
+        'COPY --from=a /a/dist www\nENV A=/b/c\nVOLUME /d\nEXPOSE 3000\nCMD ["./start.sh"]\n',
+        "start.sh": "chown a b\ncd /b\nnpm run migrate && exec node a.js\n",
+        "package.json": {"scripts": {"start": "node a.js"}, "dependencies": {"pg": "8"}},
+    },
+    "proxied": {
+        "api/package.json": {"scripts": {"start": "node a.js"}},
+        "ui/package.json": {"scripts": {"build": "a"}, "dependencies": {"vite": "5"}},
+        "ui/vite.config.js": "proxy: { '/api': { target: 'http://localhost:3001' } }, outDir: 'a'",
+    },
     "compose as text": {
         "compose.yaml": "services:\n  web: &a\n    image: a\n    ports:\n      - 80:80\n"
         "  b:\n    <<: *a\n",

@@ -120,7 +120,12 @@ def _probes(
             f"If it is only slow, raise processes.{name}.health_timeout.",
         )
         scheme = urlsplit(settings.url).scheme
-        yield _Probe(backend, machine.id, name, process, process.port, scheme, host, patience)
+        is_alias = bool(process.path) and any(
+            other.port == process.port and not other.path for other in project.processes.values()
+        )
+        yield _Probe(
+            backend, machine.id, name, process, process.port, scheme, host, patience, is_alias
+        )
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,8 @@ class _Probe:
     scheme: str
     public_host: str
     deadline: Deadline
+    # Whether it is only a path to another process's port, which that process's probe also asks.
+    is_alias: bool = False
 
     def wait(self, pause: Pause, examine: Examine) -> None:
         last, since = None, time.monotonic()
@@ -205,7 +212,8 @@ class _Probe:
 
         A project that names a health path expects success there. Without one, any sane answer does.
         """
-        lenient = self.process.health is None and status not in HOST_REFUSALS
+        # At the top of an API, 400 and 403 are usual answers to a visitor with no login.
+        lenient = self.process.health is None and (self.is_alias or status not in HOST_REFUSALS)
         if status < (500 if lenient else 400):
             return None
         message = f"GET {path} answered {status}."

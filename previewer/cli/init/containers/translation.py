@@ -99,9 +99,7 @@ def _add_moves(app: App, image: Image) -> None:
         names = [each.name for each in app.steps]
         place = names.index("build") + 1 if app.run_script and "build" in names else 0
         comment = "The Dockerfile puts the built files there."
-        app.steps.insert(
-            place, Entry("copy", {"run": " && ".join(dict.fromkeys(runs))}, comment)
-        )
+        app.steps.insert(place, Entry("copy", {"run": " && ".join(dict.fromkeys(runs))}, comment))
 
 
 def _add_folders(app: App, web: Service) -> None:

@@ -23,6 +23,16 @@ def test_a_procfile_gives_the_processes_and_the_migration(init):
     assert project.processes["web"].host_header == "localhost"
 
 
+def test_a_procfiles_no_break_spaces_are_spaces_outside_quotes(init):
+    project = init({"Procfile": "web: a\n\xa0release\xa0:\xa0b\xa0'1\xa0kg'\xa0"})
+    assert project.steps["migrate"].run == "b '1\xa0kg'"
+
+
+def test_a_procfiles_line_that_names_no_process_is_refused(init):
+    with pytest.raises(Invalid, match="Procfile cannot be read at line 3"):
+        init({"Procfile": "web: a\n\nrelease ./migrate"})
+
+
 @pytest.mark.parametrize("files", [{}, DJANGO, EXPRESS, FLASK])
 def test_no_app_is_served_from_a_throwaway_copy_unless_its_author_asks(init, files):
     assert not init(files).preview.serve_during_deploy

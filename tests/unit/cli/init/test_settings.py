@@ -22,6 +22,12 @@ DATABASE = (
         ("export APP_URL = 'http://x.test' # ours", {"APP_URL": URL}, []),
         ("CALLBACK=http://localhost:3000/back", {"CALLBACK": f"{URL}/back"}, []),
         ("A=1\N{NO-BREAK SPACE}kg\nB='\x7f'", {"A": "1\N{NO-BREAK SPACE}kg"}, ["B"]),
+        (
+            "SHOP_SESSION_SECRET=\nTRUST_PROXY=false",
+            {"SHOP_SESSION_SECRET": RANDOM, "TRUST_PROXY": "true"},
+            [],
+        ),
+        ("DB_USER=a\nDB_USER_PASSWORD=b", {"DB_USER": "a", "DB_USER_PASSWORD": "b"}, []),
         ("BASE_URL=/", {"BASE_URL": "/"}, []),
         ("A=one\nB=${A} two\nPORT=1\nNODE_ENV=production", {"A": "one", "B": "one two"}, []),
         ("STRIPE_SECRET_KEY= # from the dashboard", {}, ["STRIPE_SECRET_KEY"]),
@@ -36,6 +42,15 @@ DATABASE = (
 def test_an_example_is_filled_in_and_the_rest_listed(init, example, env, listed):
     assert init(EXPRESS | {".env.example": example}).env == env
     assert [gap.partition(",")[0] for gap in init.gaps] == listed
+
+
+def test_a_first_account_gets_a_password_of_its_own_and_a_note(init):
+    files = EXPRESS | {".env.example": "FIRST_ADMIN_EMAIL=\nFIRST_ADMIN_PASSWORD=admin"}
+    project = init(files)
+    password = project.env["FIRST_ADMIN_PASSWORD"]
+    assert project.env["FIRST_ADMIN_EMAIL"] == "admin@example.com" and not init.gaps
+    assert project.preview.note == f"Log in as admin@example.com with the password {password}"
+    assert password not in ("admin", init(files).env["FIRST_ADMIN_PASSWORD"])
 
 
 def test_app_json_says_what_is_random_and_what_is_required(init):

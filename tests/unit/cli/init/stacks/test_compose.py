@@ -10,7 +10,7 @@ MAIL = "  mail: {image: mail, ports: [25:25, {target: 8025, published: 8025}]}\n
 
 CASES = {
     "web ports alone get URLs": (
-        DJANGO | {"compose.yaml": SITE + PUBLISHED + DATABASE + MAIL},
+        {"compose.yaml": SITE + PUBLISHED + DATABASE + MAIL},
         {
             "processes": ["site", "mail"],
             "processes.site.port": 8080,

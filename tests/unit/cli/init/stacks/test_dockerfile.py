@@ -7,6 +7,12 @@ BUILD, PORT = "steps.build.run", "processes.web.port"
 CASES = {
     "a port": ({"Dockerfile": "FROM x\nexpose 22 53/udp 8080/tcp"}, {PORT: 8080}),
     "a port in a variable": ({"Dockerfile": "ENV PORT 3000\nEXPOSE ${PORT}"}, {PORT: 3000}),
+    "the last stage's port": (
+        {"Dockerfile": "FROM node:22 AS dev\nEXPOSE 5173\nFROM nginx\nEXPOSE 80"},
+        {PORT: 80},
+    ),
+    "the port of a stage's base": ({"Dockerfile": "FROM x AS a\nEXPOSE 81\nFROM a"}, {PORT: 81}),
+    "nginx's own port": ({"Dockerfile": "FROM node\nEXPOSE 5173\nFROM nginx:1"}, {PORT: 80}),
     "arguments": (
         {"Dockerfile": "ARG V=1 TARGETARCH\nFROM x\nARG V\nARG NPM_TOKEN \\\n  PUBLIC_URL"},
         {

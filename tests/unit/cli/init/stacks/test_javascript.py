@@ -83,6 +83,15 @@ CASES = {
         package("@11ty/eleventy", scripts=BUILD | {"start": "eleventy --serve"}),
         {"steps": ["install", "server", "build"], RUN: Has(" ./_site")},
     ),
+    "an old webpack that is told its hashes": (
+        package("react-scripts ^4", scripts={"build": "NODE_OPTIONS=--openssl-legacy-provider x"}),
+        {NODE: None},
+    ),
+    "Knex with no file of its own": (package("knex", scripts=START), {"steps": ["install"]}),
+    "a script that sets the database up": (
+        package("sails", "sails-postgresql", scripts=START | {"db:setup": "x"}),
+        {"steps.seed.run": "npm run db:setup", "machine.services": ["postgres"]},
+    ),
     "a port in the script": (package(scripts={"start": "x -p 4000"}), {"processes.web.port": 4000}),
     "a port in the code": (
         package() | {"server.js": "http.createServer().listen(8123)"},
@@ -127,3 +136,23 @@ CASES = {
 @pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
 def test_javascript(init, files, expected):
     assert picked(init(files), expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "build", "files"),
+    [
+        ("@11ty/eleventy", "eleventy", {".eleventy.js": 'return { dir: { output: "www" } }'}),
+        ("@11ty/eleventy", "eleventy", {"eleventy.config.mjs": "c.setOutputDirectory('www')"}),
+        ("@11ty/eleventy", "sass --output=a && eleventy --output=www", {}),
+        ("hexo", "hexo generate", {"_config.yml": "# public_dir: a\npublic_dir: www\n"}),
+        ("vitepress", "vitepress build d", {"d/.vitepress/config.mts": "outDir: '../www'"}),
+        ("@docusaurus/core", "docusaurus build --out-dir www", {}),
+        ("@vue/cli-service", "x", {"vue.config.js": "outputDir: path.resolve(__dirname, 'www')"}),
+        ("parcel", "parcel build --dist-dir www", {}),
+        ("react-scripts", "BUILD_PATH=www react-scripts build", {}),
+        ("next", "x", {"next.config.js": "output: 'export', distDir: 'www'"}),
+    ],
+)
+def test_the_folder_that_the_build_writes_is_served(init, tool, build, files):
+    project = init(package(tool, scripts={"build": build}) | files)
+    assert project.processes["web"].run.endswith(" ./www")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.projects import DJANGO, FLASK, Has, picked
+from tests.support.projects import DJANGO, FLASK, Has, package, picked
 
 INSTALL, RUN, PYTHON = "steps.install.run", "processes.web.run", "machine.python"
 HOST = "processes.web.host_header"
@@ -111,6 +111,37 @@ CASES = {
     "Django on SQLite, with a driver to spare": (
         django("ENGINE = 'django.db.backends.sqlite3'", **{"requirements.txt": "psycopg"}),
         {"machine.services": []},
+    ),
+    "Django with styles that gulp builds, and an example under another name": (
+        DJANGO
+        | package("gulp")
+        | {"gulpfile.js": "gulp.task('watch', a); gulp.task('styles', b)"}
+        | {".environment-example": "SECRET_KEY="},
+        {"steps.build.run": "npx gulp styles", "env": {"SECRET_KEY": "${PREVIEW_RANDOM}"}},
+    ),
+    "Django with settings to copy": (
+        {"manage.py": DJANGO["manage.py"], "requirements.txt": "django"}
+        | {"shop/settings.py.example": "'django.db.backends.mysql'"},
+        {
+            "steps.configure.run": "cp -- shop/settings.py.example shop/settings.py",
+            "machine.services": ["mariadb"],
+        },
+    ),
+    "Django with an image's settings, and a script for review apps": (
+        DJANGO
+        | {"Dockerfile": "FROM python\nENV DJANGO_SETTINGS_MODULE=shop.live"}
+        | {"app.json": '{"scripts": {"postdeploy": "django-admin demo"}}'},
+        {"env": {}, "steps.seed.run": Has("python manage.py demo")},
+    ),
+    "Flask with a command for its tables": (
+        FLASK | {"db.py": '@click.command("init-db")'},
+        {"steps.seed.run": Has("flask init-db")},
+    ),
+    "Poetry with a mirror of its own": (
+        APP
+        | {"pyproject.toml": f'{POETRY}[[tool.poetry.source]]\nurl = "https://mirror.test/simple"'}
+        | {"poetry.lock": "# by Poetry 2.1"},
+        {INSTALL: Has("poetry export --without-urls | uv pip install")},
     ),
     "Django on MySQL": (django("'django.db.backends.mysql'"), {"machine.services": ["mariadb"]}),
 }
