@@ -5,6 +5,7 @@ The files are only read. None of the repository's code runs on this computer.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from posixpath import dirname
 
@@ -81,7 +82,12 @@ def _packages(root: Folder, apps: list[App]) -> list[App]:
     """Return the JavaScript packages that are not among the apps, and may be their front ends."""
     files = root.find("*/package.json", "*/*/package.json")[:MAX_PACKAGES]
     names = {dirname(each) for each in files} - {each.folder.name for each in apps}
-    return [app for name in sorted(names) if (app := STACKS["javascript"](root / name))]
+    found = []
+    for name in sorted(names):
+        # A file that cannot be read may be a template, and no package.
+        with suppress(Invalid):
+            found.append(STACKS["javascript"](root / name))
+    return [each for each in found if each]
 
 
 def _best(folder: Folder, stacks: Mapping[str, Stack]) -> App | None:

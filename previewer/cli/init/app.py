@@ -1,5 +1,6 @@
 """What a stack makes of one folder: the part of a previewer.toml that builds and runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Literal
@@ -49,6 +50,8 @@ class App:
     # The built files that its image holds, and the folders of the front ends that it builds.
     carries: list[str] = field(default_factory=list)
     asset_folders: list[Folder] = field(default_factory=list)
+    # For each folder, the scripts that its image's stages build with, each after its variables.
+    image_builds: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     # Whether browsers reach it under its front end's URL.
     behind_front_end: bool = False
     why_docker: str | None = None
@@ -77,6 +80,8 @@ class App:
     run_script: str = ""
     # Shell code to put before a Procfile's commands.
     activate: str = ""
+    # The servers that a Procfile may name, and that would not do here.
+    unfit_servers: list[str] = field(default_factory=list)
     seed_example: str | None = None
     # For each role, the command that makes its session.
     logins: dict[str, str] = field(default_factory=dict)
@@ -121,6 +126,18 @@ class App:
         self, name: str, run: str | None, comment: str | None = None, **keys: object
     ) -> None:
         self.processes.append(Entry.at(self.folder, name, run, comment, **keys))
+
+    def build_as(self, image_builds: Mapping[str, list[tuple[str, str]]]) -> None:
+        """Build a JavaScript app with the scripts that a Dockerfile runs in its folder."""
+        if not (self.run_script and (scripts := image_builds.get(self.folder.name))):
+            return
+        run = " && ".join(dict.fromkeys(f"{env}{self.run_script} {name}" for env, name in scripts))
+        build = next((each for each in self.steps if each.name == "build"), None)
+        if build is None:
+            self.steps.insert(0, Entry.at(self.folder, "build", run, None))
+            self.memory, self.builds_assets = max(self.memory, 2), True
+        elif build.keys.get("dir", ".") == self.folder.name:
+            build.keys["run"] = run
 
     def build_after(self, assets: "App") -> None:
         """Take over the installs and build steps of the app that builds this one's assets."""

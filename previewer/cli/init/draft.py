@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from previewer.cli.init.app import App, Entry
 from previewer.cli.init.gaps import MARK
-from previewer.common.config.services import SERVICES
+from previewer.common.config.project import MAIL
+from previewer.common.config.services import S3, SERVICES
 from previewer.common.names import slug
 from previewer.common.templating import templates_in
 
@@ -50,7 +51,8 @@ class Draft:
             if step not in self.steps.values():
                 self.steps[_unused(step.name, self.steps)] = step
         for process in app.processes:
-            name = _unused(slug(process.name, 17), (*self.processes, *SERVICES))
+            reserved = () if app.in_container else (MAIL, S3)
+            name = _unused(slug(process.name, 17), (*self.processes, *reserved))
             self.servers.setdefault(app.folder.name, name)
             taken = {each.keys.get("port") for each in self.processes.values()}
             if isinstance(port := process.keys.get("port"), int):

@@ -26,10 +26,12 @@ def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
     found = list(apps)
     for front in (*(each for each in apps if each.front_end), *packages) if servers else ():
         is_app = any(front is each for each in apps)
+        for each in servers:
+            front.build_as(each.image_builds)
         # A framework that renders on the server has no build for another to serve.
         is_static = front.builds_assets and (front.output or not front.processes)
         host = next((each for each in servers if is_static and _serves(each, front)), None)
-        proxy = _proxy(front) if front.front_end and not host else None
+        proxy = _proxy(front, is_app) if front.front_end and not host else None
         if proxy:
             _route(front, proxy, servers)
         calls_api = front.front_end and any(
@@ -69,11 +71,11 @@ def _mentions(folder: Folder, pattern: str, outside: str) -> bool:
     return any(re.search(pattern, folder.search(each)) for each in own if ".config." not in each)
 
 
-def _proxy(front: App) -> Proxy | None:
+def _proxy(front: App, is_app: bool) -> Proxy | None:
     own, nginx = proxies.of_dev_server(front.folder), proxies.of_nginx(front.folder.top)
     if own and own.needs_dev_server and nginx and front.kind != "Vite":
         return Proxy(nginx.prefixes, own.port)
-    return own or (nginx if front.output or _FRONT.search(front.folder.name) else None)
+    return own or (nginx if (is_app and front.output) or _FRONT.search(front.folder.name) else None)
 
 
 def _route(front: App, proxy: Proxy, servers: Sequence[App]) -> None:

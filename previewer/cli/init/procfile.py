@@ -31,7 +31,8 @@ def apply(app: App) -> None:
     if release := runs.pop("release", None):
         app.steps = [each for each in app.steps if each.name != "migrate"]
         app.step("migrate", release, "The Procfile's release line.", watch=["*"])
-    if web := runs.pop("web", None):
+    web = runs.pop("web", "")
+    if web and not (app.processes and any(each in web.split() for each in app.unfit_servers)):
         host = app.processes[0].keys.get("host_header") if app.processes else None
         app.serve(web, host=str(host) if host else None)
         app.rank = Rank.NATIVE

@@ -54,7 +54,7 @@ def of_nginx(root: Folder) -> Proxy | None:
             for path, new in _LOCATION.findall(text)
             if not new or new.startswith("$") or new.rstrip("/") == path.rstrip("/")
         ]
-        if prefixes := _prefixes(kept):
+        if "/" not in kept and (prefixes := _prefixes(kept)):
             return Proxy(prefixes)
     return None
 

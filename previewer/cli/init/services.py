@@ -104,6 +104,8 @@ def _database(app: App, declared: Mapping[str, Variable]) -> Database | None:
         *filter(None, map(_engine, declared.values())),
     ]
     own = app.databases or []
+    if any(DATABASE_PART.fullmatch(n) and "HOST" in n and e.example for n, e in declared.items()):
+        stated += [each for each in (*own, *(app.drivers or ())) if each != "sqlite"]
     usable = [each for each in stated if app.drivers is None or each in (*app.drivers, *own)]
     return next(iter([*usable, *own, *stated]), None)
 

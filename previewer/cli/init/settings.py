@@ -75,7 +75,7 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
 
 
 def _declared(app: App) -> dict[str, Variable]:
-    """Return the app's variables. A value from Compose beats an example, which beats the image's."""
+    """Return the app's variables. Compose's value beats an example, which beats the image's."""
     found = variables.declared(app.folder)
     for folder in app.asset_folders:
         found |= {k: v for k, v in variables.declared(folder).items() if k not in found}
@@ -83,6 +83,8 @@ def _declared(app: App) -> dict[str, Variable]:
     for name, source in app.needs.items():
         found.setdefault(name, app.defaults.get(name) or Variable(name, source))
     found |= {k: v for k, v in app.defaults.items() if k not in found}
+    for folder in () if app.in_container else (app.folder, *app.asset_folders):
+        found |= {k: v for k, v in variables.with_local_default(folder).items() if k not in found}
     return {name: _on_this_machine(each, app.hosts) for name, each in found.items()}
 
 
@@ -111,6 +113,8 @@ class _Filler:
             return RANDOM
         if _OWN_URL.fullmatch(name) or _OWN_URL.fullmatch(self._without_project(name)):
             return self._own_url
+        if re.fullmatch(r"(\w+_)?SECURE_SSL_REDIRECT", name):
+            return "False"  # the gateway does that, where the server has HTTPS
         if self.database and (part := services.DATABASE_PART.fullmatch(name)):
             return f"${{PREVIEW_DB_{part.lastgroup}}}"
         return None

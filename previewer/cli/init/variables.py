@@ -24,6 +24,10 @@ _READ = re.compile(
     r"""\b(?:(?:environ|[gG]etenv|LookupEnv|env|ENV|config)(?:\.\w+)?[(\[]\s*["']|env\.|(?=DATABASE_URL))"""
     r"([A-Z][A-Z0-9_]{1,127})\b"
 )
+_LOCAL_DEFAULT = re.compile(
+    _READ.pattern
+    + r"""["')\]]*\s*(?:\|\||\?\?|,|or)\s*(?:default=)?["'](http://localhost[\w:/.-]*)["']"""
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,14 @@ def in_env_file(folder: Folder, name: str) -> dict[str, Variable]:
 
 def sources(folder: Folder) -> list[str]:
     return folder.find(*_SOURCES)[:MAX_SEARCHED]
+
+
+def with_local_default(folder: Folder) -> dict[str, Variable]:
+    """Return the variables for which the code falls back to an address on localhost."""
+    found = (
+        pair for file in sources(folder) for pair in _LOCAL_DEFAULT.findall(folder.search(file))
+    )
+    return {name: Variable(name, "the code", url, optional=True) for name, url in found}
 
 
 def read_in_code(folder: Folder) -> list[str]:

@@ -31,10 +31,11 @@ def app(monkeypatch):
             raise Unavailable("It is closed.")
         return socket.create_connection(server.server_address)
 
-    def wait(*answers, examine=lambda name, fault: None, **process):
+    def wait(*answers, examine=lambda name, fault: None, api=None, **process):
         app.answers, plain = list(answers), project()
         web = plain.processes["web"].model_copy(update=process)
-        wanted = plain.model_copy(update={"processes": {"web": web}})
+        more = {"api": web.model_copy(update={"run": None, "path": api})} if api else {}
+        wanted = plain.model_copy(update={"processes": {"web": web} | more})
         health.await_health(
             Settings(), app, Instance.of(preview()), wanted, Deadline(), abs, examine
         )
@@ -60,6 +61,16 @@ def test_a_verdict_stands_only_if_the_fault_outlasts_the_examination(app):
 @pytest.mark.parametrize("status", [403, 502, 503])
 def test_what_a_proxy_answers_while_its_app_starts_is_waited_out(app, status):
     assert app.wait(*[status] * 10) == 200
+
+
+@pytest.mark.parametrize("status", [400, 403, 404])
+def test_an_api_behind_a_front_end_may_refuse_a_visitor(app, status):
+    assert app.wait(200, status, api="/api") == status
+
+
+def test_a_front_end_whose_api_does_not_answer_is_not_healthy(app):
+    with pytest.raises(DeployFailed, match="api is beyond help"):
+        app.wait(200, *[500] * 10, api="/api", examine=condemn)
 
 
 def test_a_steady_refusal_fails_unless_the_timeout_was_raised(app):

@@ -66,7 +66,7 @@ def follow(
         if (inline := _INLINE.match(command.text)) and ";" not in (inline[1] or ""):
             inner = inline[1] or inline[2] or ""
         elif called and (file := _script(called[1], command.workdir, image, root)):
-            script, arguments = root.search(file), called[2] or ""
+            script, arguments = root.search(_source(file, root)), called[2] or ""
             if whole and _is_portable(script, image):
                 path = posixpath.relpath(file, image.find(command.workdir) or ".")
                 run = f"bash {shlex.quote(path)} {arguments}".strip()
@@ -83,10 +83,16 @@ def follow(
 def _script(word: str, workdir: str, image: Image, root: Folder) -> str | None:
     """Return the shell script in the checkout that a command's first word names."""
     for folder in (workdir, "/usr/local/bin", "/usr/bin"):
-        file = root.has(image.find(absolute(folder, word)) or "")
-        if file and (file.endswith(".sh") or re.match(r"#!.*sh\b", root.search(file))):
+        file = image.find(absolute(folder, word)) or ""
+        source = _source(file, root)
+        if source and (source.endswith(".sh") or re.match(r"#!.*sh\b", root.search(source))):
             return file
     return None
+
+
+def _source(file: str, root: Folder) -> str:
+    """Return the file if the commit has it, or else the one that a build copies there."""
+    return root.has(file, re.sub(r"(^|/)(dist|build)/", r"\1", file)) or ""
 
 
 def _is_portable(script: str, image: Image) -> bool:

@@ -13,7 +13,7 @@ from previewer.cli.init.containers.compose import Service
 from previewer.cli.init.containers.dockerfile import absolute
 from previewer.cli.init.containers.image import CHECKOUT, Image, looks_like_file
 from previewer.cli.init.containers.scripts import split
-from previewer.cli.init.folder import contains
+from previewer.cli.init.folder import Folder, contains
 from previewer.cli.init.variables import Variable
 
 # Variables that set up an image's system and tools, and not the app.
@@ -42,7 +42,8 @@ def translate(app: App, services: Sequence[Service]) -> None:
     # With a web server in the image, it is that which serves a front end's build.
     if not re.search(r"\b(nginx|caddy)\b", installs):
         app.carries = [path for each in _stages(image) for path in each.built]
-    _add_builds(app, image)
+    app.image_builds = _builds(app.folder.top, image)
+    app.build_as(app.image_builds)
     _add_moves(app, image)
     _add_folders(app, web)
     if not procfile.commands(app.folder):
@@ -64,26 +65,14 @@ def _variables(given: dict[str, Variable], image: Image) -> dict[str, Variable]:
     }
 
 
-def _add_builds(app: App, image: Image) -> None:
-    """Build a JavaScript app with the scripts that its Dockerfile runs."""
-    scripts = app.folder.json("package.json")["scripts"]
-    runs = [
-        f"{found[1]}{app.run_script} {found[2]}"
-        for stage in _stages(image)
-        for workdir, run in stage.stage.runs
-        for command in split(run, workdir)
-        if (found := _BUILD.fullmatch(command.text))
-        and stage.find(command.workdir) == app.folder.name
-        and scripts[found[2]]
-    ]
-    builds = [each for each in app.steps if each.name == "build"]
-    if not (runs and app.run_script):
-        return
-    if not builds:
-        app.steps.insert(0, Entry.at(app.folder, "build", " && ".join(dict.fromkeys(runs)), None))
-        app.memory = max(app.memory, 2)
-    elif builds[0].keys.get("dir", ".") == app.folder.name:
-        builds[0].keys["run"] = " && ".join(dict.fromkeys(runs))
+def _builds(root: Folder, image: Image) -> dict[str, list[tuple[str, str]]]:
+    found: dict[str, list[tuple[str, str]]] = {}
+    for stage in _stages(image):
+        for command in (each for workdir, run in stage.stage.runs for each in split(run, workdir)):
+            build, folder = _BUILD.fullmatch(command.text), stage.find(command.workdir)
+            if build and folder and (root / folder).json("package.json")["scripts"][build[2]]:
+                found.setdefault(folder, []).append((build[1], build[2]))
+    return found
 
 
 def _add_moves(app: App, image: Image) -> None:
@@ -96,10 +85,16 @@ def _add_moves(app: App, image: Image) -> None:
         to = folder if "*" in source or not is_file else shlex.quote(f"./{target}")
         runs += [f"mkdir -p {folder}", f"cp -R {source}{'' if is_file else '/.'} {to}"]
     if runs:
-        names = [each.name for each in app.steps]
-        place = names.index("build") + 1 if app.run_script and "build" in names else 0
         comment = "The Dockerfile puts the built files there."
-        app.steps.insert(place, Entry("copy", {"run": " && ".join(dict.fromkeys(runs))}, comment))
+        app.steps.insert(
+            _after_build(app), Entry("copy", {"run": " && ".join(dict.fromkeys(runs))}, comment)
+        )
+
+
+def _after_build(app: App) -> int:
+    """Return the place among an app's steps that follows its JavaScript build."""
+    places = [n for n, each in enumerate(app.steps, 1) if each.name in ("build", "copy")]
+    return max(places) if app.run_script and places else 0
 
 
 def _add_folders(app: App, web: Service) -> None:
@@ -119,7 +114,7 @@ def _add_folders(app: App, web: Service) -> None:
     ]
     if runs:
         comment = "The container's folders for data. What they hold survives pushes."
-        app.steps.insert(0, Entry("volumes", {"run": " && ".join(runs)}, comment))
+        app.steps.insert(_after_build(app), Entry("volumes", {"run": " && ".join(runs)}, comment))
 
 
 def _folders(web: Service) -> Iterator[str]:

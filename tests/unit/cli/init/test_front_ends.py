@@ -83,6 +83,22 @@ CASES = {
             "steps.copy.run": Has("cp -R web/dist/index.html ./api/views/index.html"),
         },
     ),
+    "an image made of two builds": (
+        package("express", at="api/", scripts=START | BUILD)
+        | VITE
+        | {
+            "api/run.sh": "node index.js",
+            "Dockerfile": "FROM node AS w\nWORKDIR /w\nCOPY web .\nRUN A=b npm run build\n"
+            "FROM node AS a\nWORKDIR /a\nCOPY api .\nFROM node\nWORKDIR /srv\n"
+            "COPY --from=a /a/dist .\nCOPY --from=w /w/dist www\nCMD ./run.sh",
+        },
+        {
+            "steps.build.run": "A=b npm run build",
+            "steps.copy.run": Has("cp -R web/dist/. ./api/dist/www"),
+            "processes.api.run": "bash run.sh",
+            "processes.api.dir": "api/dist",
+        },
+    ),
     "a package that has nothing to do with the app": (
         DJANGO | package("vite", at="landing/", scripts=BUILD),
         {"steps": ["install", "migrate"], "processes": ["web"]},

@@ -13,14 +13,26 @@ def previewer(*arguments):
 
 
 def test_a_procfile_gives_the_processes_and_the_migration(init):
-    lines = 'Release: yes | ./migrate "all" \n# old: x\nworker : rq\nweb: gunicorn shop.wsgi\n'
+    lines = 'Release: yes | ./migrate "all" \n# old: x\nworker : rq\nweb: python serve.py\n'
     project = init(DJANGO | {"Procfile": lines})
     assert project.steps["migrate"].run.endswith('set +eo pipefail; yes | ./migrate "all"')
     assert {name: (each.port, each.run) for name, each in project.processes.items()} == {
-        "web": (8000, ". .venv/bin/activate; gunicorn shop.wsgi"),
+        "web": (8000, ". .venv/bin/activate; python serve.py"),
         "worker": (None, ". .venv/bin/activate; rq"),
     }
     assert project.processes["web"].host_header == "localhost"
+
+
+@pytest.mark.parametrize(
+    ("files", "run"),
+    [
+        (FLASK, "flask run"),
+        (FLASK | {"requirements.txt": "flask\ngunicorn"}, "gunicorn a"),
+        (DJANGO | {"requirements.txt": "django\ngunicorn"}, "runserver"),
+    ],
+)
+def test_a_procfiles_server_must_be_installed_and_serve_static_files(init, files, run):
+    assert run in init(files | {"Procfile": "web: gunicorn a"}).processes["web"].run
 
 
 def test_a_procfiles_no_break_spaces_are_spaces_outside_quotes(init):

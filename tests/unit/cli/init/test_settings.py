@@ -87,6 +87,17 @@ def test_a_front_end_is_told_where_its_api_is(init):
     assert init(files).env == {"VITE_API_URL": "${PREVIEW_URL_BACKEND}/v1"}
 
 
+def test_an_address_on_localhost_that_the_code_falls_back_to_is_replaced(init):
+    files = {f"backend/{name}": text for name, text in FLASK.items()} | package("vite", at="ui/")
+    code = "import.meta.env.VITE_API_URL || 'http://localhost:5000/v1'"
+    assert init(files | {"ui/a.js": code}).env == {"VITE_API_URL": "${PREVIEW_URL_BACKEND}/v1"}
+
+
+def test_an_example_with_a_databases_host_chooses_the_server(init):
+    files = package("sqlite3", "pg", scripts={"start": "x"}) | {"TEMPLATE.env": "DB_HOST=db"}
+    assert init(files).machine.services == ("postgres",)
+
+
 def test_nothing_is_copied_from_an_ignored_file_or_from_outside(init, tmp_path, tmp_path_factory):
     (outside := tmp_path_factory.mktemp("home") / "keys").write_text("OUTSIDE=value")
     (tmp_path / ".env.example").symlink_to(outside)

@@ -3,7 +3,7 @@
 import re
 
 from previewer.cli.init.app import App, Database, Rank
-from previewer.cli.init.folder import Folder
+from previewer.cli.init.folder import Document, Folder
 from previewer.cli.init.settings import RANDOM
 from previewer.cli.init.stacks.javascript.managers import manager_of
 from previewer.cli.init.stacks.javascript.node_version import add_version
@@ -39,6 +39,11 @@ def inspect(folder: Folder) -> App | None:
     app.databases = _databases(package)
     app.drivers = []
     app.services += ["redis"] if package.uses("redis", "ioredis", "bull", "bullmq") else []
+    # These download a binary from outside the package mirror, and compile one where they cannot.
+    if re.match(r"\D*0\.([12]\d|3[0-2])\.", package.dependencies.get("sharp", Document()).text):
+        app.packages.append("libvips-dev")
+    if package.uses("canvas"):
+        app.packages += ["libcairo2-dev", "libpango1.0-dev"]
     if package.uses("next-auth", "@auth/core", "@auth/sveltekit"):
         app.env |= {"AUTH_SECRET": RANDOM, "AUTH_TRUST_HOST": "true"}
         app.env |= {"NEXTAUTH_SECRET": RANDOM, "NEXTAUTH_URL": "${PREVIEW_URL}"}

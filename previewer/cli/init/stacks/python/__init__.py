@@ -38,6 +38,7 @@ _MODULES = [
 ]
 _SEEDS = [f"**/{name}.py" for name in ("init_db", "create_db", "seed", "seed_data", "seed_db")]
 _INIT_DB = re.compile(r"""\.command\(\s*(?:name=)?["']((?:init|create)[_-]?db)["']""")
+_SERVERS = ("gunicorn", "uwsgi", "daphne", "hypercorn")
 MAX_MODULES = 300
 
 
@@ -61,6 +62,7 @@ def inspect(folder: Folder) -> App | None:
     app.services += ["mail"] if _any("flask-mail.*|django-(allauth|registration.*)", needs) else []
     app.services += ["redis"] if _any("(django-)?redis|channels-redis|rq", needs) else []
     app.packages += [each for name in needs for each in _PACKAGES.get(name, ())]
+    app.unfit_servers = [each for each in _SERVERS if not any(n.startswith(each) for n in needs)]
     if manage := django.find_script(folder):
         django.add(app, manage)
     elif not _add_server(app, needs):
@@ -174,6 +176,8 @@ def _add_server(app: App, needs: dict[str, str]) -> bool:
                 app.migrate(f"{flask} db upgrade")
             elif "flask-migrate" in needs and (found := folder.find("**/migrations/env.py")):
                 app.migrate(f"{flask} db upgrade -d {shlex.quote(posixpath.dirname(found[0]))}")
+            elif "flask-alembic" in needs:
+                app.migrate(f"{flask} db upgrade")
             elif command := _INIT_DB.search("\n".join(texts.values())):
                 app.step("seed", f"{flask} {command[1]}", "It runs once, on a new database.")
             else:

@@ -39,6 +39,7 @@ def add(app: App, script: str) -> None:
     settings = _settings_text(home, module, set())
 
     app.kind = "Django"
+    _add_development_tools(app, settings)
     app.finds_database = bool(re.search(r"database_url|env\.db|dj_db_url", settings, re.IGNORECASE))
     if "sqlite" in settings.lower():
         app.databases = ["sqlite"]
@@ -78,6 +79,8 @@ def add(app: App, script: str) -> None:
     if "django.contrib.auth" in settings and "django.contrib.sessions" in settings:
         app.logins["admin"] = f"{manage} {_LOG_IN}"
     has_static = "staticfiles" in settings or not settings
+    if has_static and not re.search("whitenoise|heroku", settings, re.IGNORECASE):
+        app.unfit_servers += ["gunicorn", "uwsgi"]  # neither would serve the static files
     static = ("--nostatic " if collects else "--insecure ") if has_static else ""
     run = f"{manage} runserver --noreload {static}$PORT"
     if host := _fixed_host(settings):
@@ -85,6 +88,24 @@ def add(app: App, script: str) -> None:
     else:
         comment = "runserver learns the scheme from HTTPS, and refuses forms from any other."
         app.serve(f"HTTPS=${{PREVIEW_URL/#https:*/on}} {run}", comment=comment)
+
+
+def _add_development_tools(app: App, settings: str) -> None:
+    """Also install the requirements for development, if the settings load one of them."""
+    files = app.folder.find(
+        "requirements*dev*.txt", "dev*requirements.txt", "requirements/dev*.txt"
+    )
+    install = app.installs[0].keys
+    if files and str(install["run"]).endswith("-r requirements.txt"):
+        own, more = (
+            app.folder.read(each).replace("-", "_") for each in ("requirements.txt", files[0])
+        )
+        # An indented `+=` or `append` usually depends on DEBUG, so only plain lists count.
+        loaded = re.findall(
+            r"""(?m)^(?:INSTALLED_APPS.*| {4})["'](debug_toolbar|django_extensions)""", settings
+        )
+        if any(each in more and each not in own for each in loaded):
+            install["run"] = f"{install['run']} -r {shlex.quote(files[0])}"
 
 
 def _settings_module(app: App, home: Folder, default: str) -> str:

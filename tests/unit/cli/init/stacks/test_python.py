@@ -143,6 +143,11 @@ CASES = {
         | {"poetry.lock": "# by Poetry 2.1"},
         {INSTALL: Has("poetry export --without-urls | uv pip install")},
     ),
+    "Django that loads a tool for development": (
+        django("INSTALLED_APPS += ['debug_toolbar']")
+        | {"requirements-dev.txt": "django-debug-toolbar"},
+        {INSTALL: Has("-r requirements.txt -r requirements-dev.txt")},
+    ),
     "Django on MySQL": (django("'django.db.backends.mysql'"), {"machine.services": ["mariadb"]}),
 }
 
