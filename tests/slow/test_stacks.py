@@ -136,6 +136,32 @@ def test_a_sample_serves(world, tmp_path, name):
     world.cli("rm", name, "--yes")
 
 
+def test_a_front_end_reaches_its_api_and_is_unhealthy_without_it(world, tmp_path):
+    api = """const pool = new (require("pg").Pool)({ connectionString: process.env.DATABASE_URL });
+require("http").createServer(async (asked, out) =>
+  out.end((await pool.query("select $1::text as path", [asked.url])).rows[0].path)
+).listen(process.env.PORT)"""
+    proxy = "'/api': { target: 'http://127.0.0.1:3001', rewrite: (path) => path.slice(4) }"
+    (checkout := Checkout(tmp_path / "pair")).commit(
+        package(workspaces=["api", "web"])
+        | package("pg ^8", at="api/", name="api", scripts=START)
+        | package("vite ^5", at="web/", name="web", scripts={"build": "vite build"})
+        | {"api/server.js": api, "api/.env.example": "PORT=3001\nDB_DIALECT=mysql"}
+        | {"web/vite.config.mjs": f"export default {{ server: {{ proxy: {{ {proxy} }} }} }}"}
+        | {"web/index.html": "served"}
+        | {"compose.yaml": "services: {api: {build: api}, db: {image: postgres}}"}
+    )
+    assert "served" in front_page(world, checkout)
+    url = world.preview("pair")["url"].rstrip("/")
+    assert world.server.request("GET", f"{url}/api/notes").text == "/notes"
+
+    written = (checkout.path / "previewer.toml").read_text()
+    moved = written.replace("3001", "3002").replace('"/api"', '"/api"\nhealth_timeout = "10s"')
+    checkout.commit({"previewer.toml": moved})
+    assert "GET /api/ answered 500" in world.cli("up", checkout.path, status=1).stderr
+    world.cli("rm", "pair", "--yes")
+
+
 def test_containers_get_their_arguments_and_the_port_that_compose_resolves(tmp_path):
     checkout = Checkout(tmp_path / "box")
     shutil.copy("/bin/busybox", checkout.path)

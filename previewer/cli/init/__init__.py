@@ -46,22 +46,19 @@ def _apps(root: Folder, stack: str | None) -> list[App]:
     native = {name: each for name, each in stacks.items() if name not in _IN_DOCKER}
     apps = _native_apps(root, native, description.folders)
     obstacles = description.obstacles(apps)
-    if not apps or (obstacles and not stack):
-        in_docker = {name: each for name, each in stacks.items() if name in _IN_DOCKER}
-        found = [app for inspect in in_docker.values() if (app := inspect(root))]
-        # A Compose file that builds nothing would not show the commit.
-        app = next((each for each in found if each.rank == Rank.CONTAINER), None)
-        if not apps and (app := app or _best(root, stacks)) is None:
-            return []
-        if app and not (apps and app.kind != "Compose" and len(description.services) > 1):
-            if app.in_container:
-                app.why_docker = next(
-                    iter(obstacles), "`init` found no app of a stack that it knows"
-                )
-            return [app]
+    # A Dockerfile alone would not bring the other servers of a Compose file.
+    in_docker = _IN_DOCKER if not apps or len(description.services) == 1 else ("compose",)
+    if not stack and (obstacles or not apps):
+        for app in (stacks[name](root) for name in in_docker):
+            # A Compose file that builds nothing would not show the commit.
+            if app and app.rank == Rank.CONTAINER:
+                app.why_docker = next(iter(obstacles), "no app is of a stack that `init` knows")
+                return [app]
+    if not apps:
+        return [app] if (app := _best(root, stacks)) else []
     description.apply(apps)
     apps[0].gaps += [f"Provide what is missing: {each}." for each in obstacles]
-    return front_ends.join(apps, _packages(root, apps))
+    return front_ends.join(apps, _packages(root, apps))[:MAX_APPS]
 
 
 def _native_apps(root: Folder, stacks: Mapping[str, Stack], built: list[Folder]) -> list[App]:

@@ -64,7 +64,12 @@ class Draft:
 
     def render(self) -> str:
         template = templates_in("cli/init/templates").get_template("previewer.toml.j2")
-        return template.render(vars(self), mark=MARK, offered=list(SERVICES))
+        return template.render(vars(self), one_line=_one_line, mark=MARK, offered=list(SERVICES))
+
+
+def _one_line(text: str) -> str:
+    """Return a repository's text in a form that a TOML comment can hold."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def _extend(items: list[str], more: Iterable[str]) -> None:

@@ -23,7 +23,7 @@ def is_back_end(app: App, front: App) -> bool:
 def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
     """Return the apps to run. `packages` are JavaScript packages, which may belong to them."""
     servers = [each for each in apps if not each.front_end]
-    found = list(apps)
+    found, main = list(apps), None
     for front in (*(each for each in apps if each.front_end), *packages) if servers else ():
         is_app = any(front is each for each in apps)
         for each in servers:
@@ -33,7 +33,11 @@ def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
         host = next((each for each in servers if is_static and _serves(each, front)), None)
         proxy = _proxy(front, is_app) if front.front_end and not host else None
         if proxy:
-            _route(front, proxy, servers)
+            api = _connect(front, proxy, servers)
+            # Paths belong to the main URL, so only one front end can have them.
+            if main is None:
+                main = front
+                _add_paths(front, proxy, api)
         calls_api = front.front_end and any(
             map(API_URL.fullmatch, variables.declared(front.folder))
         )
@@ -48,7 +52,7 @@ def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
         elif not is_app and (proxy or (calls_api and _FRONT.search(front.folder.name))):
             found.append(front)
     # Front ends come first, since the first app gets the main URL.
-    return sorted(found, key=lambda each: not each.front_end)
+    return sorted(found, key=lambda each: (each is not main, not each.front_end))
 
 
 def _serves(server: App, front: App) -> bool:
@@ -78,8 +82,8 @@ def _proxy(front: App, is_app: bool) -> Proxy | None:
     return own or (nginx if (is_app and front.output) or _FRONT.search(front.folder.name) else None)
 
 
-def _route(front: App, proxy: Proxy, servers: Sequence[App]) -> None:
-    """Serve the API under the front end's URL, on the port where the proxy expects it."""
+def _connect(front: App, proxy: Proxy, servers: Sequence[App]) -> App:
+    """Put the API on the port where the front end's proxy expects it, and return that API."""
     api = min(
         servers,
         key=lambda each: (
@@ -87,22 +91,27 @@ def _route(front: App, proxy: Proxy, servers: Sequence[App]) -> None:
             not _BACK.search(each.folder.name),
         ),
     )
-    if api.behind_front_end:
-        return
-    api.behind_front_end, server, own = True, api.processes[0], front.processes[0]
+    server, own = api.processes[0], front.processes[0]
     server.keys["port"] = proxy.port or server.keys["port"]
     if own.keys["port"] == server.keys["port"]:
         own.keys["port"] = 4173
     if own.name == server.name or (api.folder.name == "." and server.name == "web"):
-        server = api.processes[0] = Entry("api", server.keys, server.comment)
+        api.processes[0] = Entry("api", server.keys, server.comment)
     if proxy.needs_dev_server and front.kind != "Vite":
         # `vite preview` has the dev server's proxy, but a plain file server has none.
         scripts = front.folder.json("package.json")["scripts"]
         script = next((each for each in ("start", "serve") if scripts[each]), "dev")
         own.keys.update(run=f"BROWSER=none {front.run_script} {script}", host_header="localhost")
-    # Each path is a process, so a deploy is healthy only if the API answers there.
-    app, to = (front, own) if proxy.needs_dev_server else (api, server)
+    return api
+
+
+def _add_paths(front: App, proxy: Proxy, api: App) -> None:
+    """Serve the API under the front end's URL.
+
+    Each path is a process, so a deploy is healthy only if the API answers there.
+    """
+    api.behind_front_end, app = True, front if proxy.needs_dev_server else api
     for prefix in proxy.prefixes:
-        keys = {"path": prefix, "host_header": to.keys.get("host_header")}
-        comment = f"The front end expects {server.name} under this path."
+        keys = {"path": prefix, "host_header": app.processes[0].keys.get("host_header")}
+        comment = f"The front end expects {api.processes[0].name} under this path."
         app.routes.append(Entry(f"{prefix}-path", {k: v for k, v in keys.items() if v}, comment))

@@ -35,6 +35,8 @@ def of_dev_server(folder: Folder) -> Proxy | None:
         return Proxy(["/api"], _port(everything), needs_dev_server=True)
     for name in folder.find(*_CONFIGS):
         text = re.sub(r"(?m)^\s*//.*", "", folder.search(name))
+        if whole := re.search(r"""\bproxy: *["'](http\S+)""", text):
+            return Proxy(["/api"], _port(whole[1]), needs_dev_server=True)
         start = re.search(r"\bproxy\b", text)
         section = text if "prox" in name.lower() else text[start.start() :] if start else ""
         paths = (re.findall(r"""\^?/[^"'`\s,]+""", a or b) for a, b in _PATHS.findall(section))

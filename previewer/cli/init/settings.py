@@ -163,9 +163,10 @@ class _Filler:
         if API_URL.fullmatch(name) and local and self.app.asset_folders:
             return self._own_url + path
         own_ports = {_port(self.app), self.declared.get("PORT", Variable("", "")).example}
-        if port in own_ports or _LIKELY_URL.fullmatch(name):
-            return self._own_url + path
-        return next((self._url_of(each) + path for each in others if _port(each) == port), None)
+        other = next((each for each in others if _port(each) == port), None)
+        if other and port not in own_ports:
+            return self._url_of(other) + path
+        return self._own_url + path if port in own_ports or _LIKELY_URL.fullmatch(name) else None
 
     def _without_project(self, name: str) -> str:
         """Return SECRET_KEY for SHOP_SECRET_KEY, in a project called shop."""

@@ -94,10 +94,12 @@ def services(root: Folder) -> list[Service]:
         for name, (file, keys) in list(merged.items())[:MAX_SERVICES]
         if not keys.get("profiles")
     ]
-    for _, keys in merged.values():
-        for name, need in keys.get("depends_on", Document()).table.items():
-            for each in found:
-                each.runs_once |= each.name == name and "completed" in need["condition"].text
+    needs = (keys.get("depends_on", Document()).table for _, keys in merged.values())
+    awaited = {
+        n for one in needs for n, need in one.items() if "completed" in need["condition"].text
+    }
+    for one in found:
+        one.runs_once |= one.name in awaited
     return found
 
 
@@ -132,7 +134,8 @@ def _service(
     entry = Document({key: each.value for key, each in keys.items()})
 
     def text(value: Document) -> str:
-        return expand(value.text or shlex.join(each.text for each in value.items), known)
+        words = value.text or shlex.join(each.text for each in value.items)
+        return expand(words, known).replace("\0", "")
 
     service = Service(name, file, text(entry["image"]).lower())
     service.entrypoint, service.command = text(entry["entrypoint"]), text(entry["command"])

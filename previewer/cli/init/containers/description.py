@@ -42,7 +42,7 @@ class Description:
         found = [
             f"{each.source} builds {each.name}, which is of no stack that `init` knows"
             for each in self._built
-            if not (each.runs_once or _app_of(each, apps))
+            if not (each.runs_once or _app_of(each, apps) or (apps and _builds_assets(each)))
         ]
         return found + [
             f"{each.source} runs {each.name} from {each.image_name}, which is no service here"
@@ -100,6 +100,11 @@ def _app_of(service: Service, apps: Sequence[App]) -> App | None:
         key=lambda app: (posixpath.basename(app.folder.name) not in words, app.front_end),
         default=None,
     )
+
+
+def _builds_assets(service: Service) -> bool:
+    scripts = service.context and service.context.json("package.json")["scripts"]
+    return bool(scripts and scripts["build"] and service.image.is_javascript)
 
 
 def _uses(app: Service, other: Service) -> bool:

@@ -110,7 +110,8 @@ def _entry(
     app: App, name: str, service: Service, commands: Sequence[Command], comment: str
 ) -> Entry:
     """Return a step or a process that runs the commands, in the last one's folder."""
-    home = app.folder.top / (service.image.find(commands[-1].workdir) or app.folder.name)
+    place = service.image.find(commands[-1].workdir) or ""
+    home = app.folder.top / place if re.fullmatch(r"[\w./@ -]{1,200}", place) else app.folder
     run = service.image.translate(" && ".join(each.text for each in commands))
     if app.run_script:
         activate = "" if commands[-1].script or _JAVASCRIPT.match(run) else app.activate

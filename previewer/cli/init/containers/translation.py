@@ -23,7 +23,9 @@ _OF_THE_IMAGE = re.compile(
     r"|(\w+_)?P?[UG]ID|LANG(UAGE)?|CI|GO[A-Z]+|FLASK_(APP|RUN_\w+)",
     re.IGNORECASE,
 )
-_SYSTEM = re.compile(r"/(etc|usr|bin|lib|dev|proc|sys|run|tmp|root|var/run)(/|$)|/(var|home|opt)?$")
+_SYSTEM = re.compile(
+    r"/(etc|usr|bin|lib|dev|proc|sys|run|tmp|root|var/run)(/|$)|/(var(/(lib|log|cache|tmp))?|home|opt)$"
+)
 _BUILD = re.compile(
     r"((?:\w+=[\w.-]+ )*)(?:npm run|(?:yarn|pnpm|bun)(?: run)?) ([\w:-]*build[\w:-]*)"
 )
@@ -32,7 +34,11 @@ _PROGRAMS = ("ffmpeg", "imagemagick", "graphicsmagick", "ghostscript", "poppler-
 
 
 def translate(app: App, services: Sequence[Service]) -> None:
-    web = min(services, key=lambda each: (each.runs_once, not each.ports, bool(each.command)))
+    def unlike_a_server(each: Service) -> tuple[bool, ...]:
+        only_builds = each.image.is_javascript and not app.run_script
+        return each.runs_once, only_builds, not each.ports, bool(each.command)
+
+    web = min(services, key=unlike_a_server)
     image, installs = web.image, " ".join(run for _, run in web.image.stage.runs)
     defaults = {k: Variable(k, "the Dockerfile", v, True) for k, v in image.stage.env.items()}
     app.defaults, app.variables = _variables(defaults, image), _variables(web.env, image)

@@ -30,6 +30,10 @@ def add_install(app: App, root: Package, manager: Manager) -> None:
     env = {"CI": "true"} if manager.name == "pnpm" else {}
     for name in _NO_BROWSER.keys() & root.data["devDependencies"].table.keys():
         env |= _NO_BROWSER[name]
+    # Where its binary cannot be downloaded, SQLite is compiled, which with -O3 takes minutes.
+    manifests = root.folder.find("**/package.json" if root.members else "package.json")
+    if any('sqlite3"' in root.folder.search(each) for each in manifests):
+        env["CFLAGS"] = "-O0"
     app.install(manager.install, *watched, at=root.folder, env=dict(sorted(env.items())) or None)
 
 

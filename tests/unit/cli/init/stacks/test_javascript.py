@@ -112,7 +112,7 @@ CASES = {
     ),
     "SQLite, with drivers to spare": (
         package("better-sqlite3", "pg", "mysql2", scripts=START),
-        {"machine.services": []},
+        {"machine.services": [], "steps.install.env": {"CFLAGS": "-O0"}},
     ),
     "two drivers": (package("pg", "mysql2", scripts=START), {"machine.services": ["postgres"]}),
     "a pnpm workspace": (
