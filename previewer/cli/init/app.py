@@ -127,6 +127,12 @@ class App:
     ) -> None:
         self.processes.append(Entry.at(self.folder, name, run, comment, **keys))
 
+    def run_in_production(self) -> None:
+        """Set NODE_ENV for the server and its database. In [env], npm would install too little."""
+        steps = (each for each in self.steps if each.name in ("migrate", "seed"))
+        for each in (self.processes[0], *steps):
+            each.keys["env"] = {"NODE_ENV": "production"}
+
     def build_as(self, image_builds: Mapping[str, list[tuple[str, str]]]) -> None:
         """Build a JavaScript app with the scripts that a Dockerfile runs in its folder."""
         if not (self.run_script and (scripts := image_builds.get(self.folder.name))):

@@ -48,7 +48,7 @@ def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
             found = [each for each in found if each is not front]
             if host.run_script:
                 # Such a server often leaves its front end to a dev server, but for this.
-                host.processes[0].keys["env"] = {"NODE_ENV": "production"}
+                host.run_in_production()
         elif not is_app and (proxy or (calls_api and _FRONT.search(front.folder.name))):
             found.append(front)
     # Front ends come first, since the first app gets the main URL.

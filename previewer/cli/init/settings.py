@@ -57,7 +57,8 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
         values = {name: value for name in in_code if (value := filler.certain(name))}
         examples = {name: each.example for name, each in declared.items()}
         account, note = first_account([*declared, *in_code], examples)
-        if account and not draft.note and app.databases is not None:
+        # With a login of its own, the stack runs nothing that would make that account.
+        if account and not (draft.note or app.logins or app.databases is None):
             settled, draft.note = settled | account, note
         for name, variable in list(declared.items())[:MAX_VARIABLES]:
             if not (name in settled or name in app.env or RESERVED.fullmatch(name)):

@@ -29,6 +29,7 @@ _ROLES = {
     PROXY: r"nginx.*|caddy.*|traefik|haproxy|httpd|openresty|pgbouncer",
     TOOL: r"mc|aws-cli|busybox|alpine|certbot|watchtower|adminer|flower|playwright|.*backup.*",
 }
+_FOR_DEVELOPERS = re.compile(r"(^|[_-])(tests?|e2e|playwright|cypress|docs|storybook|lint)$")
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Service:
     @property
     def role(self) -> str | None:
         """What it is, or None for an app and for any program that is not known."""
+        if self.context and _FOR_DEVELOPERS.search(self.name.lower()):
+            return TOOL
         name = re.split("[:@]", posixpath.basename(self.base))[0]
         role = next((key for key, names in _ROLES.items() if re.fullmatch(names, name)), None)
         return None if self.context and role == TOOL else role

@@ -76,10 +76,8 @@ def _serve_javascript(app: App, web: Service) -> None:
         # The start sets the database up, and may count on finding none.
         app.steps = [each for each in app.steps if each.name not in ("migrate", "seed")]
         started.keys["health_timeout"] = "5m"
-    # In [env], it would make npm leave out what the build needs.
     if image.stage.env.get("NODE_ENV") == "production":
-        for each in (started, *(step for step in app.steps if step.name in ("migrate", "seed"))):
-            each.keys["env"] = {"NODE_ENV": "production"}
+        app.run_in_production()
 
 
 def _add_python_steps(app: App, service: Service) -> None:

@@ -18,8 +18,8 @@ from previewer.cli.init.variables import Variable
 
 # Variables that set up an image's system and tools, and not the app.
 _OF_THE_IMAGE = re.compile(
-    r"(PYTHON|PIP|POETRY|UV_|PDM_|NPM_|YARN_|PNPM_|COREPACK_|NODE_|BUNDLE_|GEM_|RAILS_ENV|RACK_ENV"
-    r"|CGO_|JAVA_|COMPOSER_|LC_|LD_|S6_|UWSGI_|GUNICORN_|CHOKIDAR_|VIRTUAL_ENV|DEBIAN_).*"
+    r"(PYTHON|PIP(ENV)?_|POETRY|UV_|PDM_|NPM_|YARN_|PNPM_|COREPACK_|NODE_|BUNDLE_|GEM_|RAILS_ENV|RACK_ENV"
+    r"|CGO_|JAVA_|COMPOSER_|LC_|LD_PRE|LD_LIB|S6_|UWSGI_|GUNICORN_|CHOKIDAR_|VIRTUAL_ENV|DEBIAN_).*"
     r"|(\w+_)?P?[UG]ID|LANG(UAGE)?|CI|GO[A-Z]+|FLASK_(APP|RUN_\w+)",
     re.IGNORECASE,
 )

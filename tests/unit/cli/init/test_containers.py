@@ -72,6 +72,10 @@ CASES = {
             "steps": ["install", "migrate", "seed"],
         },
     ),
+    "a service for tests": (
+        SHOP | {"compose.yaml": APP + "  e2e: {build: ., ports: [1:1], environment: [A=b]}"},
+        {"env": {}, "processes": ["web"]},
+    ),
     "an override, an include and a profile": (
         SHOP
         | {"compose.yaml": f"include: [more/c.yaml]\n{APP}    environment: [A=1, B=1]"}

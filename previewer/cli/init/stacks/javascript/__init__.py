@@ -51,10 +51,18 @@ def inspect(folder: Folder) -> App | None:
         app.gaps.append('Start MongoDB: add "mongodb" to machine.tools, and a process for mongod.')
     if not (add_framework(app, package, manager) or add_server(app, package, manager)):
         add_site(app, package, manager)
-    is_hub = package.members or (folder.find("*/package.json") and not package.uses(*SERVERS))
-    if is_hub and app.kind == "Node.js" and _DELEGATES.search(package.script("start")):
+    if app.kind == "Node.js" and _delegates(package):
         app.rank = Rank.LAST_RESORT
     return app
+
+
+def _delegates(package: Package) -> bool:
+    """Whether the start script only starts the packages in its folders."""
+    start, inner = package.script("start"), package.folder.find("*/package.json")
+    if not (package.members or (inner and not package.uses(*SERVERS))):
+        return False
+    folders = (each.removesuffix("package.json") for each in inner)
+    return bool(_DELEGATES.search(start)) or any(each in start for each in folders)
 
 
 def _databases(package: Package) -> list[Database]:

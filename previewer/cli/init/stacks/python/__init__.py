@@ -200,9 +200,10 @@ def _fastapi_target(text: str, needs: dict[str, str]) -> str | None:
 
 
 def _add_migration(app: App, path: str) -> None:
-    if app.folder.has("alembic.ini"):
+    if has_alembic := app.folder.has("alembic.ini"):
         app.migrate(f"{path}.venv/bin/alembic upgrade head")
-    elif scripts := app.folder.find(*_SEEDS):
+    # Beside migrations, a script that makes the tables is a leftover.
+    if scripts := app.folder.find("**/initial_data.py", *(() if has_alembic else _SEEDS)):
         run = f"{path or 'PYTHONPATH=. '}.venv/bin/python {shlex.quote(scripts[0])}"
         app.step("seed", run, "It runs once, on a new database.")
 

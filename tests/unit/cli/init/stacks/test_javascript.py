@@ -92,6 +92,10 @@ CASES = {
         package("sails", "sails-postgresql", scripts=START | {"db:setup": "x"}),
         {"steps.seed.run": "npm run db:setup", "machine.services": ["postgres"]},
     ),
+    "a start script that enters another package": (
+        package(scripts={"start": "node api/a.js"}) | package("express", at="api/", scripts=START),
+        {"processes": ["api"], "steps.install.dir": "api"},
+    ),
     "a port in the script": (package(scripts={"start": "x -p 4000"}), {"processes.web.port": 4000}),
     "a port in the code": (
         package() | {"server.js": "http.createServer().listen(8123)"},

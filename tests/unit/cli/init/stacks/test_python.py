@@ -72,6 +72,11 @@ CASES = {
         {"requirements.txt": "fastapi", "api/main.py": "api = FastAPI()", "alembic.ini": ""},
         {"steps": ["install", "migrate"], INSTALL: Has("uvicorn"), RUN: Has("api.main:api")},
     ),
+    "FastAPI with Alembic and first rows": (
+        {"requirements.txt": "fastapi", "main.py": "a = FastAPI()", "alembic.ini": ""}
+        | {"app/initial_data.py": ""},
+        {"steps": ["install", "migrate", "seed"]},
+    ),
     "FastAPI in src, with a script for its tables": (
         {
             "requirements.txt": "gunicorn",
