@@ -1,10 +1,12 @@
 """What a stack makes of one folder: the part of a previewer.toml that builds and runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Literal
 
 from previewer.cli.init.folder import Folder
+from previewer.cli.init.variables import Variable
 
 Database = Literal["sqlite", "postgres", "mariadb"]
 GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one."
@@ -13,10 +15,8 @@ GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one.
 class Rank(IntEnum):
     """The ways to run a repository, in order of preference."""
 
-    SEVERAL_CONTAINERS = auto()  # a Compose file with more than one app and its databases
     NATIVE = auto()  # quicker than a container, and possible on every runtime
     CONTAINER = auto()
-    MONOREPO = auto()
     LAST_RESORT = auto()
 
 
@@ -45,6 +45,16 @@ class App:
     front_end: bool = False
     # Whether the app still builds assets when another stack serves the folder.
     builds_assets: bool = False
+    # The folder into which it builds a site of plain files.
+    output: str | None = None
+    # The built files that its image holds, and the folders of the front ends that it builds.
+    carries: list[str] = field(default_factory=list)
+    asset_folders: list[Folder] = field(default_factory=list)
+    # For each folder, the scripts that its image's stages build with, each after its variables.
+    image_builds: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    # Whether browsers reach it under its front end's URL.
+    behind_front_end: bool = False
+    why_docker: str | None = None
 
     memory: int = 1  # GiB
     languages: dict[str, str] = field(default_factory=dict)
@@ -54,13 +64,24 @@ class App:
     # The databases that the app has a driver for, with its default first. None if it brings its own
     # servers.
     databases: list[Database] | None = field(default_factory=list)
+    # The further databases that it can use, if its settings name them. None is any.
+    drivers: list[Database] | None = None
+    # The databases that its Compose file runs.
+    stated_databases: list[Database] = field(default_factory=list)
+    postgres_version: str | None = None
 
     installs: list[Entry] = field(default_factory=list)
     steps: list[Entry] = field(default_factory=list)
     # The first process serves HTTP. With none, the stack has not found a server.
     processes: list[Entry] = field(default_factory=list)
+    # The paths of the main URL that lead to its server.
+    routes: list[Entry] = field(default_factory=list)
+    # The command that runs a script of its package.json. Only a JavaScript app has one.
+    run_script: str = ""
     # Shell code to put before a Procfile's commands.
     activate: str = ""
+    # The servers that a Procfile may name, and that would not do here.
+    unfit_servers: list[str] = field(default_factory=list)
     seed_example: str | None = None
     # For each role, the command that makes its session.
     logins: dict[str, str] = field(default_factory=dict)
@@ -69,6 +90,11 @@ class App:
     env: dict[str, str | None] = field(default_factory=dict)
     # The variables that the app cannot do without, each with the file that says so.
     needs: dict[str, str] = field(default_factory=dict)
+    # The variables that its Compose file sets, and those that its image has.
+    variables: dict[str, Variable] = field(default_factory=dict)
+    defaults: dict[str, Variable] = field(default_factory=dict)
+    # The host names of the containers, all of which are now this machine.
+    hosts: list[str] = field(default_factory=list)
     # Whether its framework reads DATABASE_URL, or `env` points it at the database.
     finds_database: bool = False
     gaps: list[str] = field(default_factory=list)
@@ -101,10 +127,29 @@ class App:
     ) -> None:
         self.processes.append(Entry.at(self.folder, name, run, comment, **keys))
 
+    def run_in_production(self) -> None:
+        """Set NODE_ENV for the server and its database. In [env], npm would install too little."""
+        steps = (each for each in self.steps if each.name in ("migrate", "seed"))
+        for each in (self.processes[0], *steps):
+            each.keys["env"] = {"NODE_ENV": "production"}
+
+    def build_as(self, image_builds: Mapping[str, list[tuple[str, str]]]) -> None:
+        """Build a JavaScript app with the scripts that a Dockerfile runs in its folder."""
+        if not (self.run_script and (scripts := image_builds.get(self.folder.name))):
+            return
+        run = " && ".join(dict.fromkeys(f"{env}{self.run_script} {name}" for env, name in scripts))
+        build = next((each for each in self.steps if each.name == "build"), None)
+        if build is None:
+            self.steps.insert(0, Entry.at(self.folder, "build", run, None))
+            self.memory, self.builds_assets = max(self.memory, 2), True
+        elif build.keys.get("dir", ".") == self.folder.name:
+            build.keys["run"] = run
+
     def build_after(self, assets: "App") -> None:
         """Take over the installs and build steps of the app that builds this one's assets."""
-        self.installs += assets.installs
+        self.installs += [each for each in assets.installs if each.name == "install"]
+        self.asset_folders.append(assets.folder)
         self.steps[:0] = [each for each in assets.steps if each.name.startswith("build")]
         self.languages = assets.languages | self.languages
         self.memory = max(self.memory, assets.memory)
-        self.activate += assets.activate
+        self.activate += assets.activate if assets.folder.name == self.folder.name else ""

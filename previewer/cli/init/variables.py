@@ -3,22 +3,27 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from previewer.cli.env_files import OTHER_LOADERS, read_entries
 from previewer.cli.init.folder import Folder
 
-EXAMPLES = (
-    *(f".env.{each}" for each in ("example", "sample", "template", "dist", "local.example")),
-    *(".example.env", "example.env", "sample.env", "env.example", "env.sample", ".env-example"),
-)
 MAX_SEARCHED = 2000
 
+_MARK = "(example|sample|template|dist|defaults?)"
+_EXAMPLE = re.compile(
+    rf"[._]?(dot)?env(ironment)?([._-](local|dev|development))?[._-]{_MARK}(\.txt)?|\.?{_MARK}[._-]env",
+    re.IGNORECASE,
+)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _SOURCES = [f"**/*.{each}" for each in "py js mjs cjs ts rb yml php go java kt prisma".split()]  # noqa: SIM905
 _READ = re.compile(
     r"""\b(?:(?:environ|[gG]etenv|LookupEnv|env|ENV|config)(?:\.\w+)?[(\[]\s*["']|env\.|(?=DATABASE_URL))"""
     r"([A-Z][A-Z0-9_]{1,127})\b"
+)
+_LOCAL_DEFAULT = re.compile(
+    _READ.pattern
+    + r"""["')\]]*\s*(?:\|\||\?\?|,|or)\s*(?:default=)?["'](http://localhost[\w:/.-]*)["']"""
 )
 
 
@@ -38,7 +43,7 @@ def declared(folder: Folder) -> dict[str, Variable]:
     found: dict[str, Variable] = {}
     for each in folder.and_parents():
         for variable in (
-            *_in_dotenv(each, *EXAMPLES),
+            *_in_dotenv(each, example_file(each)),
             *_in_app_json(each),
             *_in_dotenv(each, ".env"),
         ):
@@ -47,11 +52,32 @@ def declared(folder: Folder) -> dict[str, Variable]:
     return found
 
 
-def read_in_code(folder: Folder) -> list[str]:
-    files = folder.find(*_SOURCES)[:MAX_SEARCHED]
-    return list(
-        dict.fromkeys(name for file in files for name in _READ.findall(folder.search(file)))
+def example_file(folder: Folder) -> str:
+    """Return the name of the folder's example of a .env file, or an empty string."""
+    names = [each for each in folder.find("*") if _EXAMPLE.fullmatch(each) and folder.has(each)]
+    return min(names, key=lambda each: ("example" not in each, len(each)), default="")
+
+
+def in_env_file(folder: Folder, name: str) -> dict[str, Variable]:
+    """Return the variables of a file that Compose passes on, and the app so need not load."""
+    return {each.name: replace(each, loaded=False) for each in _in_dotenv(folder, name)}
+
+
+def sources(folder: Folder) -> list[str]:
+    return folder.find(*_SOURCES)[:MAX_SEARCHED]
+
+
+def with_local_default(folder: Folder) -> dict[str, Variable]:
+    """Return the variables for which the code falls back to an address on localhost."""
+    found = (
+        pair for file in sources(folder) for pair in _LOCAL_DEFAULT.findall(folder.search(file))
     )
+    return {name: Variable(name, "the code", url, optional=True) for name, url in found}
+
+
+def read_in_code(folder: Folder) -> list[str]:
+    names = (name for file in sources(folder) for name in _READ.findall(folder.search(file)))
+    return list(dict.fromkeys(names))
 
 
 def _in_dotenv(folder: Folder, *names: str) -> Iterator[Variable]:

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 
+from previewer.cli.init import variables
 from previewer.cli.init.app import App
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
@@ -31,12 +32,14 @@ def add(app: App, script: str) -> None:
     home = app.folder / posixpath.dirname(script)
     manage = f".venv/bin/python {shlex.quote(script)}"
     named = re.search(r"SETTINGS_MODULE[\"'],\s*[\"']([\w.]+)", app.folder.read(script))
-    module = named[1] if named else _likely_settings(home)
-    if module and not named:
-        app.env["DJANGO_SETTINGS_MODULE"] = module
+    default = named[1] if named else ""
+    module = _settings_module(app, home, default)
+    # An image's or a hosting company's module is for production, and needs more than is here.
+    app.env["DJANGO_SETTINGS_MODULE"] = module if module != default else None
     settings = _settings_text(home, module, set())
 
     app.kind = "Django"
+    _add_development_tools(app, settings)
     app.finds_database = bool(re.search(r"database_url|env\.db|dj_db_url", settings, re.IGNORECASE))
     if "sqlite" in settings.lower():
         app.databases = ["sqlite"]
@@ -65,6 +68,10 @@ def add(app: App, script: str) -> None:
     app.migrate(f"{manage} migrate --noinput")
     if "DatabaseCache" in settings:
         app.step("cache", f"{manage} createcachetable")
+    if postdeploy := app.folder.json("app.json")["scripts"]["postdeploy"].text:
+        # Unlike manage.py, django-admin has neither the settings nor the project on its path.
+        run = app.activate + re.sub(r"django-admin(\.py)?", lambda _: manage, postdeploy)
+        app.step("seed", run, "app.json's postdeploy script. It runs once, on a new database.")
     app.seed_example = (
         f"DJANGO_SUPERUSER_PASSWORD=CHOOSE-ONE {manage} createsuperuser --noinput "
         "--username demo --email demo@example.com"
@@ -72,6 +79,8 @@ def add(app: App, script: str) -> None:
     if "django.contrib.auth" in settings and "django.contrib.sessions" in settings:
         app.logins["admin"] = f"{manage} {_LOG_IN}"
     has_static = "staticfiles" in settings or not settings
+    if has_static and not re.search("whitenoise|heroku", settings, re.IGNORECASE):
+        app.unfit_servers += ["gunicorn", "uwsgi"]  # neither would serve the static files
     static = ("--nostatic " if collects else "--insecure ") if has_static else ""
     run = f"{manage} runserver --noreload {static}$PORT"
     if host := _fixed_host(settings):
@@ -79,6 +88,52 @@ def add(app: App, script: str) -> None:
     else:
         comment = "runserver learns the scheme from HTTPS, and refuses forms from any other."
         app.serve(f"HTTPS=${{PREVIEW_URL/#https:*/on}} {run}", comment=comment)
+
+
+def _add_development_tools(app: App, settings: str) -> None:
+    """Also install the requirements for development, if the settings load one of them."""
+    files = app.folder.find(
+        "requirements*dev*.txt", "dev*requirements.txt", "requirements/dev*.txt"
+    )
+    install = app.installs[0].keys
+    if files and str(install["run"]).endswith("-r requirements.txt"):
+        own, more = (
+            app.folder.read(each).replace("-", "_") for each in ("requirements.txt", files[0])
+        )
+        # An indented `+=` or `append` usually depends on DEBUG, so only plain lists count.
+        loaded = re.findall(
+            r"""(?m)^(?:INSTALLED_APPS.*| {4})["'](debug_toolbar|django_extensions)""", settings
+        )
+        if any(each in more and each not in own for each in loaded):
+            install["run"] = f"{install['run']} -r {shlex.quote(files[0])}"
+
+
+def _settings_module(app: App, home: Folder, default: str) -> str:
+    """Return the module that the example names, else manage.py's, else the likeliest.
+
+    One that each developer copies from an example gets a step that does so.
+    """
+    example = variables.in_env_file(app.folder, variables.example_file(app.folder))
+    stated = (
+        example["DJANGO_SETTINGS_MODULE"].example if "DJANGO_SETTINGS_MODULE" in example else ""
+    )
+    for module in filter(None, (stated, default)):
+        if file := _file_of(home, module):
+            if file.removesuffix("/__init__.py").removesuffix(".py") != module.replace(".", "/"):
+                paths = (home / file, home / f"{module.replace('.', '/')}.py")
+                app.step("configure", shlex.join(["cp", "--", *map(app.folder.path_to, paths)]))
+            return module
+    return _likely_settings(home) or default
+
+
+def _file_of(home: Folder, module: str) -> str | None:
+    """Return a module's file, or else the example of it."""
+    path = module.replace(".", "/")
+    marks = ("example", "sample", "template", "dist")
+    examples = (
+        name for m in marks for name in (f"{path}.py.{m}", f"{path}.{m}.py", f"{path}_{m}.py")
+    )
+    return home.has(f"{path}.py", f"{path}/__init__.py", *examples)
 
 
 def _likely_settings(home: Folder) -> str:
@@ -90,7 +145,9 @@ def _likely_settings(home: Folder) -> str:
 def _settings_text(home: Folder, module: str, seen: set[str]) -> str:
     """Return a settings module's text, without comments and with each `import *` expanded."""
     path = module.replace(".", "/")
-    if not (file := home.has(f"{path}.py", f"{path}/__init__.py")) or file in seen:
+    # Only the module that Django is given is made from its example.
+    own = home.has(f"{path}.py", f"{path}/__init__.py") if seen else _file_of(home, module)
+    if not (file := own) or file in seen:
         return ""
     seen.add(file)
 
