@@ -4,6 +4,9 @@ import re
 
 SSH_PORT = 22
 MAILPIT_PORT = 1025
+# Garage's ports for S3, for its own commands and for its administration.
+S3_PORT = 3900
+S3_SERVICE_PORTS = (S3_PORT, 3901, 3903)
 # No process may listen on these beside the service `mail`.
 MAIL_SERVICE_PORTS = (25, 465, 587, MAILPIT_PORT, 2465, 2525, 2587)
 # The ports of mail servers and large sending services. On SMTPS_PORTS, TLS comes first.
@@ -20,7 +23,7 @@ GUEST_CHECKOUT = "/app"
 GUEST_LANGUAGES = "/opt/languages"
 GUEST_HELPER = "/opt/previewer/previewer-guest"
 GUEST_INSTALLER = "/opt/previewer/install-tools"
-IMAGE_PYTHON, IMAGE_NODE = "3.13", "20.19"
+IMAGE_PYTHON, IMAGE_NODE, IMAGE_POSTGRES = "3.13", "20.19", 17
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")
 _COLOUR = re.compile(r"(\x1b\[[0-9;]{0,40}m)")

@@ -9,9 +9,9 @@ from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validat
 from previewer.common.config import document, values
 from previewer.common.config.document import Section
 from previewer.common.config.patterns import Patterns
-from previewer.common.config.services import SERVICES, ServiceName
+from previewer.common.config.services import BUCKET_PATH, POSTGRES, S3, SERVICES
 from previewer.common.config.units import Duration, Size, size_between
-from previewer.common.guest import MAIL_SERVICE_PORTS
+from previewer.common.guest import IMAGE_POSTGRES, MAIL_SERVICE_PORTS, S3_SERVICE_PORTS
 from previewer.common.protocol import GIB, MIB, Shape
 
 FILE_NAME = "previewer.toml"
@@ -24,6 +24,14 @@ MIGRATE, SEED = "migrate", "seed"
 # The mail service's name, under which its inbox is also served like a process.
 MAIL = "mail"
 INBOX_PORT = 8025
+
+# The ports that a service keeps from the processes. Its name is taken too, for PREVIEW_URL_<NAME>.
+_RESERVED_PORTS = {MAIL: (INBOX_PORT, *MAIL_SERVICE_PORTS), S3: S3_SERVICE_PORTS}
+
+
+def _postgres_version(service: str) -> int | None:
+    name, _, version = service.partition("=")
+    return int(version or IMAGE_POSTGRES) if name == POSTGRES else None
 
 
 class Machine(Section):
@@ -40,10 +48,11 @@ class Machine(Section):
     packages: tuple[values.PackageName, ...] = Field(
         default=(), max_length=200, description="Debian packages to install inside the guest."
     )
-    services: tuple[Annotated[ServiceName, values.FOLDED], ...] = Field(
+    services: tuple[values.ServiceEntry, ...] = Field(
         default=(),
         max_length=10,
-        description=f"Servers to run: `{'`, `'.join(SERVICES)}`.",
+        description=f"Servers to run: `{'`, `'.join(SERVICES)}`. "
+        "`postgres=16` chooses a major version.",
     )
     python: values.Version | None = Field(
         default=None, description='A Python version in place of the image\'s, such as `"3.12"`.'
@@ -62,7 +71,19 @@ class Machine(Section):
         names = [*self.languages, *(each.partition("=")[0] for each in self.tools)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"asks for {twice} twice; keep one version of it")
+        if len({_postgres_version(each) for each in self.services} - {None}) > 1:
+            raise ValueError(f"asks for {POSTGRES} twice; keep one version of it")
         return self
+
+    @property
+    def service_names(self) -> tuple[str, ...]:
+        """The services without their versions."""
+        return tuple(each.partition("=")[0] for each in self.services)
+
+    @property
+    def postgres_version(self) -> int | None:
+        """The major version of the service postgres, or None without that service."""
+        return next(filter(None, map(_postgres_version, self.services)), None)
 
     @property
     def languages(self) -> dict[str, str]:
@@ -241,6 +262,10 @@ class Project(Section):
         return MAIL in self.machine.services
 
     @property
+    def has_bucket(self) -> bool:
+        return S3 in self.machine.services
+
+    @property
     def endpoints(self) -> dict[str, Process]:
         """Everything that has a URL: the processes with a port, and the inbox of captured mail."""
         served = {name: process for name, process in self.processes.items() if process.port}
@@ -248,15 +273,19 @@ class Project(Section):
 
     @field_validator("processes")
     @classmethod
-    def _leave_room_for_mail(
+    def _leave_room_for_services(
         cls, processes: dict[str, Process], info: ValidationInfo
     ) -> dict[str, Process]:
-        if (machine := info.data.get("machine")) and MAIL in machine.services:
+        services = machine.services if (machine := info.data.get("machine")) else ()
+        for service in (each for each in services if each in _RESERVED_PORTS):
+            needs = f"the service {service} needs"
             for name, process in processes.items():
-                if name == MAIL:
-                    raise ValueError(f"the service {MAIL} needs that name; rename the process")
-                if process.port in (INBOX_PORT, *MAIL_SERVICE_PORTS):
-                    raise ValueError(f"the service {MAIL} needs port {process.port}; move {name}")
+                if name == service:
+                    raise ValueError(f"{needs} that name; rename the process")
+                if process.port in _RESERVED_PORTS[service]:
+                    raise ValueError(f"{needs} port {process.port}; move {name}")
+                if service == S3 and f"{process.path}/".startswith(f"{BUCKET_PATH}/"):
+                    raise ValueError(f"{needs} the path {BUCKET_PATH}; move {name}")
         return processes
 
     @field_validator("processes")

@@ -4,10 +4,18 @@ import posixpath
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictInt,
+    StringConstraints,
+    WithJsonSchema,
+)
 
 from previewer.common.config.document import matching
 from previewer.common.config.schedule import check_schedule
+from previewer.common.config.services import SERVICES, check_service
 from previewer.common.guest import SSH_PORT
 from previewer.common.protocol import HOST_PATTERN, MAX_HOSTS
 
@@ -73,10 +81,22 @@ ImageName = Annotated[
 Version = Annotated[
     Trimmed, matching(r"[0-9]{1,3}(\.[0-9]{1,3}){0,2}", 'must be a version, such as "3.12" or "22"')
 ]
+_ONE_EQUALS_SIGN = BeforeValidator(
+    lambda text: re.sub(" *=+ *", "=", text) if isinstance(text, str) else text
+)
+ServiceEntry = Annotated[
+    str,
+    FOLDED,
+    _ONE_EQUALS_SIGN,
+    AfterValidator(check_service),
+    WithJsonSchema(
+        {"type": "string", "anyOf": [{"enum": [*SERVICES]}, {"pattern": "^postgres=[1-9][0-9]$"}]}
+    ),
+]
 Tool = Annotated[
     str,
     FOLDED,
-    BeforeValidator(lambda text: re.sub(" *=+ *", "=", text) if isinstance(text, str) else text),
+    _ONE_EQUALS_SIGN,
     matching(
         r"[a-z0-9][a-z0-9_.-]{0,63}(=[0-9][0-9a-z.]{0,31})?",
         'must be a conda-forge package with an optional version, such as "go" or "ruby=3.3"',
