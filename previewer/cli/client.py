@@ -4,7 +4,7 @@ import os
 import ssl
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 from urllib.parse import quote
@@ -196,15 +196,17 @@ class Client:
     ) -> None:
         query = {"follow": str(follow)} | ({"process": process} if process else {})
         path = f"{preview_path(reference)}/output"
-        with (
-            suppress(httpx.TransportError),
-            self._http.stream("GET", path, params=query, timeout=None) as response,
-        ):
-            if not response.is_success:
-                raise refusal(response.status_code, response.read())
-            for data in response.iter_bytes():
+        with suppress(httpx.TransportError):
+            for data in self.stream(path, query):
                 output.write(data)
                 output.flush()
+
+    def stream(self, path: str, query: dict[str, str]) -> Iterator[bytes]:
+        """Yield a long answer as it arrives. A broken connection raises httpx.TransportError."""
+        with self._http.stream("GET", path, params=query, timeout=None) as response:
+            if not response.is_success:
+                raise refusal(response.status_code, response.read())
+            yield from response.iter_bytes()
 
 
 def _check_release(response: httpx.Response) -> None:

@@ -4,9 +4,9 @@ import re
 
 SSH_PORT = 22
 MAILPIT_PORT = 1025
-# Garage's ports for S3, for its own commands and for its administration.
+# Garage's ports for S3 and for its own commands.
 S3_PORT = 3900
-S3_SERVICE_PORTS = (S3_PORT, 3901, 3903)
+S3_SERVICE_PORTS = (S3_PORT, 3901)
 # No process may listen on these beside the service `mail`.
 MAIL_SERVICE_PORTS = (25, 465, 587, MAILPIT_PORT, 2465, 2525, 2587)
 # The ports of mail servers and large sending services. On SMTPS_PORTS, TLS comes first.
@@ -23,6 +23,10 @@ GUEST_CHECKOUT = "/app"
 GUEST_LANGUAGES = "/opt/languages"
 GUEST_HELPER = "/opt/previewer/previewer-guest"
 GUEST_INSTALLER = "/opt/previewer/install-tools"
+GUEST_POSTGRES_INSTALLER = "/opt/previewer/install-postgres"
+GUEST_BUCKET_SETUP = "/opt/previewer/prepare-bucket"
+# The last line of an export that has failed in the middle starts with this.
+EXPORT_FAILED = "-- previewer could not finish this dump: "
 IMAGE_PYTHON, IMAGE_NODE, IMAGE_POSTGRES = "3.13", "20.19", 17
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")

@@ -45,6 +45,7 @@ FEATURES = (
     "logins",
     "bug_reports",
     "comparisons",
+    "exports",
     "oauth",
     "orphans",
     "upkeep",

@@ -23,6 +23,7 @@ def choose_base(
             and machine.disk <= wanted.disk
             and release.step_keys.get(SEED, seed_key) == seed_key
             and not commit.lacks(release)
+            and not release.has_other_postgres(commit.project)
             and release.repeatable.keys() <= commit.files.keys()
             # Without recognised migrations, only history shows that the base's schema is not ahead.
             and (bool(release.migrations) or is_ancestor(release.sha))
@@ -47,4 +48,4 @@ def expendable_bases(bases: Sequence[Base], limit: int) -> list[Base]:
 def _kind(release: Release) -> object:
     """Return a base's kind. Of two of one kind, the newer fits every commit that the older does."""
     schema = frozenset(release.migrations.items()) or release.sha
-    return schema, release.step_keys.get(SEED), release.project.machine.shape
+    return schema, release.step_keys.get(SEED), release.project.machine.shape, release.postgres

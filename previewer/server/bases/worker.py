@@ -15,6 +15,7 @@ from previewer.server.bases.allowlist import learn
 from previewer.server.bases.catalog import Bases
 from previewer.server.bases.waiting import awaited_preview
 from previewer.server.deploy.blocked import blocked_hosts
+from previewer.server.deploy.bucket import bucket_keys
 from previewer.server.deploy.deployer import Deployer
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import DeployLogs
@@ -117,7 +118,7 @@ class BaseWorker:
             commit, variables = deploy.read()
             find_base = partial(self.bases.find, builder, commit, variables.values)
             start = StartPoint(None if cold else find_base(max_age=COLD_EVERY))
-            own = builder.name, builder.keys.random
+            own = builder.name, builder.keys.random, *bucket_keys(builder.keys)
             planned = deploy.plan(commit, variables, start, per_clone_values=own)
             success = deploy.roll_out(planned, Stamp(name=builder.name))
             with deploy.progress.step("freeze the machine"):

@@ -58,7 +58,8 @@ class Clone:
     @contextmanager
     def read_databases(self, key: int, side: Side) -> Iterator[Ask]:
         """Yield a way to ask about one side's databases. It kills the app, so nothing writes."""
-        place = {"services": self.resume(side)[0].project.machine.services, "folders": DATA_FOLDERS}
+        services = self.resume(side)[0].project.machine.service_names
+        place = {"services": services, "folders": DATA_FOLDERS}
 
         def ask(request: Mapping[str, object], output: Output) -> None:
             packed = io.BytesIO(program({**request, **place}))

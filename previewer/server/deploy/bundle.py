@@ -4,17 +4,27 @@ import io
 import shlex
 import tarfile
 import tempfile
+import zipfile
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import IO
 from urllib.parse import urlsplit
 
-from previewer.common.config.project import Process, Step
+from previewer.common.config.project import Machine, Process, Step
 from previewer.common.config.schedule import schedule_pattern
-from previewer.common.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_INSTALLER, SELF_HOST
+from previewer.common.config.services import POSTGRES
+from previewer.common.guest import (
+    GUEST_BUCKET_SETUP,
+    GUEST_CHECKOUT,
+    GUEST_HELPER,
+    GUEST_INSTALLER,
+    GUEST_POSTGRES_INSTALLER,
+    SELF_HOST,
+)
 from previewer.common.templating import templates_in
+from previewer.server.deploy.bucket import AWS_CONFIG
 from previewer.server.deploy.plan import Plan, substitute
-from previewer.server.deploy.tools import node_folder, prefixes
+from previewer.server.deploy.tools import node_folder, other_postgres, path_folders, prefixes
 from previewer.server.model import Release
 from previewer.server.source.commit import Checkout
 
@@ -23,6 +33,7 @@ HOME = GUEST_HELPER.rpartition("/")[0]
 # release's.
 UNPACK = "tar -xmf - -C / --recursive-unlink"
 
+_PROGRAMS = (GUEST_HELPER, GUEST_INSTALLER, GUEST_POSTGRES_INSTALLER, GUEST_BUCKET_SETUP)
 _templates = templates_in("server/deploy/templates")
 
 
@@ -39,12 +50,14 @@ def write_bundle(plan: Plan, known: Release | None, certificate: str, output: IO
         (folder := tarfile.TarInfo(f"{HOME[1:]}/release")).type = tarfile.DIRTYPE
         folder.mode = 0o755
         archive.addfile(folder)
-        for name in (each.rpartition("/")[2] for each in (GUEST_HELPER, GUEST_INSTALLER)):
+        for name in (each.rpartition("/")[2] for each in _PROGRAMS):
             with files("previewer.server.deploy").joinpath(name).open("rb") as program:
                 _add(archive, name, program, mode=0o755)
-        for script in files("previewer.server.deploy").joinpath("mail").iterdir():
-            with script.open("rb") as program:
-                _add(archive, f"release/offered/mail/{script.name}", program, mode=0o755)
+        for service in files("previewer.server.deploy").joinpath("offered").iterdir():
+            for script in service.iterdir():
+                with script.open("rb") as program:
+                    _add(archive, f"release/offered/{service.name}/{script.name}", program, 0o755)
+        _add(archive, "release/bin/load-dump", io.BytesIO(load_dump_program()), mode=0o755)
         for name, text in (release_scripts(plan) | {"authority": certificate}).items():
             _add(archive, f"release/{name}", io.BytesIO(text.encode()))
         _add(archive, "release/dropped", _fields(*dropped))
@@ -58,13 +71,15 @@ def release_scripts(plan: Plan) -> dict[str, str]:
     env = _templates.get_template("env.sh.j2").render(
         variables=plan.variables,
         checkout=GUEST_CHECKOUT,
-        prefixes=installed,
+        release=f"{HOME}/release",
+        path_folders=path_folders(machine),
         tools=installed[0] if machine.tools else None,
         node_folder=node_folder(installed),
-        curl_home=curlrc and f"{HOME}/release",
+        has_curlrc=bool(curlrc),
+        has_bucket=plan.project.has_bucket,
     )
-    scripts = {"env": env, ".curlrc": curlrc}
-    scripts |= {f"services/{name}": "" for name in machine.services}
+    scripts = {"env": env, ".curlrc": curlrc, "aws-config": AWS_CONFIG}
+    scripts |= {f"services/{name}": "" for name in _supervised(machine)}
     scripts |= {f"spared/{name}": "" for name in plan.spared}
     scripts |= {"undisturbed": ""} if plan.restarts_nothing else {}
     scripts |= {"in_place": ""} if plan.in_place else {}
@@ -81,6 +96,24 @@ def release_scripts(plan: Plan) -> dict[str, str]:
             if process.port:
                 scripts[f"ports/{name}"] = f"{process.port}\n"
     return scripts
+
+
+def load_dump_program() -> bytes:
+    """Return the package load_dump as one executable file."""
+    packed = io.BytesIO()
+    packed.write(b"#!/usr/bin/python3 -IS\n")
+    with zipfile.ZipFile(packed, "w") as archive:
+        for each in files("previewer.server.deploy").joinpath("load_dump").iterdir():
+            if each.name.endswith(".py"):
+                archive.writestr(zipfile.ZipInfo(f"load_dump/{each.name}"), each.read_bytes())
+        archive.writestr(zipfile.ZipInfo("__main__.py"), "from load_dump.main import main\nmain()")
+    return packed.getvalue()
+
+
+def _supervised(machine: Machine) -> list[str]:
+    """Return the names under which the guest's supervisor is offered the machine's services."""
+    names = {POSTGRES: "other-postgres"} if other_postgres(machine) else {}
+    return [names.get(each, each) for each in machine.service_names]
 
 
 def _curlrc(plan: Plan) -> str:

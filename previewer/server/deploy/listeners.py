@@ -6,10 +6,10 @@ from ipaddress import ip_address
 
 from previewer.common.config.project import INBOX_PORT, Project
 from previewer.common.config.services import PORTS
-from previewer.common.guest import MAIL_SERVICE_PORTS
+from previewer.common.guest import MAIL_SERVICE_PORTS, S3_SERVICE_PORTS
 
 # The ports of SSH, the services, and the relay under gVisor.
-_NOT_THE_APP = {22, *PORTS.values(), *MAIL_SERVICE_PORTS, INBOX_PORT, 53, 3128}
+_NOT_THE_APP = {22, *PORTS.values(), *MAIL_SERVICE_PORTS, *S3_SERVICE_PORTS, INBOX_PORT, 53, 3128}
 _SOCKET = re.compile(r"^([0-9A-F]{8}|[0-9A-F]{32}):([0-9A-F]{4})$", re.MULTILINE)
 
 

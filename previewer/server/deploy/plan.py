@@ -11,10 +11,11 @@ from previewer.common.config.patterns import select
 from previewer.common.config.project import MIGRATE, SEED, Project, Step
 from previewer.common.config.services import DATABASES, service_variables
 from previewer.common.config.settings import Settings
-from previewer.common.guest import GUEST_HELPER
+from previewer.common.guest import GUEST_BUCKET_SETUP, GUEST_HELPER, GUEST_POSTGRES_INSTALLER
 from previewer.common.names import process_label, url_variable
+from previewer.server.deploy.bucket import BUCKET_INPUTS, bucket_variables
 from previewer.server.deploy.dump import DUMP_VARIABLE
-from previewer.server.deploy.tools import prefixes
+from previewer.server.deploy.tools import other_postgres, prefixes
 from previewer.server.model import Release, Workload
 from previewer.server.policy.callbacks import callback_path
 from previewer.server.source.commit import Checkout, Commit
@@ -22,6 +23,7 @@ from previewer.server.source.mirror import Files
 
 # A space keeps these apart from every name that a project can give a step.
 PACKAGES, SUBMODULES, MAILPIT = "Debian packages", "other submodules", "install Mailpit"
+GARAGE, BUCKET_SETUP = "install Garage", "prepare the bucket"
 _MENTION = re.compile(r"\$\{?(\w+)")
 _REFERENCE = re.compile(r"\$\{(PREVIEW_\w+)\}")
 
@@ -94,8 +96,8 @@ def plan_deploy(
     `rerun` runs steps whose inputs are unchanged, but never seeds a database twice.
     """
     done = dict(previous.step_keys) if previous else {}
-    wanted = DATABASES.intersection(commit.project.machine.services)
-    if previous and wanted - set(previous.project.machine.services):
+    wanted = DATABASES.intersection(commit.project.machine.service_names)
+    if previous and wanted - set(previous.project.machine.service_names):
         # A database that has just been asked for is empty.
         done = {name: key for name, key in done.items() if name not in (MIGRATE, SEED)}
     steps = []
@@ -119,6 +121,9 @@ def plan_deploy(
         migrations=commit.migrations.versioned,
         repeatable=commit.migrations.repeatable,
         submodules={checkout.path: checkout.sha for checkout in commit.checkouts if checkout.path},
+        unused_postgres=(
+            previous.postgres if previous and not commit.project.machine.postgres_version else None
+        ),
     )
     undisturbed = all(each.skip for each in steps) and not (rerun or per_clone_values)
     running = previous.process_keys.items() if previous and undisturbed else ()
@@ -165,7 +170,9 @@ def preview_variables(
     for name, url in process_urls(settings, owner, project).items():
         own[url_variable(name)] = url
     own |= {"PREVIEW_OAUTH_CALLBACK": settings.url + callback_path(owner)} if trusted else {}
-    own |= service_variables(project.machine.services)
+    own |= service_variables(project.machine.service_names)
+    if project.has_bucket:
+        own |= bucket_variables(own["PREVIEW_URL"], owner.keys, {**project.env, **owner.env})
     return own | substitute(project.env, own) | dict(secrets) | substitute(owner.env, own)
 
 
@@ -192,6 +199,11 @@ def _preparations(commit: Commit) -> dict[str, Step]:
         packages = shlex.join(sorted(machine.packages))
         commands[PACKAGES] = f"{apt} update && {apt} install -y --no-install-recommends {packages}"
     commands |= {prefix.step: prefix.command for prefix in prefixes(machine)}
+    if version := other_postgres(machine):
+        commands[f"install PostgreSQL {version}"] = f"{GUEST_POSTGRES_INSTALLER} {version}"
+    if commit.project.has_bucket:
+        commands[GARAGE] = f"{GUEST_HELPER} install_garage"
+        commands[BUCKET_SETUP] = GUEST_BUCKET_SETUP
     if commit.project.captures_mail:
         commands[MAILPIT] = f"{GUEST_HELPER} install_mailpit"
     if elsewhere := [checkout for checkout in commit.checkouts if checkout.mirror is None]:
@@ -201,7 +213,10 @@ def _preparations(commit: Commit) -> dict[str, Step]:
             )
             for checkout in elsewhere
         )
-    return {name: Step(run=command, watch=()) for name, command in commands.items()}
+    return {
+        name: Step(run=command, watch=(), watch_env=BUCKET_INPUTS if name == BUCKET_SETUP else ())
+        for name, command in commands.items()
+    }
 
 
 def _watched(name: str, step: Step, commit: Commit) -> Files | None:

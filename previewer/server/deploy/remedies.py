@@ -11,7 +11,7 @@ from previewer.common.config.project import Project
 from previewer.common.config.services import PORTS, SERVICES
 from previewer.common.config.settings import Limits
 from previewer.common.config.units import format_size
-from previewer.common.guest import IMAGE_NODE, IMAGE_PYTHON, MAIL_REMEDY, is_mail
+from previewer.common.guest import IMAGE_NODE, IMAGE_POSTGRES, IMAGE_PYTHON, MAIL_REMEDY, is_mail
 from previewer.server.deploy.dump import DUMP_VARIABLE
 
 
@@ -345,7 +345,7 @@ def _no_variable(match: re.Match[str], given: Circumstances) -> str | None:
     lasting=True,
 )
 def _no_service(match: re.Match[str], given: Circumstances) -> str | None:
-    service, services = _SERVICES[_subject(match)], given.project.machine.services
+    service, services = _SERVICES[_subject(match)], given.project.machine.service_names
     return None if {service, "docker"} & {*services} else f'Add "{service}" to machine.services.'
 
 
@@ -354,6 +354,23 @@ def _other_database(_: re.Match[str], given: Circumstances) -> str | None:
     if "PREVIEW_DB_NAME" not in given.variables:
         return None
     return "Point the app at $DATABASE_URL, or in [env] at ${PREVIEW_DB_NAME} and its relatives."
+
+
+@cause(
+    r'extension "(postgis)\w*" is not available',
+    r'could not open extension control file "\S*/(postgis)\w*\.control"',
+    lasting=True,
+)
+def _no_postgis(_: re.Match[str], given: Circumstances) -> str | None:
+    machine, package = given.project.machine, f"postgresql-{IMAGE_POSTGRES}-postgis-3"
+    # Without the service, or with Docker, the server that lacks it may be another.
+    if machine.postgres_version is None or "docker" in machine.services:
+        return None
+    if machine.postgres_version == IMAGE_POSTGRES:
+        return _add_package(package, given)
+    return (
+        f'PostGIS needs plain "postgres" in machine.services, and "{package}" in machine.packages.'
+    )
 
 
 @cause("unable to open database file|SQLITE_CANTOPEN|database because the directory does not")

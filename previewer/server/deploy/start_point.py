@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from previewer.common.config.project import SEED
+from previewer.common.config.project import SEED, Project
 from previewer.server.model import Base, Checkpoint, Preview, Reason, Release, Rewind, Start
+from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.source.commit import Commit
 
 
@@ -51,3 +52,14 @@ def choose_start_point(
     target = next((each for each in reversed(checkpoints) if not commit.lacks(each.release)), None)
     rewind = Rewind(paths=changed, target=target.name if target else None)
     return StartPoint(target or find_base(), "rewind" if serving else None, rewind)
+
+
+def check_postgres(start: StartPoint, project: Project, name: str) -> None:
+    """Refuse a change of PostgreSQL's major version, which would start with an empty database."""
+    if start.release and start.release.has_other_postgres(project):
+        held, wanted = start.release.postgres, project.machine.postgres_version
+        raise DeployFailed(
+            f"The data is PostgreSQL {held}'s, which PostgreSQL {wanted} cannot open.",
+            f'To keep it, put "postgres={held}" in machine.services. To start with new data, run '
+            f"`previewer reset {name}`. `previewer export` and `load-dump` can carry the old over.",
+        )

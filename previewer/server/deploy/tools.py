@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from previewer.common.config.project import Machine
-from previewer.common.guest import GUEST_INSTALLER, GUEST_LANGUAGES
+from previewer.common.guest import GUEST_INSTALLER, GUEST_LANGUAGES, IMAGE_POSTGRES
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,19 @@ def prefixes(machine: Machine) -> list[Prefix]:
         digest = hashlib.sha256(" ".join(tools).encode()).hexdigest()[:12]
         found.insert(0, Prefix("conda-forge tools", f"{GUEST_LANGUAGES}/tools-{digest}", tools))
     return found
+
+
+def other_postgres(machine: Machine) -> int | None:
+    """Return the version of PostgreSQL that has to be installed, since it is not the image's."""
+    return None if machine.postgres_version == IMAGE_POSTGRES else machine.postgres_version
+
+
+def path_folders(machine: Machine) -> list[str]:
+    """Return the folders of installed programs. Each goes ahead of the one before it on PATH."""
+    folders = [f"{prefix.folder}/bin" for prefix in prefixes(machine)]
+    if version := other_postgres(machine):
+        folders.append(f"{GUEST_LANGUAGES}/postgres-{version}/clients")
+    return folders
 
 
 def node_folder(installed: list[Prefix]) -> str:

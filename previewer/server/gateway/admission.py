@@ -9,6 +9,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.proxy.routes import Address, Hosts, find_route
 from previewer.server.auth.identities import Identities
 from previewer.server.gateway import handovers, limits, pages
+from previewer.server.gateway.bucket import serve_bucket
 from previewer.server.gateway.crawlers import is_crawler
 from previewer.server.gateway.error_pages import withhold_errors
 from previewer.server.gateway.forwarder import Dial, Forwarder, Upstream
@@ -37,7 +38,7 @@ class Gateway:
         self._gates = gates
         self.hosts = Hosts.of_server(settings)
         self.hooks = GatewayHooks()
-        self.hooks.editors += [withhold_errors, guard_frames, add_listener]
+        self.hooks.editors += [withhold_errors, guard_frames, add_listener, serve_bucket]
         self.handovers = Handovers()
         self.guard = Guard(settings, store, identities, self.handovers)
         self.forwarder = Forwarder(settings, gates, dial, self.hooks)

@@ -28,6 +28,19 @@ class Release(Value):
     env: dict[str, str] | None = None
     # The domain of the URLs that its processes were started with. None if unknown.
     domain: str | None = None
+    # The major version of a PostgreSQL cluster that the disk still holds, though the project no
+    # longer names that service.
+    unused_postgres: int | None = None
+
+    @property
+    def postgres(self) -> int | None:
+        """The major version of the PostgreSQL data on the disk, if there is any."""
+        return self.project.machine.postgres_version or self.unused_postgres
+
+    def has_other_postgres(self, project: Project) -> bool:
+        """Whether the project's version of PostgreSQL could not open the data on the disk."""
+        wanted = project.machine.postgres_version
+        return bool(wanted and self.postgres and wanted != self.postgres)
 
     @property
     def applied(self) -> dict[str, str]:

@@ -188,7 +188,7 @@ class Presenter:
             upload=self._upload(preview),
             token=_making_token(preview),
             processes={name: each.schedule for name, each in preview.processes.items()},
-            services=serving.project.machine.services if serving else (),
+            services=serving.project.machine.service_names if serving else (),
             created_at=preview.created_at.isoformat(),
             kept=preview.spec.pinned,
             expires_at=_iso(expiry),

@@ -41,7 +41,7 @@ class Found:
 
 def discover(services: Sequence[str], folders: Sequence[str]) -> Found:
     """Files in the first folder are named from there."""
-    found = Found(skipped=["redis"] if "redis" in services else [])
+    found = Found(skipped=[each for each in ("redis", "s3") if each in services])
     if "postgres" in services:
         found.add("postgres", "postgres", lambda: Postgres.all([], "preview"))
     if "mariadb" in services:

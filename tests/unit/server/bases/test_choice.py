@@ -61,3 +61,12 @@ def test_the_newest_base_for_each_set_of_migrations_is_kept_up_to_the_limit():
     bases = [base("a"), base("b", "1a"), base("c", "1a"), base("d", "1a", "2a")]
     assert expendable_bases(bases, 8) == [bases[1]]
     assert expendable_bases(bases, 2) == bases[:2]
+
+
+def test_a_base_with_another_postgres_does_not_fit_and_is_kept_for_its_own_branches():
+    old, new = (f'machine.services = ["{each}"]' for each in ("postgres=16", "postgres"))
+    bases = [base("old", "1a", text=old), base("new", "1a", text=new)]
+    assert choose(bases, commit("pr", "1a", text=old)) == "old"
+    assert choose(bases, commit("pr", "1a", text=new.replace('s"', 's=17"'))) == "new"
+    assert choose(bases, commit("pr", "1a", text=new.replace('s"', 's=18"'))) is None
+    assert expendable_bases(bases, 5) == []

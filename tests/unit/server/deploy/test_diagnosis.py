@@ -174,3 +174,18 @@ def test_blocked_mail_is_answered_with_the_service_that_captures_it(output):
     assert "mail to smtp.test:587. " in remedy and 'services = ["mail"]' in remedy
     assert diagnosis(output).remedy is None
     assert diagnosis("Connection reset by peer", blocked=["smtp.test:587"]).remedy is None
+
+
+@pytest.mark.parametrize(
+    ("machine", "remedy"),
+    [
+        ('services = ["postgres"]', 'Add "postgresql-17-postgis-3" to machine.packages.'),
+        ('services = ["postgres=16"]', 'PostGIS needs plain "postgres" in machine.services, and'),
+        ('services = ["postgres"], packages = ["postgresql-17-postgis-3"]', None),
+        ('services = ["postgres", "docker"]', None),
+        ("services = []", None),
+    ],
+)
+def test_postgis_is_named_only_where_its_package_would_mend_it(machine, remedy):
+    found = diagnosis('ERROR:  extension "postgis" is not available', f"machine = {{{machine}}}")
+    assert found.remedy is None if remedy is None else found.remedy.startswith(remedy)

@@ -25,6 +25,8 @@
       shared_buffers = 64MB
       max_wal_size = 256MB
       jit = off
+      # load-dump creates all tables in one transaction.
+      max_locks_per_transaction = 256
     dest: /var/lib/postgresql/data/postgresql.auto.conf
     owner: postgres
     group: postgres

@@ -12,6 +12,9 @@
     libpq-dev libmariadb-dev-compat libsqlite3-dev libssl-dev libffi-dev libcurl4-openssl-dev
     libxml2-dev libxslt1-dev libyaml-dev libjpeg-dev zlib1g-dev gettext python3-setuptools
 
+- name: Install a small editor, and the program with which load-dump reads zstd
+  ansible.builtin.command: apt-get -q install --yes --no-install-recommends nano zstd
+
 - name: Install uv, and the library that installs conda-forge's packages
   ansible.builtin.shell: |
     . /etc/previewer/image.env

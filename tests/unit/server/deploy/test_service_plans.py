@@ -1,0 +1,60 @@
+"""What the services `postgres=N` and `s3` mean for a deploy's plan."""
+
+import pytest
+
+from previewer.common.config.settings import Settings
+from previewer.server.deploy.plan import BUCKET_SETUP, plan_deploy, preview_variables
+from previewer.server.deploy.start_point import StartPoint, check_postgres
+from previewer.server.runloop.deadline import DeployFailed
+from previewer.server.source.commit import Commit
+from tests.support.records import KEYS, A, preview, project
+
+
+def deploy_in_turn(*services):
+    """Returns the steps that the last deploy runs."""
+    release = None
+    for each in services:
+        wanted = project(f'machine.services = ["{each}"]\nsteps.seed = "load-dump"')
+        check_postgres(StartPoint(release), wanted, "shop")
+        plan = plan_deploy(Commit.of(A, wanted, {}), {}, release)
+        release = plan.release
+    return [each.name for each in plan.steps if not each.skip]
+
+
+@pytest.mark.parametrize(
+    ("services", "held"),
+    [
+        (["postgres=16", "postgres"], 16),
+        (["postgres", "postgres=16"], 17),
+        (["postgres=16", "redis", "mariadb", "postgres=18"], 16),
+    ],
+)
+def test_another_version_is_refused_on_existing_data(services, held):
+    with pytest.raises(DeployFailed, match=rf'put "postgres={held}" .* `previewer reset shop`'):
+        deploy_in_turn(*services)
+
+
+def test_only_another_version_than_the_images_is_installed_and_only_once():
+    assert deploy_in_turn("redis", "postgres=16") == ["install PostgreSQL 16", "seed"]
+    assert deploy_in_turn("postgres=16", "postgres=16") == []
+    assert deploy_in_turn("postgres", "postgres=17") == []
+
+
+def test_each_preview_has_its_own_key_and_a_clone_takes_it_on():
+    wanted = project('machine.services = ["s3"]\nenv.KEY = "${PREVIEW_S3_SECRET_KEY}"')
+    owners = preview(), preview(keys=KEYS.model_copy(update={"random": "other"}))
+    first, clone = (preview_variables(Settings(), each, A, wanted, {}) for each in owners)
+    assert first["KEY"] == first["AWS_SECRET_ACCESS_KEY"] != clone["AWS_SECRET_ACCESS_KEY"]
+    assert first["AWS_ENDPOINT_URL"] == first["PREVIEW_URL_S3"] == first["PREVIEW_URL"]
+    commit = Commit.of(A, wanted, {})
+    release = plan_deploy(commit, first, None).release
+    for variables, steps in ((first, []), (clone, [BUCKET_SETUP])):
+        planned = plan_deploy(commit, variables, release).steps
+        assert [each.name for each in planned if not each.skip] == steps
+
+
+@pytest.mark.parametrize("name", ["AWS_REGION", "AWS_DEFAULT_REGION"])
+def test_the_region_is_the_apps_own(name):
+    wanted = project(f'machine.services = ["s3"]\nenv.{name} = "eu-west-1"')
+    variables = preview_variables(Settings(), preview(), A, wanted, {})
+    assert {value for key, value in variables.items() if key.endswith("REGION")} == {"eu-west-1"}
