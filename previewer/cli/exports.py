@@ -32,7 +32,7 @@ def export(
         typer.Option(metavar="NAME", help="postgres, mariadb, or a SQLite file's path."),
     ] = None,
 ) -> None:
-    """Write the dump of a preview's database to standard output, as SQL."""
+    """Write a database's dump to standard output."""
     import httpx
 
     from previewer.cli.client import preview_path

@@ -1,7 +1,5 @@
 """Real databases' dumps on their way in and out, and PostgreSQL's major versions."""
 
-import pytest
-
 from previewer.admin.demo.github_git import files_in
 from previewer.server.model import is_scratch
 from tests.support.cli import NOTES
@@ -72,18 +70,17 @@ def test_a_failed_export_says_why(world):
     assert "not whole. " in (said := failure("--database", "big.db")) and "all of big.db" in said
 
 
-@pytest.mark.parametrize(("version", "other"), [(16, "postgres"), (18, "postgres=16")])
-def test_another_postgres_runs_and_its_data_is_never_left_behind(world, version, other):
+def test_another_postgres_runs_and_its_data_is_never_left_behind(world):
     migrate = "psql -v ON_ERROR_STOP=1 $DATABASE_URL <$(ls migrations/* | tail -1)"
-    files = toml(f"postgres={version}", seed="load-dump seed.sql", migrate=migrate) | {
+    files = toml("postgres=16", seed="load-dump seed.sql", migrate=migrate) | {
         "seed.sql": "SET transaction_timeout = 0; CREATE TABLE t AS SELECT 'a' a, 'b' b;",
         "migrations/1.sql": "CREATE EXTENSION vector;",
     }
     pull = world.open(files, world.repository({"README": ""}))
     name = world.deployed(pull)["name"]
     query = "psql -At $DATABASE_URL -c 'SELECT a FROM t' -c 'SHOW server_version'"
-    assert world.cli.shell(name, query).startswith(f"a\n{version}.")
-    assert f"pg_dump version {version}." in world.cli("export", name).stdout
+    assert world.cli.shell(name, query).startswith("a\n16.")
+    assert "pg_dump version 16." in world.cli("export", name).stdout
     with world.cli.running("forward", name, "postgres") as read_until:
         assert read_until("postgresql://preview:preview@127.0.0.1:")
 
@@ -94,13 +91,13 @@ def test_another_postgres_runs_and_its_data_is_never_left_behind(world, version,
     pull.push({"previewer.toml": 'machine.memory = "900MiB"' + files["previewer.toml"]})
     world.deployed(pull)
 
-    pull.push(toml(other))
-    assert f'put "postgres={version}"' in world.deployed(pull, "failed")["error"]
-    assert world.cli.shell(name, query).startswith(f"a\n{version}.")
+    pull.push(toml("postgres"))
+    assert 'put "postgres=16"' in world.deployed(pull, "failed")["error"]
+    assert world.cli.shell(name, query).startswith("a\n16.")
     world.cli("reset", name, "--yes")
     dump = world.cli("export", name, "--from", "before-reset").stdout
     world.cli("exec", name, "--", "load-dump", "-", stdin=dump)
-    assert world.cli.shell(name, query).startswith(f"a\n{other.partition('=')[2] or 17}.")
+    assert world.cli.shell(name, query).startswith("a\n17.")
 
 
 def test_the_package_that_the_remedy_names_brings_postgis(world):

@@ -47,8 +47,9 @@ done
 
 # A dump that fails leaves what was there, even one that begins by dropping it.
 { xz -dc inserts.xz && echo 'SELECT nonsense;'; } | sed 's/é/e/' >../bad
-head -c -40 custom >../short
-for each in ../bad ../short; do
-    load-dump "$each" || echo refused
-    rows preview | cmp - ../expected
-done
+load-dump ../bad || echo refused
+rows preview | cmp - ../expected
+
+dropdb preview && createdb preview
+head -c -40 custom | load-dump - || echo refused
+[[ -z $(psql -At preview -c "SELECT 1 FROM pg_tables WHERE tablename = 'lines'") ]]

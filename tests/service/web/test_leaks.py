@@ -81,14 +81,18 @@ async def server(request, tmp_path, store, actions):
         yield server
 
 
+def is_plain_read(method, host, path):
+    """The guest has no shell, so its output and its dump are left to the end-to-end tests."""
+    return method == "GET" and "/output" not in path and "/export" not in path
+
+
 async def test_only_those_who_may_open_it_are_told_what_it_holds(server):
     requests = list(server.requests())
     assert len(requests) > 100
     expected = {each for each in PLANTED if "builder" in server.names or "base" not in each}
     for who in ("a writer", "the admin"):
         headers = server.headers_of(who)
-        # The guest has no shell, so its processes' output is left to the end-to-end tests.
-        reads = [each for each in requests if each[0] == "GET" and "/output" not in each[2]]
+        reads = [each for each in requests if is_plain_read(*each)]
         answers = [await server.read(*each, headers) for each in reads]
         assert planted_in(" ".join(answers)) == expected, who
 
@@ -109,7 +113,7 @@ async def test_the_same_requests_find_it_all_once_the_default_branch_opens_it(se
     project = records.project('preview.access = "public"')
     server.store.default_branches.update(server.preview.origin, project=project)
     headers = server.headers_of("a reader")
-    reads = [each for each in server.requests() if each[0] == "GET" and "/output" not in each[2]]
+    reads = [each for each in server.requests() if is_plain_read(*each)]
     found = planted_in(" ".join([await server.read(*each, headers) for each in reads]))
     assert found >= PLANTED - {"broken", "path"}
     assert "value" not in found

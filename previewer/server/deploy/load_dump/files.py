@@ -28,6 +28,8 @@ _DECOMPRESSORS = {
     b"\x04\x22\x4d\x18": "lz4",
 }
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# The format and the owner that pg_dump writes into the header of each member of a tar.
+_POSTGRES_TAR = b"ustar\x0000postgres\0"
 # macOS adds these to an archive.
 _CLUTTER = re.compile(r"\._.*|__MACOSX|\.DS_Store")
 
@@ -91,7 +93,6 @@ def find_dump(path: Path, workspace: Path) -> Dump:
     """Return the dump that the path holds. Whatever has to be unpacked goes into `workspace`."""
     for _ in range(MAX_LAYERS):
         if (path / "toc.dat").exists():
-            # An unpacked dump in the tar format is one in the directory format.
             return Dump("postgres archive", path)
         if path.is_dir():
             path = _only_entry(path)
@@ -104,12 +105,15 @@ def find_dump(path: Path, workspace: Path) -> Dump:
         is_text = head.startswith(_UTF16) or b"\0" not in head[:512]
         if is_text and not head.startswith((b"PGDMP", *_DECOMPRESSORS)):
             return dump
-        if head[257:262] == b"ustar" or (head.startswith(b"PK") and not name):
+        # Unpacked, pg_dump's own tar would lose its large objects. Any other holds a dump.
+        is_postgres_tar = head.startswith(b"toc.dat\0") and head[257:274] == _POSTGRES_TAR
+        is_tar = head[257:262] == b"ustar" and not is_postgres_tar
+        if is_tar or (head.startswith(b"PK") and not name):
             path = _extract(dump, Path(tempfile.mkdtemp(dir=workspace)))
         elif name:
             with dump.open() as file:
                 path = keep(file, workspace)
-        elif head.startswith(b"PGDMP"):
+        elif is_postgres_tar or head.startswith(b"PGDMP"):
             return Dump("postgres archive", path)
         elif head.startswith(b"SQLite format 3\0"):
             return Dump("sqlite file", path)
