@@ -349,6 +349,13 @@ def _no_service(match: re.Match[str], given: Circumstances) -> str | None:
     return None if {service, "docker"} & {*services} else f'Add "{service}" to machine.services.'
 
 
+@cause(r'^(?:pg_restore: .*|psql:\S+:\d+: )ERROR: +role "[^"]+" does not exist')
+def _dump_with_roles(_: re.Match[str], given: Circumstances) -> str | None:
+    if any("load-dump" in each.run for each in given.project.steps.values()):
+        return None
+    return "The SQL names a role of another server. `load-dump` loads a dump without its roles."
+
+
 @cause(r'password authentication failed|(?:role|database) "\w+" does not exist|Access denied for')
 def _other_database(_: re.Match[str], given: Circumstances) -> str | None:
     if "PREVIEW_DB_NAME" not in given.variables:

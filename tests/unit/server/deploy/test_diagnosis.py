@@ -189,3 +189,8 @@ def test_blocked_mail_is_answered_with_the_service_that_captures_it(output):
 def test_postgis_is_named_only_where_its_package_would_mend_it(machine, remedy):
     found = diagnosis('ERROR:  extension "postgis" is not available', f"machine = {{{machine}}}")
     assert found.remedy is None if remedy is None else found.remedy.startswith(remedy)
+
+
+def test_a_dumps_missing_role_is_not_blamed_on_the_apps_settings():
+    output = 'pg_restore: error: could not execute query: ERROR:  role "reader" does not exist'
+    assert "`load-dump`" in diagnosis(output, variables={"PREVIEW_DB_NAME"}).remedy
