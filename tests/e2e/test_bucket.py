@@ -19,7 +19,11 @@ POST = """async (key) => {
     body.append("file", new Blob(["posted"]));
     return (await fetch(form.url, { method: "POST", body })).headers.get("Location");
 }"""
-GET = """async (key) => (await fetch((await (await fetch(`/${key}`)).json()).get)).text()"""
+# Two URLs that are signed in the same second are the same, so the browser could use its cache.
+GET = """async (key) => {
+    const { get } = await (await fetch(`/${key}`)).json();
+    return (await fetch(get, { cache: "no-store" })).text();
+}"""
 SIGNED = "async (key) => (await fetch(`/${key}`)).json()"
 STATUS_WITH_KEY = (
     "curl -so /dev/null -w '%{{http_code}}' --aws-sigv4 aws:amz:$AWS_REGION:s3 --user {} "

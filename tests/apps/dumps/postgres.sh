@@ -36,6 +36,8 @@ pg_dump shop --create --clean | zstd -q >create.zst
 pg_dump shop --clean --inserts --use-set-session-authorization | xz >inserts.xz
 bzip2 <custom >custom.bz2
 pg_dumpall --clean | gzip >all.gz
+# Written to a file, this format can end with a second table of contents, which nothing reads.
+pg_dump shop -Fc | cat >../piped
 dropdb shop
 for each in *; do
     psql -q postgres -c 'DROP DATABASE preview' -c 'CREATE DATABASE preview' \
@@ -51,5 +53,5 @@ load-dump ../bad || echo refused
 rows preview | cmp - ../expected
 
 dropdb preview && createdb preview
-head -c -40 custom | load-dump - || echo refused
+head -c -40 ../piped | load-dump - || echo refused
 [[ -z $(psql -At preview -c "SELECT 1 FROM pg_tables WHERE tablename = 'lines'") ]]
