@@ -14,7 +14,7 @@ from previewer.common.config.project import Project
 from previewer.common.config.services import PORTS, SERVICES
 from previewer.common.config.settings import Limits
 from previewer.common.config.units import format_size
-from previewer.common.guest import IMAGE_NODE, IMAGE_PYTHON, MAIL_REMEDY, is_mail
+from previewer.common.guest import IMAGE_NODE, IMAGE_POSTGRES, IMAGE_PYTHON, MAIL_REMEDY, is_mail
 from previewer.server.deploy.dump import DUMP_VARIABLE
 
 
@@ -45,7 +45,7 @@ class Circumstances:
 
     @property
     def services(self) -> set[str]:
-        return {each.partition("=")[0] for each in self.project.machine.services}
+        return set(self.project.machine.service_names)
 
     @property
     def branch(self) -> str:
@@ -466,6 +466,13 @@ def _no_service(match: re.Match[str], given: Circumstances) -> str | None:
     return None if {service, "docker"} & given.services else f'Add "{service}" to machine.services.'
 
 
+@cause(r'^(?:pg_restore: .*|psql:\S+:\d+: )ERROR: +role "[^"]+" does not exist')
+def _dump_with_roles(_: re.Match[str], given: Circumstances) -> str | None:
+    if any("load-dump" in each.run for each in given.project.steps.values()):
+        return None
+    return "The SQL names a role of another server. `load-dump` loads a dump without its roles."
+
+
 @cause(
     r'password authentication failed|FATAL: +(?:role|database) "\w+" does not exist',
     r'^error: database "\w+" does not exist|Access denied for user .*\(using password',
@@ -476,6 +483,23 @@ def _other_database(_: re.Match[str], given: Circumstances) -> str | None:
     if "PREVIEW_DB_NAME" not in given.variables:
         return None
     return "Point the app at $DATABASE_URL, or in [env] at ${PREVIEW_DB_NAME} and its relatives."
+
+
+@cause(
+    r'extension "(postgis)\w*" is not available',
+    r'could not open extension control file "\S*/(postgis)\w*\.control"',
+    lasting=True,
+)
+def _no_postgis(_: re.Match[str], given: Circumstances) -> str | None:
+    machine, package = given.project.machine, f"postgresql-{IMAGE_POSTGRES}-postgis-3"
+    # Without the service, or with Docker, the server that lacks it may be another.
+    if machine.postgres_version is None or "docker" in machine.services:
+        return None
+    if machine.postgres_version == IMAGE_POSTGRES:
+        return _add_package(package, given)
+    return (
+        f'PostGIS needs plain "postgres" in machine.services, and "{package}" in machine.packages.'
+    )
 
 
 @cause("Cannot open database because the directory does not exist")

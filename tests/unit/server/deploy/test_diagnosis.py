@@ -287,3 +287,23 @@ def test_an_older_python_is_not_told_that_it_has_lost_a_module():
 def test_a_missing_module_with_no_remedy_still_ends_the_wait():
     found = diagnosis("ModuleNotFoundError: No module named 'shop'", files={"src/shop.py"})
     assert (found.remedy, found.lasting) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("machine", "remedy"),
+    [
+        ('services = ["postgres"]', 'Add "postgresql-17-postgis-3" to machine.packages.'),
+        ('services = ["postgres=16"]', 'PostGIS needs plain "postgres" in machine.services, and'),
+        ('services = ["postgres"], packages = ["postgresql-17-postgis-3"]', None),
+        ('services = ["postgres", "docker"]', None),
+        ("services = []", None),
+    ],
+)
+def test_postgis_is_named_only_where_its_package_would_mend_it(machine, remedy):
+    found = diagnosis('ERROR:  extension "postgis" is not available', f"machine = {{{machine}}}")
+    assert found.remedy is None if remedy is None else found.remedy.startswith(remedy)
+
+
+def test_a_dumps_missing_role_is_not_blamed_on_the_apps_settings():
+    output = 'pg_restore: error: could not execute query: ERROR:  role "reader" does not exist'
+    assert "`load-dump`" in diagnosis(output, variables={"PREVIEW_DB_NAME"}).remedy
