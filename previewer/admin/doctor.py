@@ -23,7 +23,7 @@ from previewer.common.config.settings import FleetSettings, Settings
 from previewer.common.errors import OtherRelease, PreviewerError, Unavailable, WrongInstallation
 from previewer.common.findings import Finding
 from previewer.common.protocol import GIB
-from previewer.common.runtimes import RUNTIMES
+from previewer.common.runtimes import has
 from previewer.server.forges.github.app import App
 from previewer.server.forges.github.client import GitHub
 from previewer.server.machines.client import NodeClient
@@ -103,7 +103,15 @@ def _runtime(settings: Settings) -> Finding:
     except PreviewerError as error:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
-    if "security boundary" in RUNTIMES[info.runtime].lacks:
+    if info.on_request:
+        detail += f"; on request, {', '.join(info.on_request)}"
+    if not has(info.runtime, "own kernel"):
+        remedy = (
+            "Containers share the host's kernel, so isolated code gets no preview. "
+            'Prefer node.runtime = "auto" with node.allow_containers.'
+        )
+        return Finding("virtualisation", "warn", detail, remedy)
+    if not has(info.runtime, "security boundary"):
         remedy = (
             "Emulation is slow, and is no security boundary. Prefer a host with KVM, or gVisor."
         )

@@ -132,7 +132,13 @@ def stage_node(settings: Settings, config: Path, address: str, folder: Path) -> 
         if key in source
     }
     listen = f"{address}:{NODE_PORT}"
-    own = {"runtime": settings.node.runtime, "listen": listen, "certificate_file": "node.pem"}
+    own: dict[str, object] = {
+        "runtime": settings.node.runtime,
+        "listen": listen,
+        "certificate_file": "node.pem",
+    }
+    if settings.node.allow_containers:
+        own["allow_containers"] = True
     document["node"] = own | {key: DEFAULTS[key] for key in ("socket", "state_dir")}
     (folder / "etc/node.toml").write_text(tomlkit.dumps(document))
     _share_with_server(folder / "etc")

@@ -29,6 +29,7 @@ def verify_backup(settings: Settings, place: str, password_file: Path) -> str:
         "cache_dir": str(settings.cache_dir),
         "node.runtime": settings.node.runtime,
         "node.allow_emulated_forks": settings.node.allow_emulated_forks,
+        "node.allow_containers": settings.node.allow_containers,
         "backup.password_file": str(password_file),
     }
     # The installation goes beside the real machines, where there is room for their copies.

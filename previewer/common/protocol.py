@@ -175,7 +175,7 @@ class Started(Message):
 
 
 class Snapshot(Message):
-    """Memory, device state and disk from one pause. Immutable."""
+    """Memory, device state and disk from one pause, as far as its runtime saves them. Immutable."""
 
     id: Id
     parent: Id | None
@@ -184,7 +184,7 @@ class Snapshot(Message):
     runtime_version: str
     created_at: datetime
     pause_seconds: float
-    memory_lost: str | None = None  # why it has only the disk
+    memory_lost: str | None = None  # why it has less than its runtime saves
     template: bool = False  # a freshly booted image, which the node itself keeps and collects
 
 
@@ -192,10 +192,16 @@ class NodeInfo(Message):
     runtime: RuntimeName
     runtime_reason: str
     runtime_version: str
+    on_request: tuple[RuntimeName, ...] = ()  # further runtimes that a template may be asked for
     free_disk: int
     used_disk: int  # by machines, snapshots and images
     total_memory: int
     free_memory: int
+
+    @property
+    def offered(self) -> tuple[RuntimeName, ...]:
+        """The runtimes of new machines, with the default first."""
+        return (self.runtime, *self.on_request)
 
 
 class Capture(Message):

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-Capability = Literal["security boundary", "docker", "steady clock", "memory limit", "full speed"]
+# A runtime without its "own kernel" runs only trusted code, and only where the operator allows it.
+Capability = Literal[
+    "security boundary",
+    "own kernel",
+    "saved memory",
+    "docker",
+    "steady clock",
+    "memory limit",
+    "full speed",
+]
 
 
 @dataclass(frozen=True)
@@ -16,7 +25,8 @@ class RuntimeInfo:
     fallback: str | None = None
 
 
-# The best runtime is first. `auto` takes the first that boots, or else the last without a test.
+# The strongest runtime is first. Of those with their own kernel, `auto` takes the first that boots,
+# or else the last without a test.
 RUNTIMES = {
     "kvm": RuntimeInfo("qemu", fallback="emulation"),
     "gvisor": RuntimeInfo(
@@ -34,6 +44,14 @@ RUNTIMES = {
             "full speed": "it is slower than KVM",
         },
     ),
+    "container": RuntimeInfo(
+        "container",
+        {
+            "security boundary": "a flaw in the host's kernel lets a guest out",
+            "own kernel": "a container shares the host's kernel",
+            "saved memory": "a container's processes cannot be saved, so its app starts again",
+        },
+    ),
 }
 
 if TYPE_CHECKING:
@@ -43,3 +61,7 @@ else:
     RuntimeName = Literal[*RUNTIMES]
     # The setting `node.runtime`.
     RuntimeChoice = Literal["auto", "microvm", RuntimeName]
+
+
+def has(runtime: RuntimeName, capability: Capability) -> bool:
+    return capability not in RUNTIMES[runtime].lacks

@@ -35,12 +35,13 @@ from previewer.common.protocol import (
     TemplateEvent,
 )
 from previewer.common.release import RELEASE, RELEASE_HEADER
+from previewer.common.runtimes import RuntimeName
 from previewer.node import host, transfer
 from previewer.node.binding import Binding
 from previewer.node.holds import Holds
 from previewer.node.images.templates import PREFIX, Templates
 from previewer.node.machines import Machines
-from previewer.node.runtimes import Runtime
+from previewer.node.runtimes.registry import Registry
 from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.snapshots import Snapshots
@@ -49,6 +50,7 @@ log = logging.getLogger(__name__)
 
 MAX_REQUEST = 4 * 1024**2  # an export names every snapshot
 _ID = TypeAdapter[str](Id)
+_RUNTIME = TypeAdapter[RuntimeName | None](RuntimeName | None)
 
 M = TypeVar("M", bound=Message)
 
@@ -62,8 +64,7 @@ class Api:
 
     binding: Binding
     pool: Pool
-    runtime: Runtime
-    runtime_reason: str
+    runtimes: Registry
     machines: Machines
     snapshots: Snapshots
     templates: Templates
@@ -116,9 +117,10 @@ class Api:
         total_memory, free_memory = host.memory()
         return _json(
             NodeInfo(
-                runtime=self.runtime.name,
-                runtime_reason=self.runtime_reason,
-                runtime_version=self.runtime.version,
+                runtime=self.runtimes.default.name,
+                runtime_reason=self.runtimes.reason,
+                runtime_version=self.runtimes.default.version,
+                on_request=tuple(each.name for each in self.runtimes.on_request),
                 free_disk=self.pool.free(),
                 used_disk=self.pool.used(),
                 total_memory=total_memory,
@@ -128,6 +130,7 @@ class Api:
 
     async def template(self, request: web.Request) -> web.StreamResponse:
         shape = await _body(request, Shape)
+        runtime = _RUNTIME.validate_python(request.query.get("runtime"))
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
 
         async def send(event: TemplateEvent) -> None:
@@ -137,7 +140,7 @@ class Api:
         with suppress(ConnectionError):
             await response.prepare(request)
             try:
-                async for event in self.templates.follow(shape):
+                async for event in self.templates.follow(shape, runtime):
                     await send(event)
             except ConnectionError:
                 raise

@@ -25,6 +25,7 @@ from previewer.common.protocol import (
     Stamp,
     Started,
 )
+from previewer.common.runtimes import RuntimeName, has
 from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
 from previewer.node.runs import Entry, Run
@@ -81,6 +82,8 @@ class Machines:
         """Take over whatever an earlier node left."""
         ids = {folder.name for folder in self._pool.machines.iterdir()} | self._cgroup.children()
         await asyncio.gather(*map(self._adopt, ids))
+        forbidden = [id for id in self._runs if self._runtimes.refusal(self._record(id).runtime)]
+        await asyncio.gather(*map(self._retire, forbidden))
 
     async def release(self) -> None:
         """Let go of every machine. They keep running, unless the host itself is going down."""
@@ -199,6 +202,7 @@ class Machines:
             folder = self._folder(id)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged, self._shared)
+                self._check_allowed(snapshot.snapshot.runtime)
                 stamp = old.stamp if (old := self._find(id)) else Stamp()
                 record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules, stamp)
                 await asyncio.to_thread(record.write, staged)
@@ -244,12 +248,13 @@ class Machines:
         async with self._locks[id]:
             await self._remove(id)
 
-    async def make_template(self, id: str, image: Image, shape: Shape) -> Snapshot:
+    async def make_template(
+        self, id: str, image: Image, shape: Shape, runtime: Runtime
+    ) -> Snapshot:
         """Boot an image in a machine that has no record, and keep only its snapshot."""
         async with self._locks[id]:
             try:
                 self._folder(id).mkdir()
-                runtime = self._runtimes.default
                 record = MachineRecord(shape=shape, image=image, runtime=runtime.name, parent=None)
                 source = self._pool.images / image.hash
                 await asyncio.to_thread(runtime.install, source, self._folder(id) / GUEST)
@@ -285,6 +290,10 @@ class Machines:
                 "The node's disk is nearly full, so its machines are paused.",
                 "Remove previews or checkpoints, or free some of that disk.",
             )
+
+    def _check_allowed(self, runtime: RuntimeName) -> None:
+        if refusal := self._runtimes.refusal(runtime):
+            raise refusal
 
     def _folder(self, id: str) -> Path:
         return self._pool.machines / id
@@ -348,9 +357,10 @@ class Machines:
         state, runtime = self._observe(id, record).state, self._runtime(record)
         if state == "running" and id in self._runs:
             return Started(machine=self._observe(id, record))
+        self._check_allowed(runtime.name)
         await self._stop(id)
         memory_lost = None
-        if state == "asleep":
+        if state == "asleep" and has(runtime.name, "saved memory"):
             try:
                 await self._begin(id, record, runtime.resume)
                 return Started(machine=self._observe(id, record))
@@ -470,6 +480,14 @@ class Machines:
                 )
         else:
             await self._stop(id)
+
+    async def _retire(self, id: str) -> None:
+        """Put a machine to sleep that this node may no longer run, or else cut its power."""
+        log.warning("ending a container, which this node may not run", extra={"machine": id})
+        try:
+            await self.sleep(id)
+        except (Unavailable, Stopped):
+            await self.stop(id)
 
     @asynccontextmanager
     async def _scratch(self) -> AsyncIterator[Path]:

@@ -14,6 +14,7 @@ from previewer.common.runtimes import RUNTIMES
 from previewer.node import host
 from previewer.node.programs import run
 from previewer.node.runtimes import defects
+from previewer.node.runtimes.container import support
 from previewer.node.sandbox import FIRST_UID, as_user, isolated
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage import records
@@ -51,6 +52,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
             _attach_a_file,
             "Run `modprobe loop`, or put node.state_dir on XFS.",
         )
+    if settings.node.containers_allowed:
+        yield _examine_containers()
     for name in RUNTIMES:
         # Not a failure: the node tries again as it starts, and may have another runtime.
         if defect := defects.last_found(name, settings.cache_dir):
@@ -64,6 +67,13 @@ def read_records(folder: Path) -> None:
         records.read(records.MachineRecord, each)
     for each in pool.snapshots.glob("*/"):
         records.read(records.SnapshotRecord, each)
+
+
+def _examine_containers() -> Finding:
+    # Not a failure: a node whose own runtime is another goes on without containers.
+    if lack := support.find_lack():
+        return Finding("containers", "warn", f"none can run, as {lack.problem}.", lack.remedy)
+    return Finding("containers", "ok", "trusted code may share this host's kernel")
 
 
 def _try(check: str, attempt: Callable[[], object], remedy: str) -> Finding:

@@ -42,7 +42,7 @@ class Run:
         fake_network: IPv4Network,
     ) -> "Run":
         async with AsyncExitStack() as resources:
-            members = cgroup.members()
+            members = cgroup.host_members()
             network = Network.of_process(members[0]) if members else Network.create()
             resources.callback(network.close)
             egress = Proxy(folder.name, FakeAddresses(folder / NAMES, fake_network), policy)

@@ -20,7 +20,7 @@ from aiohttp import web
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
 from previewer.common.proxy.refusals import AppRunner
-from previewer.common.runtimes import RUNTIMES
+from previewer.common.runtimes import has
 from previewer.common.tunnel import Forwarder, host_and_port, tls_context
 from previewer.node import host, preflight
 from previewer.node.api import Api
@@ -101,10 +101,17 @@ async def _serve(settings: Settings, folder: Path) -> None:
         )
 
     runtimes = await in_daemon_thread(
-        lambda: Registry(settings.node.runtime, settings.cache_dir, build_image)
+        lambda: Registry(
+            settings.node.runtime,
+            settings.cache_dir,
+            build_image,
+            containers_allowed=settings.node.containers_allowed,
+        )
     )
     runtime = runtimes.default
-    if "security boundary" in RUNTIMES[runtime.name].lacks:
+    if not has(runtime.name, "own kernel"):
+        log.warning("machines are containers: for trusted code alone")
+    elif not has(runtime.name, "security boundary"):
         message = "machines are emulated: slow, and no security boundary"
         log.warning(message, extra={"why": runtimes.reason})
     pool = Pool(folder)
@@ -113,11 +120,9 @@ async def _serve(settings: Settings, folder: Path) -> None:
     snapshots = Snapshots(pool)
     cgroup = Cgroup.of_node(folder)
     machines = Machines(pool, snapshots, runtimes, cgroup, settings.egress.allow_private)
-    templates = Templates(pool, snapshots, machines, runtime, settings.cache_dir, recipes)
+    templates = Templates(pool, snapshots, machines, runtimes, settings.cache_dir, recipes)
     holds = Holds(pool, snapshots, machines)
-    api = Api(
-        Binding(folder), pool, runtime, runtimes.reason, machines, snapshots, templates, holds
-    )
+    api = Api(Binding(folder), pool, runtimes, machines, snapshots, templates, holds)
 
     async def collect() -> None:
         await holds.collect()

@@ -108,7 +108,7 @@ class Core:
         driver = outside.connect(self.memory)
         self.backend: Backend = driver
         self.guests = outside.guests(driver)
-        self.boundary = Boundary(driver, settings)
+        self.boundary = Boundary(driver, settings, store)
         self.firewall = Firewall(
             settings=settings, store=store, backend=driver, mirrors=self.mirrors, vault=self.vault
         )
@@ -140,6 +140,7 @@ class Core:
             limits=self.settings.limits,
             store=self.store,
             backend=self.backend,
+            boundary=self.boundary,
             mirrors=self.mirrors,
             deploy_inputs=self.deploy_inputs,
             call_builder=self.dispatcher.builders.add,

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from previewer.common.certificates import CertificateAuthority
-from previewer.common.errors import Invalid, NoRoom, NotFound, Unavailable
+from previewer.common.errors import Forbidden, Invalid, NoRoom, NotFound, Unavailable
 from previewer.common.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
+from previewer.common.runtimes import has
 from previewer.server.model import now
 
 
@@ -22,6 +23,7 @@ class MemoryBackend:
     def __init__(self, image=None, runtime="kvm"):
         self.image = image
         self.runtime = runtime
+        self.on_request = ()
         self.low_on_disk = False
         self.stored_machines = {}
         self.stored_snapshots = {}
@@ -54,17 +56,20 @@ class MemoryBackend:
             runtime=self.runtime,
             runtime_reason="it is simulated",
             runtime_version="1",
+            on_request=self.on_request,
             free_disk=GIB if self.low_on_disk else 100 * GIB,
             used_disk=0,
             total_memory=64 * GIB,
             free_memory=32 * GIB,
         )
 
-    def template(self, shape, on_progress):
-        id = f"template-{self.runtime}-{shape.cpus}-{shape.memory}-{shape.disk}"
+    def template(self, shape, on_progress, runtime=None):
+        if (runtime := runtime or self.runtime) not in (self.runtime, *self.on_request):
+            raise Forbidden(f"This node makes no new machines on {runtime}.")
+        id = f"template-{runtime}-{shape.cpus}-{shape.memory}-{shape.disk}"
         if id not in self.stored_snapshots:
             self._require_room()
-            record = _snapshot(id, shape, self.runtime, template=True)
+            record = _snapshot(id, shape, runtime, template=True)
             self.stored_snapshots[id] = Stored(record, self.image)
         return self.snapshot(id)
 
@@ -86,7 +91,9 @@ class MemoryBackend:
         return self._load(machine_id, snapshot_id, **kept)
 
     def start(self, id):
-        booted = self._machine(id).record.state == "stopped"
+        machine = self._machine(id).record
+        resumes = machine.state == "asleep" and has(machine.runtime, "saved memory")
+        booted = machine.state != "running" and not resumes
         return Started(machine=self.change(id, state="running"), booted=booted)
 
     def sleep(self, id):

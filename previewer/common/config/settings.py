@@ -27,7 +27,7 @@ from previewer.common.config.units import Duration, Size, size_between
 from previewer.common.config.values import FOLDED, ImageName, Trimmed
 from previewer.common.errors import Invalid
 from previewer.common.protocol import GIB, MIB
-from previewer.common.runtimes import RUNTIMES, RuntimeChoice
+from previewer.common.runtimes import RUNTIMES, RuntimeChoice, has
 
 DEFAULT_FILE = Path("/etc/previewer/config.toml")
 MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
@@ -40,6 +40,11 @@ class NodeSettings(Section):
     )
     allow_emulated_forks: StrictBool = Field(
         default=False, description="Run forks' code under emulation, which is no security boundary."
+    )
+    allow_containers: StrictBool = Field(
+        default=False,
+        description="Give trusted code that needs Docker a container, where the runtime has no "
+        "Docker. A container shares the host's kernel.",
     )
     state_dir: LocalPath | None = Field(
         default=None, description="The machines and snapshots. By default, `node` in `state_dir`."
@@ -63,6 +68,12 @@ class NodeSettings(Section):
         if (self.listen is None) != (self.certificate_file is None):
             raise ValueError("needs both listen and certificate_file")
         return self
+
+    @property
+    def containers_allowed(self) -> bool:
+        """Whether machines may share the host's kernel, as they may if `runtime` asks for that."""
+        asked = self.runtime in RUNTIMES and not has(self.runtime, "own kernel")
+        return self.allow_containers or asked
 
 
 class FleetSettings(Section):

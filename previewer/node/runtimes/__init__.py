@@ -22,7 +22,7 @@ class MemoryLost(Exception):
 
 
 class Defect(NamedTuple):
-    """A reason why a runtime's guests would boot on this host and then compute wrong results."""
+    """A reason why a runtime's guests would not work on this host, or compute wrong results."""
 
     problem: str
     remedy: str
@@ -114,7 +114,11 @@ class Runtime(Protocol):
     def install(self, image: Path, folder: Path) -> None:
         """Make a folder that `start` accepts."""
 
-    def has_memory(self, folder: Path) -> bool: ...
+    def has_memory(self, folder: Path) -> bool:
+        """Whether the folder is that of a sleeping machine.
+
+        For a runtime without "saved memory", that means one that was saved and did not just stop.
+        """
 
     def memory_obstacle(self, folder: Path) -> str | None:
         """Return why a folder that has just been saved holds no memory, or None if it has some."""

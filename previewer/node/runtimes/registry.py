@@ -6,8 +6,8 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from previewer.common.errors import PreviewerError, Unsupported
-from previewer.common.runtimes import RUNTIMES, RuntimeName
+from previewer.common.errors import Forbidden, PreviewerError, Unsupported
+from previewer.common.runtimes import RUNTIMES, RuntimeName, has
 from previewer.node.runtimes import Runtime, defects
 from previewer.node.runtimes.qemu.microvm import KVM_DEVICE
 from previewer.node.storage.files import digest, publish
@@ -15,7 +15,7 @@ from previewer.node.storage.files import digest, publish
 log = logging.getLogger(__name__)
 
 PREFERENCES: dict[str, tuple[RuntimeName, ...]] = {
-    "auto": tuple(RUNTIMES),
+    "auto": tuple(name for name in RUNTIMES if has(name, "own kernel")),
     "microvm": ("kvm", "emulation"),
 }
 
@@ -26,8 +26,16 @@ class Registry:
     `wanted` is the setting `node.runtime`. Finding the default may build the image.
     """
 
-    def __init__(self, wanted: str, cache_dir: Path, build_image: Callable[[], Path]) -> None:
+    def __init__(
+        self,
+        wanted: str,
+        cache_dir: Path,
+        build_image: Callable[[], Path],
+        *,
+        containers_allowed: bool = False,
+    ) -> None:
         self._wanted = wanted
+        self._containers_allowed = containers_allowed
         self._cache_dir = cache_dir
         self._build_image = build_image
         self._all: dict[str, Runtime] = {
@@ -35,6 +43,35 @@ class Registry:
             for name, info in RUNTIMES.items()
         }
         self.default, self.reason = self._choose()
+
+    @property
+    def on_request(self) -> list[Runtime]:
+        """The runtimes besides the default that a new machine may ask for."""
+        return [
+            each
+            for name, each in self._all.items()
+            if not (has(name, "own kernel") or each is self.default or self.refusal(name))
+        ]
+
+    def for_new(self, name: RuntimeName | None) -> Runtime:
+        """Return the runtime of a new machine that asks for this one, or for none."""
+        for each in (self.default, *self.on_request):
+            if name in (None, each.name):
+                return each
+        raise Forbidden(f"This node makes no new machines on {name}.", "Run `previewer doctor`.")
+
+    def refusal(self, name: RuntimeName) -> Forbidden | None:
+        """Return why this node runs no machine of a runtime that shares the host's kernel."""
+        if has(name, "own kernel"):
+            return None
+        if not self._containers_allowed:
+            return Forbidden(
+                "The machine is a container, and its node does not allow those.",
+                "Its operator can set node.allow_containers there.",
+            )
+        if obstacle := self._all[name].host_obstacle():
+            return Forbidden(f"No container can run here: {obstacle}.", "Run `previewer doctor`.")
+        return None
 
     def of_machine(self, name: RuntimeName) -> Runtime:
         """Return the runtime for a machine that was made under `name`.

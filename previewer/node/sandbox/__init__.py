@@ -89,12 +89,39 @@ class Sandbox:
         ]
         self.detach(confined, descriptors, output.fileno(), HYPERVISOR_THREADS)
 
+    def run_as_guest(
+        self, command: Sequence[str], stdin: bytes, seconds: float
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run a program under a container's limits, and return the end of its output.
+
+        It is in the machine's network too, since the next node finds that through any member.
+        """
+        joins = _joining([*self.cgroup.join_files(), self.cgroup.guest / "cgroup.procs"])
+        script = f'{joins}"$@" 2>&1 | tail --bytes=300'
+        with self.network.entered():
+            return subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", script, "bash", *command],
+                input=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={"PATH": PATH},
+                cwd="/",
+                start_new_session=True,
+                timeout=seconds,
+            )
+
     def detach(
-        self, command: Sequence[str], descriptors: Sequence[int], output: int, threads: int
+        self,
+        command: Sequence[str],
+        descriptors: Sequence[int],
+        output: int,
+        threads: int,
+        *,
+        hypervisor: bool = True,
     ) -> None:
         """Start a program in the machine's cgroup and network, where it outlives the node."""
-        self.cgroup.create(self.shape, threads)
-        joins = "".join(f"echo 0 >{shlex.quote(str(file))}; " for file in self.cgroup.join_files())
+        self.cgroup.create(self.shape, threads, hypervisor=hypervisor)
+        joins = _joining(self.cgroup.join_files())
         # The shell exits at once, so a machine is never the node's child: a new one and an adopted
         # one are alike.
         with self.network.entered():
@@ -113,3 +140,8 @@ class Sandbox:
             raise Unavailable(
                 "A machine cannot join its cgroup.", "Check that /sys/fs/cgroup is writable."
             )
+
+
+def _joining(files: Sequence[Path]) -> str:
+    """Return the shell commands with which a shell joins these cgroups."""
+    return "".join(f"echo 0 >{shlex.quote(str(file))}; " for file in files)

@@ -14,10 +14,17 @@ from previewer.node.storage.files import digest
 ROOT = Path("/sys/fs/cgroup")
 HYPERVISOR_MEMORY = 512 * MIB  # beyond the guest's own
 KILL_SECONDS = 60
+FREEZE_SECONDS = 10
+GUEST_CGROUPS = 256  # the most that a container may make of its own
 
 # Under v1, Nomad finds a task's processes by its freezer. Machines must outlive the node's task.
 _CONTROLLERS = ("pids", "memory", "cpu", "freezer")
 _PERIOD = 100_000
+
+
+def unified_hierarchy(root: Path = ROOT) -> Path:
+    """Return the mount of cgroup v2. A host that keeps its controllers on v1 has it beside them."""
+    return root if (root / "cgroup.controllers").exists() else root / "unified"
 
 
 class Cgroup:
@@ -29,6 +36,8 @@ class Cgroup:
         self._unified = (root / "cgroup.controllers").exists()
         hierarchies = [root] if self._unified else [root / each for each in _CONTROLLERS]
         self._folders = [hierarchy / name for hierarchy in hierarchies]
+        # A container's guest lives below this cgroup's limits, in one of v2 that has no controller.
+        self.guest = unified_hierarchy(root) / name / "guest"
 
     @classmethod
     def of_node(cls, folder: Path) -> "Cgroup":
@@ -44,11 +53,12 @@ class Cgroup:
     def children(self) -> set[str]:
         return {path.name for folder in self._folders for path in folder.glob("*/")}
 
-    def create(self, shape: Shape, threads: int) -> None:
+    def create(self, shape: Shape, threads: int, *, hypervisor: bool = True) -> None:
+        """Make the cgroup with the shape's limits, and with room for a hypervisor if it has one."""
         for folder in self._folders:
             folder.mkdir(parents=True, exist_ok=True)
-        memory = shape.memory + HYPERVISOR_MEMORY
-        quota = (shape.cpus + 1) * _PERIOD  # one more for the hypervisor's own threads
+        memory = shape.memory + (HYPERVISOR_MEMORY if hypervisor else 0)
+        quota = (shape.cpus + (1 if hypervisor else 0)) * _PERIOD
         limits: dict[Path, object] = {self._folders[0] / "pids.max": threads}
         if self._unified:
             (folder,) = self._folders
@@ -61,16 +71,49 @@ class Cgroup:
         for file, limit in limits.items():
             file.write_text(str(limit))
 
+    def delegate(self, uid: int) -> Path:
+        """Make the guest's cgroup, in which this user may make others, and return its folder."""
+        self.guest.mkdir(parents=True, exist_ok=True)
+        (self.guest / "cgroup.max.descendants").write_text(str(GUEST_CGROUPS))
+        (self.guest / "cgroup.max.depth").write_text("8")
+        for name in (".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"):
+            os.chown(self.guest / name, uid, uid)
+        return self.guest
+
+    async def freeze_guest(self) -> None:
+        """Pause a container's guest. A process that is stuck in the kernel pauses as it leaves."""
+        with suppress(FileNotFoundError, TimeoutError):
+            (self.guest / "cgroup.freeze").write_text("1")
+            async with asyncio.timeout(FREEZE_SECONDS):
+                while "frozen 1" not in (self.guest / "cgroup.events").read_text():
+                    await asyncio.sleep(0.002)
+
+    def thaw_guest(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.guest / "cgroup.freeze").write_text("0")
+
     def join_files(self) -> list[Path]:
         """Return the files to which a process with one thread writes 0 to join the cgroup."""
         # v1's `tasks` avoids a host-wide lock that costs milliseconds.
         return [folder / ("cgroup.procs" if self._unified else "tasks") for folder in self._folders]
 
     def members(self) -> list[int]:
-        try:
-            return [int(pid) for pid in (self._folders[0] / "cgroup.procs").read_text().split()]
-        except FileNotFoundError:
-            return []
+        """Return the processes of this cgroup, and of those below it."""
+        found: list[int] = []
+        for folder, _, _ in os.walk(self._folders[0]):
+            # A guest may remove its cgroups meanwhile, or make one that lists only threads.
+            with suppress(OSError):
+                found += map(int, Path(folder, "cgroup.procs").read_text().split())
+        return found
+
+    def host_members(self) -> list[int]:
+        """Return the members in the node's own user namespace, where no container's guest is."""
+        own, found = Path("/proc/self/ns/user").readlink(), []
+        for pid in self.members():
+            with suppress(OSError):
+                if Path(f"/proc/{pid}/ns/user").readlink() == own:
+                    found.append(pid)
+        return found
 
     def resident_memory(self) -> int:
         """Return the bytes of the cgroup's memory that are not a cache of some file."""
@@ -87,7 +130,8 @@ class Cgroup:
         try:
             async with asyncio.timeout(KILL_SECONDS):
                 while members := self.members():
-                    await asyncio.gather(*map(self._kill, members))
+                    # A container's guest dies with its holder, and may have thousands of processes.
+                    await asyncio.gather(*map(self._kill, self.host_members() or members))
         except TimeoutError:
             raise Unavailable(
                 f"The processes in cgroup {self._name} do not die.",
@@ -96,9 +140,10 @@ class Cgroup:
 
     async def destroy(self) -> None:
         await self.kill()
-        for folder in self._folders:
-            with suppress(FileNotFoundError):
-                folder.rmdir()
+        for top in (self.guest.parent, *self._folders):
+            for folder, _, _ in os.walk(top, topdown=False):
+                with suppress(FileNotFoundError):
+                    Path(folder).rmdir()
 
     def _counts(self, name: str) -> Counter[str]:
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""A machine's network: a namespace with one tap and no uplink.
+"""A machine's network: a namespace with one link to the guest, and no uplink.
 
 The namespace has no name. Only the hypervisor and the node's descriptors keep it alive.
 """
@@ -22,6 +22,7 @@ GUEST = "10.0.2.15"
 PREFIX = 24
 GATEWAY_MAC = "52:54:00:00:00:02"
 GUEST_MAC = "52:54:00:00:00:0f"
+GUEST_LINK = "eth0"
 DNS_PORT = 5300
 PROXY_PORT = 3128
 
@@ -105,6 +106,12 @@ class Network:
             fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", _TAP.encode(), _TAP_FLAGS))
             on_failure.pop_all()
         return tap
+
+    def add_veth(self) -> None:
+        """Make the link a veth pair, whose end GUEST_LINK is for a container to take."""
+        peer = ("peer", "name", GUEST_LINK, "address", GUEST_MAC)
+        with self.entered():
+            run("ip", "link", "add", _TAP, "type", "veth", *peer)
 
     def configure(self) -> None:
         """Bring up the node's end of the link. Call it before the guest runs."""

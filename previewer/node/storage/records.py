@@ -35,7 +35,7 @@ class ImageRecord(Record):
 
 
 class MachineRecord(Record):
-    format: Literal[6] = 6
+    format: Literal[7] = 7
     shape: Shape
     image: Image | None = None  # None if the image was gone before records named it
     runtime: RuntimeName
@@ -48,9 +48,10 @@ class MachineRecord(Record):
     def _migrate(cls, format: object) -> object:
         """Accept the older formats, whose missing fields take their defaults.
 
-        Format 5 lacks mail hosts, 4 secrets' rules too, 3 the site, 2 the image, and 1 the stamp.
+        Format 6 is never a container's. 5 lacks mail hosts, 4 secrets' rules too, 3 the site, 2 the
+        image, and 1 the stamp.
         """
-        return 6 if format in (1, 2, 3, 4, 5) else format
+        return 7 if format in (1, 2, 3, 4, 5, 6) else format
 
     @property
     def hardware(self) -> Shape:
@@ -74,7 +75,7 @@ class MachineRecord(Record):
 
 
 class SnapshotRecord(Record):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     snapshot: Snapshot
     image: Image | None = None
 
@@ -83,9 +84,10 @@ class SnapshotRecord(Record):
     def _migrate(cls, format: object) -> object:
         """Accept the older formats, whose missing fields take their defaults.
 
-        Format 2 does not say why memory was left out, and 1 lacks the image too.
+        Format 3 is never a container's. 2 does not say why memory was left out, and 1 lacks the
+        image too.
         """
-        return 3 if format in (1, 2) else format
+        return 4 if format in (1, 2, 3) else format
 
     @property
     def shape(self) -> Shape:

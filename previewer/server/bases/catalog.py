@@ -13,6 +13,7 @@ from previewer.server.bases.choice import choose_base, expendable_bases
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.plan import seed_key
 from previewer.server.machines.backend import Backend
+from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.claims import discard_snapshot
 from previewer.server.machines.keys import new_keys
 from previewer.server.model import Base, Builder, Command, Workload, now
@@ -34,6 +35,7 @@ class Bases:
     limits: Limits
     store: Store
     backend: Backend
+    boundary: Boundary
     mirrors: GitMirrors
     deploy_inputs: DeployInputs
     call_builder: Callable[[str], None]
@@ -84,7 +86,8 @@ class Bases:
         """Return the best base for this commit, and mark it as used."""
         if not owner.uses_bases:
             return None
-        runtime, mirror = self.backend.info().runtime, self.mirrors[owner.origin]
+        runtime = self.boundary.runtime_for_new(owner, commit.project)
+        mirror = self.mirrors[owner.origin]
         bases = self.store.bases.all(origin=owner.origin, isolated=owner.isolated, runtime=runtime)
         bases = [each for each in bases if not max_age or each.cold_at > now() - max_age]
         # A secret or a dump that was taken away is still on the disks of older bases.

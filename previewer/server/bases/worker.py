@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Final
 
@@ -18,7 +18,7 @@ from previewer.server.deploy.blocked import blocked_hosts
 from previewer.server.deploy.deployer import Deployer
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import DeployLogs
-from previewer.server.deploy.outcome import Interrupted, Outcome, Succeeded
+from previewer.server.deploy.outcome import Failed, Interrupted, Outcome, Succeeded
 from previewer.server.deploy.start_point import StartPoint
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.claims import discard_snapshot, discard_step_snapshots
@@ -53,6 +53,7 @@ class BaseWorker:
     queue: WorkQueue
     call_preview: Callable[[str], None]
     stopping: threading.Event
+    _started_at: datetime = field(default_factory=now)
 
     def reconcile(self, id: str) -> None:
         if (builder := self.store.builders.last(id=id, gone=False)) is None:
@@ -68,7 +69,7 @@ class BaseWorker:
             elif awaited_preview(self.store, builder):
                 self.machines.remove(id)
                 self.queue.add_at(id, now() + WAIT_RECHECK)
-            elif command or due or not builder.settled:
+            elif command or due or not builder.settled or self._may_be_allowed_now(builder):
                 if not self.machines.request_slot(
                     Instance.of(builder), background=self._yields(builder)
                 ):
@@ -82,6 +83,13 @@ class BaseWorker:
             self.machines.release_slot(id)
             raise
         self.machines.release_slot(id)
+
+    def _may_be_allowed_now(self, builder: Builder) -> bool:
+        """Whether its last build was refused by an earlier server, whose settings may differ."""
+        if not builder.was_refused:
+            return False
+        last = self.store.deploys.last(owner_id=builder.id)
+        return last is None or last.status == "cancelled" or last.created_at < self._started_at
 
     def _yields(self, builder: Builder) -> bool:
         """Whether the build gives way to previews, as it does unless isolated ones wait for it."""
@@ -101,8 +109,7 @@ class BaseWorker:
             store.commands.update_each(waiting, deploy_id=record.id)
         try:
             outcome = self._deploy(builder, record, cold=bool(command))
-            success = outcome if isinstance(outcome, Succeeded) else None
-            self._record_end(builder, store.deploys.get(record.id), success)
+            self._record_end(builder, store.deploys.get(record.id), outcome)
         finally:
             self._drop_machine(builder)
         self.bases.collect()
@@ -134,7 +141,8 @@ class BaseWorker:
             or (self.slots.contended and self._yields(builder))
         )
 
-    def _record_end(self, builder: Builder, record: Deploy, success: Succeeded | None) -> Builder:
+    def _record_end(self, builder: Builder, record: Deploy, outcome: Outcome | None) -> Builder:
+        success = outcome if isinstance(outcome, Succeeded) else None
         store, ended = self.store, bool(success or record.error)
         machine = self._machine_if_known(builder) if ended else None
         with store.transaction():
@@ -157,7 +165,8 @@ class BaseWorker:
             status: Final = "failed" if record.error else "succeeded"
             commands = store.commands.ids(deploy_id=record.id)
             store.commands.update_each(commands, status=status, error=record.error)
-            failures = builder.failures + 1 if record.error else 0
+            refused = isinstance(outcome, Failed) and outcome.refused
+            failures = builder.failures + 1 if record.error and not refused else 0
             pause = BACKOFF.pause_after(failures)
             return store.builders.update(
                 builder.id,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from previewer.common.config.settings import Limits
 from previewer.common.errors import NoRoom, PreviewerError, Unavailable
 from previewer.common.protocol import Shape, Stamp
-from previewer.common.runtimes import RUNTIMES, RuntimeName
+from previewer.common.runtimes import RuntimeName, has
 from previewer.server.deploy.chain import chain_keys, resumed
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs, Variables
@@ -37,6 +37,7 @@ class Planned:
     start: StartPoint
     plan: Plan
     variables: Variables
+    runtime: RuntimeName
     # The chain's key for each step. Empty for a deploy that takes no step snapshots.
     keys: dict[str, str]
 
@@ -94,12 +95,15 @@ class Attempt:
             risks=read_risks(self.mirrors[self.owner.origin], commit, serving, self.limits),
             ignored=commit.ignored,
         )
-        self._check_runtime(start, plan)
+        runtime = self._runtime(start, plan)
+        self.boundary.check(self.owner, lambda: runtime)
+        self.boundary.check_needs(self.owner, plan.project, runtime)
         releases = filter(None, (serving, plan.previous, plan.release))
         memory = max(each.project.machine.memory for each in releases)
         self.machines.reserve_memory(Instance.of(self.owner), memory, self.deadline)
-        if serving or isinstance(start.source, Checkpoint):
-            return Planned(start, plan, variables, {})
+        # Without memory, a step snapshot would lack the daemons that later steps may rely on.
+        if serving or isinstance(start.source, Checkpoint) or not has(runtime, "saved memory"):
+            return Planned(start, plan, variables, runtime, {})
         made_from = (
             self.owner.origin,
             start.snapshot_id,
@@ -107,7 +111,7 @@ class Attempt:
             variables.dump.guest_path if variables.dump else None,
         )
         keys = chain_keys(commit, plan, made_from, variables.versions)
-        return Planned(start, plan, variables, keys)
+        return Planned(start, plan, variables, runtime, keys)
 
     def roll_out(self, planned: Planned, stamp: Stamp) -> Succeeded:
         """Get a machine with the start point's data, run the steps, and wait for a healthy app."""
@@ -141,29 +145,19 @@ class Attempt:
             holds=planned.variables.holdings.union(base.holds if base else ()),
         )
 
-    def _check_runtime(self, start: StartPoint, plan: Plan) -> None:
-        """Refuse early what the runtime cannot run. Only a new machine gets the node's default."""
-
-        def runtime() -> RuntimeName:
-            if isinstance(start.source, Release) and (own := self.backend.machine(self.owner.id)):
-                return own.runtime
+    def _runtime(self, start: StartPoint, plan: Plan) -> RuntimeName:
+        """Return the runtime that the deploy will run on. Data keeps the one that it has."""
+        if isinstance(start.source, Release) and (own := self.backend.machine(self.owner.id)):
+            return own.runtime
+        if start.snapshot_id:
             return self.boundary.runtime_for(start.snapshot_id)
-
-        self.boundary.check(self.owner, runtime)
-        if "docker" in plan.project.machine.services and (
-            why := RUNTIMES[runtime()].lacks.get("docker")
-        ):
-            raise DeployFailed(
-                f"The service docker cannot run on {runtime()}: {why}.",
-                "Run the app without it, or have the operator set node.runtime, and then reset.",
-            )
+        return self.boundary.runtime_for_new(self.owner, plan.project)
 
     def _resume(
         self, planned: Planned, stamp: Stamp, snapshots: StepSnapshots
     ) -> tuple[Launched, StepSnapshot] | None:
         """Start from the best snapshot that an earlier attempt has left, if there is one."""
-        runtime_for, start_id = self.boundary.runtime_for, planned.start.snapshot_id
-        snapshot = snapshots.find(lambda id: runtime_for(id) == runtime_for(start_id))
+        snapshot = snapshots.find(lambda id: self.boundary.runtime_for(id) == planned.runtime)
         if snapshot is None:
             return None
         snapshots.resume_from(snapshot)
@@ -200,7 +194,7 @@ class Attempt:
             case None:
                 with self.progress.step("create the machine"):
                     shape = planned.plan.project.machine.shape
-                    template = self.backend.template(shape, self._log_image_build)
+                    template = self.backend.template(shape, self._log_image_build, planned.runtime)
                     return self._launch(planned, template.id, stamp)
 
     def _launch(

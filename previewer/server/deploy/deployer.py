@@ -9,7 +9,14 @@ from typing import Final
 
 from previewer.common.config.settings import Limits
 from previewer.common.config.units import format_size
-from previewer.common.errors import PreviewerError, Stopped, Unavailable, explain
+from previewer.common.errors import (
+    Forbidden,
+    Invalid,
+    PreviewerError,
+    Stopped,
+    Unavailable,
+    explain,
+)
 from previewer.server import metrics
 from previewer.server.deploy.attempt import Attempt
 from previewer.server.deploy.guests import Guests
@@ -104,7 +111,7 @@ class Deployer:
         if transient and not lasting and (pause := BACKOFF.pause_after(self._failures(record))):
             return Interrupted(pause)
         self.store.deploys.update(record.id, error=message)
-        return Failed()
+        return Failed(refused=isinstance(error, Forbidden | Invalid))
 
     def _lack_of_memory(self, id: str) -> DeployFailed | None:
         """Return the failure of a machine that was stopped as a whole for lack of memory."""

@@ -25,6 +25,9 @@ class Succeeded:
 class Failed:
     """A failure that an automatic retry would not mend. The deploy's record says why."""
 
+    # Whether the server refused the commit, so that only another commit or setting can mend it.
+    refused: bool = False
+
 
 @dataclass(frozen=True)
 class Interrupted:

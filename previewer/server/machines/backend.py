@@ -19,6 +19,7 @@ from previewer.common.protocol import (
     Stamp,
     Started,
 )
+from previewer.common.runtimes import RuntimeName
 
 
 class NodeDown(Unavailable):
@@ -30,7 +31,9 @@ class Backend(Protocol):
 
     def info(self) -> NodeInfo: ...
 
-    def template(self, shape: Shape, on_progress: Callable[[str], None]) -> Snapshot: ...
+    def template(
+        self, shape: Shape, on_progress: Callable[[str], None], runtime: RuntimeName | None = None
+    ) -> Snapshot: ...
 
     def machines(self) -> list[Machine]: ...
 

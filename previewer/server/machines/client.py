@@ -45,6 +45,7 @@ from previewer.common.protocol import (
     TemplateEvent,
 )
 from previewer.common.release import RELEASE, RELEASE_HEADER, node_mismatch
+from previewer.common.runtimes import RuntimeName
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +88,15 @@ class NodeClient:
         except ValidationError as error:
             raise self.mismatch or error from None
 
-    def template(self, shape: Shape, on_progress: Callable[[str], None]) -> Snapshot:
+    def template(
+        self, shape: Shape, on_progress: Callable[[str], None], runtime: RuntimeName | None = None
+    ) -> Snapshot:
         """Return the snapshot of the booted image in this shape, which is made on first use.
 
         `on_progress` gets "" each quiet second. It may raise to stop waiting; the work goes on.
+        `runtime` is one that the node offers, or None for its default.
         """
-        for event in self._template_events(shape):
+        for event in self._template_events(shape, runtime):
             if event.snapshot:
                 return event.snapshot
             if event.error:
@@ -272,10 +276,15 @@ class NodeClient:
             log.warning("a node is of another release", extra={"reason": str(mismatch)})
         self.mismatch = mismatch
 
-    def _template_events(self, shape: Shape) -> Iterator[TemplateEvent]:
+    def _template_events(
+        self, shape: Shape, runtime: RuntimeName | None
+    ) -> Iterator[TemplateEvent]:
+        query = {"runtime": runtime} if runtime else {}
         with (
             self._reaching(),
-            self._http.stream("POST", "/v1/templates", json=shape.model_dump()) as response,
+            self._http.stream(
+                "POST", "/v1/templates", params=query, json=shape.model_dump()
+            ) as response,
         ):
             _raise_for_status(response)
             yield from map(TemplateEvent.model_validate_json, response.iter_lines())

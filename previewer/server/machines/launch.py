@@ -7,6 +7,7 @@ from typing import Literal
 from previewer.common.config.project import Project
 from previewer.common.errors import PreviewerError
 from previewer.common.protocol import Machine, Stamp
+from previewer.common.runtimes import has
 from previewer.server.model import Workload
 
 # What a start waits for. After a boot, "app" and "healthy app" both wait for the health check.
@@ -74,3 +75,8 @@ class Launched:
     booted: bool
     # Why the machine is not as ready as was asked. It runs regardless.
     problem: PreviewerError | None
+
+    @property
+    def lost_memory(self) -> bool:
+        """Whether the machine booted, although its runtime usually resumes from saved memory."""
+        return self.booted and has(self.machine.runtime, "saved memory")

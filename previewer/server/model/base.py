@@ -31,7 +31,8 @@ class Builder(Workload):
     generation: int = 1
     tried: int = 0
     error: str | None = None
-    # Builds that have failed in a row, and when the next try is due, if one is.
+    # Builds that have failed in a row, and when the next try is due, if one is. A build that the
+    # server refused is no such failure.
     failures: int = 0
     retry_at: datetime | None = None
     egress: tuple[str, ...] | None = None
@@ -52,3 +53,7 @@ class Builder(Workload):
     @property
     def settled(self) -> bool:
         return self.tried == self.generation
+
+    @property
+    def was_refused(self) -> bool:
+        return self.error is not None and not self.failures

@@ -14,6 +14,7 @@ def install(core: Core) -> Feature:
         store=core.store,
         previews=core.previews,
         backend=core.backend,
+        boundary=core.boundary,
         machines=core.machines,
     )
     count = Gauge("orphans", "Machines and snapshots with no record.", lambda: len(orphans.all()))

@@ -6,10 +6,12 @@ from typing import Literal
 
 from previewer.common.config.project import Machine as MachineOptions
 from previewer.common.config.project import Process, Project
-from previewer.common.errors import NotFound
+from previewer.common.errors import Forbidden, NotFound
 from previewer.common.names import check_name
 from previewer.common.protocol import Machine, Shape, Snapshot
+from previewer.common.runtimes import RuntimeName
 from previewer.server.machines.backend import Backend
+from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.claims import BACKUP_PREFIX, claimed_snapshots, discard_snapshot
 from previewer.server.machines.machines import Machines
 from previewer.server.model import ORPHAN_ORIGIN, Command, Release, Spec, Start, is_scratch, new_id
@@ -24,6 +26,7 @@ class Orphan:
     id: str
     kind: Literal["machine", "snapshot"]
     shape: Shape
+    runtime: RuntimeName
     # As far as the node knows: its preview's name and commit, and its last use or its making.
     name: str | None = None
     sha: str | None = None
@@ -40,12 +43,20 @@ def find_orphans(store: Store, machines: list[Machine], snapshots: list[Snapshot
         known = {*claimed_snapshots(store), *store.removals.ids()}
     return [
         *(
-            Orphan(m.id, "machine", m.shape, m.stamp.name or None, m.stamp.sha, m.stamp.active_at)
+            Orphan(
+                m.id,
+                "machine",
+                m.shape,
+                m.runtime,
+                m.stamp.name or None,
+                m.stamp.sha,
+                m.stamp.active_at,
+            )
             for m in machines
             if not (m.id in owners or is_scratch(m.id))
         ),
         *(
-            Orphan(each.id, "snapshot", each.shape, at=each.created_at)
+            Orphan(each.id, "snapshot", each.shape, each.runtime, at=each.created_at)
             for each in snapshots
             if not (each.id in known or each.template or each.id.startswith(BACKUP_PREFIX))
         ),
@@ -57,6 +68,7 @@ class Orphans:
     store: Store
     previews: PreviewRecords
     backend: Backend
+    boundary: Boundary
     machines: Machines
 
     def all(self) -> list[Orphan]:
@@ -70,6 +82,12 @@ class Orphans:
         Nothing is known of its trust, so the preview is isolated and private, with no egress.
         """
         orphan = self._find(id)
+        if self.boundary.obstacle_to_isolated(orphan.runtime):
+            raise Forbidden(
+                f"The orphan {orphan.id} is a container, which only trusted code may have, and an "
+                "adopted orphan is isolated. It is kept as it is.",
+                "Put back a database that knows it, or remove it.",
+            )
         self.previews.check_room("unknown", check_name(name))
         snapshot_id = orphan.id if orphan.kind == "snapshot" else new_id()
         if orphan.kind == "machine":

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from previewer.common.config.domains import fork_domain_fault, fork_domain_remedy
 from previewer.common.config.project import PreviewOptions
 from previewer.common.config.settings import Settings
-from previewer.common.runtimes import RUNTIMES, RuntimeName
+from previewer.common.runtimes import RuntimeName, has
 from previewer.server.model import Preview, Provenance, PullRequest, Workload, uploader_of
 from previewer.server.policy.rules import Rules
 
@@ -84,13 +84,33 @@ def domain_obstacle(provenance: Provenance, settings: Settings) -> str | None:
     )
 
 
+def container_obstacle(runtime: RuntimeName, *, trusted: bool, allowed: bool) -> str | None:
+    """Return why this code may not share the host's kernel, if it would on this runtime.
+
+    No setting lets code that is not trusted do so.
+    """
+    if has(runtime, "own kernel"):
+        return None
+    if not trusted:
+        return (
+            "Isolated code never runs in a container, which shares the host's kernel. "
+            "It needs a new machine, on a server whose node.runtime is another."
+        )
+    if not allowed:
+        return (
+            "Its machine is a container, and this server does not allow those. Its operator can "
+            "set node.allow_containers. Or reset the preview, which then starts with new data."
+        )
+    return None
+
+
 def boundary_obstacle(
     provenance: Provenance, isolated: bool, runtime: Callable[[], RuntimeName], *, waived: bool
 ) -> str | None:
     """Return why this code may not start. `runtime` is called only if the answer depends on it."""
     if waived or not (isolated and provenance in (FORK, "bot")):
         return None
-    if "security boundary" not in RUNTIMES[runtime()].lacks:
+    if has(runtime(), "security boundary"):
         return None
     return (
         "This server runs machines under emulation, which is no security boundary, so "

@@ -84,7 +84,7 @@ class ViewWorker:
             launch = Launch(
                 machine=machine, project=project, snapshot_id=snapshot_id, wait_for="app"
             )
-            view.booted = self.machines.start(launch, deadline).booted
+            view.booted = self.machines.start(launch, deadline).lost_memory
         elif self.machines.request_slot(machine):
             self.base_views.make(view, machine, deadline)
             self.machines.release_slot(view.id)

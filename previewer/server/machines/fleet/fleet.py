@@ -17,7 +17,7 @@ from previewer.common.protocol import (
     Stamp,
     Started,
 )
-from previewer.common.runtimes import RUNTIMES
+from previewer.common.runtimes import RUNTIMES, RuntimeName, has
 from previewer.server.machines.backend import NodeDown
 from previewer.server.machines.claims import snapshots_of
 from previewer.server.machines.client import NodeClient
@@ -73,21 +73,25 @@ class Fleet:
             raise Unavailable("No node of the fleet answers.", "Run `previewer nodes`.")
         weakest = max(nodes, key=lambda each: list(RUNTIMES).index(each.runtime))
         sizes = ("free_disk", "used_disk", "total_memory", "free_memory")
-        return weakest.model_copy(
-            update={key: sum(getattr(each, key) for each in nodes) for key in sizes}
-        )
+        totals = {key: sum(getattr(each, key) for each in nodes) for key in sizes}
+        on_request = tuple({name: None for each in nodes for name in each.on_request})
+        return weakest.model_copy(update={**totals, "on_request": on_request})
 
-    def template(self, shape: Shape, on_progress: Callable[[str], None]) -> Snapshot:
+    def template(
+        self, shape: Shape, on_progress: Callable[[str], None], runtime: RuntimeName | None = None
+    ) -> Snapshot:
         """Return the template in this shape.
 
         One node builds it, and the others copy it from there.
         """
-        runtime = self.info().runtime
+        runtime = runtime or self.info().runtime
         builders = [
-            each for each in self.members.up() if each.info and each.info.runtime == runtime
+            each for each in self.members.up() if each.info and runtime in each.info.offered
         ]
+        if not builders:
+            raise Unavailable(f"No node that offers {runtime} answers.", "Run `previewer nodes`.")
         builder = min(builders, key=lambda each: (each.member.draining, each.member.id))
-        return builder.client.template(shape, on_progress)
+        return builder.client.template(shape, on_progress, runtime)
 
     def machines(self) -> list[Machine]:
         current = {
@@ -344,10 +348,10 @@ class Fleet:
             source.remove_snapshot(snapshot_id)
 
     def _able_to_run(self, runtime: str) -> list[str]:
-        """Return the open members that would not have to put the machine on a weaker runtime."""
-        if RUNTIMES[runtime].fallback is None:
+        """Return the open members that allow the runtime, and would not use a weaker one."""
+        if RUNTIMES[runtime].fallback is None and has(runtime, "own kernel"):
             return list(self.open_members())
-        alike = {e.member.id for e in self.members.up() if e.info and e.info.runtime == runtime}
+        alike = {e.member.id for e in self.members.up() if e.info and runtime in e.info.offered}
         return [each for each in self.open_members() if each in alike]
 
     def _issue(self, id: str) -> int:

@@ -11,6 +11,7 @@
     name:
       - bubblewrap
       - ca-certificates
+      - crun
       - debian-archive-keyring
       - e2fsprogs
       - git

@@ -1,0 +1,1 @@
+-- The `runtime` of a preview's status, and of a base, may now be `container`.
