@@ -1,8 +1,9 @@
-"""The same app on gVisor, beside a microVM."""
+"""The same app on gVisor and in a container, each beside a microVM."""
 
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.bench import running_bench, timed
@@ -11,17 +12,27 @@ from benchmarks.speed import open_timed
 from previewer.common.protocol import MIB
 
 COPIED = 50
+OTHERS = {"gvisor": "On gVisor", "container": "In a container"}
 UNITS = {"Checkpoint pause": "ms", "One request": "ms", "Memory (PSS)": "MiB"}
 
 
 def measure(bench):
     microvm = observe(bench)
-    with running_bench(bench.repeats, "gvisor") as other:
-        gvisor = observe(other)
     baseline = bench.node.info().runtime
-    for title, samples in gvisor.items():
-        unit, target = UNITS.get(title, "s"), 2 if title.startswith("`cp`") else None
-        yield Result(f"On gVisor: {title}", unit, samples, baseline, microvm[title], at_most=target)
+    for runtime, where in OTHERS.items():
+        with running_bench(bench.repeats, runtime) as other:
+            took = observe(other)
+        for title, samples in took.items():
+            unit, target = UNITS.get(title, "s"), 2 if title.startswith("`cp`") else None
+            name = f"{where}: {title}"
+            yield Result(name, unit, samples, baseline, microvm[title], at_most=target)
+
+
+def rollup(pid):
+    """A container's processes are the host's, and some end at any moment."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return ""
 
 
 def observe(bench):
@@ -37,9 +48,7 @@ def observe(bench):
         for _ in range(20):
             with timed(took["One request"], 1000):
                 bench.first_page(preview.name)
-        rollups = "".join(
-            Path(f"/proc/{p}/smaps_rollup").read_text() for p in bench.processes(preview)
-        )
+        rollups = "".join(map(rollup, bench.processes(preview)))
         took["Memory (PSS)"].append(
             sum(map(int, re.findall(r"^Pss:\s+(\d+)", rollups, re.M))) / 1024
         )

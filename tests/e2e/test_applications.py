@@ -71,6 +71,7 @@ def test_docker_is_refused_before_a_machine_is_made(world, shared_runtime):
     toml = NOTES_TOML.replace("[machine]", '[machine]\nservices = ["docker"]')
     preview = world.deployed(world.open({"previewer.toml": toml}), "failed")
     assert "docker cannot run on gvisor" in preview["error"] and not preview["deploy"]["steps"]
+    assert "node.allow_containers" in preview["error"]
 
 
 def test_a_service_that_the_image_lacks_is_named_at_once(world):

@@ -33,7 +33,7 @@ class Bench:
         return nearly_full(self._node.folder / "pool", GIB)
 
 
-@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+@pytest.fixture(scope="module", params=["microvm", "gvisor", "container"])
 def bench(request, tmp_path_factory):
     with running_node(tmp_path_factory.mktemp("contract"), runtime=request.param) as node:
         yield Bench(node)

@@ -21,7 +21,9 @@ import pytest
 
 from previewer.common.errors import Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.common.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
+from previewer.common.runtimes import RUNTIMES, has
 from previewer.node.runtimes.gvisor.runsc import CONTAINER, runsc
+from tests.support.contract import assert_resumed
 from tests.support.node import Guest, nearly_full, needs_root, running_node, wait_for
 
 pytestmark = needs_root
@@ -93,7 +95,7 @@ def servers():
         server.server_close()
 
 
-@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+@pytest.fixture(scope="module", params=["microvm", "gvisor", "container"])
 def runtime(request):
     return request.param
 
@@ -101,9 +103,8 @@ def runtime(request):
 @pytest.fixture(scope="module")
 def node(tmp_path_factory, servers, runtime):
     allowed = [f"127.0.0.1/32:{servers[0].port}"]
-    with running_node(
-        tmp_path_factory.mktemp("machines"), runtime=runtime, allow_private=allowed
-    ) as node:
+    folder, more = tmp_path_factory.mktemp("machines"), {"node.allow_containers": True}
+    with running_node(folder, runtime=runtime, allow_private=allowed, more=more) as node:
         yield node
 
 
@@ -120,10 +121,31 @@ def template(node):
     return one
 
 
+def skip_without(template, capability):
+    if why := RUNTIMES[template.runtime].lacks.get(capability):
+        pytest.skip(why)
+
+
+@pytest.fixture
+def saved_memory(template):
+    skip_without(template, "saved memory")
+
+
+@pytest.fixture
+def own_kernel(template):
+    skip_without(template, "own kernel")
+
+
+@pytest.fixture
+def kept(template):
+    """A file that a sleep or a snapshot keeps. It is in memory, if the runtime saves that."""
+    return "/dev/shm/file" if has(template.runtime, "saved memory") else "/app/kept"
+
+
 @pytest.fixture
 def guest(node, template):
     guest = Guest(node.client, "one", template.id)
-    assert not guest.create().booted
+    assert_resumed(guest.create())
     yield guest
     for machine in node.client.machines():
         print(node.client.console(machine.id))
@@ -142,7 +164,7 @@ def greeting(guest, address, server):
     return guest.run(f"cat 2>/dev/null </dev/tcp/{address}/{server.port} || echo refused")
 
 
-def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
+def test_a_clone_has_its_own_kernel_identity_and_entropy(node, template, guest):
     guest.run("echo inherited >/app/file")
     clone = Guest(node.client, "two", node.client.capture(guest.id, "copy").id)
     clone.create()
@@ -152,7 +174,7 @@ def test_a_clone_has_its_own_kernel_identity_and_entropy(node, guest):
     assert (first[0], second[0]) == ("one", "two")
     assert not set(first) & set(second)
     kernel, file = clone.run(f"cat {BOOT_ID}; sudo cat /app/file").split()
-    assert kernel != BOOT_ID.read_text().strip()
+    assert (kernel != BOOT_ID.read_text().strip()) == has(template.runtime, "own kernel")
     assert file == "inherited"
     with pytest.raises(paramiko.AuthenticationException):
         clone.run("true", key=guest.key)
@@ -168,7 +190,7 @@ def assert_no_memory_can_be_merged(node, guest):
     assert flags and not any("mg" in each for each in flags)
 
 
-def test_hypervisors_are_confined_and_share_no_uid(node, template, guest, runtime):
+def test_hypervisors_are_confined_and_share_no_uid(own_kernel, node, template, guest, runtime):
     if runtime == "gvisor":
         pytest.skip("gVisor drops its own privileges.")
     Guest(node.client, "two", template.id).create()
@@ -191,8 +213,8 @@ def test_hypervisors_are_confined_and_share_no_uid(node, template, guest, runtim
     assert "0" not in uids
 
 
-def test_gvisors_disk_hears_of_failed_writes_and_its_loop_device_goes_with_it(node, guest, runtime):
-    if runtime != "gvisor":
+def test_a_mounted_disk_hears_of_failed_writes_and_its_loop_device_goes_too(node, guest, runtime):
+    if runtime == "microvm":
         pytest.skip("QEMU opens its disk itself.")
     mounts = Path(f"/proc/{node.hypervisor(guest.id)}/mounts").read_text().splitlines()
     (device,) = (Path(line.split()[0]).name for line in mounts if " /run/root " in line)
@@ -200,27 +222,29 @@ def test_gvisors_disk_hears_of_failed_writes_and_its_loop_device_goes_with_it(no
     assert [(loop / flag).read_text() for flag in ("dio", "autoclear")] == ["1\n", "1\n"]
 
 
-def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, guest):
-    guest.run("echo old | tee /app/file /dev/shm/file")
+def test_restore_brings_back_memory_and_disk_with_a_new_clock_and_entropy(node, guest, kept):
+    guest.run(f"echo old | tee /app/file {kept}")
     snapshot = node.client.capture(guest.id, "before")
     assert node.client.capture(guest.id, "before") == snapshot
-    guest.run("echo new | tee /app/file /dev/shm/file; sync")
+    guest.run(f"echo new | tee /app/file {kept}; sync")
     with pytest.raises(NotFound):
         node.client.restore(guest.id, "missing")
     assert guest.run("cat /app/file") == "new"
 
     node.client.restore(guest.id, "before")
-    *first, first_uuid = guest.run(f"cat /app/file /dev/shm/file; {RANDOM}").split()
+    *first, first_uuid = guest.run(f"cat /app/file {kept}; {RANDOM}").split()
     node.client.remove(guest.id)
     node.client.restore(guest.id, "before")
-    *again, again_uuid = guest.run(f"cat /app/file /dev/shm/file; {RANDOM}").split()
+    *again, again_uuid = guest.run(f"cat /app/file {kept}; {RANDOM}").split()
 
     assert first == again == ["old", "old"]
     assert first_uuid != again_uuid
     assert_clock_is_right(guest)
 
 
-def test_clones_share_the_memory_they_read_and_write_none_to_the_disk(node, guest, runtime):
+def test_clones_share_the_memory_they_read_and_write_none_to_the_disk(
+    saved_memory, node, guest, runtime
+):
     if runtime == "gvisor":
         pytest.skip("gVisor loads all of a guest's memory.")
     guest.run("head -c 64M /dev/urandom >/dev/shm/common")
@@ -242,7 +266,7 @@ def test_clones_share_the_memory_they_read_and_write_none_to_the_disk(node, gues
     assert len({clone.run("cksum /dev/shm/own") for clone in clones}) == 2
 
 
-def test_memory_that_has_not_changed_is_stored_once(node, guest):
+def test_memory_that_has_not_changed_is_stored_once(saved_memory, node, guest):
     def used():
         os.sync()
         return shutil.disk_usage(node.folder / "pool").used
@@ -264,8 +288,8 @@ def test_memory_that_has_not_changed_is_stored_once(node, guest):
     assert node.client.machine(guest.id).used_memory > 0
 
 
-def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest):
-    guest.run("echo kept >/dev/shm/file")
+def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest, kept):
+    guest.run(f"echo kept >{kept}")
     node.client.sleep(guest.id)
     node.client.sleep(guest.id)
     assert node.client.machine(guest.id).state == "asleep"
@@ -274,8 +298,8 @@ def test_a_sleeping_machine_has_no_process_and_wakes_with_its_memory(node, guest
         node.client.dial(guest.id, 22)
     time.sleep(3)
 
-    assert not node.client.start(guest.id).booted
-    assert guest.run("cat /dev/shm/file") == "kept"
+    assert_resumed(node.client.start(guest.id))
+    assert guest.run(f"cat {kept}") == "kept"
     assert_clock_is_right(guest)
     assert_no_memory_can_be_merged(node, guest)
 
@@ -284,12 +308,12 @@ def test_connections_that_ended_before_a_sleep_hold_up_none_after_it(node, guest
     for _ in range(2):
         assert guest.run(f"python3 -c {shlex.quote(CONNECT_OFTEN)}") == "1000"
         node.client.sleep(guest.id)
-        assert not node.client.start(guest.id).booted
+        assert_resumed(node.client.start(guest.id))
 
 
 def test_every_dial_gets_through_to_a_guest_that_is_only_ever_briefly_awake(node, guest, runtime):
     if runtime != "gvisor":
-        pytest.skip("A microVM's TIME_WAIT is not renewed when it wakes.")
+        pytest.skip("Only gVisor renews TIME_WAIT when it wakes.")
     guest.run(f"setsid --wait python3 -c {shlex.quote(GREET_AND_CLOSE)}")
     for _ in range(6):
         for _ in range(300):
@@ -315,7 +339,9 @@ def test_a_killed_hypervisor_boots_from_its_disk_and_never_from_old_memory(node,
     assert_no_memory_can_be_merged(node, guest)
 
 
-def test_memory_that_does_not_load_is_reported_lost_and_the_disk_is_kept(node, guest, runtime):
+def test_memory_that_does_not_load_is_reported_lost_and_the_disk_is_kept(
+    saved_memory, node, guest, runtime
+):
     guest.run("echo unsynced >/app/file")
     node.client.sleep(guest.id)
     name, reason = ("checkpoint.img", "gVisor") if runtime == "gvisor" else ("devices", "by old")
@@ -341,7 +367,7 @@ def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest, runtime):
     assert not node.client.reshape(guest.id, larger).booted
 
     file, cpus, _, size = guest.run("cat /app/file; nproc; df -B1 --output=avail /").split()
-    assert file == "unsynced" and (cpus == "2" or runtime == "gvisor")
+    assert file == "unsynced" and (cpus == "2" or runtime != "microvm")
     assert int(size) >= 5 * GIB
     assert int(guest.run("grep MemTotal /proc/meminfo").split()[1]) > 512 * 1024
 
@@ -433,7 +459,7 @@ def test_a_new_node_adopts_running_machines(node, guest, servers, number):
     assert node.hypervisor(guest.id) == hypervisor
     assert greeting(guest, localhost, servers[0]) == "hello"
     node.client.sleep(guest.id)
-    assert not node.client.start(guest.id).booted
+    assert_resumed(node.client.start(guest.id))
 
 
 def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(
@@ -447,11 +473,14 @@ def test_a_node_killed_mid_capture_and_mid_create_is_repaired_by_the_next(
     # What a capture leaves if it dies in its pause.
     (partial / "capture").mkdir()
     enter = ["nsenter", "--target", str(node.hypervisor(guest.id))]
-    if runtime == "gvisor":
-        pause = ["--mount", "--pid", "--root", *runsc("pause", CONTAINER)]
+    pauses = {
+        "gvisor": ["--mount", "--pid", "--root", *runsc("pause", CONTAINER)],
+        "microvm": ["--net", sys.executable, "-c", PAUSE_QEMU],
+    }
+    if runtime in pauses:
+        subprocess.run([*enter, *pauses[runtime]], check=True, timeout=30)
     else:
-        pause = ["--net", sys.executable, "-c", PAUSE_QEMU]
-    subprocess.run([*enter, *pause], check=True, timeout=30)
+        node.freeze(guest.id)
     time.sleep(2)
 
     node.start()
@@ -490,13 +519,13 @@ def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
     assert guest.run("cat /app/file") == "kept"
 
 
-def test_a_guest_without_its_programs_is_still_saved_restored_and_booted(node, guest):
-    guest.run("rm /usr/bin/perl; echo kept | tee /app/file /dev/shm/file; sync", user="root")
+def test_a_guest_without_its_programs_is_still_saved_restored_and_booted(node, guest, kept):
+    guest.run(f"rm /usr/bin/perl; echo kept | tee /app/file {kept}; sync", user="root")
     node.client.capture(guest.id, "broken")
-    assert not node.client.restore(guest.id, "broken").booted
+    assert_resumed(node.client.restore(guest.id, "broken"))
     node.client.sleep(guest.id)
-    assert not node.client.start(guest.id).booted
-    assert guest.run("cat /dev/shm/file") == "kept"
+    assert_resumed(node.client.start(guest.id))
+    assert guest.run(f"cat {kept}") == "kept"
     assert node.client.reshape(guest.id, SHAPE.model_copy(update={"cpus": 2})).booted
     assert guest.run("cat /app/file") == "kept"
 
@@ -508,7 +537,9 @@ def test_a_guest_without_its_programs_is_still_saved_restored_and_booted(node, g
 
 
 def test_a_guest_whose_agent_hangs_is_still_saved_and_restored(node, guest, runtime):
-    agent = "^python3 -B /run/relay" if runtime == "gvisor" else "^qemu-ga"
+    # A container has no agent, but a sleep asks its supervisor to stop the services.
+    agents = {"gvisor": "^python3 -B /run/relay", "container": "^s6-supervise"}
+    agent = agents.get(runtime, "^qemu-ga")
     hang = f"sleep 1; kill -STOP $(pgrep --newest --full '{agent}')"
     guest.run(f'echo kept >/app/file; sync; setsid sh -c "{hang}" &>/dev/null &', user="root")
     time.sleep(3)
@@ -517,7 +548,7 @@ def test_a_guest_whose_agent_hangs_is_still_saved_and_restored(node, guest, runt
     node.client.sleep(guest.id)
     started = node.client.restore(guest.id, "hung")
 
-    assert not started.booted  # although under gVisor the agent is also the guest's network
+    assert_resumed(started)  # although under gVisor the agent is also the guest's network
     assert guest.run("cat /app/file") == "kept"
 
 
@@ -533,35 +564,37 @@ def test_stopping_does_not_wait_for_a_guest_that_never_finishes_booting(node, gu
     assert node.client.machine(guest.id).state == "stopped"
 
 
-def test_the_disks_reserve_is_only_for_those_who_ask_and_costs_at_most_memory(node, guest, runtime):
-    guest.run("echo kept | tee /app/file /dev/shm/file")
+def test_the_disks_reserve_is_only_for_those_who_ask_and_costs_at_most_memory(
+    node, template, guest, runtime, kept
+):
+    guest.run(f"echo kept | tee /app/file {kept}")
     with nearly_full(node.folder / "pool", GIB):
         with pytest.raises(NoRoom, match="reserved"):
             node.client.capture(guest.id, "routine")
         node.client.capture(guest.id, "needed", use_reserve=True)
-        assert not node.client.restore(guest.id, "needed").booted
+        assert_resumed(node.client.restore(guest.id, "needed"))
         node.client.sleep(guest.id)
         node.client.start(guest.id)
-        assert guest.run("cat /dev/shm/file") == "kept"
+        assert guest.run(f"cat {kept}") == "kept"
 
         with nearly_full(node.folder / "pool", 300 * MIB):
             wait_for("the pause", lambda: "machines are paused" in node.log.read_text())
             node.client.capture(guest.id, "paused", use_reserve=True)
             with pytest.raises(NoRoom, match="paused"):
                 node.client.restore(guest.id, "needed")
-            if runtime != "gvisor":  # whose files are all on the host already
+            if runtime == "microvm":  # the others' files are all on the host already
                 with pytest.raises(NoRoom, match="losing data"):
                     node.client.sleep(guest.id)
     wait_for("room", lambda: "machines run again" in node.log.read_text())
-    assert guest.run("cat /dev/shm/file") == "kept"
-    started = node.client.restore(guest.id, "paused")
-    assert "too little free disk" in started.memory_lost
+    assert guest.run(f"cat {kept}") == "kept"
+    lost = node.client.restore(guest.id, "paused").memory_lost
+    assert ("too little free disk" in lost) if has(template.runtime, "saved memory") else not lost
     assert guest.run("cat /app/file") == "kept"
 
 
-def test_a_machine_keeps_its_runtime_when_the_nodes_changes(node, guest, runtime):
+def test_a_machine_keeps_its_runtime_when_the_nodes_changes(node, guest, runtime, kept):
     own = node.client.machine(guest.id).runtime
-    guest.run("echo kept >/dev/shm/file")
+    guest.run(f"echo kept >{kept}")
     node.client.sleep(guest.id)
     original = node.config.read_text()
     try:
@@ -571,7 +604,7 @@ def test_a_machine_keeps_its_runtime_when_the_nodes_changes(node, guest, runtime
         )
         node.start()
         assert node.client.start(guest.id).machine.runtime == own != node.client.info().runtime
-        assert guest.run("cat /dev/shm/file") == "kept"
+        assert guest.run(f"cat {kept}") == "kept"
     finally:
         node.stop()
         node.config.write_text(original)

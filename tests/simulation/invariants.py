@@ -159,6 +159,8 @@ class Invariants:
         require(
             owner.isolated or not disk.ran_fork_code, "2: a fork's disk is in a trusted machine"
         )
+        in_container = world.backend.machine(id).runtime == "container"
+        require(not (owner.isolated and in_container), f"2: {owner.name} runs in a container")
         if owner.isolated and not adopted and (disk.ran_fork_code or self._kind(owner) != "team"):
             emulated = world.backend.machine(id).runtime == "emulation"
             require(not emulated, f"2: {owner.name} runs with no security boundary")

@@ -18,6 +18,7 @@ class Config:
     access: str | None = None
     on_data_loss: str = "report"
     memory: str = "1GiB"
+    services: tuple = ()
     broken: bool = False
     # The command of the last step.
     check: str = "check"
@@ -34,6 +35,7 @@ DROP = "drop"
 def project_of(config):
     lines = [
         f'machine.memory = "{config.memory}"',
+        f"machine.services = {json.dumps(config.services)}",
         'steps.install = { run = "install", watch = ["lock"] }',
         'steps.migrate = "migrate"',
         'steps.seed = "seed"',

@@ -13,9 +13,16 @@ import pytest
 from previewer.common.certificates import CertificateAuthority, new_authority
 from previewer.common.errors import Invalid, NoRoom, NotFound
 from previewer.common.protocol import DISK_ONLY, GIB, EgressRules, NewEgress, Stamp
+from previewer.common.runtimes import has
 
 RULES = EgressRules(allow=("api.example",))
 STAMP = Stamp(revision=7, name="shop-pr-1")
+
+
+def assert_resumed(started):
+    """A runtime that saves no memory boots instead, and reports no loss."""
+    boots = not has(started.machine.runtime, "saved memory")
+    assert (started.booted, started.memory_lost) == (boots, None)
 
 
 class BackendContract:
@@ -83,13 +90,13 @@ class BackendContract:
             assert backend.machine("one").state == "asleep"
         assert backend.capture("one", "asleep").memory_lost is None
         assert backend.machine("one").state == "asleep"
-        assert not backend.start("one").booted
+        assert_resumed(backend.start("one"))
 
         backend.stop("one")
         backend.sleep("one")
         assert backend.machine("one").state == "stopped"
         assert backend.capture("one", "stopped").memory_lost == "The machine was not running."
-        assert not backend.restore("one", "asleep").booted
+        assert_resumed(backend.restore("one", "asleep"))
         started = backend.restore("one", "stopped")
         assert (started.booted, started.machine.state) == (True, "running")
         assert bench.read("one") == "first"
@@ -103,6 +110,8 @@ class BackendContract:
         saved = backend.capture("one", "disk", disk_only=True)
         assert saved.memory_lost == DISK_ONLY and saved == backend.snapshot("disk")
         assert backend.machine("one").state == state
+        if state == "asleep":
+            assert_resumed(backend.start("one"))
         assert not backend.start("one").booted
         assert bench.read("one") == "first"
 
@@ -111,7 +120,7 @@ class BackendContract:
         started = backend.restore("one", "disk")
         assert (started.booted, started.memory_lost) == (True, None)
         assert bench.read("one") == "first"
-        assert not backend.restore("one", "whole").booted
+        assert_resumed(backend.restore("one", "whole"))
         assert bench.read("one") == "second"
 
     def test_a_clone_has_the_data_and_neither_the_stamp_nor_the_egress(self, bench, backend):
@@ -143,7 +152,7 @@ class BackendContract:
         assert backend.duplicate("saved", "twin") == twin
         with pytest.raises(NotFound):
             backend.duplicate("saved", "other")
-        assert not backend.restore("one", "twin").booted
+        assert_resumed(backend.restore("one", "twin"))
         assert bench.read("one") == "first"
 
     def test_a_snapshot_outlives_its_machine_and_brings_it_back_closed(self, bench, backend):

@@ -7,6 +7,7 @@ from previewer.common.certificates import CertificateAuthority
 from previewer.common.errors import Forbidden, Invalid, NoRoom, NotFound, Unavailable
 from previewer.common.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
 from previewer.common.runtimes import has
+from previewer.server.machines.fleet.members import MISSES, Members, Peer
 from previewer.server.model import now
 
 
@@ -184,6 +185,21 @@ class MemoryBackend:
     def _require_room(self):
         if self.low_on_disk:
             raise NoRoom("The node is low on disk.", "Free some.")
+
+
+class MemoryMembers(Members):
+    """A fleet's members, each with a node in memory."""
+
+    def __init__(self, *_):
+        self._peers = {}
+
+    def update(self, member):
+        node = MemoryBackend()
+        self._peers.setdefault(member.id, Peer(member, node, None, None, node.info()))
+        self._peers[member.id].member = member
+
+    def set_reachable(self, id, reachable):
+        self._peers[id].misses = 0 if reachable else MISSES
 
 
 @lru_cache(1)

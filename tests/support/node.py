@@ -1,5 +1,6 @@
 """A real node process on a folder of its own, which must leave nothing behind."""
 
+import asyncio
 import io
 import json
 import os
@@ -104,9 +105,18 @@ class Node:
         return self._cgroup.child(id).members()
 
     def hypervisor(self, id):
-        """QEMU, or the shell that holds gVisor's namespaces."""
-        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in self.processes(id)}
+        """QEMU, or the shell that holds the namespaces of gVisor or of a container."""
+        members = self._cgroup.child(id).host_members()
+        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in members}
         return min(pid for pid, name in names.items() if name.startswith(("qemu", "bash")))
+
+    def processor_quota(self, id):
+        folders = [file.parent for file in self._cgroup.child(id).join_files()]
+        files = [folder / name for folder in folders for name in ("cpu.max", "cpu.cfs_quota_us")]
+        return next(int(each.read_text().split()[0]) / 100_000 for each in files if each.exists())
+
+    def freeze(self, id):
+        asyncio.run(self._cgroup.child(id).freeze_guest())
 
     def holders(self, namespace):
         """The processes and descriptors that keep a network namespace alive."""
@@ -121,7 +131,7 @@ class Node:
         return found
 
     def leftovers(self):
-        cgroups = [file.parent for file in self._cgroup.join_files()]
+        cgroups = [file.parent for file in (*self._cgroup.join_files(), self._cgroup.guest)]
         tables = Path("/proc/mounts").read_text() + subprocess.getoutput("losetup --list")
         return [path for path in (self.folder, self.socket, *cgroups) if path.exists()] + [
             line for line in tables.splitlines() if str(self.folder) in line

@@ -2,6 +2,7 @@
 
 import pytest
 
+from previewer.common.runtimes import has
 from tests.support.host import Host
 from tests.support.internet import small_internet, trusted_by_new_processes
 from tests.support.world import running_world
@@ -16,7 +17,7 @@ def internet(tmp_path_factory):
         yield internet
 
 
-@pytest.fixture(scope="module", params=["microvm", "gvisor"])
+@pytest.fixture(scope="module", params=["microvm", "gvisor", "container"])
 def runtime(request):
     return request.param
 
@@ -36,6 +37,18 @@ def shared_world(internet, runtime, tmp_path_factory):
     with running_world(folder, settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world
+
+
+@pytest.fixture(scope="module")
+def isolates(shared_world):
+    """Whether the runtime takes isolated code."""
+    return has(shared_world.server.api("/node").json()["runtime"], "own kernel")
+
+
+@pytest.fixture(scope="module")
+def isolation(isolates):
+    if not isolates:
+        pytest.skip("A runtime without its own kernel runs no isolated code.")
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,9 @@ def reaches(world, name, url):
     return world.cli.shell(name, f"curl -sf -m 20 {url} || true") == "hello"
 
 
-def test_a_fork_is_built_on_approval_with_no_secret_and_little_network(world, host, internet):
+def test_a_fork_is_built_on_approval_with_no_secret_and_little_network(
+    isolation, world, host, internet
+):
     repo, cli = world.repository(), world.cli
     for value in (EARLIER, CANARY):
         cli("secret", "set", repo.full_name, "TOKEN", stdin=value)
@@ -100,7 +102,7 @@ def test_a_first_deploy_has_only_its_own_list_while_it_runs_and_after_it_fails(w
     assert [reaches(world, name, each) for each in ("allowed.test", "denied.test")] == [True, False]
 
 
-def test_endless_output_is_bounded_and_fails_the_action(world):
+def test_endless_output_is_bounded_and_fails_the_action(isolation, world):
     project = NOTES_TOML.replace("[steps]", '[steps]\nshout = { run = "yes @all", timeout = "5s" }')
     with world.github.withholding_webhooks():
         pull = world.open({"previewer.toml": project}, author="renovate[bot]")

@@ -64,8 +64,16 @@ class Box:
 
 
 @pytest.fixture(scope="module")
-def box(shared_world, internet):
-    assert shared_world.cli.json("new", "box", "--isolated")["isolated"]
+def box(shared_world, internet, isolates):
+    """An isolated machine. Where there can be none, a trusted one with the same empty list."""
+    if isolates:
+        assert shared_world.cli.json("new", "box", "--isolated")["isolated"]
+    else:
+        refusal = shared_world.cli("new", "refused", "--isolated", status=1).stderr
+        assert "Isolated code never runs in a container" in refusal
+        shared_world.cli("rm", "refused", "--yes")
+        shared_world.cli("new", "box")
+        shared_world.cli("egress", "box", "none")
     shared_world.cli("cp", internet.certificate, "box:tls.pem")
     return Box(shared_world, "box")
 
@@ -118,7 +126,7 @@ def test_the_host_the_server_and_private_addresses_stay_closed_even_if_named(box
 
 def test_nothing_gets_out_over_udp_icmp_or_ipv6(box, internet, runtime):
     box.allow("*")
-    box.root("sh", "-ec" if runtime == "microvm" else "-c", f"{GIVE_IPV6}true")
+    box.root("sh", "-c" if runtime == "gvisor" else "-ec", f"{GIVE_IPV6}true")
     internet.arrived("")
     for kind in ("udp", "icmp", "ipv6"):
         box.root("python3", "-c", SEND, ALLOWED, REMOTE6, f"{kind}-guest")
@@ -152,7 +160,7 @@ def test_mail_leaves_only_for_a_host_that_is_listed_by_name(box, internet, runti
     assert "smtp.provider.test" not in internet.lookups
     box.allow("*", "*.cdn.test")
     # Under gVisor, a guest has no route to a bare address.
-    assert_refused("allowed.test", "a.cdn.test", *([ALLOWED] if runtime == "microvm" else []))
+    assert_refused("allowed.test", "a.cdn.test", *([] if runtime == "gvisor" else [ALLOWED]))
     shown = box.world.cli("egress", box.name).stdout
     assert f"allowed.test:{SMTP}" in shown and 'services = ["mail"]' in shown
     box.world.wait_for("the remedy", lambda: '["mail"]' in box.world.cli("show", box.name).stdout)

@@ -8,8 +8,8 @@ from tests.support.memory_backend import MemoryBackend
 
 
 class Bench:
-    def __init__(self):
-        self.backend = MemoryBackend()
+    def __init__(self, runtime):
+        self.backend = MemoryBackend(runtime=runtime)
         self.write, self.read = self.backend.write, self.backend.contents
         shape = Shape(image="default", cpus=1, memory=GIB, disk=3 * GIB)
         self.template = self.backend.template(shape, print)
@@ -28,6 +28,6 @@ class Bench:
 
 
 class TestContract(BackendContract):
-    @pytest.fixture
-    def bench(self):
-        return Bench()
+    @pytest.fixture(params=["kvm", "container"])
+    def bench(self, request):
+        return Bench(request.param)

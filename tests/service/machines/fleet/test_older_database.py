@@ -10,24 +10,10 @@ from previewer.common.protocol import NewMachine
 from previewer.server.machines.backend import NodeDown
 from previewer.server.machines.fleet.controller import fence, finish_drains, follow_nomad
 from previewer.server.machines.fleet.fleet import Fleet
-from previewer.server.machines.fleet.members import MISSES, Members, Peer
 from previewer.server.machines.keys import identity_of, new_keys
 from previewer.server.model import Member, Placement
-from tests.support.memory_backend import MemoryBackend
+from tests.support.memory_backend import MemoryMembers
 from tests.support.records import preview, project, release
-
-
-class MemoryMembers(Members):
-    def __init__(self, *_):
-        self._peers = {}
-
-    def update(self, member):
-        node = MemoryBackend()
-        self._peers.setdefault(member.id, Peer(member, node, None, None, node.info()))
-        self._peers[member.id].member = member
-
-    def set_reachable(self, id, reachable):
-        self._peers[id].misses = 0 if reachable else MISSES
 
 
 @pytest.fixture

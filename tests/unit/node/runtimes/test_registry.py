@@ -4,10 +4,11 @@ import platform
 
 import pytest
 
-from previewer.common.errors import PreviewerError, Unsupported
+from previewer.common.errors import Forbidden, PreviewerError, Unsupported
 from previewer.common.runtimes import RUNTIMES
 from previewer.node import host
-from previewer.node.runtimes import defects
+from previewer.node.runtimes import Defect, defects
+from previewer.node.runtimes.container import support
 from previewer.node.runtimes.gvisor import registers
 from previewer.node.runtimes.gvisor.runtime import Gvisor
 from previewer.node.runtimes.qemu import kvm, runtime
@@ -17,13 +18,14 @@ from previewer.node.runtimes.registry import Registry
 @pytest.fixture
 def choose(tmp_path, monkeypatch):
     monkeypatch.setattr(runtime, "run", lambda *_: "QEMU emulator version 10.0.0")
+    monkeypatch.setattr(support, "find_lack", lambda: None)
 
-    def choose(wanted, working=(), obstacle=None, trial=lambda _: None):
+    def choose(wanted, working=(), obstacle=None, trial=lambda _: None, **options):
         monkeypatch.setattr(registers, "find_defect", trial)
         monkeypatch.setattr(kvm, "device_obstacle", lambda: obstacle)
         monkeypatch.setattr(kvm, "boots", lambda _: "kvm" in working)
         monkeypatch.setattr(Gvisor, "boots", lambda *_: "gvisor" in working)
-        return Registry(wanted, tmp_path, lambda: tmp_path)
+        return Registry(wanted, tmp_path, lambda: tmp_path, **options)
 
     return choose
 
@@ -45,6 +47,23 @@ def test_each_runtime_has_a_driver(choose, name):
 )
 def test_the_best_that_boots_is_chosen(choose, wanted, working, obstacle, chosen):
     assert choose(wanted, working, obstacle).default.name == chosen
+
+
+@pytest.mark.parametrize(("working", "default"), [(["gvisor"], "gvisor"), ([], "emulation")])
+def test_a_container_is_never_the_default_of_auto_and_is_had_on_request(choose, working, default):
+    registry = choose("auto", working, containers_allowed=True)
+    assert [registry.for_new(each).name for each in (None, "container")] == [default, "container"]
+    with pytest.raises(Forbidden):
+        registry.for_new("kvm")
+    assert not choose("auto", working).on_request
+
+
+def test_a_host_that_lacks_crun_offers_no_container_and_says_why(choose, monkeypatch):
+    monkeypatch.setattr(support, "find_lack", lambda: Defect("crun is not installed", "Get it."))
+    registry = choose("gvisor", containers_allowed=True)
+    assert not registry.on_request and "crun" in registry.refusal("container").message
+    with pytest.raises(PreviewerError, match="container cannot be used: crun"):
+        choose("container", containers_allowed=True)
 
 
 def test_a_boot_is_tried_once(choose):

@@ -11,13 +11,13 @@ from tests.support.release import RELEASES
 (FORMAT_1,) = json.loads((RELEASES / "0.1/stored.json").read_text())["records"]["machines"]
 
 
-def test_format_1_gets_an_empty_stamp_and_is_written_back_as_format_6(tmp_path):
+def test_format_1_gets_an_empty_stamp_and_is_written_back_as_format_7(tmp_path):
     (tmp_path / RECORD).write_text(json.dumps(FORMAT_1))
     records.read(MachineRecord, tmp_path).write(tmp_path)
     written = json.loads((tmp_path / RECORD).read_text())
     egress = FORMAT_1["egress"] | {"site": None, "captures_mail": False, "secrets": []}
     egress["mail_hosts"] = []
-    added = {"format": 6, "image": None, "stamp": Stamp().model_dump(), "egress": egress}
+    added = {"format": 7, "image": None, "stamp": Stamp().model_dump(), "egress": egress}
     assert written == FORMAT_1 | added
 
 
@@ -28,6 +28,6 @@ def test_format_5_keeps_its_list_and_has_no_mail_host_until_the_server_names_one
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / RECORD).write_text(json.dumps(FORMAT_1 | {"format": 7}))
+    (tmp_path / RECORD).write_text(json.dumps(FORMAT_1 | {"format": 8}))
     with pytest.raises(PreviewerError, match="newer version"):
         records.read(MachineRecord, tmp_path)
