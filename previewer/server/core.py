@@ -159,6 +159,7 @@ class Core:
             mirrors=self.mirrors,
             hooks=self.hooks,
             call_firewall=self.firewall_queue.add,
+            call_worker=self.dispatcher.notify,
         )
         self.service = PreviewService(
             store=store,

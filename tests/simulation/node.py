@@ -131,6 +131,9 @@ class Guests:
         mean = commit.step_seconds / (10 if step.name == "check" else 1)
         return mean * self._world.scheduler.random.expovariate(1)
 
+    def await_services(self, machine, deadline):
+        self._world.scheduler.pause(0.5)
+
     def await_health(self, machine, project, deadline):
         self._world.scheduler.pause(0.5)
 

@@ -20,6 +20,7 @@ class DefaultBranches:
     mirrors: GitMirrors
     hooks: Hooks
     call_firewall: Callable[[str], None]
+    call_worker: Callable[[str], None]
     _reading: Locks = field(default_factory=Locks)
 
     def read(self, origin: str) -> None:
@@ -42,6 +43,8 @@ class DefaultBranches:
         for owner in map(store.workload, live_workloads(store)):
             if source_of(owner.origin) == origin:
                 self.call_firewall(owner.id)
+                if owner.provenance == "bot":  # it may have lost the trust that a container needs
+                    self.call_worker(owner.id)
 
     def read_all(self) -> None:
         """Read the default branch of each origin that has previews.
