@@ -335,6 +335,9 @@ class Machines:
         asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
         alive = self._cgroup.child(id).members()
         state = "asleep" if asleep else "running" if alive else "stopped"
+        # The kernel kills single processes of a container, which runs on.
+        survived = alive and not has(record.runtime, "own kernel")
+        killed = not survived and self._cgroup.child(id).ran_out_of_memory()
         policy = self._policy(id)
         return Machine(
             id=id,
@@ -342,7 +345,7 @@ class Machines:
             shape=record.shape,
             runtime=self._runtime(record).name,
             used_memory=self._cgroup.child(id).resident_memory() if state == "running" else 0,
-            out_of_memory=id in self._out_of_memory or self._cgroup.child(id).ran_out_of_memory(),
+            out_of_memory=id in self._out_of_memory or killed,
             stamp=record.stamp,
             egress=policy.rules,
             authority=policy.authority.fingerprint if policy.authority else None,

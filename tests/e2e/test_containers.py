@@ -136,6 +136,7 @@ def test_it_is_held_to_its_memory_processors_and_processes(node, guest):
 
     assert allocate(SHAPE.memory // 2) == "0"
     assert "137" in allocate(SHAPE.memory).splitlines()
+    assert not node.client.machine(guest.id).out_of_memory  # which would say that it was stopped
 
     node.client.reshape(guest.id, SHAPE.model_copy(update={"memory": GIB}))
     assert runtime.THREADS - 100 < int(guest.run(python(MANY_THREADS))) < runtime.THREADS
@@ -164,7 +165,6 @@ def test_a_node_that_allows_none_ends_them_and_keeps_their_data(node, guest):
         for refused in (
             lambda: node.client.start(guest.id),
             lambda: node.client.restore(guest.id, "saved"),
-            lambda: node.client.template(SHAPE, print, "container"),
             Guest(node.client, "two", "saved").create,
         ):
             with pytest.raises(Forbidden):

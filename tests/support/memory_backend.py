@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from previewer.common.certificates import CertificateAuthority
-from previewer.common.errors import Forbidden, Invalid, NoRoom, NotFound, Unavailable
+from previewer.common.errors import Invalid, NoRoom, NotFound, Unavailable
 from previewer.common.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
 from previewer.common.runtimes import has
 from previewer.server.machines.fleet.members import MISSES, Members, Peer
@@ -66,7 +66,7 @@ class MemoryBackend:
 
     def template(self, shape, on_progress, runtime=None):
         if (runtime := runtime or self.runtime) not in (self.runtime, *self.on_request):
-            raise Forbidden(f"This node makes no new machines on {runtime}.")
+            raise Unavailable(f"This node makes no new machines on {runtime}.")
         id = f"template-{runtime}-{shape.cpus}-{shape.memory}-{shape.disk}"
         if id not in self.stored_snapshots:
             self._require_room()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from previewer.common.errors import Forbidden, PreviewerError, Unsupported
+from previewer.common.errors import Forbidden, PreviewerError, Unavailable, Unsupported
 from previewer.common.runtimes import RUNTIMES, RuntimeName, has
 from previewer.node.runtimes import Runtime, defects
 from previewer.node.runtimes.qemu.microvm import KVM_DEVICE
@@ -58,7 +58,8 @@ class Registry:
         for each in (self.default, *self.on_request):
             if name in (None, each.name):
                 return each
-        raise Forbidden(f"This node makes no new machines on {name}.", "Run `previewer doctor`.")
+        # The server asks for what the node has offered, so the node has just been reconfigured.
+        raise Unavailable(f"This node makes no new machines on {name}.", "Try again.")
 
     def refusal(self, name: RuntimeName) -> Forbidden | None:
         """Return why this node runs no machine of a runtime that shares the host's kernel."""

@@ -69,6 +69,7 @@ class View:
     changed: bool = False
     has_met_holder: bool = False
     # Whether its machine had to start from the snapshot's disk alone.
+    # Whether its machine had to boot for want of saved memory that it should have had.
     booted: bool = False
 
 

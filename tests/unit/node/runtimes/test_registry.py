@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from previewer.common.errors import Forbidden, PreviewerError, Unsupported
+from previewer.common.errors import PreviewerError, Unavailable, Unsupported
 from previewer.common.runtimes import RUNTIMES
 from previewer.node import host
 from previewer.node.runtimes import Defect, defects
@@ -53,7 +53,7 @@ def test_the_best_that_boots_is_chosen(choose, wanted, working, obstacle, chosen
 def test_a_container_is_never_the_default_of_auto_and_is_had_on_request(choose, working, default):
     registry = choose("auto", working, containers_allowed=True)
     assert [registry.for_new(each).name for each in (None, "container")] == [default, "container"]
-    with pytest.raises(Forbidden):
+    with pytest.raises(Unavailable):
         registry.for_new("kvm")
     assert not choose("auto", working).on_request
 

@@ -40,7 +40,7 @@ mount --no-mtab --types ext4 --options "$options" "$device" /run/disk
 exec {borrowed}<&-
 # Docker's `init: true` fails on a `nodev` root. So the image's device files go, since the guest
 # would own them and one is the host's console. The guest cannot make others.
-find /run/disk/dev -xdev -type b,c -delete
+[[ ! -d /run/disk/dev ]] || find /run/disk/dev -xdev -type b,c -delete
 : >/run/userns
 perl -e "$root_pl" map_ids /run/disk /run/root /run/userns "$first_id" "$ids"
 umount --no-mtab /run/disk
