@@ -60,7 +60,9 @@ class Boundary:
         )
 
     def obstacle_to_new(self, provenance: Provenance, isolated: bool) -> str | None:
-        if (reason := self.domain_obstacle(provenance)) or not isolated:
+        """Return why a pull request gets no preview. Each start of its machine is checked too."""
+        runs_anywhere = not isolated or (self._waived and not self._containers_allowed)
+        if (reason := self.domain_obstacle(provenance)) or runs_anywhere:
             return reason
         runtime = self.runtime_for(None)
         return self.obstacle_to_isolated(runtime) or policy.boundary_obstacle(
