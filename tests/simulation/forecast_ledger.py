@@ -23,7 +23,7 @@ class ForecastLedger:
     def submit(self, server, preview, kind, name=None):
         """As a person who reads the dialog, and then presses its button."""
         store = self._world.store
-        preview = store.previews.get(preview.id)
+        preview = server.lookup.find(preview.name)  # a removed preview may have a successor
         fate, rows = server.forecasts.of(preview, kind, name), self._rows_of(preview)
         busy = store.commands.count(owner_id=preview.id, status="pending") or not preview.settled
         command = server.service.submit(preview.name, kind, name)
