@@ -55,7 +55,8 @@ def run_contained(
     leaving = _LEAVING_NOMAD if "NOMAD_ALLOC_ID" in os.environ else ()
     with subprocess.Popen(
         [*leaving, *_CONTAINED, "timeout", "--kill-after=10", f"{minutes}m", *command],
-        stdin=subprocess.DEVNULL,
+        # Not the host's /dev/null, since runsc makes itself the owner of its standard streams.
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -64,6 +65,8 @@ def run_contained(
         umask=0o022,
         start_new_session=True,
     ) as process:
+        assert process.stdin
+        process.stdin.close()
         assert process.stdout
         try:
             for line in filter(None, map(str.strip, process.stdout)):

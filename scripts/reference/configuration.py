@@ -30,7 +30,7 @@ def tables(model):
     rows = {}
     for key, field in keys_of(model):
         assert field.description, key
-        if not any(keys_of(field.annotation)) and key not in (("env",), ("dumps",)):
+        if not any(keys_of(field.annotation)) and key not in (("env",), ("logins",), ("dumps",)):
             row = f"| `{key[-1]}` | {shown(field)} | {field.description} |\n"
             rows.setdefault(key[:-1], [HEAD]).append(row)
     return {key: "".join(lines) for key, lines in rows.items()}
