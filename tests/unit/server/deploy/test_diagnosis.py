@@ -253,7 +253,7 @@ OTHER_CAUSES = [
     ("SENTRY_DSN is not set\nTypeError: odd", ""),
     ("Error: connect ECONNREFUSED 192.0.2.1:5432", ""),
     ("connecting to localhost:6379\nError: odd", ""),
-    ('pg_restore: error: could not execute query: ERROR:  role "shop" does not exist', ""),
+    ('pg_restore: error: ERROR:  role "shop" does not exist', 'steps.seed = "load-dump"'),
     ('psql:a.sql:9: error: \\connect: FATAL:  database "shop" does not exist', ""),
     ('connection to server at "db.test" failed: FATAL:  password authentication failed', ""),
     ("ERROR 1227 (42000): Access denied for user 'preview'@'%' to database 'mysql'", ""),

@@ -24,6 +24,7 @@ def test_new_rules_reach_the_uploads_of_the_repository_too(tmp_path):
             mirrors={repository.origin: mirror},
             hooks=Mock(),
             call_firewall=called.append,
+            call_worker=Mock(),
         )
         branches.read(repository.origin)
     assert called == ["pull", "upload"]
