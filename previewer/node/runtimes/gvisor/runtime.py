@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import socket
-import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
@@ -17,7 +16,6 @@ from typing import BinaryIO
 from previewer.common.errors import PreviewerError, Unavailable, Unsupported
 from previewer.common.protocol import MIB
 from previewer.common.runtimes import RuntimeName
-from previewer.node.host import PATH
 from previewer.node.programs import run, run_contained
 from previewer.node.runtimes import (
     NO_ROOM_FOR_MEMORY,
@@ -47,7 +45,7 @@ from previewer.node.runtimes.gvisor.runsc import (
     SAVED,
 )
 from previewer.node.sandbox import INSIDE, Sandbox
-from previewer.node.storage import direct_io
+from previewer.node.storage import direct_io, disks
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
@@ -378,28 +376,11 @@ def _prepare_boot(sandbox: Sandbox) -> None:
     (folder / CONFIG).write_text(json.dumps(runsc.configuration()))
     if disk.stat().st_size < sandbox.shape.disk:
         try:
-            _grow(disk, sandbox.shape.disk)
+            disks.grow(disk, sandbox.shape.disk)
         except PreviewerError as error:
             sandbox.console.write(
                 f"previewer: the disk stays as it was. {error.message}\n".encode()
             )
-
-
-def _grow(disk: Path, size: int) -> None:
-    """Grow the disk's file system in a copy, since it may not survive an interrupted resize."""
-    (copy := disk.with_suffix(".partial")).unlink(missing_ok=True)
-    try:
-        reflink(disk, copy)
-        # e2fsck exits with 1 after replaying a journal. resize2fs refuses what e2fsck left broken.
-        subprocess.run(
-            ["e2fsck", "-fp", copy], capture_output=True, env={"PATH": PATH}, timeout=600
-        )
-        run("resize2fs", copy, f"{size // 1024}K", timeout=600)
-        sync(copy)
-        copy.rename(disk)
-        sync(disk.parent)
-    finally:
-        copy.unlink(missing_ok=True)
 
 
 def _remove(folder: Path, *names: str) -> None:
