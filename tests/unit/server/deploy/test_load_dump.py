@@ -190,7 +190,7 @@ def test_a_sqlite_file_loads_and_never_replaces_tables(tmp_path, form):
     [
         (b"", "is empty"),
         (b"\x89PNG\0\0", "not a dump"),
-        (gzip.compress(SQLITE.encode())[:-9], "gzip cannot read the dump"),
+        (gzip.compress(SQLITE.encode(), mtime=0)[:-9], "gzip cannot read the dump"),
         (SQLITE.format("").removesuffix("COMMIT;\n").encode(), "cut short"),
         (SQLITE.format("ROLLBACK; -- due to errors").encode(), "met errors"),
         (SQLITE.format("INSERT INTO u VALUES(1);").encode(), "no such table: u"),
