@@ -6,13 +6,13 @@ from pathlib import Path
 
 from previewer.common.protocol import Shape
 from previewer.node.host import PATH
+from previewer.node.runtimes import host_mount
 from previewer.node.runtimes.container import ids, seccomp
 from previewer.node.sandbox.network import GATEWAY, GUEST, GUEST_LINK, PREFIX
 
 CRUN = "crun"
 HOLDER = "previewer-container"
 CONSOLE = 202  # the holder's descriptor
-ROOT = "run/root"  # under the holder's own root
 CONTAINER = "guest"
 
 # They count only in the guest's own namespaces, where Docker needs nearly all that exist.
@@ -35,8 +35,8 @@ def holder(disk: Path, shape: Shape, cgroup: Path, first_id: int, *, direct_io: 
     """Return the command of the holder: the shell that mounts the disk and runs crun."""
     return [
         *("unshare", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child"),
-        *("bash", "-c", script("holder.sh"), HOLDER, str(disk), "on" if direct_io else "off"),
-        *(str(cgroup), str(first_id), str(ids.COUNT), script("root.pl")),
+        *host_mount.holder(HOLDER, script("holder.sh")),
+        *(str(disk), "on" if direct_io else "off", str(cgroup), str(first_id), str(ids.COUNT)),
         json.dumps(configuration(shape, first_id)),
         *crun("run", "--bundle=/run", CONTAINER),
     ]
@@ -64,7 +64,7 @@ def configuration(shape: Shape, first_id: int) -> dict[str, object]:
     hook = {"path": "/bin/sh", "args": ["sh", "-c", _HAND_OVER_LINK], "env": [f"PATH={PATH}"]}
     return {
         "ociVersion": "1.0.2",
-        "root": {"path": f"/{ROOT}"},
+        "root": {"path": host_mount.ROOT},
         "process": {
             "user": {"uid": 0, "gid": 0},
             "args": ["sh", "-c", script("init.sh"), "init", f"{GUEST}/{PREFIX}", GATEWAY],

@@ -13,15 +13,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from previewer.common.errors import PreviewerError, Unavailable
+from previewer.common.errors import Unavailable
 from previewer.common.runtimes import RuntimeName
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
-from previewer.node.runtimes import NOT_RUNNING, Defect, Guest, Runtime
+from previewer.node.runtimes import NOT_RUNNING, Defect, Guest, Runtime, host_mount
 from previewer.node.runtimes.container import crun, ids, support
 from previewer.node.runtimes.guest_operations import BOOT_SECONDS, GuestOperations
 from previewer.node.sandbox import Sandbox
-from previewer.node.storage import direct_io, disks
+from previewer.node.storage import direct_io
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
 
@@ -32,7 +32,6 @@ DISK = "disk"
 SAVED = "saved"  # it exists if the machine was saved or put to sleep, and did not merely stop
 
 THREADS = 4096
-SYNC_SECONDS = 300
 STOP_SECONDS = 5  # for the app before a sleep, and as much again for its services
 _HINT = "Read the machine's console, or redeploy it."
 
@@ -183,30 +182,13 @@ class ContainerGuest(GuestOperations):
         await self._interception.close()
 
     async def _sync_disk(self) -> None:
-        """Sync the guest's disk, and kill the guest if that fails.
-
-        The host's kernel drops a write that fails, so the guest must not run on after one.
-        """
-        root = f"/proc/{_find_holder(self._sandbox)}/root/{crun.ROOT}"
-        try:
-            await asyncio.to_thread(run, "sync", "--file-system", root, timeout=SYNC_SECONDS)
-        except PreviewerError as error:
-            await self._sandbox.cgroup.kill()
-            raise Unavailable(
-                f"The machine was stopped, as its disk cannot be written. {error.message}",
-                "Check the node's free disk. The next start boots it with all that was synced.",
-            ) from error
+        await host_mount.sync_disk(self._sandbox, _find_holder(self._sandbox))
 
 
 def _launch(sandbox: Sandbox) -> BinaryIO:
     """Start the holder, and return the guest's console."""
     disk = sandbox.folder / DISK
-    if disk.stat().st_size < sandbox.shape.disk:
-        try:
-            disks.grow(disk, sandbox.shape.disk)
-        except PreviewerError as error:
-            message = f"previewer: the disk stays as it was. {error.message}\n"
-            sandbox.console.write(message.encode())
+    host_mount.grow_to_shape(sandbox, disk)
     sandbox.network.add_veth()
     sandbox.network.configure()
     direct = direct_io.is_safe(sandbox.folder)

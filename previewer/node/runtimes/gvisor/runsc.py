@@ -7,6 +7,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from previewer.node.host import PATH
+from previewer.node.runtimes import host_mount
 from previewer.node.sandbox import INSIDE, isolated
 
 # The files in a machine's or a snapshot's folder.
@@ -21,10 +22,9 @@ SAVED = "saved"  # IMAGES mean something only while this exists. If it has text,
 FAKE_NETWORK = IPv4Network("127.18.0.0/15")
 HOLDER = "previewer-gvisor"
 INPUT, OUTPUT, CONSOLE = 200, 201, 202  # the holder's descriptors
-ROOT = "/run/root"
 CONTAINER = "guest"
 # The host's ids for the guest's, so that gVisor is root only in a user namespace. They lie above
-# every range that a system assigns. The disk itself holds the guest's own ids.
+# those of people, QEMU and containers. The disk itself holds the guest's own ids.
 FIRST_ID, IDS = 0x8000_0000, 0x7FFF_0000
 
 _CAPABILITIES = (
@@ -59,9 +59,9 @@ def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool, direct_io: 
         *isolated(),
         *("--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"),
         *("--tmpfs", "/run", "--tmpfs", "/tmp", "--bind", str(folder), str(INSIDE)),
-        *("bash", "-c", _template("gvisor_holder.sh"), HOLDER, *map(str, pipes)),
-        "on" if direct_io else "off",
-        *((_template("map_ids.py"), str(FIRST_ID), str(IDS)) if is_mapped else ("", "", "")),
+        *host_mount.holder(HOLDER, _template("gvisor_holder.sh")),
+        *(*map(str, pipes), "on" if direct_io else "off"),
+        *((str(FIRST_ID), str(IDS)) if is_mapped else ("", "")),
         *runsc(*verb, "--bundle=/run", CONTAINER, directfs=is_mapped),
     ]
 
@@ -74,7 +74,7 @@ def configuration() -> dict[str, object]:
     mapping = [{"containerID": 0, "hostID": FIRST_ID, "size": IDS}]
     return {
         "ociVersion": "1.0.0",
-        "root": {"path": ROOT},
+        "root": {"path": host_mount.ROOT},
         "process": {
             "user": {"uid": 0, "gid": 0},
             "args": ["sh", "-c", *init],

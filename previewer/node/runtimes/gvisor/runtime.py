@@ -24,6 +24,7 @@ from previewer.node.runtimes import (
     Guest,
     MemoryLost,
     Runtime,
+    host_mount,
 )
 from previewer.node.runtimes.guest_operations import (
     AGENT_SECONDS,
@@ -45,7 +46,7 @@ from previewer.node.runtimes.gvisor.runsc import (
     SAVED,
 )
 from previewer.node.sandbox import INSIDE, Sandbox
-from previewer.node.storage import direct_io, disks
+from previewer.node.storage import direct_io
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
@@ -306,18 +307,7 @@ class GvisorGuest(GuestOperations):
         return ""
 
     async def _sync_disk(self) -> None:
-        """Sync the guest's disk, and kill the guest if that fails.
-
-        The host's kernel drops a write that fails, so the guest must not run on after one.
-        """
-        try:
-            await self._inside("sync", "--file-system", runsc.ROOT)
-        except Unavailable as error:
-            await self._sandbox.cgroup.kill()
-            raise Unavailable(
-                f"The machine was stopped, as its disk cannot be written. {error.message}",
-                "Check the node's free disk. The next start boots it with all that was synced.",
-            ) from error
+        await host_mount.sync_disk(self._sandbox, _find_holder(self._sandbox))
 
     async def _inside(self, *command: str) -> str:
         enter = ("nsenter", "--mount", "--pid", "--root", f"--target={_find_holder(self._sandbox)}")
@@ -371,16 +361,10 @@ def _stop_unsafe_direct_io(disk: Path) -> None:
 
 
 def _prepare_boot(sandbox: Sandbox) -> None:
-    folder, disk = sandbox.folder, sandbox.folder / DISK
+    folder = sandbox.folder
     _remove(folder, SAVED, *IMAGES)
     (folder / CONFIG).write_text(json.dumps(runsc.configuration()))
-    if disk.stat().st_size < sandbox.shape.disk:
-        try:
-            disks.grow(disk, sandbox.shape.disk)
-        except PreviewerError as error:
-            sandbox.console.write(
-                f"previewer: the disk stays as it was. {error.message}\n".encode()
-            )
+    host_mount.grow_to_shape(sandbox, folder / DISK)
 
 
 def _remove(folder: Path, *names: str) -> None:

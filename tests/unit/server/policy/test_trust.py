@@ -105,9 +105,5 @@ def test_nothing_outside_policy_asks_whether_code_is_a_forks():
         if root / "server/policy" not in path.parents
         and (lines := mentions_of_forks(path.read_text()))
     }
-    # One declares the value, one produces it, and the last calls os.fork.
-    assert found == {
-        "server/model/workload.py": 1,
-        "server/forges/github/client.py": 1,
-        "node/runtimes/gvisor/guest/map_ids.py": 1,
-    }
+    # One declares the value, and the other produces it.
+    assert found == {"server/model/workload.py": 1, "server/forges/github/client.py": 1}
