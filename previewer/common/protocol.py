@@ -134,6 +134,7 @@ class Machine(Message):
     runtime: RuntimeName
     used_memory: int = 0  # host bytes, with the hypervisor's own and without shared pages
     out_of_memory: bool = False  # the host killed it for lack of memory since its last start
+    oom_kills: int = 0  # its processes that the host has killed for memory while it runs
     stamp: Stamp = Stamp()
     egress: EgressRules = EgressRules()  # the rules in force
     authority: str | None = None  # the fingerprint of the guest's CA, if the node holds one

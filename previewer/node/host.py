@@ -95,6 +95,10 @@ def require_support() -> None:
         )
 
 
+def kernel_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+
+
 def processor() -> dict[str, str]:
     """Return the first processor's fields in /proc/cpuinfo."""
     return _fields(Path("/proc/cpuinfo").read_text().partition("\n\n")[0])

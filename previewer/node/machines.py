@@ -32,7 +32,7 @@ from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
 from previewer.node.runtimes.guest_operations import AGENT_SECONDS
 from previewer.node.runtimes.registry import Registry
-from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
 from previewer.node.storage.cache import prefetch
@@ -54,6 +54,7 @@ log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
 FLUSH_SECONDS = 10
+MEMORY_CHECK_SECONDS = 1
 
 
 class Machines:
@@ -337,7 +338,7 @@ class Machines:
         state = "asleep" if asleep else "running" if alive else "stopped"
         # The kernel kills single processes of a container, which runs on.
         survived = alive and not has(record.runtime, "own kernel")
-        killed = not survived and self._cgroup.child(id).ran_out_of_memory()
+        oom_kills = self._cgroup.child(id).oom_kills()
         policy = self._policy(id)
         return Machine(
             id=id,
@@ -345,7 +346,8 @@ class Machines:
             shape=record.shape,
             runtime=self._runtime(record).name,
             used_memory=self._cgroup.child(id).resident_memory() if state == "running" else 0,
-            out_of_memory=id in self._out_of_memory or killed,
+            out_of_memory=id in self._out_of_memory or bool(oom_kills and not survived),
+            oom_kills=oom_kills,
             stamp=record.stamp,
             egress=policy.rules,
             authority=policy.authority.fingerprint if policy.authority else None,
@@ -389,6 +391,9 @@ class Machines:
         self._runs[id] = run
         self._out_of_memory.discard(id)
         self._background.spawn(self._clear_after_exit(id, run))
+        if not has(record.runtime, "memory limit"):
+            limit = record.shape.memory + HYPERVISOR_MEMORY
+            self._background.spawn(self._kill_if_outgrown(id, run, limit))
 
     async def _identify(self, id: str, new: NewMachine) -> None:
         try:
@@ -409,9 +414,25 @@ class Machines:
         async with self._locks[id]:
             if self._runs.get(id) is run:
                 log.warning("machine stopped by itself", extra={"machine": id})
-                if self._cgroup.child(id).ran_out_of_memory():
+                if self._cgroup.child(id).oom_kills():
                     self._out_of_memory.add(id)
                 await self._stop(id)
+
+    async def _kill_if_outgrown(self, id: str, run: Run, limit: int) -> None:
+        """Kill a guest that holds more memory than the limit.
+
+        The host's kernel would not, for minutes: it kills only once it can evict nothing, and it
+        can always evict the programs that the guest has just read in again.
+        """
+        cgroup = self._cgroup.child(id)
+        while self._runs.get(id) is run:
+            # A paused guest does not grow, but saving it takes memory for a moment.
+            if not run.guest.paused and cgroup.has_outgrown(limit):
+                log.warning("killing a machine that outgrew its memory", extra={"machine": id})
+                self._out_of_memory.add(id)
+                await cgroup.kill()
+                return
+            await asyncio.sleep(MEMORY_CHECK_SECONDS)
 
     async def _flush(self, id: str) -> None:
         async with self._locks[id]:
@@ -489,7 +510,7 @@ class Machines:
         log.warning("ending a container, which this node may not run", extra={"machine": id})
         try:
             await self.sleep(id)
-        except (Unavailable, Stopped):
+        except (Unavailable, Stopped, OSError):  # a full disk must not keep the node from starting
             await self.stop(id)
 
     @asynccontextmanager

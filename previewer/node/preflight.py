@@ -16,7 +16,7 @@ from previewer.node.programs import run
 from previewer.node.runtimes import defects
 from previewer.node.runtimes.container import support
 from previewer.node.sandbox import FIRST_UID, as_user, isolated
-from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.cgroups import Allowance, Cgroup
 from previewer.node.storage import records
 from previewer.node.storage.pool import Pool
 
@@ -103,7 +103,7 @@ def _attach_a_file() -> None:
 def _limit_a_group() -> None:
     group = Cgroup(f"previewer-trial-{os.getpid()}")
     try:
-        group.create(Shape(image="none", cpus=1, memory=GIB, disk=2 * GIB), threads=1)
+        group.create(Shape(image="none", cpus=1, memory=GIB, disk=2 * GIB), Allowance(threads=1))
         # On a plain file system, the limits above would only have made files.
         group.join_files()[0].stat()
     finally:

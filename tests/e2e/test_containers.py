@@ -135,11 +135,14 @@ def test_it_is_held_to_its_memory_processors_and_processes(node, guest):
         return guest.run(python(f"b'x' * {size}") + "; echo $?")
 
     assert allocate(SHAPE.memory // 2) == "0"
+    assert not node.client.machine(guest.id).oom_kills
     assert "137" in allocate(SHAPE.memory).splitlines()
     assert not node.client.machine(guest.id).out_of_memory  # which would say that it was stopped
+    assert node.client.machine(guest.id).oom_kills
 
     node.client.reshape(guest.id, SHAPE.model_copy(update={"memory": GIB}))
-    assert runtime.THREADS - 100 < int(guest.run(python(MANY_THREADS))) < runtime.THREADS
+    most = runtime.ALLOWANCE.threads
+    assert most - 100 < int(guest.run(python(MANY_THREADS))) < most
     assert node.processor_quota(guest.id) == SHAPE.cpus
 
 

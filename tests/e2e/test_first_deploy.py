@@ -82,6 +82,15 @@ def test_a_step_that_a_timeout_kills_is_not_put_down_to_memory(world, tmp_path):
     assert "status 137" in error and "memory" not in error
 
 
+def test_a_step_that_takes_far_more_memory_than_there_is_fails_and_names_the_key(world, tmp_path):
+    checkout = Checkout(tmp_path / "greedy")
+    step = "python3 -c 'kept = [2**26 * str(n) for n in range(99)]'"
+    toml = f'machine.memory = "256MiB"\nsteps.build = "{step}"\nprocesses.web.port = 8000'
+    checkout.commit({"previewer.toml": toml})
+    world.cli("up", checkout.path, status=1)
+    assert "Raise machine.memory" in world.preview("greedy")["error"]
+
+
 def test_the_comment_and_the_dashboard_give_the_lines_that_matter_as_text(world):
     fail = "echo '<b>: fatal error: lber.h: No such file or directory'; seq 500; exit 1"
     toml = f'steps.install = "{fail}"\nprocesses.web.port = 8000'

@@ -23,6 +23,7 @@ from previewer.common.errors import Invalid, NoRoom, NotFound, Stopped, Unavaila
 from previewer.common.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
 from previewer.common.runtimes import RUNTIMES, has
 from previewer.node.runtimes.gvisor.runsc import CONTAINER, FIRST_ID, runsc
+from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY
 from tests.support.contract import assert_resumed
 from tests.support.node import Guest, nearly_full, needs_root, running_node, wait_for
 
@@ -178,6 +179,20 @@ def test_more_hard_links_than_the_host_has_descriptors_can_be_made(node, guest):
     node.client.sleep(guest.id)
     assert_resumed(node.client.start(guest.id))
     assert guest.run("stat -c '%h %U' /app/many/29999.link") == f"2 {guest.run('whoami')}"
+
+
+def test_a_guest_that_outgrows_its_memory_is_stopped_and_keeps_its_disk(node, template, guest):
+    if has(template.runtime, "memory limit"):
+        pytest.skip("Such a guest loses only its largest process.")
+    guest.run("echo kept >/app/file")
+    # This is less than the kernel's limit, so only the node can be what stops it.
+    size = SHAPE.memory + HYPERVISOR_MEMORY
+    hog = f"import time; time.sleep(2); held = b'x' * {size}; time.sleep(600)"
+    guest.run(f"setsid python3 -c {shlex.quote(hog)} </dev/null >/dev/null 2>&1 &")
+    wait_for("the machine to stop", lambda: node.client.machine(guest.id).state == "stopped", 120)
+    assert node.client.machine(guest.id).out_of_memory
+    assert not node.client.start(guest.id).machine.out_of_memory
+    assert guest.run("cat /app/file") == "kept"
 
 
 def test_a_clone_has_its_own_kernel_identity_and_entropy(node, template, guest):

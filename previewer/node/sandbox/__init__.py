@@ -12,13 +12,13 @@ from previewer.common.errors import Unavailable
 from previewer.common.protocol import Shape
 from previewer.node.egress.proxy import Proxy
 from previewer.node.host import PATH, bubblewrap
-from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Allowance, Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.sandbox.network import Network
 
 FIRST_UID = 0x7000_0000  # above the ranges of people, of subuids and of systemd's containers
 INSIDE = Path("/machine")
-HYPERVISOR_THREADS = 256
+HYPERVISOR = Allowance(threads=256, extra_memory=HYPERVISOR_MEMORY, extra_cpus=1)
 _ISOLATION = (
     *("--ro-bind", "/usr", "/usr"),
     *("--ro-bind-try", "/lib", "/lib"),
@@ -87,7 +87,7 @@ class Sandbox:
             *as_user(self.uid, groups),
             *command,
         ]
-        self.detach(confined, descriptors, output.fileno(), HYPERVISOR_THREADS)
+        self.detach(confined, descriptors, output.fileno(), HYPERVISOR)
 
     def run_as_guest(
         self, command: Sequence[str], stdin: bytes, seconds: float
@@ -111,16 +111,10 @@ class Sandbox:
             )
 
     def detach(
-        self,
-        command: Sequence[str],
-        descriptors: Sequence[int],
-        output: int,
-        threads: int,
-        *,
-        hypervisor: bool = True,
+        self, command: Sequence[str], descriptors: Sequence[int], output: int, allowance: Allowance
     ) -> None:
         """Start a program in the machine's cgroup and network, where it outlives the node."""
-        self.cgroup.create(self.shape, threads, hypervisor=hypervisor)
+        self.cgroup.create(self.shape, allowance)
         joins = _joining(self.cgroup.join_files())
         # The shell exits at once, so a machine is never the node's child: a new one and an adopted
         # one are alike.

@@ -5,6 +5,7 @@ import os
 import signal
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from previewer.common.errors import Unavailable
@@ -22,6 +23,16 @@ _CONTROLLERS = ("pids", "memory", "cpu", "freezer")
 _PERIOD = 100_000
 
 
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """What a runtime lets a machine's processes use, besides the machine's shape."""
+
+    threads: int
+    extra_memory: int = 0
+    extra_cpus: int = 0
+    swap: bool = True
+
+
 def unified_hierarchy(root: Path = ROOT) -> Path:
     """Return the mount of cgroup v2. A host that keeps its controllers on v1 has it beside them."""
     return root if (root / "cgroup.controllers").exists() else root / "unified"
@@ -36,6 +47,7 @@ class Cgroup:
         self._unified = (root / "cgroup.controllers").exists()
         hierarchies = [root] if self._unified else [root / each for each in _CONTROLLERS]
         self._folders = [hierarchy / name for hierarchy in hierarchies]
+        self._memory = self._folders[0 if self._unified else 1]
         # A container's guest lives below this cgroup's limits, in one of v2 that has no controller.
         self.guest = unified_hierarchy(root) / name / "guest"
 
@@ -53,21 +65,24 @@ class Cgroup:
     def children(self) -> set[str]:
         return {path.name for folder in self._folders for path in folder.glob("*/")}
 
-    def create(self, shape: Shape, threads: int, *, hypervisor: bool = True) -> None:
-        """Make the cgroup with the shape's limits, and with room for a hypervisor if it has one."""
+    def create(self, shape: Shape, allowance: Allowance) -> None:
         for folder in self._folders:
             folder.mkdir(parents=True, exist_ok=True)
-        memory = shape.memory + (HYPERVISOR_MEMORY if hypervisor else 0)
-        quota = (shape.cpus + (1 if hypervisor else 0)) * _PERIOD
-        limits: dict[Path, object] = {self._folders[0] / "pids.max": threads}
+        memory = shape.memory + allowance.extra_memory
+        quota = (shape.cpus + allowance.extra_cpus) * _PERIOD
+        limits: dict[Path, object] = {self._folders[0] / "pids.max": allowance.threads}
         if self._unified:
             (folder,) = self._folders
             for parent in (self._root, folder.parent):
                 (parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
             limits |= {folder / "memory.max": memory, folder / "cpu.max": f"{quota} {_PERIOD}"}
+            swap_file, no_swap = folder / "memory.swap.max", 0
         else:
-            limits[self._folders[1] / "memory.limit_in_bytes"] = memory
+            limits[self._memory / "memory.limit_in_bytes"] = memory
             limits[self._folders[2] / "cpu.cfs_quota_us"] = quota
+            swap_file, no_swap = self._memory / "memory.memsw.limit_in_bytes", memory
+        if not allowance.swap and swap_file.exists():  # not every kernel accounts for swap
+            limits[swap_file] = no_swap
         for file, limit in limits.items():
             file.write_text(str(limit))
 
@@ -120,10 +135,13 @@ class Cgroup:
         counts = self._counts("memory.stat")
         return counts["anon" if self._unified else "rss"] + counts["shmem"]
 
-    def ran_out_of_memory(self) -> bool:
-        return bool(
-            self._counts("memory.events" if self._unified else "memory.oom_control")["oom_kill"]
-        )
+    def oom_kills(self) -> int:
+        """Return how many members the kernel has killed for lack of memory."""
+        return self._counts("memory.events" if self._unified else "memory.oom_control")["oom_kill"]
+
+    def has_outgrown(self, limit: int) -> bool:
+        """Whether the members hold more memory than this, swap included, or one was killed."""
+        return bool(self.oom_kills()) or self.resident_memory() + self._swapped() > limit
 
     async def kill(self) -> None:
         """Kill the members, and wait until they are gone."""
@@ -145,9 +163,14 @@ class Cgroup:
                 with suppress(FileNotFoundError):
                     Path(folder).rmdir()
 
+    def _swapped(self) -> int:
+        with suppress(FileNotFoundError):
+            return int((self._memory / "memory.swap.current").read_text())
+        return self._counts("memory.stat")["swap"]
+
     def _counts(self, name: str) -> Counter[str]:
         with suppress(FileNotFoundError):
-            lines = (self._folders[0 if self._unified else 1] / name).read_text().splitlines()
+            lines = (self._memory / name).read_text().splitlines()
             return Counter({key: int(value) for key, value in map(str.split, lines)})
         return Counter()
 

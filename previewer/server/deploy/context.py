@@ -8,6 +8,8 @@ from functools import cache
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
+from previewer.common.protocol import Machine
+from previewer.common.runtimes import has
 from previewer.server.deploy.diagnosis import Diagnosis, diagnose
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import Plan
@@ -47,14 +49,18 @@ class DeployContext:
             egress_is_overridden=self.machine.owner.egress_override is not None,
             files=self.plan.files,
             killed_for_memory=cache(
-                lambda: bool(machine and machine.out_of_memory) or _has_killed_for_memory(guest)
+                lambda: bool(machine and has_killed_for_memory(machine, guest))
             ),
         )
         return diagnose(message, output, circumstances)
 
 
-def _has_killed_for_memory(guest: Session) -> bool:
-    """Whether the guest's own kernel has killed a process for lack of memory since it booted."""
+def has_killed_for_memory(machine: Machine, guest: Session) -> bool:
+    """Whether a process of the machine was killed for lack of memory since it booted."""
+    if machine.out_of_memory or machine.oom_kills:
+        return True
+    if not has(machine.runtime, "own kernel"):  # its /proc/vmstat counts the whole host's kills
+        return False
     deadline = Deadline().within(ANSWER_TIME, "Asking the kernel", "")
     with suppress(PreviewerError):
         return guest.run("grep -qs '^oom_kill [1-9]' /proc/vmstat", lambda _: None, deadline) == 0

@@ -21,6 +21,7 @@ from previewer.node.runtimes import NOT_RUNNING, Defect, Guest, Runtime, host_mo
 from previewer.node.runtimes.container import crun, ids, support
 from previewer.node.runtimes.guest_operations import BOOT_SECONDS, GuestOperations
 from previewer.node.sandbox import Sandbox
+from previewer.node.sandbox.cgroups import Allowance
 from previewer.node.storage import direct_io
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
 from previewer.node.tasks import Tasks
@@ -31,7 +32,8 @@ log = logging.getLogger(__name__)
 DISK = "disk"
 SAVED = "saved"  # it exists if the machine was saved or put to sleep, and did not merely stop
 
-THREADS = 4096
+# Only the cgroup bounds a container's memory, so with swap it would have no bound.
+ALLOWANCE = Allowance(threads=4096, swap=False)
 STOP_SECONDS = 5  # for the app before a sleep, and as much again for its services
 _HINT = "Read the machine's console, or redeploy it."
 
@@ -198,7 +200,7 @@ def _launch(sandbox: Sandbox) -> BinaryIO:
         ours, theirs = os.pipe()
         try:
             os.fchown(theirs, first_id, first_id)  # the guest opens it again, as /dev/console
-            sandbox.detach(command, [claim], theirs, THREADS, hypervisor=False)
+            sandbox.detach(command, [claim], theirs, ALLOWANCE)
         except Exception:
             os.close(ours)
             raise

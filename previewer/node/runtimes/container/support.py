@@ -1,11 +1,9 @@
 """What containers need from the host, beyond what every runtime does."""
 
-import platform
-import re
 import shutil
 from pathlib import Path
 
-from previewer.node.host import PATH
+from previewer.node.host import PATH, kernel_version
 from previewer.node.runtimes import Defect
 from previewer.node.runtimes.container.crun import CRUN
 from previewer.node.sandbox import cgroups
@@ -19,7 +17,7 @@ def find_lack() -> Defect | None:
     """Return the first thing that this host lacks for containers, with its remedy."""
     if not shutil.which(CRUN, path=PATH):
         return Defect("crun is not installed", "Run: apt-get install crun")
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < OLDEST_KERNEL:
+    if kernel_version() < OLDEST_KERNEL:
         oldest = ".".join(map(str, OLDEST_KERNEL))
         return Defect(f"the kernel is older than {oldest}", "Update the host's kernel.")
     if not (USER_NAMESPACES.exists() and int(USER_NAMESPACES.read_text())):

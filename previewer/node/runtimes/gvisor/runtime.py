@@ -16,6 +16,7 @@ from typing import BinaryIO
 from previewer.common.errors import PreviewerError, Unavailable, Unsupported
 from previewer.common.protocol import MIB
 from previewer.common.runtimes import RuntimeName
+from previewer.node import host
 from previewer.node.programs import run, run_contained
 from previewer.node.runtimes import (
     NO_ROOM_FOR_MEMORY,
@@ -46,6 +47,7 @@ from previewer.node.runtimes.gvisor.runsc import (
     SAVED,
 )
 from previewer.node.sandbox import INSIDE, Sandbox
+from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Allowance
 from previewer.node.storage import direct_io
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.files import publish, reflink, sync, sync_folder
@@ -53,8 +55,12 @@ from previewer.node.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
-# Each of the guest's processes has one on the host too.
-THREADS = 4096
+# The node stops a guest that outgrows its size by HYPERVISOR_MEMORY. The kernel's own limit is
+# higher by this much, so that a guest below that mark keeps a cache of its programs and files.
+CACHE_MEMORY = 256 * MIB
+# Each of the guest's processes has a thread on the host too.
+ALLOWANCE = Allowance(threads=4096, extra_memory=HYPERVISOR_MEMORY + CACHE_MEMORY, extra_cpus=1)
+OLDEST_KERNEL = (5, 12)  # the first with idmapped mounts
 SAVE_SECONDS = 300
 RELAY_SECONDS = 10  # for the relay's first answer after a resume
 SLOWEST_LOAD = 20 * MIB  # of saved memory, each second
@@ -79,6 +85,8 @@ class Gvisor:
         self._defects: dict[int, Defect | None] = {}
 
     def host_obstacle(self) -> str | None:
+        if host.kernel_version() < OLDEST_KERNEL:
+            return f"gVisor needs Linux {'.'.join(map(str, OLDEST_KERNEL))} or later"
         return None
 
     def boots(self, image: Path) -> bool:
@@ -331,7 +339,7 @@ async def _launch(sandbox: Sandbox, *, restoring: bool) -> GvisorGuest:
         (sandbox.folder / PROGRAM).chmod(0o755)  # a reflink has no mode of its own
         direct = await asyncio.to_thread(direct_io.is_safe, sandbox.folder)
         command = runsc.holder(sandbox.folder, pipes, restoring=restoring, direct_io=direct)
-        await asyncio.to_thread(sandbox.detach, command, pipes, their_console, THREADS)
+        await asyncio.to_thread(sandbox.detach, command, pipes, their_console, ALLOWANCE)
     except Exception:
         await guest.close()
         raise

@@ -49,6 +49,12 @@ def test_the_best_that_boots_is_chosen(choose, wanted, working, obstacle, chosen
     assert choose(wanted, working, obstacle).default.name == chosen
 
 
+def test_gvisor_is_not_chosen_on_a_kernel_that_cannot_map_its_disks_ids(choose, monkeypatch):
+    monkeypatch.setattr(platform, "release", lambda: "5.10.0-33-amd64")
+    registry = choose("auto", ["gvisor"])
+    assert registry.default.name == "emulation" and "Linux 5.12" in registry.reason
+
+
 @pytest.mark.parametrize(("working", "default"), [(["gvisor"], "gvisor"), ([], "emulation")])
 def test_a_container_is_never_the_default_of_auto_and_is_had_on_request(choose, working, default):
     registry = choose("auto", working, containers_allowed=True)
