@@ -1,7 +1,6 @@
 """The runtime that a machine gets, and the check before any start: whether its code may run so."""
 
 from collections.abc import Callable
-from functools import cache
 
 from previewer.common.config.project import Project
 from previewer.common.config.settings import Settings
@@ -34,11 +33,12 @@ class Boundary:
     def runtime_for_new(self, owner: Workload, project: Project) -> RuntimeName:
         """Return the runtime of a machine that is made for this project from a new image.
 
-        That is the node's default, unless only another that the owner may have runs the project.
+        That is the node's default, unless the project needs a container and the owner may have one.
         """
         offered = self._backend.info().offered
         fitting = (each for each in offered if not _lack(each, project))
-        return next((each for each in fitting if not self._in_container(owner, each)), offered[0])
+        allowed = (each for each in fitting if not self._container_obstacle(owner, each))
+        return next(allowed, offered[0])
 
     def check_needs(self, owner: Workload, project: Project, runtime: RuntimeName) -> None:
         """Raise Forbidden, with the ways forward, if the runtime cannot run the project."""
@@ -66,7 +66,7 @@ class Boundary:
             return reason
         runtime = self.runtime_for(None)
         return self.obstacle_to_isolated(runtime) or policy.boundary_obstacle(
-            provenance, isolated, lambda: runtime, waived=self._waived
+            provenance, isolated, runtime, waived=self._waived
         )
 
     def obstacle_to_isolated(self, runtime: RuntimeName) -> str | None:
@@ -82,7 +82,7 @@ class Boundary:
 
     def obstacle(self, owner: Workload, machine: Machine) -> str | None:
         """Return why the machine's power must be cut, if it must."""
-        return self._obstacle(owner, lambda: machine.runtime)
+        return policy.ownership_obstacle(owner) or self._runtime_obstacle(owner, machine.runtime)
 
     def check(self, owner: Workload, runtime: Callable[[], RuntimeName]) -> None:
         if reason := self.domain_obstacle(owner.provenance):
@@ -91,20 +91,15 @@ class Boundary:
 
     def check_host(self, owner: Workload, runtime: Callable[[], RuntimeName]) -> None:
         """Do `check` without the domain, for a machine that is only put back and not served."""
-        if reason := self._obstacle(owner, runtime):
+        if reason := policy.ownership_obstacle(owner) or self._runtime_obstacle(owner, runtime()):
             raise Forbidden(reason)
 
-    def _obstacle(self, owner: Workload, runtime: Callable[[], RuntimeName]) -> str | None:
-        runtime = cache(runtime)  # it may ask the node
-        return (
-            policy.ownership_obstacle(owner)
-            or self._in_container(owner, runtime())
-            or policy.boundary_obstacle(
-                owner.provenance, owner.isolated, runtime, waived=self._waived
-            )
+    def _runtime_obstacle(self, owner: Workload, runtime: RuntimeName) -> str | None:
+        return self._container_obstacle(owner, runtime) or policy.boundary_obstacle(
+            owner.provenance, owner.isolated, runtime, waived=self._waived
         )
 
-    def _in_container(self, owner: Workload, runtime: RuntimeName) -> str | None:
+    def _container_obstacle(self, owner: Workload, runtime: RuntimeName) -> str | None:
         if has(runtime, "own kernel"):  # which spares most machines a look at the database
             return None
         trusted, allowed = self._is_trusted(owner), self._containers_allowed

@@ -1,7 +1,5 @@
 """The rules of trust, which follow from whose code a preview runs."""
 
-from collections.abc import Callable
-
 from previewer.common.config.domains import fork_domain_fault, fork_domain_remedy
 from previewer.common.config.project import PreviewOptions
 from previewer.common.config.settings import Settings
@@ -105,12 +103,12 @@ def container_obstacle(runtime: RuntimeName, *, trusted: bool, allowed: bool) ->
 
 
 def boundary_obstacle(
-    provenance: Provenance, isolated: bool, runtime: Callable[[], RuntimeName], *, waived: bool
+    provenance: Provenance, isolated: bool, runtime: RuntimeName, *, waived: bool
 ) -> str | None:
-    """Return why this code may not start. `runtime` is called only if the answer depends on it."""
+    """Return why a fork or an isolated bot may not run on a runtime that is no boundary."""
     if waived or not (isolated and provenance in (FORK, "bot")):
         return None
-    if has(runtime(), "security boundary"):
+    if has(runtime, "security boundary"):
         return None
     return (
         "This server runs machines under emulation, which is no security boundary, so "

@@ -62,7 +62,7 @@ def test_which_commit_may_run(provenance, approved, buildable, awaits):
 @pytest.mark.parametrize(("provenance", "who"), [("fork", "forks"), ("bot", "isolated bots")])
 def test_forks_and_isolated_bots_need_a_security_boundary(provenance, who):
     def obstacle(runtime):
-        return policy.boundary_obstacle(provenance, True, lambda: runtime, waived=False)
+        return policy.boundary_obstacle(provenance, True, runtime, waived=False)
 
     assert (obstacle("kvm"), obstacle("gvisor")) == (None, None)
     assert f"{who} get no preview" in obstacle("emulation")
@@ -77,11 +77,8 @@ def test_forks_and_isolated_bots_need_a_security_boundary(provenance, who):
         ("default_branch", True, False),
     ],
 )
-def test_other_code_starts_without_a_question_to_the_node(provenance, isolated, waived):
-    def runtime():
-        pytest.fail("the node was asked")
-
-    assert policy.boundary_obstacle(provenance, isolated, runtime, waived=waived) is None
+def test_other_code_may_be_emulated(provenance, isolated, waived):
+    assert policy.boundary_obstacle(provenance, isolated, "emulation", waived=waived) is None
 
 
 def mentions_of_forks(source):
