@@ -551,6 +551,14 @@ def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
     assert guest.run("cat /app/file") == "kept"
 
 
+def test_files_in_tmp_outlast_a_boot(node, guest):
+    guest.run("echo kept >/tmp/app.db")
+    node.client.stop(guest.id)
+    node.client.capture(guest.id, "disk-only")
+    assert node.client.restore(guest.id, "disk-only").booted
+    assert guest.run("cat /tmp/app.db; stat --format=%a /tmp") == "kept\n1777"
+
+
 def test_a_guest_without_its_programs_is_still_saved_restored_and_booted(node, guest, kept):
     guest.run(f"rm /usr/bin/perl; echo kept | tee /app/file {kept}; sync", user="root")
     node.client.capture(guest.id, "broken")

@@ -83,10 +83,9 @@ def configuration() -> dict[str, object]:
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
             "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 65536, "hard": 65536}],
         },
-        # Programs keep deleted files open in /tmp, and only those in memory can be saved.
         "mounts": [
             {"destination": path, "type": "tmpfs", "source": "tmpfs", "options": [f"mode={mode}"]}
-            for path, mode in (("/run", "755"), ("/tmp", "1777"), ("/dev/shm", "1777"))
+            for path, mode in (("/run", "755"), ("/dev/shm", "1777"))
         ],
         "linux": {
             "namespaces": [{"type": each} for each in namespaces],

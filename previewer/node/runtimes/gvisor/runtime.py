@@ -69,7 +69,7 @@ class Gvisor:
     # A machine keeps its own copy of gVisor, so no upgrade strands its saved memory.
     version = "each machine's own runsc"
     # A change of this text makes the node boot its templates anew.
-    compatibility = "gVisor with directfs"
+    compatibility = "gVisor with directfs, and /tmp on the disk"
     immutable = (PROGRAM, *IMAGES)
     memory_file = PAGES
 
@@ -300,7 +300,7 @@ class GvisorGuest(GuestOperations):
         except Unavailable as error:
             await asyncio.to_thread(_remove, self._sandbox.folder, *IMAGES)
             if "deleted and invalidated" in error.message:
-                return "gVisor cannot save memory while a deleted file outside /tmp is open."
+                return "gVisor cannot save memory while a deleted file outside $TMPDIR is open."
             log.warning("a guest's memory cannot be saved", extra={"reason": error.message})
             return "gVisor could not save its memory. The node's log says why."
         return ""
