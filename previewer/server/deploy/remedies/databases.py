@@ -8,6 +8,11 @@ from previewer.server.deploy.remedies.causes import LOCAL, Causes, Circumstances
 from previewer.server.deploy.remedies.packages import add_package
 
 _SERVICES = {str(port): service for service, port in PORTS.items()}
+_OWN_SERVERS = {
+    "postgres": r"\bpg_ctl|\bpostgres +-D",
+    "mariadb": r"\b(?:mysqld|mariadbd)(?:\b|_safe)",
+    "redis": r"\b(?:redis|valkey)-server\b",
+}
 
 causes = Causes()
 
@@ -20,7 +25,13 @@ causes = Causes()
 )
 def _no_service(match: re.Match[str], given: Circumstances) -> str | None:
     service = _SERVICES[subject(match)]
-    return None if {service, "docker"} & given.services else f'Add "{service}" to machine.services.'
+    ports = (each.port for each in given.project.processes.values())
+    # The project may run that server itself, and an app may be up before it.
+    if service in _OWN_SERVERS and re.search(_OWN_SERVERS[service], given.commands):
+        return None
+    if PORTS[service] in ports or {service, "docker"} & given.services:
+        return None
+    return f'Add "{service}" to machine.services.'
 
 
 @causes.add(r'^(?:pg_restore: .*|psql:\S+:\d+: )ERROR: +role "[^"]+" does not exist')
@@ -39,6 +50,8 @@ def _dump_with_roles(_: re.Match[str], given: Circumstances) -> str | None:
 def _other_database(_: re.Match[str], given: Circumstances) -> str | None:
     if "PREVIEW_DB_NAME" not in given.variables:
         return None
+    if (url := given.project.env.get("DATABASE_URL")) and "${" not in url:
+        return "DATABASE_URL in [env] takes the place of the service's own. Remove it."
     return "Point the app at $DATABASE_URL, or in [env] at ${PREVIEW_DB_NAME} and its relatives."
 
 

@@ -38,6 +38,8 @@ _TOOLS = {
     "java": "openjdk",
     "mvn": "maven",
 }
+# A shell's status for a missing program, or what pnpm prints in its place.
+_ENDED_BY_IT = re.compile(r"(?i:status|code|error)[:( ]+127\b(?!\.\d)|ELIFECYCLE")
 
 causes = Causes()
 
@@ -92,6 +94,9 @@ def _no_program(match: re.Match[str], given: Circumstances) -> str | None:
     if tool := _TOOLS.get(name):
         has_it = any(each.partition("=")[0] == tool for each in machine.tools)
         return None if has_it else f'Add "{tool}" to machine.tools.'
+    # Scripts try many programs, and go on without them.
+    if not _ENDED_BY_IT.search(match.string, match.end()):
+        return None
     return (
         f"{name} is not on PATH. If a step installs it, give its path, as in .venv/bin/{name} or "
         f"node_modules/.bin/{name}. If not, add its package to machine.packages or machine.tools."

@@ -13,7 +13,8 @@ causes = Causes()
 @causes.add(
     rf"raise KeyError\(key\) from None\nKeyError: '{_NAME}'",
     rf'File "<frozen os>", line \d+, in __getitem__\nKeyError: \'{_NAME}\'',
-    rf"Set the {_NAME} environment variable",
+    # Tools also say this of a switch, and then go on with what it is for.
+    rf"Set the {_NAME} environment variable\.?$",
     rf"(?:key not found: \"|resolve placeholder '){_NAME}\b",
     r"(?i:(?:missing|required|undefined)(?: env(?:ironment)?)? var(?:iable)?s?|variable not found)"
     rf":?[ \n]['\"`]?{_NAME}\b",

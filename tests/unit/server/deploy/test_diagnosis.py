@@ -68,7 +68,6 @@ def test_a_setting_is_advised_until_the_file_has_it(line, value, key):
         ("FATAL ERROR: Allocation failed - JavaScript heap out of memory", "machine.memory"),
         ("MemoryError", "machine.memory"),
         ("fatal error: odd/thing.h: No such file or directory", None),
-        ("/bin/bash: line 1: gunicorn: command not found", ".venv/bin/gunicorn"),
         ("Error: conda-forge cannot provide ruby=1", "Correct ruby=1"),
         ("LookupError: setuptools-scm was unable to detect version for /app", "PRETEND_VERSION"),
         ("Error: ENOENT: no such file or directory, open '/app/.env'", "has no .env."),
@@ -201,7 +200,25 @@ def test_blocked_mail_is_answered_with_the_service_that_captures_it(output):
             'such as "3.12"',
         ),
         ('FATAL:  role "shop" does not exist', "", {"variables": {"PREVIEW_DB_NAME"}}, "Point the"),
+        (
+            'FATAL:  role "shop" does not exist',
+            'env.DATABASE_URL = "postgres://shop@localhost/shop"',
+            {"variables": {"PREVIEW_DB_NAME"}},
+            "Remove it",
+        ),
         ("OSError: [Errno 98] Address already in use", "", {}, "Two programs"),
+        (
+            "/bin/bash: line 1: gunicorn: command not found",
+            "",
+            {"message": "A process does not stay up: web exited with status 127."},
+            ".venv/bin/gunicorn",
+        ),
+        (
+            "/bin/sh: 1: sass: not found\nmake: *** [Makefile:2: css] Error 127",
+            "",
+            {},
+            "not on PATH",
+        ),
     ],
 )
 def test_a_remedy_is_given_with_its_evidence(output, toml, given, remedy):
@@ -266,6 +283,9 @@ OTHER_CAUSES = [
     ("FileNotFoundError: [Errno 2] No such file or directory: 'pandoc'", ""),
     ("FileNotFoundError: [Errno 2] No such file or directory: '/app/run.sh'", ""),
     ("Error: listen EADDRINUSE: address already in use /tmp/app.sock", ""),
+    ("/bin/sh: 1: lsb_release: not found\nError: 127.0.0.1 is odd", ""),
+    ("Set the NODE_DEBUG environment variable for more.\nError: odd", ""),
+    ("Error: connect ECONNREFUSED 127.0.0.1:6379", 'processes.cache.run = "redis-server"'),
 ]
 
 
