@@ -16,6 +16,7 @@ _ASSIGNMENT = re.compile(r"\s*(?:export[ \t]+)?([^=\s]+)[ \t]*=([ \t]*)(.*)", re
 # Hosting tools write JSON without escaping its quotes. The loaders that accept it drop the outer
 # pair, but take a # for a comment.
 _JSON = re.compile(r'"([{\[][^#\n]*[}\]])"\s*')
+_RUBY_ESCAPE = re.compile(r"""(?:"[^"]*|"[{\[].*|(?!['"])[^#\n]*)\\""")
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,13 @@ class Entry:
     ambiguity: str | None = None
 
 
-def read_entries(text: str, source: str, *, other_loaders: bool) -> Iterator[Entry]:
+def read_entries(
+    text: str, source: str, *, other_loaders: bool, ruby: bool = False
+) -> Iterator[Entry]:
     """Yield a file's entries, with nothing substituted. Raise Invalid at a line that is none.
 
-    With `other_loaders`, the app may be one of Node.js, Ruby or PHP.
+    With `other_loaders`, the app may be one of Node.js, Ruby or PHP. With `ruby`, it may be one
+    of Ruby, whose loader drops a backslash outside single quotes, and no longer expands \\n.
     """
     for binding in parse_stream(io.StringIO(text, newline=None)):
         original, name, value = binding.original.string, binding.key, binding.value
@@ -56,6 +60,8 @@ def read_entries(text: str, source: str, *, other_loaders: bool) -> Iterator[Ent
             ambiguity = _find_ambiguity(assignment[3], value, other_loaders)
         else:
             ambiguity = None
+        if ruby and assignment and _RUBY_ESCAPE.match(assignment[3]) and value:
+            ambiguity = ambiguity or "a backslash outside single quotes"
         yield Entry(line, original, name, None if ambiguity else value, ambiguity)
 
 

@@ -134,8 +134,11 @@ def parse_env(text: str, folders: Iterable[Path] = ()) -> dict[str, str]:
     from previewer.common.config.values import OwnVariable
 
     secrets, names = {}, TypeAdapter[str](OwnVariable)
-    other_loaders = any((each / name).exists() for each in folders for name in OTHER_LOADERS)
-    for entry in read_entries(text, "Nothing was set. The input", other_loaders=other_loaders):
+    manifests = {name for each in folders for name in OTHER_LOADERS if (each / name).exists()}
+    # Ruby's loader, and those of Vite and Next.js, also substitute a $NAME without braces.
+    reference = r"\$\{?\w" if manifests else r"\$\{\w"
+    source, ruby = "Nothing was set. The input", "Gemfile" in manifests
+    for entry in read_entries(text, source, other_loaders=bool(manifests), ruby=ruby):
         if not entry.name:
             continue
         if entry.value is None and not entry.ambiguity:
@@ -155,7 +158,7 @@ def parse_env(text: str, folders: Iterable[Path] = ()) -> dict[str, str]:
                 "Write the exact value in single quotes. If it has \\\\ or a single quote, remove "
                 f"the line, and pipe the value to `previewer secret set` with the name {name}.",
             )
-        if re.search(r"\$\{\w", entry.value) and not re.match(r"[^=]*=\s*'", entry.text):
+        if re.search(reference, entry.value) and not re.match(r"[^=]*=\s*'", entry.text):
             say(f"Line {entry.line} names a variable, which is not substituted.")
         secrets[name] = entry.value
     return secrets

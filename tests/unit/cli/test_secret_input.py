@@ -82,3 +82,18 @@ def test_what_only_nodes_loader_reads_otherwise_is_refused_beside_its_app(node_a
 def test_a_reference_that_is_kept_is_pointed_out(capsys):
     assert parse_env("A='${X}'\nB=${A}") == {"A": "${X}", "B": "${A}"}
     assert capsys.readouterr().err == "Line 2 names a variable, which is not substituted.\n"
+
+
+@pytest.mark.parametrize("written", [r"C:\temp", r'"a\nb"', r'"{"key":"a\nb"}"'])
+def test_a_backslash_that_rubys_loader_reads_otherwise_is_refused_beside_its_app(tmp_path, written):
+    (tmp_path / "Gemfile").touch()
+    with pytest.raises(Invalid, match="Line 1 has a backslash outside single quotes"):
+        parse_env(f"A={written}", [tmp_path])
+    sound = f"A='{written}'\nB=b # \\\nC=\"c\" # \\\n"
+    assert parse_env(sound, [tmp_path]) == {"A": written, "B": "b", "C": "c"}
+
+
+def test_a_reference_without_braces_is_pointed_out_where_loaders_substitute_it(node_app, capsys):
+    for folders, said in (([], False), (node_app, True)):
+        assert parse_env("A=pa$word", folders) == {"A": "pa$word"}
+        assert ("Line 1 names a variable" in capsys.readouterr().err) == said
