@@ -14,7 +14,7 @@ processes.web = {{ run = "python3 -m http.server $PORT", port = 8000 }}
 FORMS = {
     "postgres": "all.gz create.zst custom custom.bz2 directory directory.tgz inserts.xz plain tar "
     "refused refused",
-    "mariadb": "all compact databases.gz plain refused",
+    "mariadb": "all compact databases.gz plain refused refused",
 }
 # For each kind of database: a client, and the command that empties it.
 CLIENTS = {
@@ -50,6 +50,15 @@ def test_every_form_loads_and_what_is_exported_loads_again(world, host):
         world.cli("exec", name, "--", "bash", "-ec", f"{empty}; load-dump - {into}", stdin=dump)
         assert ask(database, "SELECT a FROM t") == "saved"
     assert ask("data/app.db", "PRAGMA user_version") == "7"
+
+    # An app may keep its tables in a database that it has made itself.
+    ask("mariadb", "DROP DATABASE preview; CREATE DATABASE preview")
+    ask("mariadb", "CREATE DATABASE own; CREATE TABLE own.mine (a text)")
+    for sql in ("DROP TABLE t", "CREATE DATABASE own"):
+        ask("postgres", sql)
+    world.cli.shell(name, "psql -U preview own -c 'CREATE TABLE mine ()'")
+    for database in ("postgres", "mariadb"):
+        assert "mine" in world.cli("export", name, "--database", database).stdout
     assert not [each for each in host.node.machines() if is_scratch(each.id)]
 
 

@@ -158,7 +158,7 @@ class Guests:
     def shell(self, machine, deadline):
         """One table has a column for each migration. The other has a row, until it is dropped."""
 
-        def run(command, output, deadline, stdin):
+        def read(command, output, deadline, stdin):
             self._world.scheduler.pause(1)
             deadline.check()
             disk = self._in(machine.id, "guest.read", lambda disk: disk)
@@ -168,7 +168,7 @@ class Guests:
             output(json.dumps({"databases": [database], "skipped": []}).encode())
             return 0
 
-        yield SimpleNamespace(run=run)
+        yield SimpleNamespace(read=read)
 
     def read_checkout(self, machine, deadline):
         sha = self._in(machine.id, "guest.read", lambda disk: disk).sha

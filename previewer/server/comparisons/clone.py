@@ -63,7 +63,7 @@ class Clone:
 
         def ask(request: Mapping[str, object], output: Output) -> None:
             packed = io.BytesIO(program({**request, **place}))
-            if guest.run(_READ_DATABASES.format(key=key), output, self.deadline, packed):
+            if guest.read(_READ_DATABASES.format(key=key), output, self.deadline, packed):
                 raise Unmeasured("Its databases could not be read.")
 
         with self.guests.shell(self.machine, self.deadline) as guest:

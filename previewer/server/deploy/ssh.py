@@ -82,6 +82,20 @@ class Running:
             deadline.check()
         return status
 
+    def drain(self, deadline: Deadline) -> None:
+        """Pass on the output up to its end, which a slow guest can send long after the status."""
+        while True:
+            deadline.check()
+            try:
+                data = self._channel.recv(CHUNK)
+            except TimeoutError:
+                continue
+            if not data:
+                break
+            self._output(data)
+        if not self._channel.eof_received:
+            raise EOFError("the command's output was cut off")
+
 
 class Session:
     def __init__(self, connection: fabric.Connection, limited: LimitedSocket) -> None:
@@ -111,6 +125,13 @@ class Session:
         with self.start(command, output) as running:
             if stdin:
                 running.feed(stdin, deadline)
+            return running.wait(deadline)
+
+    def read(self, command: str, output: Output, deadline: Deadline, stdin: IO[bytes]) -> int:
+        """Run a command whose output is data, and pass on all of it. It must leave no daemon."""
+        with self.start(command, output) as running:
+            running.feed(stdin, deadline)
+            running.drain(deadline)
             return running.wait(deadline)
 
 

@@ -103,7 +103,7 @@ class Exporter:
             said.extend(data[: ERROR_BYTES - len(said)])
 
         with self.guests.shell(machine, deadline) as guest:
-            if guest.run(command, export.output, deadline, program):
+            if guest.read(command, export.output, deadline, program):
                 guest.run(f"cat {errors}; rm {errors}", hear, deadline)
                 redact = self.deploy_inputs.redactor(export.preview)
                 reason = redact(plain(said.decode(errors="replace"))).strip()

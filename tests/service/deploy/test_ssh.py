@@ -4,7 +4,7 @@ import io
 import socket
 import struct
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
 
 import paramiko
@@ -77,3 +77,28 @@ def test_output_past_the_window_ends_the_connection():
         pytest.raises(Unavailable, match="more than SSH allows"),
     ):
         guest.run("true", print, Deadline())
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_output_that_comes_long_after_the_status_is_read_whole_or_fails(ends):
+    channels, heard = [], []
+
+    def late():
+        """Stands for the deadline, which is asked between reads. It sends one thing each time."""
+        if channels and steps:
+            steps.pop(0)(channels[0])
+        return False
+
+    steps = [
+        lambda channel: channel.send_exit_status(0),
+        *[lambda channel: None] * 2,
+        lambda channel: channel.sendall(b"the last row"),
+        lambda channel: channel.shutdown_write() if ends else channel.transport.close(),
+    ]
+    with (
+        node_whose_guest(channels.append) as node,
+        connect(node, Instance.of(PREVIEW), Deadline()) as guest,
+        nullcontext() if ends else pytest.raises(Unavailable, match="cut off"),
+    ):
+        assert guest.read("dump", heard.append, Deadline(late), io.BytesIO()) == 0
+    assert heard == [b"the last row"]
