@@ -36,5 +36,11 @@ for each in *; do
 done
 [[ -z $(mariadb -Ne "SELECT 1 FROM mysql.user WHERE user = 'shop'; SHOW DATABASES LIKE 'shop'") ]]
 
+# This one fails after it has replaced a table and made another.
+{ cat plain && echo 'DELETE FROM notes; CREATE TABLE half (a int); SELECT nonsense;'; } >../bad
+load-dump ../bad || echo refused
+rows preview | cmp - ../expected
+[[ -z $(mariadb -Ne "SHOW TABLES FROM preview LIKE 'half'") ]]
+
 head -n 30 plain | load-dump - || echo refused
 rows preview | cmp - ../expected

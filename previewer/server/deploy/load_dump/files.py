@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -104,6 +105,9 @@ def find_dump(path: Path, workspace: Path) -> Dump:
             raise Refused("The dump is empty. Make it again.")
         is_text = head.startswith(_UTF16) or b"\0" not in head[:512]
         if is_text and not head.startswith((b"PGDMP", *_DECOMPRESSORS)):
+            if b"\r" in head.rstrip() and b"\n" not in head:
+                # All of it would be taken for its first line, which is a comment.
+                raise Refused("The dump's lines end with CR alone. Save it with LF or CRLF.")
             return dump
         # Unpacked, pg_dump's own tar would lose its large objects. Any other holds a dump.
         is_postgres_tar = head.startswith(b"toc.dat\0") and head[257:274] == _POSTGRES_TAR
@@ -142,7 +146,14 @@ def _extract(archive: Dump, folder: Path) -> Path:
             # The decompressor fails unless the padding after the last member is read too.
             while file.read(HEAD_BYTES):
                 pass
-    except (tarfile.TarError, zipfile.BadZipFile, shutil.ReadError) as error:
+    # zipfile raises RuntimeError for a password, and for a method that it does not have.
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        shutil.ReadError,
+        zlib.error,
+        RuntimeError,
+    ) as error:
         raise Refused(f"The archive cannot be unpacked: {error}. Make it again.") from None
     return folder
 

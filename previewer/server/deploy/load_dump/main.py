@@ -3,18 +3,21 @@
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from . import Refused, mariadb, postgres, sqlite
 from .files import Dump, find_dump, keep
 from .script import Piece, blank
+from .undo import undone_on_failure
 
 SERVICES = Path("/opt/previewer/release/services")
+SCRATCH = Path("/var/tmp")
 # The first of these in a script says which program wrote it. After the first row, none does.
 _SIGNS = re.compile(
     rb"^(?:(?P<postgres>-- PostgreSQL database|SET (?:statement_timeout|client_encoding)|COPY )"
@@ -40,8 +43,11 @@ def main() -> None:
         # So that a fork's preview, which gets no dump, can have the same step.
         print("This preview has no dump, so nothing was loaded.")
         return
+    # `exec` sends the first when its connection ends. Half a dump must not stay loaded then.
+    for each in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(each, lambda number, _: sys.exit(128 + number))
     try:
-        with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="load-dump-") as folder:
+        with tempfile.TemporaryDirectory(dir=SCRATCH, prefix="load-dump-") as folder:
             dump = find_dump(_as_file(name, Path(folder)), Path(folder))
             print(f"Loaded the dump into {_load(dump, asked.database, asked.into)}.")
     except Refused as error:
@@ -84,7 +90,8 @@ def _load(dump: Dump, database: str | None, into: Path | None) -> str:
     chosen = choose_database(dialect.pieces(dump.lines()), database, dialect.OWN_DATABASES)
     if engine == "mariadb":
         _feed(mariadb.ALLOW_LONG_ROWS, (), "MariaDB does not answer, so nothing was loaded.")
-    _feed(dialect.CLIENT, script_for(chosen, dialect.pieces(dump.lines())), dialect.FAILURE)
+    with undone_on_failure(SCRATCH) if engine == "mariadb" else nullcontext():
+        _feed(dialect.CLIENT, script_for(chosen, dialect.pieces(dump.lines())), dialect.FAILURE)
     return engine
 
 
@@ -132,13 +139,13 @@ def _feed(command: Sequence[str], script: Iterable[bytes], failure: str) -> None
         # A client that stops reading has said why.
         with suppress(BrokenPipeError):
             client.stdin.writelines(script)
-    except BaseException:
-        # At the end of its input, psql would commit.
-        client.kill()
-        raise
-    finally:
-        with suppress(BrokenPipeError):
             client.stdin.close()
         client.wait()
+    finally:
+        # The kill comes first, since psql would commit at the end of its input.
+        client.kill()
+        client.wait()
+        with suppress(BrokenPipeError):
+            client.stdin.close()
     if client.returncode:
         raise Refused(failure)

@@ -7,10 +7,11 @@ from . import CUT_SHORT, Refused
 from .script import Piece, Quote, Script, Syntax, blank, pattern
 
 # The address is fixed, since a secret can point DATABASE_URL at a real database.
-CONNECTION = (
-    *("mariadb", "--no-defaults", "--host=127.0.0.1", "--port=3306", "--skip-ssl"),
-    *("--user=preview", "--password=preview", "--database=preview"),
+LOGIN = (
+    *("--no-defaults", "--host=127.0.0.1", "--port=3306", "--skip-ssl"),
+    *("--user=preview", "--password=preview"),
 )
+CONNECTION = ("mariadb", *LOGIN, "--database=preview")
 # Without --binary-mode, the client turns CRLF into LF even inside a value.
 CLIENT = (
     *CONNECTION,
@@ -19,7 +20,7 @@ CLIENT = (
     "--skip-print-query-on-error",
 )
 ALLOW_LONG_ROWS = (*CONNECTION, "--execute=SET GLOBAL max_allowed_packet = 1073741824")
-FAILURE = "MariaDB refused the dump. What came before that line has been loaded."
+FAILURE = "MariaDB refused the dump, so its database was put back as it was."
 OWN_DATABASES = ("mysql", "sys", "information_schema", "performance_schema")
 
 _NAME = rb"""(?:(?:`[^`]*`)+|'[^']*'|"[^"]*"|[\w$%.\x80-\xff-]+)"""

@@ -2,12 +2,14 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -185,12 +187,21 @@ def test_a_sqlite_file_loads_and_never_replaces_tables(tmp_path, form):
         load_sqlite(tmp_path, content)
 
 
+def zip_with_a_password():
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(member := zipfile.ZipInfo("a.sql"), SQLITE)
+        member.flag_bits |= 1
+    return packed.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         (b"", "is empty"),
         (b"\x89PNG\0\0", "not a dump"),
         (gzip.compress(SQLITE.encode(), mtime=0)[:-9], "gzip cannot read the dump"),
+        (b"-- MariaDB dump 10.19\rCREATE TABLE t(a);\r", "end with CR alone"),
+        (zip_with_a_password(), "cannot be unpacked"),
         (SQLITE.format("").removesuffix("COMMIT;\n").encode(), "cut short"),
         (SQLITE.format("ROLLBACK; -- due to errors").encode(), "met errors"),
         (SQLITE.format("INSERT INTO u VALUES(1);").encode(), "no such table: u"),
