@@ -15,7 +15,7 @@ DEFAULT_REGION = "us-east-1"
 # In the oldest regions boto3 would presign with version 2, which Garage does not have.
 AWS_CONFIG = "[default]\ns3 =\n  signature_version = s3v4\n"
 # The variables that prepare-bucket reads, and that can differ between two deploys.
-BUCKET_INPUTS = ("AWS_REGION", "PREVIEW_S3_ACCESS_KEY")
+BUCKET_INPUTS = ("PREVIEW_S3_REGION", "PREVIEW_S3_ACCESS_KEY")
 
 
 def bucket_keys(keys: Keys) -> tuple[str, str]:
@@ -30,7 +30,9 @@ def bucket_keys(keys: Keys) -> tuple[str, str]:
 def bucket_variables(url: str, keys: Keys, env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that SDKs read, and the same values under names that [env] can use."""
     id, secret = bucket_keys(keys)
-    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or DEFAULT_REGION
+    named = (env.get(name, "") for name in ("AWS_REGION", "AWS_DEFAULT_REGION"))
+    # A value such as ${PREVIEW_S3_REGION} asks for the region, and names none.
+    region = next((each for each in named if each and "${" not in each), DEFAULT_REGION)
     return {
         **dict.fromkeys(("AWS_ENDPOINT_URL", "PREVIEW_URL_S3"), url),
         **dict.fromkeys(("AWS_ACCESS_KEY_ID", "PREVIEW_S3_ACCESS_KEY"), id),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from previewer.common.config.patterns import select
 from previewer.common.config.project import MIGRATE, SEED, Project, Step
-from previewer.common.config.services import DATABASES, service_variables
+from previewer.common.config.services import DATABASES, POSTGRES, service_variables
 from previewer.common.config.settings import Settings
 from previewer.common.guest import GUEST_BUCKET_SETUP, GUEST_HELPER, GUEST_POSTGRES_INSTALLER
 from previewer.common.names import process_label, url_variable
@@ -99,9 +99,11 @@ def plan_deploy(
     """
     done = dict(previous.step_keys) if previous else {}
     wanted = DATABASES.intersection(commit.project.machine.service_names)
-    if previous and wanted - set(previous.project.machine.service_names):
-        # A database that has just been asked for is empty.
-        done = {name: key for name, key in done.items() if name not in (MIGRATE, SEED)}
+    if previous and (added := wanted - set(previous.project.machine.service_names)):
+        done.pop(MIGRATE, None)
+        # A database that has just been asked for is empty, unless the disk has it from before.
+        if not (added == {POSTGRES} and previous.unused_postgres):
+            done.pop(SEED, None)
     steps = []
     for name, step in (_preparations(commit) | commit.project.steps).items():
         watched = _watched(name, step, commit)
@@ -181,7 +183,8 @@ def preview_variables(
     own |= {"PREVIEW_OAUTH_CALLBACK": settings.url + callback_path(owner)} if trusted else {}
     own |= service_variables(project.machine.service_names)
     if project.has_bucket:
-        own |= bucket_variables(own["PREVIEW_URL"], owner.keys, {**project.env, **owner.env})
+        given = {**project.env, **secrets, **owner.env}
+        own |= bucket_variables(own["PREVIEW_URL"], owner.keys, given)
     return own | substitute(project.env, own) | dict(secrets) | substitute(owner.env, own)
 
 

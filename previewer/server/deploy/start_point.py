@@ -47,9 +47,15 @@ def choose_start_point(
     if (data := serving or (fallback.release if fallback else None)) is None:
         return StartPoint(preview.spec.start or find_base())
     changed = commit.lacks(data)
-    if not changed or commit.project.preview.on_migration_edit == "keep":
+    keeps = not changed or commit.project.preview.on_migration_edit == "keep"
+    # A rewind must not get a change of version past `check_postgres`.
+    if keeps or data.has_other_postgres(commit.project):
         return StartPoint(serving or fallback)
-    target = next((each for each in reversed(checkpoints) if not commit.lacks(each.release)), None)
+
+    def fits(release: Release) -> bool:
+        return not (commit.lacks(release) or release.has_other_postgres(commit.project))
+
+    target = next((each for each in reversed(checkpoints) if fits(each.release)), None)
     rewind = Rewind(paths=changed, target=target.name if target else None)
     return StartPoint(target or find_base(), "rewind" if serving else None, rewind)
 

@@ -40,6 +40,11 @@ def test_only_another_version_than_the_images_is_installed_and_only_once():
     assert deploy_in_turn("postgres", "postgres=17") == []
 
 
+def test_a_database_that_comes_back_is_not_seeded_again():
+    assert deploy_in_turn("postgres", "redis", "postgres") == []
+    assert deploy_in_turn("postgres", "redis", "mariadb") == ["seed"]
+
+
 def test_each_preview_has_its_own_key_and_a_clone_takes_it_on():
     wanted = project('machine.services = ["s3"]\nenv.KEY = "${PREVIEW_S3_SECRET_KEY}"')
     owners = preview(), preview(keys=KEYS.model_copy(update={"random": "other"}))
@@ -55,6 +60,11 @@ def test_each_preview_has_its_own_key_and_a_clone_takes_it_on():
 
 @pytest.mark.parametrize("name", ["AWS_REGION", "AWS_DEFAULT_REGION"])
 def test_the_region_is_the_apps_own(name):
-    wanted = project(f'machine.services = ["s3"]\nenv.{name} = "eu-west-1"')
-    variables = preview_variables(Settings(), preview(), A, wanted, {})
-    assert {value for key, value in variables.items() if key.endswith("REGION")} == {"eu-west-1"}
+    def regions(value, secrets):
+        wanted = project(f'machine.services = ["s3"]\nenv.{name} = "{value}"')
+        variables = preview_variables(Settings(), preview(), A, wanted, secrets)
+        return {value for key, value in variables.items() if key.endswith("REGION")}
+
+    assert regions("eu-west-1", {}) == {"eu-west-1"}
+    assert regions("eu-west-1", {name: "eu-north-1"}) == {"eu-north-1"}
+    assert regions("${PREVIEW_S3_REGION}", {}) == {"us-east-1"}

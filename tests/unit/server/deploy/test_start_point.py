@@ -52,6 +52,20 @@ def test_with_no_checkpoint_that_fits_it_starts_afresh():
     assert (start.source, start.rewind.target) == (None, None)
 
 
+def test_a_rewind_neither_changes_the_version_of_postgres_nor_goes_back_to_another():
+    old, new = (f'machine.services = ["postgres={each}"]' for each in (16, 17))
+    other = Checkpoint(preview_id="p", name="other", reason="reset", release=release(text=old))
+    commit = Commit.of(B, project(new), migrations("1b"))
+
+    def source(text):
+        serving = preview(release=release(text=text, migrations=migrations("1a")))
+        saved = [SAVED[0], other]
+        return choose_start_point(serving, commit, saved, lambda: None, reset=False).source
+
+    assert source(new).name == "empty"
+    assert source(old).postgres == 16
+
+
 def test_a_project_may_keep_its_data_on_an_edit():
     assert begin(["1a"], ["1b"], SAVED, '[preview]\non_migration_edit = "keep"').rewind is None
 
