@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from posixpath import dirname
 
-from previewer.cli.init import front_ends, procfile, settings, variables
+from previewer.cli.init import front_ends, procfile, seeds, settings, variables
 from previewer.cli.init.app import App, Rank
 from previewer.cli.init.containers.description import Description
 from previewer.cli.init.draft import Draft
@@ -32,6 +32,7 @@ def draft_for(path: Path, stack: str | None = None) -> Draft:
             raise Invalid(f"{path} has no {stack} app that serves HTTP.", "Leave out --stack.")
         apps = [_unknown(root)]
     for app in apps:
+        seeds.add(app)
         draft.add(app)
     settings.fill(draft, apps)
     return draft

@@ -82,7 +82,13 @@ class App:
     activate: str = ""
     # The servers that a Procfile may name, and that would not do here.
     unfit_servers: list[str] = field(default_factory=list)
+    # The command that runs its framework's own commands, such as `python manage.py`.
+    manage: str = ""
     seed_example: str | None = None
+    # Whether the command that starts it also makes its first rows.
+    seeds_itself: bool = False
+    # How to log in to the account that one of its steps makes.
+    note: str = ""
     # For each role, the command that makes its session.
     logins: dict[str, str] = field(default_factory=dict)
 
@@ -108,8 +114,9 @@ class App:
     def step(self, name: str, run: str, comment: str | None = None, **keys: object) -> None:
         self.steps.append(Entry.at(self.folder, name, run, comment, **keys))
 
-    def migrate(self, run: str) -> None:
-        self.step("migrate", run, "A checkpoint is taken before it.")
+    def migrate(self, run: str, at: Folder | None = None) -> None:
+        comment = "A checkpoint is taken before it."
+        self.steps.append(Entry.at(at or self.folder, "migrate", run, comment))
 
     def serve(
         self, run: str, port: int = 8000, comment: str | None = None, *, host: str | None = None

@@ -43,6 +43,7 @@ class Draft:
         self.languages = app.languages | self.languages
         self.tools = {each.partition("=")[0]: each for each in app.tools} | self.tools
         self.why_docker = app.why_docker
+        self.note = self.note or app.note
         self.seed_example = app.seed_example or self.seed_example
         enter = "" if app.folder.name == "." else f"cd {shlex.quote(app.folder.name)} && "
         self.logins = {name: enter + run for name, run in app.logins.items()} | self.logins

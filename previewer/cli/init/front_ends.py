@@ -30,7 +30,9 @@ def join(apps: Sequence[App], packages: Sequence[App]) -> list[App]:
             front.build_as(each.image_builds)
         # A framework that renders on the server has no build for another to serve.
         is_static = front.builds_assets and (front.output or not front.processes)
-        host = next((each for each in servers if is_static and _serves(each, front)), None)
+        hosts = [each for each in servers if is_static and _serves(each, front)]
+        hosts += [each for each in servers if _takes_site(each, front)]
+        host = next(iter(hosts), None)
         proxy = _proxy(front, is_app) if front.front_end and not host else None
         if proxy:
             api = _connect(front, proxy, servers)
@@ -67,6 +69,15 @@ def _serves(server: App, front: App) -> bool:
         return True
     path = rf"""\b{re.escape(posixpath.basename(home))}["'/, ]+(dist|build|out)\b"""
     return _mentions(server.folder, path, outside=home)
+
+
+def _takes_site(server: App, front: App) -> bool:
+    """Whether the back end's image takes plain files from a framework that could also serve."""
+    scripts = [name for _, name in server.image_builds.get(front.folder.name, ())]
+    if server.run_script and "generate" not in scripts:
+        return False  # it may run the front end's own server
+    outputs = {(front.folder / each).name for each in ("dist", "out", ".output/public")}
+    return front.builds_assets and not outputs.isdisjoint(server.carries)
 
 
 def _mentions(folder: Folder, pattern: str, outside: str) -> bool:

@@ -9,7 +9,7 @@ MARK = "TO FILL IN:"
 _GAP = re.compile(rf"^[ \t]*#[ \t]*{MARK}[ \t]*(.*\S)", re.MULTILINE | re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"^$|^<.*>$|^\[.*[a-z]\]$|\.\.\.|xxx|\byour|_your|change[ _-]?(me|this|it)"
-    r"|replace[ _-]?(me|this)|placeholder|\btodo\b|[_-]here$",
+    r"|replace[ _-]?(me|this)|placeholder|\btodo\b|[_-]here$|^get[ _-](a|an|the)[ _-]",
     re.IGNORECASE,
 )
 
@@ -20,6 +20,10 @@ def is_placeholder(value: str) -> bool:
 
 def missing_variable(name: str, source: str) -> str:
     return f"{name}, which {source} names."
+
+
+def real_value(name: str, source: str) -> str:
+    return f"{name}, which {source} gives a real credential or server. That value is left out."
 
 
 def open_gaps(text: str, project: Project) -> list[str]:

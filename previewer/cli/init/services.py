@@ -26,6 +26,13 @@ _ENGINES: dict[Database, str] = {
 _SERVER_URL = re.compile(r"((?:jdbc:)?(?:postgres|mysql|mariadb)[\w+]*)://")
 _MAIL = r"(\w+_)?(SMTP|E?MAIL(ER)?)_"
 _S3 = r"(\w+_)?(S3|MINIO|AWS)_(\w+_)?"
+_GIVEN = {
+    "postgres": "DATABASE_URL",
+    "mariadb": "DATABASE_URL",
+    "redis": "REDIS_URL",
+    "mail": "SMTP_(HOST|PORT)",
+    "s3": "AWS_(ENDPOINT_URL|ACCESS_KEY_ID|SECRET_ACCESS_KEY|(DEFAULT_)?REGION)|S3_BUCKET",
+}
 # For each service, the values of the variables that the patterns name. An empty one is left out.
 _VALUES = {
     "redis": {
@@ -34,12 +41,12 @@ _VALUES = {
         r"REDIS_URL|(\w+_)?REDIS_PASS(WORD)?": "",
     },
     "mail": {
-        "SMTP_(HOST|PORT)": "",
+        _GIVEN["mail"]: "",
         f"{_MAIL}(HOST|SERVER)": SELF_HOST,
         f"{_MAIL}(HOST_)?(USER(NAME)?|PASS(WORD)?)": "preview",
     },
     "s3": {
-        "AWS_(ENDPOINT_URL|ACCESS_KEY_ID|SECRET_ACCESS_KEY|(DEFAULT_)?REGION)|S3_BUCKET": "",
+        _GIVEN["s3"]: "",
         f"{_S3}(ENDPOINT(_URL)?|URL)": "${PREVIEW_URL_S3}",
         f"{_S3}(SECRET(_ACCESS)?(_KEY)?|ROOT_PASSWORD)": "${PREVIEW_S3_SECRET_KEY}",
         f"{_S3}(ACCESS_KEY(_ID)?|KEY(_ID)?|ROOT_USER)": "${PREVIEW_S3_ACCESS_KEY}",
@@ -80,11 +87,19 @@ def is_switched_off(name: str, declared: Mapping[str, Variable]) -> bool:
     return any(each and each.example.lower() in ("false", "0", "no", "off") for each in switches)
 
 
+def is_given(draft: Draft, name: str) -> bool:
+    """Whether one of the services sets the variable in the machine."""
+    present = (each.partition("=")[0] for each in draft.services)
+    return any(re.fullmatch(_GIVEN[each], name) for each in present if each in _GIVEN)
+
+
 def value(draft: Draft, app: App, database: Database | None, variable: Variable) -> str | None:
     """Return the value of a variable that is about a service, and None for any other."""
     name, example = variable.name, variable.example
     if (known := _database_value(app, database, variable)) is not None:
         return known
+    if "mail" in draft.services and re.match("smtps?://", example):
+        return f"smtp://{SELF_HOST}:{MAILPIT_PORT}"
     for service in draft.services:
         for pattern, known in _VALUES.get(service, {}).items():
             if re.fullmatch(pattern, name):
@@ -129,8 +144,10 @@ def _database_value(app: App, database: Database | None, variable: Variable) -> 
         scheme = url[1] if url and named == database else usual
         if scheme.startswith("jdbc:"):
             return f"{scheme}://{DATABASE_ADDRESS}"
-        is_given = name == "DATABASE_URL" and scheme.isalpha()
-        return "" if is_given else f"{scheme}://{DATABASE_LOGIN}@{DATABASE_ADDRESS}"
+        is_usual = name == "DATABASE_URL" and scheme.isalpha()
+        return "" if is_usual else f"{scheme}://{DATABASE_LOGIN}@{DATABASE_ADDRESS}"
+    if name.endswith("ENGINE") and name in app.needs and not variable.example:
+        return f"django.db.backends.{usual}"
     if named and named != database:
         if variable.example.startswith("django."):
             return f"django.db.backends.{usual}"

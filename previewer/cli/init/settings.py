@@ -1,15 +1,16 @@
 """Filling in an app's settings: its database, its own address and its secret keys."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from previewer.cli.init import services, variables
-from previewer.cli.init.accounts import first_account
+from previewer.cli.init import credentials, services, variables
+from previewer.cli.init.accounts import first_account, open_sign_up
 from previewer.cli.init.app import App, Database
 from previewer.cli.init.draft import Draft
-from previewer.cli.init.gaps import is_placeholder, missing_variable
+from previewer.cli.init.gaps import is_placeholder, missing_variable, real_value
 from previewer.cli.init.variables import Variable
 from previewer.common.names import url_variable
 
@@ -39,6 +40,8 @@ _FRONT_URL = re.compile(
     r"(\w+_)?((FRONTEND|CLIENT)_(URL|ORIGIN)|(CORS|CSRF|ALLOWED|TRUSTED)_(\w+_)?ORIGINS?)"
 )
 API_URL = re.compile(rf"{_PUBLIC}(API|BACKEND)_(BASE_)?URL")
+_NEEDS_HTTPS = re.compile(r"(\w+_)?(FORCE_(HTTPS|SSL)|COOKIES?_SECURE|SECURE_COOKIES?)")
+_GENERATE = re.compile(r"generate|random|openssl", re.IGNORECASE)
 _LOCAL_URL = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::(\d+))?(/\S*)?")
 
 
@@ -49,6 +52,7 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
     """
     settled: dict[str, str | None] = {}
     longest = 0
+    real: list[Variable] = []
     for app in apps:
         declared = _declared(app)
         longest = max(longest, len(declared))
@@ -58,8 +62,8 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
         examples = {name: each.example for name, each in declared.items()}
         account, note = first_account([*declared, *in_code], examples)
         # With a login of its own, the stack runs nothing that would make that account.
-        if account and not (draft.note or app.logins or app.databases is None):
-            settled, draft.note = settled | account, note
+        if not (draft.note or app.logins or app.databases is None):
+            settled, draft.note = settled | (account or open_sign_up(examples)), note
         for name, variable in list(declared.items())[:MAX_VARIABLES]:
             if not (name in settled or name in app.env or RESERVED.fullmatch(name)):
                 values[name] = filler.value(variable, values)
@@ -69,7 +73,14 @@ def fill(draft: Draft, apps: Sequence[App]) -> None:
         if filler.database and not (pointed or app.finds_database):
             draft.gaps.append(f"Have the app find {filler.database} at $DATABASE_URL.")
         settled = {**values, **app.env, **settled}
-    usable = [(k, v) for k, v in settled.items() if v and not RESERVED.fullmatch(k)]
+        real += filler.real_values()
+    env = {name: value for name, value in settled.items() if value}
+    real = [each for each in real if each.name not in env]
+    draft.gaps += [real_value(each.name, each.source) for each in real]
+    # A loader of .env keeps a variable that is set, even to nothing. These come first, so that the
+    # limit cannot cut them off.
+    env = {each.name: "" for each in real} | env
+    usable = [(name, value) for name, value in env.items() if not RESERVED.fullmatch(name)]
     draft.env = dict(usable[:MAX_VARIABLES])
     if max(longest, len(usable)) > MAX_VARIABLES:
         draft.gaps.append(f"Add the variables after the first {MAX_VARIABLES}, if they are needed.")
@@ -133,8 +144,13 @@ class _Filler:
         ):
             if known is not None:
                 return known
-        if variable.random:
+        if variable.random or (credentials.is_own_key(variable) and _GENERATE.search(example)):
             return RANDOM
+        if credentials.is_real(variable) and self.app.databases is not None:
+            if credentials.is_own_key(variable):
+                return RANDOM
+            self.draft.gaps.append(real_value(name, variable.source))
+            return ""
         too_odd = len(example) > MAX_VALUE or bool(re.search(r"[\x00-\x1f\x7f]", example))
         if too_odd or is_placeholder(example) or _LOCAL_URL.fullmatch(example):
             if variable.optional or services.is_switched_off(name, self.declared):
@@ -145,6 +161,12 @@ class _Filler:
         # Even a placeholder lets an app start that only checks that it has a value.
         return re.sub(r"\$\{(\w+)\}", lambda match: earlier.get(match[1], ""), example)
 
+    def real_values(self) -> list[Variable]:
+        """Return the real credentials and servers that the app would load from a committed .env."""
+        found = () if self.app.databases is None else variables.committed(self.app.folder)
+        real = filter(credentials.is_real, found)
+        return [each for each in real if not services.is_given(self.draft, each.name)]
+
     def _address(self, name: str, example: str) -> str | None:
         local = _LOCAL_URL.fullmatch(example)
         port, path = (local[1], local[2] or "") if local else (None, "")
@@ -153,6 +175,8 @@ class _Filler:
             return "*"  # only the gateway can connect, and it goes by the host name
         if name.endswith("TRUST_PROXY") and example.lower() == "false":
             return "true"
+        if _NEEDS_HTTPS.fullmatch(name) and example.lower() == "true":
+            return "false" if example.islower() else "False"  # a server may have no HTTPS
         if _LIKELY_HOST.fullmatch(name):
             return self._own_url if "://" in example else "${PREVIEW_HOST}"
         if _FRONT_URL.fullmatch(name):
@@ -176,7 +200,14 @@ class _Filler:
 
     @cached_property
     def _project_names(self) -> list[str]:
-        return self.app.folder.project_names
+        """The project's names, and an abbreviation of one that most variables begin with."""
+        names = self.app.folder.project_names
+        starts = Counter(name.partition("_")[0].lower() for name in self.declared)
+        for start, count in starts.most_common(1):
+            abbreviates = any(re.match(".*?".join(start[:6]), name) for name in names)
+            if count > max(2, len(self.declared) / 2) and abbreviates and start != "db":
+                return [*names, start]
+        return names
 
     @property
     def _own_url(self) -> str:

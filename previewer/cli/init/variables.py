@@ -1,12 +1,15 @@
 """The variables that an app says it takes: in an example file, in app.json, or in its code."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from previewer.cli.env_files import OTHER_LOADERS, read_entries
 from previewer.cli.init.folder import Folder
+from previewer.common.errors import Invalid
 
 MAX_SEARCHED = 2000
 
@@ -15,6 +18,8 @@ _EXAMPLE = re.compile(
     rf"[._]?(dot)?env(ironment)?([._-](local|dev|development))?[._-]{_MARK}(\.txt)?|\.?{_MARK}[._-]env",
     re.IGNORECASE,
 )
+_LOADED = (".env", ".env.local", ".env.development", ".env.production", ".flaskenv")
+_OF_TESTS = re.compile(r"(^|/)(cypress|playwright|__tests__|conftest)[./]|\.(test|spec|cy)\.\w+$")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _SOURCES = [f"**/*.{each}" for each in "py js mjs cjs ts rb yml php go java kt prisma".split()]  # noqa: SIM905
 _READ = re.compile(
@@ -36,6 +41,8 @@ class Variable:
     # Whether the app has its example already, from a file that it loads itself.
     loaded: bool = False
     random: bool = False
+    # Whether its value is from a file that is there to be copied, such as .env.example.
+    is_example: bool = False
 
 
 def declared(folder: Folder) -> dict[str, Variable]:
@@ -52,6 +59,16 @@ def declared(folder: Folder) -> dict[str, Variable]:
     return found
 
 
+def committed(folder: Folder) -> list[Variable]:
+    """Return the variables in the .env files that the app may load by itself."""
+    found: list[Variable] = []
+    for home, name in itertools.product(folder.and_parents(), _LOADED):
+        # An app cannot load a file that is encrypted, either.
+        with suppress(Invalid):
+            found += _in_dotenv(home, name)
+    return [each for each in found if _NAME.fullmatch(each.name)]
+
+
 def example_file(folder: Folder) -> str:
     """Return the name of the folder's example of a .env file, or an empty string."""
     names = [each for each in folder.find("*") if _EXAMPLE.fullmatch(each) and folder.has(each)]
@@ -64,7 +81,7 @@ def in_env_file(folder: Folder, name: str) -> dict[str, Variable]:
 
 
 def sources(folder: Folder) -> list[str]:
-    return folder.find(*_SOURCES)[:MAX_SEARCHED]
+    return [each for each in folder.find(*_SOURCES) if not _OF_TESTS.search(each)][:MAX_SEARCHED]
 
 
 def with_local_default(folder: Folder) -> dict[str, Variable]:
@@ -94,7 +111,9 @@ def _in_dotenv(folder: Folder, *names: str) -> Iterator[Variable]:
             optional = "optional" in f"{heading}{text.partition(' #')[2]}".lower()
             # An ambiguous example counts as none, so that the variable's value is asked for.
             example = (entry.value or "").strip()
-            yield Variable(entry.name, source, example, optional, loaded=name == ".env")
+            is_example = bool(_EXAMPLE.fullmatch(posixpath.basename(name)))
+            loaded = name == ".env"
+            yield Variable(entry.name, source, example, optional, loaded, is_example=is_example)
 
 
 def _in_app_json(folder: Folder) -> Iterator[Variable]:

@@ -3,8 +3,9 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from previewer.cli.init import variables
 from previewer.cli.init.containers import dockerfile, image
@@ -12,11 +13,13 @@ from previewer.cli.init.containers.dockerfile import absolute, expand, web_ports
 from previewer.cli.init.containers.image import Image
 from previewer.cli.init.folder import Document, Folder
 from previewer.cli.init.variables import Variable
+from previewer.common.errors import Invalid
 
 FILES = [f"{name}.{end}" for name in ("compose", "docker-compose") for end in ("yaml", "yml")]
 OVERRIDES = [each.replace(".", ".override.") for each in FILES]
 MAX_SERVICES = 50
 MAX_INCLUDED = 10
+MAX_VOLUMES = 50
 
 PROXY, TOOL = "proxy", "tool"
 # By the name of the image. All but the last two roles are services of the machine.
@@ -75,8 +78,20 @@ class Service:
 
     def build(self, context: Folder, file: str = "", target: str = "") -> None:
         self.context = context
-        file = file or context.has(*dockerfile.NAMES, "docker/Dockerfile") or ""
+        if not file:
+            file = context.has(*dockerfile.NAMES, *dockerfile.ELSEWHERE) or ""
+            if _copies_from_top(context, file):
+                context, file = context.top, (context / file).name
         self.image = image.build(context, file, target, self.mounts)
+
+
+def _copies_from_top(folder: Folder, file: str) -> bool:
+    """Whether a folder's Dockerfile copies files by their paths from the repository's top."""
+    copies = (each for stage in dockerfile.read(folder, file).stages for each in stage.copies)
+    sources = (each.source.removeprefix("./") for each in copies if each.stage is None)
+    return folder.name != "." and any(
+        each.startswith(f"{folder.name}/") and not (folder / each).is_tracked for each in sources
+    )
 
 
 def services(root: Folder) -> list[Service]:
@@ -84,14 +99,15 @@ def services(root: Folder) -> list[Service]:
     known = {name: each.example for name, each in variables.declared(root).items()}
     files = [each for each in (root.has(*FILES), root.has(*OVERRIDES)) if each]
     merged: dict[str, tuple[str, dict[str, Document]]] = {}
+    read = cache(root.yaml)
     for file in files:  # which grows, by the files that are included
-        document = root.yaml(file)
+        document = read(file)
         for each in document["include"].items:
             path = posixpath.join(posixpath.dirname(file), each.text or each["path"].text)
             files += [path] if len(files) < MAX_INCLUDED else []
-        for name, service in document["services"].table.items():
+        for name, service in list(document["services"].table.items())[:MAX_SERVICES]:
             source, earlier = merged.get(name, (file, {}))
-            merged[name] = source, _merge(earlier, _extended(service, root, file))
+            merged[name] = source, _merge(earlier, _extended(service, file, read))
     found = [
         _service(name, file, keys, root / posixpath.dirname(file), known)
         for name, (file, keys) in list(merged.items())[:MAX_SERVICES]
@@ -109,17 +125,24 @@ def services(root: Folder) -> list[Service]:
 def keys_of(mapping: Document) -> dict[str, Document]:
     """Return a mapping's entries, with those that YAML's `<<` merges into it."""
     entries: dict[str, Document] = {}
-    for each in (*reversed(mapping["<<"].items), mapping["<<"], mapping):
+    for each in (*reversed(mapping["<<"].items[:MAX_INCLUDED]), mapping["<<"], mapping):
         entries |= each["<<"].table | each.table
     return {key: value for key, value in entries.items() if key != "<<"}
 
 
-def _extended(service: Document, root: Folder, file: str) -> dict[str, Document]:
+def _extended(
+    service: Document, file: str, read: Callable[[str], Document], depth: int = 0
+) -> dict[str, Document]:
+    """Return a service's keys, over those of the services that it extends."""
     keys = keys_of(service)
-    base = keys.get("extends", Document())
+    if not (base := keys.get("extends")):
+        return _merge({}, keys)
+    if depth == MAX_INCLUDED:
+        message = f"{file} has `extends` in a circle, or more than {MAX_INCLUDED} levels deep."
+        raise Invalid(message, "Mend it first.")
     other = posixpath.join(posixpath.dirname(file), base["file"].text) if base["file"] else file
-    parent = root.yaml(other)["services"][base.text or base["service"].text] if base else base
-    return _merge(_merge({}, keys_of(parent)), keys)
+    parent = read(posixpath.normpath(other))["services"][base.text or base["service"].text]
+    return _merge(_extended(parent, other, read, depth + 1), keys)
 
 
 def _merge(earlier: dict[str, Document], later: dict[str, Document]) -> dict[str, Document]:
@@ -145,7 +168,7 @@ def _service(
     service.working_dir = text(entry["working_dir"])
     service.runs_once = entry["restart"].text == "no"
     service.needs = [*entry["depends_on"].table, *(e.text for e in entry["depends_on"].items)]
-    for each in entry["env_file"].items or [entry["env_file"]]:
+    for each in entry["env_file"].items[:MAX_INCLUDED] or [entry["env_file"]]:
         service.env |= variables.in_env_file(home, text(each) or text(each["path"]))
     for key, value in entry["environment"].table.items():
         required = re.fullmatch(r"\$\{\w+:?\?.*\}", value.text)
@@ -153,7 +176,7 @@ def _service(
             service.env[key.strip()] = Variable(key.strip(), file, text(value), not required)
     for each in (*entry["ports"].items, *entry["expose"].items):
         service.ports += web_ports((text(each) or text(each["target"])).rpartition(":")[2])
-    for each in entry["volumes"].items:
+    for each in entry["volumes"].items[:MAX_VOLUMES]:
         parts = (text(each) or f"{text(each['source'])}:{text(each['target'])}").split(":")
         source, target = (home / parts[0]), absolute("/", parts[:2][-1])
         if parts[0].startswith(".") and source.is_tracked:

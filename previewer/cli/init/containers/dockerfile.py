@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from previewer.cli.init.folder import Folder, plain_spaces
 
 NAMES = ("Dockerfile", "dockerfile", "Containerfile")
+# Where else a repository keeps the Dockerfile that describes its app.
+ELSEWHERE = ("docker/Dockerfile", ".docker/Dockerfile")
 # Databases, queues, mail and debuggers. None of them should get a URL.
 NOT_WEB = (22, 25, 1025, 1433, 3306, 5432, 5672, 5678, 6379, 9092, 9200, 9229, 11211, 27017)
 MAX_INSTRUCTIONS = 500

@@ -11,7 +11,7 @@ from previewer.cli.init.folder import Folder, contains
 
 CHECKOUT = "/app"
 
-_MANIFEST = re.compile(r"(^|/)(package[^/]*\.json|pyproject\.toml|manage\.py)$")
+_MANIFEST = re.compile(r"(^|/)(package[^/]*(\.json|\*)|pyproject\.toml|manage\.py)$")
 _INSTALLED = re.compile(r"node_modules|site-packages|venv|[.-]lock\b")
 
 

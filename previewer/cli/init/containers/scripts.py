@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from previewer.cli.init.containers.dockerfile import absolute
 from previewer.cli.init.containers.image import CHECKOUT, Image
@@ -40,27 +41,36 @@ class Command:
 def split(text: str, workdir: str) -> Iterator[Command]:
     """Yield the commands of a script, without the programs that only wrap them."""
     text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*#.*", "", text))
-    depth = 0
+    blocks: list[bool] = []  # for each open one, whether its commands may be passed over
     for found in _COMMAND.findall(text)[:MAX_COMMANDS]:
         command = _WRAPPERS.sub("", " ".join(found.split()))
         word, _, rest = command.partition(" ")
         if word in ("if", "case", "while", "until", "for") or command.endswith("{"):
-            depth += 1
+            # A command that is retried, or whose failure is reported, is run all the same.
+            if tried := re.fullmatch(r"(?:until|(?:if|while) !) ((?:\./)?\w.*)", command):
+                yield Command(tried[1], workdir, any(blocks))
+            blocks.append(not (command in ("while true", "while :") and "break" in text))
         elif word in ("fi", "esac", "done", "}"):
-            depth -= 1
+            del blocks[-1:]
         elif word == "cd":
             workdir = workdir if "$" in rest else absolute(workdir, rest.strip("\"'"))
         elif command:
-            yield Command(command, workdir, depth > 0)
+            yield Command(command, workdir, any(blocks))
 
 
 def follow(
-    text: str, workdir: str, image: Image, root: Folder, *, whole: bool = False, depth: int = 0
+    text: str, workdir: str, image: Image, root: Folder, *, whole: bool = False
 ) -> Iterator[Command]:
     """Yield what a command line runs, with each of the repository's scripts opened up.
 
     With `whole`, a script that needs no container stays one command.
     """
+    return islice(_follow(text, workdir, image, root, whole, 0), MAX_COMMANDS * MAX_NESTING)
+
+
+def _follow(
+    text: str, workdir: str, image: Image, root: Folder, whole: bool, depth: int
+) -> Iterator[Command]:
     for command in split(text, workdir):
         inner, called = "", _SCRIPT.match(command.text)
         if (inline := _INLINE.match(command.text)) and ";" not in (inline[1] or ""):
@@ -72,11 +82,11 @@ def follow(
                 run = f"bash {shlex.quote(path)} {arguments}".strip()
                 yield replace(command, text=run, script=script)
                 continue
-            inner = script.replace('"$@"', "$@").replace("$@", arguments)
+            inner = script.replace('"$@"', "$@").replace("$@", arguments, MAX_NESTING)
         if not inner or depth == MAX_NESTING:
             yield command
             continue
-        for each in follow(inner, command.workdir, image, root, whole=whole, depth=depth + 1):
+        for each in _follow(inner, command.workdir, image, root, whole, depth + 1):
             yield replace(each, conditional=each.conditional or command.conditional)
 
 

@@ -23,11 +23,14 @@ _OF_THE_IMAGE = re.compile(
     r"|(\w+_)?P?[UG]ID|LANG(UAGE)?|CI|GO[A-Z]+|FLASK_(APP|RUN_\w+)",
     re.IGNORECASE,
 )
+# Variables that a front end's build writes into its files.
+_FOR_BUNDLERS = re.compile(r"(VITE|REACT_APP|VUE_APP|NEXT_PUBLIC)_")
+_FOLDER = re.compile(r"(DATA|CONFIG|UPLOADS?|MEDIA|STORAGE|LOGS?)_(PATH|DIR|FOLDER|ROOT)$")
 _SYSTEM = re.compile(
-    r"/(etc|usr|bin|lib|dev|proc|sys|run|tmp|root|var/run)(/|$)|/(var(/(lib|log|cache|tmp))?|home|opt)$"
+    r"/(etc|usr|bin|lib|dev|proc|sys|sbin|run|tmp|root|var/run)(/|$)|/(var(/(lib|log|cache|tmp))?|home|opt)$"
 )
 _BUILD = re.compile(
-    r"((?:\w+=[\w.-]+ )*)(?:npm run|(?:yarn|pnpm|bun)(?: run)?) ([\w:-]*build[\w:-]*)"
+    r"((?:\w+=[\w.-]+ )*)(?:npm run|(?:yarn|pnpm|bun)(?: run)?) ([\w:-]*build[\w:-]*|generate)"
 )
 # Programs that apps call, and that have these names in Debian and in Alpine.
 _PROGRAMS = ("ffmpeg", "imagemagick", "graphicsmagick", "ghostscript", "poppler-utils")
@@ -40,7 +43,9 @@ def translate(app: App, services: Sequence[Service]) -> None:
 
     web = min(services, key=unlike_a_server)
     image, installs = web.image, " ".join(run for _, run in web.image.stage.runs)
-    defaults = {k: Variable(k, "the Dockerfile", v, True) for k, v in image.stage.env.items()}
+    built_in = (pair for each in _stages(image) for pair in each.stage.env.items())
+    env = {name: value for name, value in built_in if _FOR_BUNDLERS.match(name)} | image.stage.env
+    defaults = {name: Variable(name, "the Dockerfile", value, True) for name, value in env.items()}
     app.defaults, app.variables = _variables(defaults, image), _variables(web.env, image)
     if app.front_end:
         return
@@ -52,8 +57,10 @@ def translate(app: App, services: Sequence[Service]) -> None:
     app.build_as(app.image_builds)
     _add_moves(app, image)
     _add_folders(app, web)
+    others = [each for each in services if each is not web]
+    startup.add_python_steps(app, [*(each for each in others if each.runs_once), web])
     if not procfile.commands(app.folder):
-        startup.apply(app, web, [each for each in services if each is not web])
+        startup.add_processes(app, web, others)
 
 
 def _stages(image: Image) -> list[Image]:
@@ -100,32 +107,42 @@ def _add_moves(app: App, image: Image) -> None:
 def _after_build(app: App) -> int:
     """Return the place among an app's steps that follows its JavaScript build."""
     places = [n for n, each in enumerate(app.steps, 1) if each.name in ("build", "copy")]
-    return max(places) if app.run_script and places else 0
+    return max(places, default=0)
 
 
 def _add_folders(app: App, web: Service) -> None:
     """Make the folders that the container has for its data."""
-    inside, outside = {}, {}
+    inside, outside = [], []
     for path in _folders(web):
         if looks_like_file(path) or re.search(r"node_modules|venv|[$*{]", path):
             continue
-        if place := web.image.find(path):
-            inside[place] = not (app.folder.top / place).is_tracked
-        else:
-            outside[path] = not (_SYSTEM.match(path) or contains(path, CHECKOUT))
-    runs = [
-        f"{program} {shlex.join(paths)}"
-        for program, wanted in (("mkdir -p --", inside), ("sudo install -d -o $USER", outside))
-        if (paths := [path for path, is_wanted in wanted.items() if is_wanted])
-    ]
-    if runs:
+        if not (place := web.image.find(path)):
+            outside.append(path)
+        elif not (app.folder.top / place).is_tracked:
+            inside.append(place)
+    named = (each for each in (app.defaults | app.variables).values() if _FOLDER.search(each.name))
+    paths = (absolute("/", e.example) for e in named if re.fullmatch(r"/[\w/-]+", e.example))
+    outside += [each for each in paths if not contains(CHECKOUT, each)]
+    if run := make_folders(inside, outside):
         comment = "The container's folders for data. What they hold survives pushes."
-        app.steps.insert(_after_build(app), Entry("volumes", {"run": " && ".join(runs)}, comment))
+        app.steps.insert(_after_build(app), Entry("volumes", {"run": run}, comment))
+
+
+def make_folders(inside: Sequence[str], outside: Sequence[str]) -> str:
+    """Return the command that makes folders in the checkout, and others by their full paths."""
+    outside = [each for each in outside if not (_SYSTEM.match(each) or contains(each, CHECKOUT))]
+    programs = (("mkdir -p --", inside), ("sudo install -d -o $USER", outside))
+    return " && ".join(f"{run} {shlex.join(dict.fromkeys(at))}" for run, at in programs if at)
 
 
 def _folders(web: Service) -> Iterator[str]:
     yield from (absolute("/", each) for each in (*web.image.stage.volumes, *web.volumes))
-    for workdir, run in web.image.stage.runs:
+    # An image that takes its whole working folder from a builder also has that one's folders.
+    whole = {
+        each.stage for each in web.image.stage.copies if each.source == each.target == web.workdir
+    }
+    builders = [each for index, each in web.image.builders.items() if index in whole]
+    for workdir, run in (run for each in (*builders, web.image) for run in each.stage.runs):
         for command in split(run, workdir):
             if made := re.fullmatch(r"mkdir(?: -p)? ([\w./ ][\w./ -]*)", command.text):
                 yield from (absolute(command.workdir, each) for each in made[1].split())

@@ -3,6 +3,7 @@
 import pytest
 
 from previewer.cli.init import draft_for
+from previewer.common.errors import Invalid
 from tests.support.projects import DJANGO, EXPRESS, FLASK, Has, package, picked
 
 SERVICES, RUN = "machine.services", "processes.web.run"
@@ -19,6 +20,11 @@ def beside(image, app=""):
 
 def setting(line, image):
     return beside(image, f"    environment: ['{line}']\n")
+
+
+def starting(script):
+    files = {"Dockerfile": NODE + "CMD sh go.sh", "go.sh": script}
+    return package("express", scripts={"start": "x", "migrate": "y"}) | files
 
 
 CASES = {
@@ -123,7 +129,75 @@ CASES = {
             "root.sh": 'chown -R node .\nexec gosu node "$@"',
             "bin/go.sh": "npm run migrate\nnode a",
         },
-        {RUN: "bash bin/go.sh", "steps": ["install"]},
+        {RUN: "bash bin/go.sh", "steps.migrate.run": "npm run migrate"},
+    ),
+    "a script that reports a failed migration": (
+        starting("echo migrating\nif ! npx knex migrate:latest; then exit 1; fi\nnode a"),
+        {RUN: "bash go.sh", "steps.migrate.run": "npx knex migrate:latest"},
+    ),
+    "a script that makes the database before it migrates": (
+        starting("if [ ! -f a.db ]; then node init-db.js; fi\nnpm run migrate\nnode a"),
+        {"steps": ["install"]},
+    ),
+    "a script that sets a variable before it migrates": (
+        starting("export DB=a.db\nnpm run migrate\nnode a"),
+        {"steps": ["install"]},
+    ),
+    "a script that only speaks of migrations": (
+        starting("# Migrate first.\necho not migrating\nnode a"),
+        {"steps.migrate.run": "npm run migrate"},
+    ),
+    "a script that calls itself": (
+        starting("chown a b\n" + "sh go.sh\n" * 199),
+        {RUN: "npm run start"},
+    ),
+    "a Flask command that is retried, beside a Procfile": (
+        FLASK
+        | {"Dockerfile": PYTHON["Dockerfile"] + "CMD ./go.sh", "Procfile": "web: flask run"}
+        | {"go.sh": "while true; do\nflask deploy && break\ndone"},
+        {"steps.seed.run": Has("FLASK_APP=app flask deploy")},
+    ),
+    "a script that starts a program in the background": (
+        starting("chown a b\nnode jobs &\nnode a"),
+        {RUN: Has("{ node jobs & } && node a")},
+    ),
+    "a chain of extends": (
+        SHOP
+        | {"compose.yaml": APP + "    extends: {file: a.yaml, service: a}"}
+        | {"a.yaml": "services: {a: {extends: b}, b: {environment: [A=1]}}"},
+        {"env": {"A": "1"}},
+    ),
+    "a folder that only a variable names": (
+        EXPRESS | {"Dockerfile": NODE + "ENV CONFIG_PATH=/config BASE_PATH=/shop"},
+        {"steps.volumes.run": "sudo install -d -o $USER /config"},
+    ),
+    "a builder's folders, in a hidden folder's Dockerfile": (
+        EXPRESS
+        | {".docker/Dockerfile": f"{NODE}RUN mkdir data\n{NODE}COPY --from=0 /srv/shop /srv/shop"},
+        {"steps.volumes.run": "mkdir -p -- data"},
+    ),
+    "a folder's Dockerfile that is built from the top": (
+        package("express", scripts={"start": "x"}, at="api/")
+        | {"api/Dockerfile": "FROM node\nWORKDIR /a\nCOPY api/package.json .\nCMD node b"},
+        {"processes.api.dir": "api", "processes.api.run": "node b"},
+    ),
+    "assets that are built before they are copied": (
+        FLASK
+        | package(scripts={"build": "x"})
+        | {
+            "Dockerfile": f"{NODE}ENV VITE_MODE=a OTHER=b\n{PYTHON['Dockerfile']}"
+            "COPY --from=0 /srv/shop/dist static"
+        },
+        {"steps": ["install", "install-2", "build", "copy"], "env": {"VITE_MODE": "a"}},
+    ),
+    "a site that a framework generates for the server": (
+        EXPRESS
+        | package("nuxt", scripts={"build": "nuxt build", "generate": "x"}, at="pages/")
+        | {
+            "Dockerfile": "FROM node\nWORKDIR /p\nCOPY pages .\nRUN npm run generate\n"
+            f"{NODE}COPY --from=0 /p/dist pages/dist"
+        },
+        {"steps.build.run": "npm run generate", "processes": ["web"]},
     ),
     "a script with the image's paths": (
         EXPRESS | {"Dockerfile": NODE + "CMD sh go.sh", "go.sh": "exec node /srv/shop/a.js"},
@@ -166,6 +240,17 @@ def test_a_description(init, files, expected):
 def test_docker_stays_for_what_cannot_be_said_and_the_file_says_why(init, tmp_path, files, reason):
     assert "docker" in init(files).machine.services
     assert draft_for(tmp_path).render().splitlines()[1] == Has(reason)
+
+
+def test_a_circle_of_extends_is_refused(init):
+    with pytest.raises(Invalid, match="has `extends` in a circle"):
+        init(SHOP | {"compose.yaml": APP + "    extends: b\n  b: {extends: app}"})
+
+
+def test_aliases_of_aliases_are_not_multiplied_out(init):
+    levels = "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
+    keys = "".join(f"    {key}: *a30\n" for key in ("command", "environment", "volumes", "<<"))
+    assert init(SHOP | {"compose.yaml": f"x-0: &a0 [a]\n{levels}{APP}{keys}"}).env == {}
 
 
 def test_a_stack_that_is_asked_for_lists_what_it_lacks(init):

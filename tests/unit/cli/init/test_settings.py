@@ -28,6 +28,8 @@ DATABASE = (
             [],
         ),
         ("DB_USER=a\nDB_USER_PASSWORD=b", {"DB_USER": "a", "DB_USER_PASSWORD": "b"}, []),
+        ("UTILS_SECRET=generate_one", {"UTILS_SECRET": RANDOM}, []),
+        ("FORCE_HTTPS=true", {"FORCE_HTTPS": "false"}, []),
         ("BASE_URL=/", {"BASE_URL": "/"}, []),
         ("A=one\nB=${A} two\nPORT=1\nNODE_ENV=production", {"A": "one", "B": "one two"}, []),
         ("STRIPE_SECRET_KEY= # from the dashboard", {}, ["STRIPE_SECRET_KEY"]),
@@ -51,6 +53,51 @@ def test_a_first_account_gets_a_password_of_its_own_and_a_note(init):
     assert project.env["FIRST_ADMIN_EMAIL"] == "admin@example.com" and not init.gaps
     assert project.preview.note == f"Log in as admin@example.com with the password {password}"
     assert password not in ("admin", init(files).env["FIRST_ADMIN_PASSWORD"])
+
+
+def test_an_abbreviation_before_most_variables_is_the_projects_name(init):
+    files = package("express", scripts={"start": "x"}, name="notebook")
+    assert init(files | {".env.example": "NB_BASE_URL=\nNB_A=1\nNB_B=1"}).env["NB_BASE_URL"] == URL
+
+
+def test_the_variables_of_tests_are_not_the_apps(init):
+    code = "env.ADMIN_EMAIL; env.ADMIN_PASSWORD"
+    assert init(EXPRESS | {"cypress/a.ts": code, "src/a.spec.ts": code}).env == {}
+
+
+REAL = {
+    "MONGO_URI": "mongodb+srv://shop:pw@db.shop.net/live",
+    "REDIS_HOST": "10.1.2.3",
+    "SENTRY_DSN": "https://abc@errors.shop.net/1",
+    "MAPS_API_KEY": "a1b2c3d4e5f6a7b8c9d0",
+    "PAYMENTS": "sk_live_" + "a" * 24,
+}
+LINES = "".join(f"{name}={value}\n" for name, value in REAL.items())
+COMPOSE = {
+    "compose.yaml": "services: {app: {build: ., env_file: live.env}}",
+    "Dockerfile": "FROM node",
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "env"),
+    [
+        ({".env": LINES}, dict.fromkeys(REAL, "")),
+        ({".env.production": LINES}, dict.fromkeys(REAL, "")),
+        (COMPOSE | {"live.env": LINES}, {}),
+    ],
+)
+def test_real_credentials_and_servers_stay_out_of_a_preview(init, files, env):
+    assert init(EXPRESS | files).env == env
+    assert [gap.partition(",")[0] for gap in init.gaps] == list(REAL)
+
+
+def test_a_real_database_and_key_are_replaced_and_a_link_is_kept(init):
+    lines = "DATABASE_URL=postgres://a:b@db.shop.net/live\nLINK_SECRET=a1b2c3d4e5f6a7b8c9d0\n"
+    files = {".env": lines, "live.env": "HELP=https://shop.net/help"}
+    project = init(package("pg", scripts={"start": "x"}) | COMPOSE | files)
+    assert project.env == {"LINK_SECRET": RANDOM, "HELP": "https://shop.net/help"}
+    assert project.machine.services == ("postgres",)
 
 
 def test_app_json_says_what_is_random_and_what_is_required(init):

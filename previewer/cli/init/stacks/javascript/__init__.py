@@ -2,10 +2,11 @@
 
 import re
 
+from previewer.cli.init import variables
 from previewer.cli.init.app import App, Database, Rank
 from previewer.cli.init.folder import Document, Folder
 from previewer.cli.init.settings import RANDOM
-from previewer.cli.init.stacks.javascript.managers import manager_of
+from previewer.cli.init.stacks.javascript.managers import ACTIVATE, manager_of
 from previewer.cli.init.stacks.javascript.node_version import add_version
 from previewer.cli.init.stacks.javascript.package import Package
 from previewer.cli.init.stacks.javascript.servers import (
@@ -21,6 +22,7 @@ _DRIVERS: dict[Database, tuple[str, ...]] = {
     "postgres": ("pg", "postgres", "pg-promise", "sails-postgresql", "@mikro-orm/postgresql"),
     "mariadb": ("mysql2", "mysql", "mariadb", "sails-mysql", "@mikro-orm/mysql"),
 }
+_LISTENS = re.compile(r"\.listen\(|createServer|\bserve\(|\bPORT\b")
 _DELEGATES = re.compile(
     r"turbo|lerna|\bnx\b|concurrently|--filter|workspace|--prefix|\bcd | -[rw]\b"
 )
@@ -31,12 +33,12 @@ def inspect(folder: Folder) -> App | None:
         return None
     package = Package(folder)
     manager = manager_of(package.workspace)
-    app = App(folder, "Node.js", activate="export PATH=$PWD/node_modules/.bin:$PATH; ")
+    app = App(folder, "Node.js", activate=ACTIVATE)
     app.run_script = manager.run("").strip()
     add_version(app, package, manager)
     add_install(app, package.workspace, manager)
     add_steps(app, package, manager)
-    app.databases = _databases(package)
+    app.databases = _databases(package.schema_owner) or _databases(package)
     app.drivers = []
     app.services += ["redis"] if package.uses("redis", "ioredis", "bull", "bullmq") else []
     # These download a binary from outside the package mirror, and compile one where they cannot.
@@ -51,9 +53,23 @@ def inspect(folder: Folder) -> App | None:
         app.gaps.append('Start MongoDB: add "mongodb" to machine.tools, and a process for mongod.')
     if not (add_framework(app, package, manager) or add_server(app, package, manager)):
         add_site(app, package, manager)
-    if app.kind == "Node.js" and _delegates(package):
+    if (app.kind == "Node.js" and _delegates(package)) or _is_no_web_app(app, package):
         app.rank = Rank.LAST_RESORT
     return app
+
+
+def _is_no_web_app(app: App, package: Package) -> bool:
+    """Whether a member of a workspace only looks like one: a library, a tool or a phone's app."""
+    if package.workspace is package or not app.processes:
+        return False
+    if app.kind == "Next.js":
+        return not (package.data["scripts"].table or package.config("next"))
+    if app.kind != "Node.js" or package.uses(*SERVERS):
+        return False
+    texts = map(app.folder.search, variables.sources(app.folder))
+    serves = re.search(r"\bserver?\b|PORT|--port", package.script("start"))
+    is_native = package.uses("expo", "react-native", "electron")
+    return bool(is_native) or not (serves or any(map(_LISTENS.search, texts)))
 
 
 def _delegates(package: Package) -> bool:

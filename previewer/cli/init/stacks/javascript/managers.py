@@ -15,6 +15,7 @@ _LOCKS = {
     "package-lock.json": "npm",
     "npm-shrinkwrap.json": "npm",
 }
+ACTIVATE = "export PATH=$PWD/node_modules/.bin:$PATH; "
 INSTALL_GLOBALLY = "npm i --global --prefix ~/.local"
 
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from previewer.cli.init import versions
 from previewer.cli.init.folder import Document, Folder
 
+MAX_MEMBERS = 100
+
 
 @dataclass(frozen=True)
 class Package:
@@ -48,6 +50,25 @@ class Package:
             or self.folder.yaml("pnpm-workspace.yaml")["packages"].items
         )
         return [posixpath.normpath(each.text) for each in listed if each.text.strip("./")]
+
+    @cached_property
+    def member_packages(self) -> list["Package"]:
+        files = self.folder.find(*(f"{each}/package.json" for each in self.members[:MAX_MEMBERS]))
+        return [Package(self.folder / posixpath.dirname(each)) for each in files[:MAX_MEMBERS]]
+
+    @cached_property
+    def schema_owner(self) -> "Package":
+        """The package with its database's schema: itself, or one of its workspace that it uses."""
+        used = (
+            each for each in self.workspace.member_packages if self.uses(each.data["name"].text)
+        )
+        owners = (
+            each
+            for each in (self, *used)
+            if each.uses("prisma", "drizzle-kit")
+            and each.folder.find("**/*.prisma", "drizzle.config.*")
+        )
+        return next(owners, self)
 
     @cached_property
     def workspace(self) -> "Package":

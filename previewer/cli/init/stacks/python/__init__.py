@@ -10,8 +10,14 @@ from packaging.utils import canonicalize_name
 from previewer.cli.init import versions
 from previewer.cli.init.app import App, Database, Rank
 from previewer.cli.init.folder import Folder
-from previewer.cli.init.stacks.python import django
-from previewer.cli.init.stacks.python.installs import LOCKS, REQUIREMENTS, add_install, workspace_of
+from previewer.cli.init.stacks.python import django, flask
+from previewer.cli.init.stacks.python.installs import (
+    LOCKS,
+    REQUIREMENTS,
+    add_install,
+    main_group,
+    workspace_of,
+)
 from previewer.cli.init.stacks.python.wheels import best_python
 from previewer.common.guest import IMAGE_PYTHON
 
@@ -37,7 +43,6 @@ _MODULES = [
     for name in ("wsgi", "asgi", "main", "app", "streamlit_app", "server", "__init__", "*")
 ]
 _SEEDS = [f"**/{name}.py" for name in ("init_db", "create_db", "seed", "seed_data", "seed_db")]
-_INIT_DB = re.compile(r"""\.command\(\s*(?:name=)?["']((?:init|create)[_-]?db)["']""")
 _SERVERS = ("gunicorn", "uwsgi", "daphne", "hypercorn")
 MAX_MODULES = 300
 
@@ -75,6 +80,7 @@ def _dependencies(folder: Folder) -> dict[str, str]:
     project = folder.toml("pyproject.toml")
     manifests = (project, folder.toml("src/pyproject.toml"))
     lines = [each.text for file in manifests for each in file["project"]["dependencies"].items]
+    lines += [each.text for each in project["dependency-groups"][main_group(project)].items]
     lines += _requirement_lines(folder, folder.has(*REQUIREMENTS) or "", set())
     for table in (project["tool"]["poetry"]["dependencies"], folder.toml("Pipfile")["packages"]):
         lines += [name for name, entry in table.table.items() if not entry["optional"].value]
@@ -171,18 +177,8 @@ def _add_server(app: App, needs: dict[str, str]) -> bool:
             _add_migration(app, path)
             app.serve(f"{path}.venv/bin/uvicorn {module}:{target} --port $PORT")
         elif re.search(r"\bFlask\(", text) or ("create_app" in text and _any("flask.*", needs)):
-            app.kind, flask = "Flask", f"{path}FLASK_APP={module} .venv/bin/flask"
-            if folder.has("migrations/alembic.ini"):
-                app.migrate(f"{flask} db upgrade")
-            elif "flask-migrate" in needs and (found := folder.find("**/migrations/env.py")):
-                app.migrate(f"{flask} db upgrade -d {shlex.quote(posixpath.dirname(found[0]))}")
-            elif "flask-alembic" in needs:
-                app.migrate(f"{flask} db upgrade")
-            elif command := _INIT_DB.search("\n".join(texts.values())):
-                app.step("seed", f"{flask} {command[1]}", "It runs once, on a new database.")
-            else:
+            if not flask.add(app, f"{path}FLASK_APP={module} .venv/bin/flask", needs):
                 _add_migration(app, path)
-            app.serve(f"{flask} run --port $PORT")
         else:
             continue
         if any("sqlite:" in each for each in texts.values()):
@@ -192,9 +188,11 @@ def _add_server(app: App, needs: dict[str, str]) -> bool:
 
 
 def _fastapi_target(text: str, needs: dict[str, str]) -> str | None:
-    made = r"(?:fastapi\.)?FastAPI" + (r"|(?:create|get)_app\w*" if "fastapi" in needs else "")
-    if found := re.search(rf"^(\w+)(?:: *\w+)? *= *(?:{made})\(", text, re.MULTILINE):
-        return found[1]
+    makers = [r"(?:fastapi\.)?FastAPI"]
+    makers += [r"(?:create|get)_app(?:lication)?", r"create_app\w+"] if "fastapi" in needs else []
+    for maker in makers:
+        if found := re.search(rf"^(\w+)(?:: *\w+)? *= *{maker}\(", text, re.MULTILINE):
+            return found[1]
     factory = "FastAPI(" in text and re.search(r"^def (create_app\w*)\(\)", text, re.MULTILINE)
     return f"{factory[1]} --factory" if factory else None
 

@@ -6,6 +6,8 @@ import shlex
 
 from previewer.cli.init import variables
 from previewer.cli.init.app import App
+from previewer.cli.init.containers.dockerfile import absolute
+from previewer.cli.init.containers.translation import make_folders
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
 
@@ -21,6 +23,14 @@ admin = next((each for each in admins if each.is_active), None)
 client.force_login(admin or User._default_manager.create_superuser(**new, password=None))
 print(json.dumps({"cookies": {name: each.value for name, each in client.cookies.items()}}))'\
 """
+# It is runserver, with the collected files too. Their names have hashes, which pages then ask for.
+_SERVE_COLLECTED = (
+    "shell -v 0 -c 'import os; from django.conf import settings; "
+    "from django.contrib.staticfiles import finders; from django.core import management; "
+    'finder = finders.get_finder("django.contrib.staticfiles.finders.FileSystemFinder"); '
+    'finder.locations.append(("", str(settings.STATIC_ROOT))); '
+    'management.call_command("runserver", "--noreload", "--insecure", os.environ["PORT"])\''
+)
 
 
 def find_script(folder: Folder) -> str | None:
@@ -33,19 +43,25 @@ def add(app: App, script: str) -> None:
     manage = f".venv/bin/python {shlex.quote(script)}"
     named = re.search(r"SETTINGS_MODULE[\"'],\s*[\"']([\w.]+)", app.folder.read(script))
     default = named[1] if named else ""
+    if not _file_of(home, default) and _file_of(home / "src", default):
+        home /= "src"
     module = _settings_module(app, home, default)
     # An image's or a hosting company's module is for production, and needs more than is here.
     app.env["DJANGO_SETTINGS_MODULE"] = module if module != default else None
     settings = _settings_text(home, module, set())
+    if "split_settings" in settings and (own := _file_of(home, module)):
+        parts = home.find(f"{posixpath.dirname(own)}/components/*.py")
+        settings = "\n".join([*(_without_comments(home.read(each)) for each in parts), settings])
 
-    app.kind = "Django"
+    app.kind, app.manage = "Django", manage
     _add_development_tools(app, settings)
     app.finds_database = bool(re.search(r"database_url|env\.db|dj_db_url", settings, re.IGNORECASE))
     if "sqlite" in settings.lower():
         app.databases = ["sqlite"]
     elif engine := re.search(r"backends\.(postg|mysql)", settings):
         app.databases = ["postgres" if engine[1] == "postg" else "mariadb"]
-    required = r"""^\w+ *=.*\b(?:environ\[|env(?:\.\w+)?\(|config\()["'](\w+)["'][])]"""
+    reads = r"""\b(?:environ\[|env(?:\.\w+)?\(|config\()["']([A-Za-z_][A-Za-z0-9_]*)["'][])]"""
+    required = rf"""^(?:\w+ *=|[ \t]*["']ENGINE["']:).*{reads}"""
     app.needs = dict.fromkeys(
         re.findall(required, settings, re.MULTILINE), "Django's settings file"
     )
@@ -57,15 +73,18 @@ def add(app: App, script: str) -> None:
         if variable := _variable_for(key, settings):
             app.env[variable] = value
 
-    if folders := _missing_database_folders(home, settings):
-        comment = "SQLite makes its file, but not that file's folder."
-        app.step("folders", shlex.join(["mkdir", "-p", "--", *folders]), comment)
+    if make := make_folders(_missing_folders(home, settings), _absolute_folders(settings)):
+        app.step("folders", make, "The settings name them, and Django cannot make them.")
 
     # WhiteNoise serves what was collected, under names that Django's own finder does not know.
     collects = "STATIC_ROOT" in settings and "whitenoise" in settings.lower()
-    if collects or ("STATIC_ROOT" in settings and "Manifest" in settings):
+    hashes = "STATIC_ROOT" in settings and "Manifest" in settings
+    if collects or hashes:
         app.step("static", f"{manage} collectstatic --noinput")
     app.migrate(f"{manage} migrate --noinput")
+    if re.search(r"(?m)^COMPRESS_OFFLINE *= *True", settings) and "STATIC_ROOT" in settings:
+        # Without DEBUG, every page fails until this has run.
+        app.step("compress", f"{manage} compress --force")
     if "DatabaseCache" in settings:
         app.step("cache", f"{manage} createcachetable")
     if postdeploy := app.folder.json("app.json")["scripts"]["postdeploy"].text:
@@ -83,6 +102,8 @@ def add(app: App, script: str) -> None:
         app.unfit_servers += ["gunicorn", "uwsgi"]  # neither would serve the static files
     static = ("--nostatic " if collects else "--insecure ") if has_static else ""
     run = f"{manage} runserver --noreload {static}$PORT"
+    if hashes and not collects:
+        run = f"{manage} {_SERVE_COLLECTED}"
     if host := _fixed_host(settings):
         app.serve(run, host=host)
     else:
@@ -123,7 +144,8 @@ def _settings_module(app: App, home: Folder, default: str) -> str:
                 paths = (home / file, home / f"{module.replace('.', '/')}.py")
                 app.step("configure", shlex.join(["cp", "--", *map(app.folder.path_to, paths)]))
             return module
-    return _likely_settings(home) or default
+    in_image = re.search(r"""SETTINGS_MODULE[= ]["']?([\w.]+)""", app.folder.read("Dockerfile"))
+    return _likely_settings(home) or default or (in_image[1] if in_image else "")
 
 
 def _file_of(home: Folder, module: str) -> str | None:
@@ -155,18 +177,35 @@ def _settings_text(home: Folder, module: str, seen: set[str]) -> str:
         package = file.split("/")[: -len(match[1])] if match[1] else []
         return _settings_text(home, ".".join([*package, match[2]]), seen)
 
-    text = re.sub(r"(?m)^\s*#.*", "", home.read(file))
+    text = _without_comments(home.read(file))
     return re.sub(r"(?m)^[ \t]*from (\.*)([\w.]+) import \*.*", include, text)
 
 
-def _missing_database_folders(home: Folder, settings: str) -> list[str]:
-    """Return the folders of SQLite files that a checkout will lack.
+def _without_comments(text: str) -> str:
+    return re.sub(r"(?m)^[ \t]*#.*", "", text)
+
+
+def _absolute_folders(settings: str) -> list[str]:
+    """Return the folders for static files, uploads and SQLite that the settings name in full."""
+    path = r"""["'](/[\w./-]{1,100})["']"""
+    whole = (
+        rf"""(?m)^(?:STATIC|MEDIA)_ROOT *= *(?:[\w.]+\((?:["']\w+["'], *(?:default=)?)?)?{path}"""
+    )
+    files = (each for each in re.findall(path, settings) if re.search(r"\.sqlite3?$", each))
+    folders = (*re.findall(whole, settings), *map(posixpath.dirname, files))
+    return sorted({absolute("/", each) for each in folders})
+
+
+def _missing_folders(home: Folder, settings: str) -> list[str]:
+    """Return the folders of SQLite files and logs that a checkout will lack.
 
     An example is BASE_DIR / "data" / "db.sqlite3", where git ignores all that `data` holds.
     """
     paths = re.findall(r"""BASE_DIR((?: *[,/] *["'][\w./-]{1,100}["']){1,5})""", settings)
     files = ("/".join(re.findall(r"""["'](.*?)["']""", each)) for each in paths)
-    folders = {posixpath.dirname(each) for each in files if re.search(r"\.(sqlite3?|db)$", each)}
+    folders = {
+        posixpath.dirname(each) for each in files if re.search(r"\.(sqlite3?|db|log)$", each)
+    }
     missing = (each for each in folders if each and not home.find(f"{each}/*"))
     return sorted(posixpath.normpath(f"{home.name}/{each}") for each in missing)
 
@@ -185,7 +224,7 @@ def _variable_for(key: str, settings: str) -> str | None:
     found = re.search(reads, _assigned(key, settings)) or re.search(
         rf"""["']((?:DJANGO_)?{key})["']""", settings
     )
-    return found[1] if found and not found[1].startswith("PREVIEW_") else None
+    return found[1] if found and re.fullmatch(r"(?!PREVIEW_|\d)\w+", found[1], re.ASCII) else None
 
 
 def _fixed_host(settings: str) -> str | None:

@@ -43,6 +43,8 @@ def add_install(app: App) -> bool:
             sources.append("-e ." if is_packaged else "-r pyproject.toml")
         if folder.toml("src/pyproject.toml")["project"]:
             sources.append("-e src")
+        if not sources and (group := main_group(project)):
+            sources.append(f"--group {group}")
         if not (sources := sources or ["-e ."] * bool(folder.has("setup.py"))):
             return False
         run = f"{_VENV} && uv pip install {' '.join(sources)}"
@@ -57,6 +59,12 @@ def add_install(app: App) -> bool:
     env = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0"} if from_git else None
     app.install(run, *listed, *manifests, env=env)
     return True
+
+
+def main_group(project: Document) -> str:
+    """Return the dependency group that stands for the app's dependencies, or an empty string."""
+    names = () if project["project"] else ("main", "prod", "production", "base")
+    return next((each for each in names if project["dependency-groups"][each].items), "")
 
 
 def workspace_of(folder: Folder) -> Folder | None:

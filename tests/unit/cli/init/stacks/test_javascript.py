@@ -47,6 +47,50 @@ CASES = {
         package(scripts=START | {"//": ["a note"]}),
         {RUN: "npm run start"},
     ),
+    "tools that download": (
+        package("express", "puppeteer", scripts=START, devDependencies={"@playwright/test": "1"})
+        | {"package-lock.json": '"node_modules/cypress": {'},
+        {
+            "steps.install.env": {
+                "CYPRESS_INSTALL_BINARY": "0",
+                "PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD": "1",
+            }
+        },
+    ),
+    "a start that migrates first": (
+        package("express", scripts={"start": "node tools/migrate.js && node a"}),
+        {"steps.migrate.run": Has("; node tools/migrate.js")},
+    ),
+    "a script called prod that serves": (
+        package("express", scripts=START | {"prod": "npm ci && node index.js"}),
+        {"steps": ["install"]},
+    ),
+    "a bundler and a heap that only the Dockerfile names": (
+        package("express", "webpack", scripts=START)
+        | {
+            "Dockerfile": "FROM node\nENV NODE_OPTIONS=--max_old_space_size=4096\n"
+            "RUN npx webpack -p"
+        },
+        {
+            "steps.build.run": "npx webpack -p",
+            "steps.build.env": {"NODE_OPTIONS": "--max-old-space-size=4096"},
+            "machine.memory": 5 * GIB,
+        },
+    ),
+    "a workspace with a schema, a library, a phone's app and a tool": (
+        package(workspaces=["packages/*"])
+        | package("next", "db", scripts=BUILD, at="packages/web/")
+        | package("prisma", name="db", at="packages/db/")
+        | {"packages/db/schema.prisma": 'provider = "postgresql"'}
+        | package("next", at="packages/hooks/")
+        | package("expo", scripts={"start": "expo start"}, at="packages/phone/")
+        | package(scripts={"start": "node mail.js"}, at="packages/tool/"),
+        {
+            "processes": ["web"],
+            "steps.migrate.dir": "packages/db",
+            "machine.services": ["postgres"],
+        },
+    ),
     "Next.js": (
         package("next ^15", scripts=BUILD),
         {RUN: Has("next start"), "machine.memory": 4 * GIB},

@@ -1,3 +1,6 @@
+import runpy
+import subprocess
+
 import pytest
 
 from tests.support.projects import DJANGO, FLASK, Has, package, picked
@@ -7,6 +10,7 @@ HOST = "processes.web.host_header"
 APP = {"app.py": FLASK["app.py"]}
 PROJECT = '[project]\nname = "x"\ndependencies = ["flask"]\n'
 POETRY = '[tool.poetry.dependencies]\npython = "~3.11"\nflask = "*"\n'
+PUBLISHED_KEY = "SECRET_KEY = 'known'\napp.config.from_envvar('SHOP_SETTINGS')\n"
 WHEELS = [f"fast-1.0-cp3{n}-cp3{n}-manylinux2014_x86_64.whl" for n in (9, 10, 11)]
 
 
@@ -153,6 +157,56 @@ CASES = {
         | {"requirements-dev.txt": "django-debug-toolbar"},
         {INSTALL: Has("-r requirements.txt -r requirements-dev.txt")},
     ),
+    "FastAPI after its settings": (
+        {"requirements.txt": "fastapi", "main.py": "s = get_app_settings()\napi = FastAPI()"},
+        {RUN: Has("main:api")},
+    ),
+    "dependencies in a group": (
+        APP | {"pyproject.toml": '[dependency-groups]\nmain = ["flask", "redis"]'},
+        {INSTALL: Has("--group main"), "machine.services": ["redis"]},
+    ),
+    "Flask with variables of its own": (
+        FLASK | {"more.py": "app.config.from_prefixed_env()"},
+        {"env": {"FLASK_SECRET_KEY": "${PREVIEW_RANDOM}"}},
+    ),
+    "Flask with a committed file of settings": (
+        FLASK | {"more.py": f"{PUBLISHED_KEY}app.config.from_pyfile('a.cfg')", "a.cfg": ""},
+        {"steps": ["install"]},
+    ),
+    "Django that is told its engine": (
+        django("D = {\n    'ENGINE': env('DB_ENGINE'),\n}", **{"requirements.txt": "psycopg"}),
+        {"env.DB_ENGINE": "django.db.backends.postgresql"},
+    ),
+    "Django with folders of its own": (
+        django(
+            "MEDIA_ROOT = env.str('M', '/srv/media')\nSTATIC_ROOT = '/etc/static'\n"
+            "LOG = BASE_DIR / 'logs' / 'a.log'"
+        ),
+        {"steps.folders.run": "mkdir -p -- logs && sudo install -d -o $USER /srv/media"},
+    ),
+    "Django with hashed files and no WhiteNoise": (
+        django("STATIC_ROOT = 1\nSTORAGE = 'ManifestStaticFilesStorage'"),
+        {"steps": ["install", "static", "migrate"], RUN: Has("settings.STATIC_ROOT")},
+    ),
+    "Django that compresses offline": (
+        django("STATIC_ROOT = 1\nCOMPRESS_OFFLINE = True"),
+        {"steps.compress.run": Has("compress --force")},
+    ),
+    "Django with split settings": (
+        django("from split_settings.tools import include")
+        | {"shop/components/a.py": "'django.db.backends.mysql'"},
+        {"machine.services": ["mariadb"]},
+    ),
+    "Django with its package in src": (
+        {"manage.py": DJANGO["manage.py"], "requirements.txt": "-e ."}
+        | {"src/shop/settings.py": "'django.db.backends.mysql'"},
+        {"machine.services": ["mariadb"]},
+    ),
+    "Django whose settings only its image names": (
+        {"manage.py": "import django", "requirements.txt": "django", "conf/live.py": ""}
+        | {"Dockerfile": "FROM python\nENV DJANGO_SETTINGS_MODULE=conf.live"},
+        {"env.DJANGO_SETTINGS_MODULE": "conf.live"},
+    ),
     "Django on MySQL": (django("'django.db.backends.mysql'"), {"machine.services": ["mariadb"]}),
 }
 
@@ -169,6 +223,18 @@ def test_pins_get_the_newest_python_that_they_have_wheels_for(init, index, other
     index.pages["new"] = '<a data-requires-python="==3.12.*">new-2-py3-none-any.whl</a>'
     files = FLASK | {"requirements.txt": f"flask\nFast==1.0 ; os_name == 'posix'\n{other}"}
     assert init(files).machine.python == python
+
+
+def test_a_key_that_flask_takes_only_from_a_file_is_replaced(init, tmp_path, monkeypatch):
+    project = init(FLASK | {"more.py": PUBLISHED_KEY})
+    assert project.env == {
+        "SHOP_SETTINGS": "/app/.venv/preview.cfg",
+        "SECRET_KEY": "${PREVIEW_RANDOM}",
+    }
+    (tmp_path / ".venv").mkdir()
+    subprocess.run(["bash", "-c", project.steps["configure"].run], cwd=tmp_path, check=True)
+    monkeypatch.setenv("SECRET_KEY", "new")
+    assert runpy.run_path(str(tmp_path / ".venv/preview.cfg"))["SECRET_KEY"] == "new"
 
 
 def test_an_index_that_does_not_answer_leaves_the_images_python(init, monkeypatch):
