@@ -7,7 +7,7 @@ from contextlib import suppress
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from semantic_version import NpmSpec, Version
 
-from previewer.cli.init.containers.dockerfile import ELSEWHERE, NAMES
+from previewer.cli.init.containers import dockerfile
 from previewer.cli.init.folder import Folder
 
 _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
@@ -31,7 +31,7 @@ def pinned(folder: Folder, files: Sequence[str], names: Sequence[str]) -> str:
 
 
 def in_dockerfile(folder: Folder, image: str) -> str:
-    text = "\n".join(each.read(*NAMES, *ELSEWHERE) for each in folder.and_parents())
+    text = dockerfile.text_of(*folder.and_parents())
     tag = rf"^\s*FROM\s+(?:--\S+\s+)?(?:\S+/)?{image}:(\d[\d.]*)"
     argument = rf"^\s*ARG\s+{image}_VERSION=[\"']?(\d[\d.]*)"
     found = re.search(f"{tag}|{argument}", text, re.IGNORECASE | re.MULTILINE | re.ASCII)

@@ -56,6 +56,11 @@ class Dockerfile:
         return self.names.get(target.lower(), len(self.stages) - 1)
 
 
+def text_of(*folders: Folder) -> str:
+    """Return the text of the folders' Dockerfiles, to be searched."""
+    return "\n".join(plain_spaces(each.read(*NAMES, *ELSEWHERE)) for each in folders)
+
+
 def read(folder: Folder, name: str) -> Dockerfile:
     # The first stage only takes what a faulty file has before its first FROM.
     file = Dockerfile([Stage("")])

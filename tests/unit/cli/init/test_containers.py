@@ -208,7 +208,7 @@ CASES = {
         | {
             "package-lock.json": "",
             "Dockerfile": "FROM node:20 AS b\nWORKDIR /b\nCOPY . .\n"
-            "RUN npm install --legacy-peer-deps && MODE=x npm run build:prod\n"
+            "RUN npm install\xa0--legacy-peer-deps && MODE=x npm run build:prod\n"
             f"{NODE}COPY --from=b /b/out public\nCOPY --from=b /b/node_modules node_modules",
         },
         {

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from previewer.common.guest import SELF_HOST
 from tests.support.projects import EXPRESS, FLASK, package
 
 RANDOM, URL = "${PREVIEW_RANDOM}", "${PREVIEW_URL}"
@@ -30,6 +31,7 @@ DATABASE = (
         ("DB_USER=a\nDB_USER_PASSWORD=b", {"DB_USER": "a", "DB_USER_PASSWORD": "b"}, []),
         ("UTILS_SECRET=generate_one", {"UTILS_SECRET": RANDOM}, []),
         ("FORCE_HTTPS=true", {"FORCE_HTTPS": "false"}, []),
+        ("MAIL_SERVER=smtp://a:b@mx.shop.net", {"MAIL_SERVER": f"smtp://{SELF_HOST}:1025"}, []),
         ("BASE_URL=/", {"BASE_URL": "/"}, []),
         ("A=one\nB=${A} two\nPORT=1\nNODE_ENV=production", {"A": "one", "B": "one two"}, []),
         ("STRIPE_SECRET_KEY= # from the dashboard", {}, ["STRIPE_SECRET_KEY"]),

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from previewer.cli.init import versions
+from previewer.cli.init.containers import dockerfile
 from previewer.cli.init.stacks.javascript.package import Package
 
 _LOCKS = {
@@ -71,7 +72,7 @@ def manager_of(root: Package) -> Manager:
         name, version = _LOCKS.get(folder.has(*_LOCKS) or "", unlocked), ""
     lock = folder.has(*(file for file, owner in _LOCKS.items() if owner == name))
     if version or name == "npm":
-        files = "\n".join(each.read("Dockerfile") for each in folder.and_parents())
+        files = dockerfile.text_of(*folder.and_parents())
         line = re.search(r"(?m)npm (ci|install|i)( +--(?!global)\S+)* *($|&&|\\)", files)
         return Manager(name, version or None, lock, line[0] if line else "")
     text = folder.search(lock or "")

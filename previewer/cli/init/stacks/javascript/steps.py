@@ -4,6 +4,7 @@ import math
 import re
 
 from previewer.cli.init.app import App, Entry
+from previewer.cli.init.containers import dockerfile
 from previewer.cli.init.stacks.javascript.managers import ACTIVATE, Manager
 from previewer.cli.init.stacks.javascript.package import Package
 
@@ -53,7 +54,7 @@ def _without_downloads(root: Package, manager: Manager) -> dict[str, str]:
     needed = [name for each in packages for name in each.data["dependencies"].table]
     locked = re.findall(r'node_modules/([\w@/-]+)": \{', root.folder.search(manager.lock or ""))
     names = {*locked, *(name for each in packages for name in each.dependencies)}
-    in_image, env = root.folder.read("Dockerfile"), dict[str, str]()
+    in_image, env = dockerfile.text_of(root.folder), dict[str, str]()
     for pattern, variables in _NO_DOWNLOAD.items():
         tool = re.compile(pattern).fullmatch
         is_skipped = any(each in in_image for each in variables)
@@ -84,7 +85,7 @@ def add_steps(app: App, package: Package, manager: Manager) -> None:
     if step := next((each for each in app.steps if each.name == "build"), None):
         # The build's own script keeps its heap, but a Dockerfile's variable has to be passed on.
         heap = _HEAP.search(package.script("build"))
-        files = "\n".join(each.read("Dockerfile") for each in package.folder.and_parents())
+        files = dockerfile.text_of(*package.folder.and_parents())
         if not heap and (heap := _HEAP.search(files)) and int(heap[1]) >= 2048:
             step.keys["env"] = {"NODE_OPTIONS": f"--max-old-space-size={heap[1]}"}
         is_large = len(root.folder.search(manager.lock or "")) > LARGE_LOCK
@@ -103,7 +104,7 @@ def _migration_at_start(package: Package) -> str | None:
 
 def _build(package: Package, manager: Manager) -> str | None:
     """Return the command that builds the package, with the bundlers that its Dockerfile calls."""
-    called = _BUNDLER.findall(package.folder.read("Dockerfile"))
+    called = _BUNDLER.findall(dockerfile.text_of(package.folder))
     more = [f"npx {tool}{rest}" for tool, rest in called if package.uses(tool)]
     return " && ".join(dict.fromkeys(filter(None, [_own_build(package, manager), *more]))) or None
 

@@ -6,7 +6,7 @@ import shlex
 
 from previewer.cli.init import variables
 from previewer.cli.init.app import App
-from previewer.cli.init.containers.dockerfile import absolute
+from previewer.cli.init.containers.dockerfile import absolute, text_of
 from previewer.cli.init.containers.translation import make_folders
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
@@ -144,7 +144,7 @@ def _settings_module(app: App, home: Folder, default: str) -> str:
                 paths = (home / file, home / f"{module.replace('.', '/')}.py")
                 app.step("configure", shlex.join(["cp", "--", *map(app.folder.path_to, paths)]))
             return module
-    in_image = re.search(r"""SETTINGS_MODULE[= ]["']?([\w.]+)""", app.folder.read("Dockerfile"))
+    in_image = re.search(r"""SETTINGS_MODULE[= ]["']?([\w.]+)""", text_of(app.folder))
     return _likely_settings(home) or default or (in_image[1] if in_image else "")
 
 
