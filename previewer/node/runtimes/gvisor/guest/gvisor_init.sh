@@ -4,11 +4,8 @@ mkdir -m 1777 /run/lock /run/tmp
 # gVisor puts an empty /tmp in memory, where a boot would lose the data of an app that keeps it there.
 umount /tmp 2>/dev/null
 # Programs keep deleted temporary files open, and only those in memory can be saved.
-mkdir /run/php-settings
-echo opcache.lockfile_path=/run/tmp >/run/php-settings/opcache.ini
-echo "export TMPDIR=/run/tmp PHP_INI_SCAN_DIR=:/run/php-settings" \
-    JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=/run/tmp >/run/runtime.env
 export TMPDIR=/run/tmp
+echo "export TMPDIR=$TMPDIR JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=$TMPDIR" >/run/runtime.env
 mkdir /run/relay
 printf %s "$2" >/run/relay/channel.py
 printf %s "$3" >/run/relay/relay.py
