@@ -41,8 +41,8 @@ def add(app: App) -> None:
 
 
 def _readme(folder: Folder) -> str:
-    homes = folder.and_parents()
-    return "\n".join(each.search(name) for each in homes for name in each.find("README*")[:1])
+    homes, names = folder.and_parents(), ("README*", "Readme*", "ReadMe*", "readme*")
+    return "\n".join(each.search(name) for each in homes for name in each.find(*names)[:1])
 
 
 def _scripts(app: App) -> Iterator[str]:

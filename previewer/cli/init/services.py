@@ -144,7 +144,9 @@ def _database_value(app: App, database: Database | None, variable: Variable) -> 
         scheme = url[1] if url and named == database else usual
         if scheme.startswith("jdbc:"):
             return f"{scheme}://{DATABASE_ADDRESS}"
-        is_usual = name == "DATABASE_URL" and scheme.isalpha()
+        # An app may test for the very scheme that its Compose file runs it with.
+        is_usual = scheme == usual or (scheme.isalpha() and name not in app.variables)
+        is_usual &= name == "DATABASE_URL"
         return "" if is_usual else f"{scheme}://{DATABASE_LOGIN}@{DATABASE_ADDRESS}"
     if name.endswith("ENGINE") and name in app.needs and not variable.example:
         return f"django.db.backends.{usual}"

@@ -27,12 +27,18 @@ class Image:
     moves: list[tuple[str, str]] = field(default_factory=list)
     # All that it takes from such builds, as paths in the checkout.
     built: list[str] = field(default_factory=list)
+    # The node_modules that it takes from another stage, each as a source and a target as above.
+    packages: list[tuple[str, str]] = field(default_factory=list)
     # The stages that it copies from, directly or not.
     builders: dict[int, "Image"] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_javascript(self) -> bool:
         return bool(re.search(r"\b(node(js)?|bun)\b", self.stage.base))
+
+    @property
+    def stages(self) -> list["Image"]:
+        return [*(self.builders[index] for index in sorted(self.builders)), self]
 
     def find(self, path: str) -> str | None:
         """Return the place in the checkout of an absolute path in the image, if it has one."""
@@ -69,6 +75,7 @@ def _lay_out(stage: Stage, context: Folder, earlier: list[Image]) -> Image:
     image, root = Image(stage), context.top
     copies: list[tuple[str, str, Image | None]] = []
     homes: list[tuple[str, str, Image | None]] = []
+    packages: list[tuple[str, str]] = []
     for copy in stage.copies:
         if copy.stage is None:
             builder, source = None, (context / copy.source.lstrip("/")).name
@@ -80,6 +87,8 @@ def _lay_out(stage: Stage, context: Folder, earlier: list[Image]) -> Image:
             is_file = looks_like_file(source)
         else:
             continue
+        if builder and posixpath.basename(source) == "node_modules":
+            packages.append((source, copy.target))
         if not source or source.startswith("..") or _INSTALLED.search(source):
             continue
         into = is_file and (copy.into_folder or "*" in source)
@@ -96,4 +105,5 @@ def _lay_out(stage: Stage, context: Folder, earlier: list[Image]) -> Image:
             image.moves += [(source, place)] if place != source else []
         elif target != "/":
             image.places.setdefault(target, source)
+    image.packages = [(source, place) for source, to in packages if (place := image.find(to))]
     return image

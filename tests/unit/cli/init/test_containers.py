@@ -1,5 +1,7 @@
 """Compose files, Dockerfiles and their scripts, read as a description."""
 
+import subprocess
+
 import pytest
 
 from previewer.cli.init import draft_for
@@ -34,6 +36,10 @@ CASES = {
             "compose.yaml": APP + "  nginx: {image: nginx, ports: [80:80]}\n  db: {image: postgres}"
         },
         {SERVICES: ["postgres"], "processes": ["web"], RUN: Has("flask run")},
+    ),
+    "the scheme of a database's URL": (
+        setting("DATABASE_URL=postgres://a:b@other/c", "postgres"),
+        {"env.DATABASE_URL": Has("postgres://${PREVIEW_DB_USER}:")},
     ),
     "an older PostgreSQL": (beside("postgres:16.2-alpine"), {SERVICES: ["postgres=16"]}),
     "the image's PostgreSQL": (beside("postgres:17"), {SERVICES: ["postgres"]}),
@@ -223,6 +229,23 @@ CASES = {
 @pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
 def test_a_description(init, files, expected):
     assert picked(init(files), expected) == expected
+
+
+def test_an_app_that_runs_from_its_build_has_its_packages_and_keeps_its_volume(init, tmp_path):
+    dockerfile = (
+        "FROM node:20 AS b\nWORKDIR /b\nCOPY . .\nRUN npm run build\n"
+        "FROM node:20\nWORKDIR /srv\nCOPY --from=b /b/node_modules node_modules\n"
+        "COPY --from=b /b/dist .\nRUN mv a.sample a.txt\nVOLUME /srv/data\nCMD node app.js"
+    )
+    steps = init(package("express", scripts=BUILD) | {"Dockerfile": dockerfile}).steps
+    build = "rm -rf dist; mkdir -p node_modules/x dist/data; touch dist/a.sample dist/data/built"
+    lay_out = f"{steps['copy'].run}; {steps['volumes'].run}"
+    script = f"{build}; {lay_out}; echo kept >dist/data/upload; {build}; {lay_out}; {lay_out}"
+    (checkout := tmp_path / "checkout").mkdir()
+    subprocess.run(["bash", "-ec", script], cwd=checkout, env={"HOME": tmp_path}, check=True)
+    assert (checkout / "dist/data/upload").read_text() == "kept\n"
+    for name in ("data/built", "a.txt", "node_modules/x"):
+        assert (checkout / "dist" / name).exists(), name
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ CASES = {
         NODE | {"README.md": "    npm run db:seed  # first rows\n"},
         {SEED: "npm run db:seed", "steps": ["install", "migrate", "seed"]},
     ),
+    "a README in lower case": (NODE | {"readme.md": "`npm run db:seed`"}, {SEED: Has("db:seed")}),
     "a script that makes the admin": (
         NODE | {"db/seeds/a.js": "process.env.ADMIN_EMAIL, process.env.ADMIN_PASSWORD"},
         {SEED: "npm run db:seed", "preview.note": Has("admin@example.com")},

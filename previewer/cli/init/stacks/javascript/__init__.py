@@ -49,7 +49,7 @@ def inspect(folder: Folder) -> App | None:
     if package.uses("next-auth", "@auth/core", "@auth/sveltekit"):
         app.env |= {"AUTH_SECRET": RANDOM, "AUTH_TRUST_HOST": "true"}
         app.env |= {"NEXTAUTH_SECRET": RANDOM, "NEXTAUTH_URL": "${PREVIEW_URL}"}
-    if package.uses("mongoose", "mongodb"):
+    if package.uses("mongoose") or (package.uses("mongodb") and not app.databases):
         app.gaps.append('Start MongoDB: add "mongodb" to machine.tools, and a process for mongod.')
     if not (add_framework(app, package, manager) or add_server(app, package, manager)):
         add_site(app, package, manager)

@@ -45,6 +45,7 @@ _MODULES = [
 _SEEDS = [f"**/{name}.py" for name in ("init_db", "create_db", "seed", "seed_data", "seed_db")]
 _SERVERS = ("gunicorn", "uwsgi", "daphne", "hypercorn")
 MAX_MODULES = 300
+MAX_WORKFLOWS = 50
 
 
 def inspect(folder: Folder) -> App | None:
@@ -141,6 +142,7 @@ def _add_version(app: App, needs: dict[str, str]) -> None:
         # No series will do as a whole, so the range asks for one release.
         version = versions.number(range_)
     elif version is None:
+        series = [each for each in series if each in _tested_versions(folder)] or series
         pinned = needs.get("django", "")
         newest = _NEWEST_FOR_DJANGO.get(pinned[:3]) or _NEWEST_FOR_DJANGO.get(pinned[:1])
         series = versions.allowed(series, f"<{newest}.999" if newest else "") or series
@@ -148,6 +150,15 @@ def _add_version(app: App, needs: dict[str, str]) -> None:
         version = best_python(series, (workspace_of(folder) or folder).read(*LOCKS), pins)
     if version and version != IMAGE_PYTHON:
         app.languages["python"] = version
+
+
+def _tested_versions(folder: Folder) -> list[str]:
+    """Return the versions of Python that the repository's workflows run its tests with."""
+    names = [each for each in folder.files if each.startswith(".github/workflows/")]
+    texts = (folder.top.search(each) for each in names[:MAX_WORKFLOWS])
+    tests = "\n".join(each for each in texts if re.search(r"pytest|manage\.py test|\btox\b", each))
+    values = re.findall(r"python(?:[-_]versions?)?:(.*(?:\n *- *[\"']?3\..*)*)", tests)
+    return re.findall(r"\b3\.\d+", "\n".join(values))
 
 
 def _add_server(app: App, needs: dict[str, str]) -> bool:

@@ -7,7 +7,7 @@ import shlex
 from previewer.cli.init import variables
 from previewer.cli.init.app import App
 from previewer.cli.init.containers.dockerfile import absolute, text_of
-from previewer.cli.init.containers.translation import make_folders
+from previewer.cli.init.containers.layout import make_folders
 from previewer.cli.init.folder import Folder
 from previewer.cli.init.settings import RANDOM
 
@@ -229,7 +229,9 @@ def _variable_for(key: str, settings: str) -> str | None:
 
 def _fixed_host(settings: str) -> str | None:
     """Return a name from ALLOWED_HOSTS, or None if the app accepts the preview's own."""
-    names = re.findall(r"""["']\.?(\*|[\w.-]+)["']""", _assigned("ALLOWED_HOSTS", settings))
+    # The key of a subscript is no host's name.
+    value = re.sub(r"(?<=[\w)])\[.*?\]", "", _assigned("ALLOWED_HOSTS", settings))
+    names = re.findall(r"""["']\.?(\*|[\w.-]+)["']""", value)
     if "*" in names or "PREVIEW_" in settings or _variable_for("ALLOWED_HOSTS", settings):
         return None
     return next(each for each in ("localhost", "127.0.0.1", *names) if each in names or not names)

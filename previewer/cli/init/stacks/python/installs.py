@@ -81,9 +81,20 @@ def _poetry(folder: Folder, settings: Document, is_packaged: bool) -> str:
     made_by = re.search(r"by Poetry (\d+)\.", folder.read("poetry.lock"))
     uvx = f"uvx --from 'poetry=={made_by[1]}.*'" if made_by else "uvx"
     sources = [each["url"].text for each in settings["source"].items]
-    if not (made_by and sources and all("mirror" in each for each in sources)):
-        return f"{uvx} poetry install{'' if is_packaged else ' --no-root'}"
     # The machine has a mirror of its own, and the lock's hashes hold it to the same files.
+    names_mirror = bool(made_by and sources and all("mirror" in each for each in sources))
+    is_old = bool(made_by and made_by[1] == "1" and not sources and _builds_from_source(folder))
+    if not (names_mirror or is_old):
+        return f"{uvx} poetry install{'' if is_packaged else ' --no-root'}"
     has_dev = settings["dev-dependencies"] or settings["group"]["dev"]
     export = f"poetry export --without-urls{' --with dev' if has_dev else ''}"
-    return f"{uvx} --with poetry-plugin-export {export} | uv pip install --no-deps -r -"
+    run = f"{uvx} --with poetry-plugin-export {export} | uv pip install --no-deps -r -"
+    # Poetry 1 builds with the newest setuptools, which lacks what the sources of its time import.
+    run += " --build-constraints <(echo 'setuptools<70')" if is_old else ""
+    return f"{run} && uv pip install --no-deps -e ." if is_packaged else run
+
+
+def _builds_from_source(folder: Folder) -> bool:
+    """Whether poetry.lock has a package whose only file is a source archive."""
+    only_source = r'files = \[\s*\{file = "[^"]*\.(tar\.gz|zip)"[^}]*\},?\s*\]'
+    return bool(re.search(only_source, folder.search("poetry.lock")))

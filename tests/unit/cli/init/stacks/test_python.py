@@ -152,6 +152,28 @@ CASES = {
         | {"poetry.lock": "# by Poetry 2.1"},
         {INSTALL: Has("poetry export --without-urls | uv pip install")},
     ),
+    "an old lock of Poetry's with a package that has no wheel": (
+        APP
+        | {"pyproject.toml": POETRY}
+        | {"poetry.lock": '# by Poetry 1.7\nfiles = [\n  {file = "a-1.tar.gz", hash = "x"},\n]'},
+        {INSTALL: Has("-r - --build-constraints <(echo 'setuptools<70')")},
+    ),
+    "the only version that is tested": (
+        FLASK | {".github/workflows/a.yml": 'python-version: ["3.14"]\nrun: pytest'},
+        {PYTHON: "3.14"},
+    ),
+    "tested versions that have the image's": (
+        FLASK | {".github/workflows/a.yml": "python:\n  - '3.9'\n  - 3.13\nrun: pytest"},
+        {PYTHON: None},
+    ),
+    "the version of a workflow that tests nothing": (
+        FLASK | {".github/workflows/a.yml": "python-version: 3.9\nrun: mkdocs build"},
+        {PYTHON: None},
+    ),
+    "Django whose hosts are computed": (
+        django('ALLOWED_HOSTS = hosts_of(SHOP["BASE_URL"])'),
+        {HOST: "localhost"},
+    ),
     "Django that loads a tool for development": (
         django("INSTALLED_APPS += ['debug_toolbar']")
         | {"requirements-dev.txt": "django-debug-toolbar"},
