@@ -41,6 +41,11 @@ def find_script(folder: Folder) -> str | None:
 def add(app: App, script: str) -> None:
     home = app.folder / posixpath.dirname(script)
     manage = f".venv/bin/python {shlex.quote(script)}"
+    # The settings may have paths that are relative to where the image runs it.
+    if "/" in script and re.search(
+        r"(?m)^(?!COPY|ADD).*[ \"](\./)?manage\.py", text_of(app.folder)
+    ):
+        manage = f"env -C {shlex.quote(posixpath.dirname(script))} ../.venv/bin/python manage.py"
     named = re.search(r"SETTINGS_MODULE[\"'],\s*[\"']([\w.]+)", app.folder.read(script))
     default = named[1] if named else ""
     if not _file_of(home, default) and _file_of(home / "src", default):

@@ -170,6 +170,12 @@ CASES = {
         FLASK | {".github/workflows/a.yml": "python-version: 3.9\nrun: mkdocs build"},
         {PYTHON: None},
     ),
+    "Django that its image runs in a folder": (
+        {f"site/{name}": text for name, text in DJANGO.items() if name != "requirements.txt"}
+        | {"requirements.txt": "django"}
+        | {"Dockerfile": "FROM python\nCOPY site .\nRUN python manage.py check"},
+        {"steps.migrate.run": "env -C site ../.venv/bin/python manage.py migrate --noinput"},
+    ),
     "Django whose hosts are computed": (
         django('ALLOWED_HOSTS = hosts_of(SHOP["BASE_URL"])'),
         {HOST: "localhost"},
