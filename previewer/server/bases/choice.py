@@ -23,7 +23,7 @@ def choose_base(
             and machine.disk <= wanted.disk
             and release.step_keys.get(SEED, seed_key) == seed_key
             and not commit.lacks(release)
-            and not release.has_other_postgres(commit.project)
+            and not release.strands_data(commit.project)
             and release.repeatable.keys() <= commit.files.keys()
             # Without recognised migrations, only history shows that the base's schema is not ahead.
             and (bool(release.migrations) or is_ancestor(release.sha))

@@ -18,7 +18,7 @@ from previewer.server.deploy.logs import Log
 from previewer.server.deploy.outcome import Cancelled, Outcome, Succeeded
 from previewer.server.deploy.plan import Plan, plan_deploy
 from previewer.server.deploy.progress import Progress
-from previewer.server.deploy.start_point import StartPoint, check_postgres
+from previewer.server.deploy.start_point import StartPoint, check_data
 from previewer.server.deploy.step_snapshots import StepSnapshots
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.boundary import Boundary
@@ -77,7 +77,7 @@ class Attempt:
         per_clone_values: tuple[str, ...] = (),
     ) -> Planned:
         """Decide which steps run, and reserve the memory. The machine is not touched yet."""
-        check_postgres(start, commit.project, self.owner.name)
+        check_data(start, commit.project, self.owner.name)
         if isinstance(start.source, Base):
             self.deploy_inputs.record(self.owner, start.source.holds)
         plan = plan_deploy(

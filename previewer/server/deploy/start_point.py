@@ -48,20 +48,26 @@ def choose_start_point(
         return StartPoint(preview.spec.start or find_base())
     changed = commit.lacks(data)
     keeps = not changed or commit.project.preview.on_migration_edit == "keep"
-    # A rewind must not get a change of version past `check_postgres`.
-    if keeps or data.has_other_postgres(commit.project):
+    # A rewind must not get such a change past `check_data`.
+    if keeps or data.strands_data(commit.project):
         return StartPoint(serving or fallback)
 
     def fits(release: Release) -> bool:
-        return not (commit.lacks(release) or release.has_other_postgres(commit.project))
+        return not (commit.lacks(release) or release.strands_data(commit.project))
 
     target = next((each for each in reversed(checkpoints) if fits(each.release)), None)
     rewind = Rewind(paths=changed, target=target.name if target else None)
     return StartPoint(target or find_base(), "rewind" if serving else None, rewind)
 
 
-def check_postgres(start: StartPoint, project: Project, name: str) -> None:
-    """Refuse a change of PostgreSQL's major version, which would start with an empty database."""
+def check_data(start: StartPoint, project: Project, name: str) -> None:
+    """Refuse a change of services that would leave the data behind, and start with none."""
+    if start.release and start.release.has_data_in_docker(project):
+        raise DeployFailed(
+            "This commit runs without Docker, and the preview's data may be in Docker's volumes.",
+            f"To start with new data, run `previewer reset {name}`, which keeps the old in a "
+            'checkpoint. To deploy on the machine as it is, keep "docker" in machine.services.',
+        )
     if start.release and start.release.has_other_postgres(project):
         held, wanted = start.release.postgres, project.machine.postgres_version
         raise DeployFailed(

@@ -5,6 +5,7 @@ import re
 from pydantic import Field
 
 from previewer.common.config.project import Project
+from previewer.common.config.services import DATABASES
 from previewer.common.names import process_label
 from previewer.server.model.record import Value
 
@@ -41,6 +42,16 @@ class Release(Value):
         """Whether the project's version of PostgreSQL could not open the data on the disk."""
         wanted = project.machine.postgres_version
         return bool(wanted and self.postgres and wanted != self.postgres)
+
+    def has_data_in_docker(self, project: Project) -> bool:
+        """Whether the project would leave its data in Docker's volumes, and start a new database."""
+        before, after = (set(each.machine.service_names) for each in (self.project, project))
+        has_data = after & DATABASES or "migrate" in project.steps
+        return bool("docker" in before - after and has_data and not before & DATABASES)
+
+    def strands_data(self, project: Project) -> bool:
+        """Whether the project could not open the data on the disk."""
+        return self.has_other_postgres(project) or self.has_data_in_docker(project)
 
     @property
     def applied(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ import pytest
 
 from previewer.common.config.settings import Settings
 from previewer.server.deploy.plan import BUCKET_SETUP, plan_deploy, preview_variables
-from previewer.server.deploy.start_point import StartPoint, check_postgres
+from previewer.server.deploy.start_point import StartPoint, check_data
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.source.commit import Commit
 from tests.support.records import KEYS, A, preview, project
@@ -15,7 +15,7 @@ def deploy_in_turn(*services):
     release = None
     for each in services:
         wanted = project(f'machine.services = ["{each}"]\nsteps.seed = "load-dump"')
-        check_postgres(StartPoint(release), wanted, "shop")
+        check_data(StartPoint(release), wanted, "shop")
         plan = plan_deploy(Commit.of(A, wanted, {}), {}, release)
         release = plan.release
     return [each.name for each in plan.steps if not each.skip]
@@ -32,6 +32,12 @@ def deploy_in_turn(*services):
 def test_another_version_is_refused_on_existing_data(services, held):
     with pytest.raises(DeployFailed, match=rf'put "postgres={held}" .* `previewer reset shop`'):
         deploy_in_turn(*services)
+
+
+def test_a_database_that_moves_out_of_docker_does_not_start_empty_in_silence():
+    with pytest.raises(DeployFailed, match=r"Docker's volumes.*`previewer reset shop`"):
+        deploy_in_turn("docker", "postgres")
+    assert deploy_in_turn("docker", "redis") == []
 
 
 def test_only_another_version_than_the_images_is_installed_and_only_once():
