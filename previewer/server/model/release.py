@@ -44,7 +44,7 @@ class Release(Value):
         return bool(wanted and self.postgres and wanted != self.postgres)
 
     def has_data_in_docker(self, project: Project) -> bool:
-        """Whether the project would leave its data in Docker's volumes, and start a new database."""
+        """Whether the project would leave its data in Docker's volumes, and start with none."""
         before, after = (set(each.machine.service_names) for each in (self.project, project))
         has_data = after & DATABASES or "migrate" in project.steps
         return bool("docker" in before - after and has_data and not before & DATABASES)
