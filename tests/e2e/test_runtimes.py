@@ -567,7 +567,7 @@ def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
 
 
 def test_files_in_tmp_outlast_a_boot(node, guest):
-    guest.run("echo kept >/tmp/app.db")
+    guest.run("echo kept >/tmp/app.db; sync")
     node.client.stop(guest.id)
     node.client.capture(guest.id, "disk-only")
     assert node.client.restore(guest.id, "disk-only").booted
