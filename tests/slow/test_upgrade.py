@@ -35,6 +35,7 @@ def upgraded(request, tmp_path_factory):
     (release, runtime), folder = request.param, tmp_path_factory.mktemp("upgrade")
     unpack(release, old := folder / "old")
     settings = {"node.runtime": runtime, "node.allow_emulated_forks": True}
+    settings["github.pause_between_writes"] = None
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(old)  # `python -m` looks here first
         with running_world(folder, settings) as world:

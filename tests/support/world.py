@@ -35,8 +35,10 @@ class ServerOnly(Installation):
 
 def installation_for(github, actions, folder, settings):
     table = github.config() | {"oidc_issuer": actions.url}
+    # None leaves a key out, as an older release needs.
+    given = {f"github.{key}": each for key, each in table.items()} | settings
     kind = ServerOnly if "node.socket" in settings else Installation
-    return kind(folder, {f"github.{key}": each for key, each in table.items()} | settings)
+    return kind(folder, {key: each for key, each in given.items() if each is not None})
 
 
 @contextmanager
