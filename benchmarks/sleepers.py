@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from benchmarks.bench import timed
 from benchmarks.results import Result
 from previewer.common.config.settings import load_settings
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.github.reader import GitHubReader
 from previewer.server.machines.firewall import Firewall
 from previewer.server.machines.gates import Gates
 from previewer.server.model import Phase
@@ -67,7 +67,7 @@ def sweep_of(bench, repo, mark):
     pulls = RepositorySync(
         settings=settings,
         store=store,
-        github=GitHub(settings),
+        reader=GitHubReader(settings),
         mirrors=mirrors,
         default_branches=None,
         bases=None,

@@ -17,15 +17,13 @@ from previewer.admin.backup.password import Password
 from previewer.admin.domains import domains_of, examine_forks, with_own_certificate
 from previewer.common.config import package_tools
 from previewer.common.config.addresses import PrivateRange, is_local
-from previewer.common.config.github import GitHubSettings
 from previewer.common.config.mirrors import private_mirror_ranges
 from previewer.common.config.settings import FleetSettings, Settings
 from previewer.common.errors import OtherRelease, PreviewerError, Unavailable, WrongInstallation
 from previewer.common.findings import Finding
 from previewer.common.protocol import GIB
 from previewer.common.runtimes import has
-from previewer.server.forges.github.app import App
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.drivers import connect_forge
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.fleet.nomad import Nomad
 from previewer.server.machines.installation import find_installation_id
@@ -54,7 +52,7 @@ def examine(settings: Settings, config: Path, missing_programs: Mapping[str, str
         *_certificates(settings),
         *_preview_certificates(settings),
         *_private_previews(settings),
-        *_github(settings.github),
+        *examine_code_host(settings),
     ]
 
 
@@ -251,36 +249,15 @@ def _certificate(host: str, port: int) -> Finding:
     return Finding("tls", "ok", detail)
 
 
-def _github(settings: GitHubSettings | None) -> Iterator[Finding]:
-    if settings is None:
-        yield Finding("github", "warn", "not configured", "Run `previewer setup`.")
+def examine_code_host(settings: Settings) -> Iterator[Finding]:
+    if (table := settings.forge) is None:
+        yield Finding("code host", "warn", "not configured", "Run `previewer setup`.")
         return
     try:
-        manner = ", and polling" if settings.polls else ""
-        yield Finding("github", "ok", f"signed in as {GitHub(settings).identity()}{manner}")
-        if settings.app_id:
-            yield from (check(App(settings)) for check in (_permissions, _deliveries))
+        forge = connect_forge(settings)
+        assert forge
+        manner = ", and polling" if table.polls else ""
+        yield Finding(table.table, "ok", f"signed in as {forge.reader.identity()}{manner}")
+        yield from forge.examine()
     except PreviewerError as error:
-        yield Finding("github", "fail", error.message, error.hint)
-
-
-def _permissions(app: App) -> Finding:
-    if lacking := app.lacking():
-        remedy = "Add that in the App's settings, then accept it for each installation."
-        return Finding("permissions", "fail", f"the App lacks {', '.join(lacking)}", remedy)
-    return Finding("permissions", "ok", "the App has every permission and event")
-
-
-def _deliveries(app: App) -> Finding:
-    if not (recent := app.deliveries()):
-        return Finding("webhooks", "warn", "GitHub has sent none lately", "Install the App.")
-    failed = sum(not each.arrived for each in recent)
-    detail = f"{failed} of GitHub's last {len(recent)} deliveries failed"
-    if recent[0].arrived:
-        return Finding("webhooks", "ok", f"the last one arrived; {detail}")
-    remedy = (
-        "Give the App the same secret as github.webhook_secret."
-        if recent[0].status_code == 401
-        else "Check that the App's webhook URL is `url` followed by /webhook, and is reachable."
-    )
-    return Finding("webhooks", "fail", f"{detail}, the last with: {recent[0].status}", remedy)
+        yield Finding(table.table, "fail", error.message, error.hint)

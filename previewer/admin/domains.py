@@ -21,9 +21,9 @@ def examine_forks(settings: Settings) -> Finding:
     if fault := fork_domain_fault(settings):
         if settings.isolated_domain:
             return Finding("forks", "fail", f"they get no preview, as {fault}", remedy)
-        if settings.github:
+        if settings.forge:
             return Finding("forks", "warn", f"they get no preview, as {fault}", remedy)
-        return Finding("forks", "ok", "without GitHub there are none")
+        return Finding("forks", "ok", "without a code host there are none")
     if is_local(domain):
         return Finding("forks", "ok", "localhost needs no domain for them")
     if domain == settings.preview_domain:

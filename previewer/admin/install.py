@@ -18,8 +18,9 @@ from previewer.admin.ansible import Host, is_remote, play
 from previewer.admin.backup.password import CONFIRMATION, FILE, Password, confirmation_of
 from previewer.admin.domains import with_own_certificate
 from previewer.admin.host_password import agree_on_password, read_host_password
-from previewer.admin.setup import read_document
+from previewer.admin.setup.config_file import read_document
 from previewer.admin.wheel import pinned_versions, requirements, write_wheel
+from previewer.common.config.forge import SECRET_KEYS
 from previewer.common.config.settings import Settings, TlsSettings
 from previewer.common.errors import Invalid, PreviewerError
 from previewer.common.templating import templates_in
@@ -195,11 +196,12 @@ def _stage_configuration(settings: Settings, config: Path, folder: Path) -> None
             carried.append(("fleet", key, key.replace("_", "-"), getattr(fleet, f"{key}_file")))
     if github:
         carried.append(("github", "private_key", "app.pem", github.private_key_file))
-        for key in ("token", "webhook_secret", "client_secret"):
-            if secret := getattr(github, key):
+    if forge := settings.forge:
+        for key in SECRET_KEYS:
+            if secret := getattr(forge, key):
                 (folder / (name := key.replace("_", "-"))).write_text(secret.get_secret_value())
-                document["github"].pop(key, None)
-                document["github"][f"{key}_file"] = name
+                document[forge.table].pop(key, None)
+                document[forge.table][f"{key}_file"] = name
     for table, key, name, source in carried:
         if source:
             try:

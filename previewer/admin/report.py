@@ -55,8 +55,8 @@ def _secrets(settings: Settings, config: Path) -> Iterator[str]:
     """
     files = [settings.state_dir / name for name in KEPT]
     files += filter(None, (Password.of(settings, config).file, settings.tls.key_file))
-    if github := settings.github:
-        given = (github.token, github.webhook_secret, github.client_secret)
+    if forge := settings.forge:
+        given = (forge.token, forge.webhook_secret, forge.client_secret)
         yield from (each.get_secret_value() for each in given if each)
     if settings.fleet and settings.fleet.nomad_token_file:
         files.append(settings.fleet.nomad_token_file)

@@ -1,6 +1,5 @@
 """Commands that set a host up to run previewer."""
 
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,6 @@ from previewer.cli.output import say
 from previewer.common.errors import Invalid
 
 CERTIFICATES_SECONDS = 10
-DOMAIN_TRIES = 3
 
 app = typer.Typer()
 host = typer.Typer(help="Install, upgrade or remove previewer on a host.", no_args_is_help=True)
@@ -21,70 +19,6 @@ app.add_typer(host, name="host")
 SshConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", exists=True, help="In place of ~/.ssh/config.")
 ]
-
-
-@app.command()
-def setup(
-    url: Annotated[str | None, typer.Option(help="The server's public URL.")] = None,
-    preview_domain: Annotated[str | None, typer.Option(help="Previews are NAME.DOMAIN.")] = None,
-    isolated_domain: Annotated[
-        str | None,
-        typer.Option(help="A separately registered domain for forks, which are refused without."),
-    ] = None,
-    org: Annotated[str | None, typer.Option(help="The App's owner. By default, you.")] = None,
-    api_url: Annotated[str, typer.Option(help="For Enterprise Server.")] = "https://api.github.com",
-    target: Annotated[
-        str | None, typer.Option("--host", metavar="USER@HOST", help="Also run `host install`.")
-    ] = None,
-    config: Config = None,
-) -> None:
-    """Set up a server and its GitHub App.
-
-    It makes the App, writes the configuration, and checks that a webhook arrives.
-    """
-    from previewer.admin import setup
-    from previewer.admin.backup.password import Password
-    from previewer.admin.host_password import make_password
-    from previewer.common.config.settings import config_path, load_settings
-
-    path = config_path(config)
-    settings = setup.write_addresses(path, url, preview_domain, isolated_domain)
-    _settle_fork_domain(path)
-    if settings.github is None:
-        setup.create_app(path, settings.url, api_url.rstrip("/"), org, say)
-    if not ((github := load_settings(path).github) and github.app_id):
-        raise Invalid(f"{path} has a token for GitHub.", "To use an App, remove [github] from it.")
-    if target:
-        install(target, path)
-    else:  # `host install` would first ask whether the host has a password
-        make_password(Password.of(settings, path), say)
-    setup.await_webhook(settings.url, github, say)
-
-
-def _settle_fork_domain(path: Path) -> None:
-    """Ask for forks' domain if the file needs one. With no answer, say that forks are refused."""
-    from previewer.admin.setup import write_addresses
-    from previewer.common.config.domains import fork_domain_fault, fork_domain_remedy
-    from previewer.common.config.settings import load_settings
-
-    if not (fault := fork_domain_fault(settings := load_settings(path))):
-        return
-    if sys.stdin.isatty():
-        say(
-            "Forks' previews run strangers' scripts, so they need a separately registered domain, "
-            f"with a wildcard record for this server. Answer {settings.preview_domain} to accept "
-            "that they can set other previews' cookies, or nothing to give forks no preview."
-        )
-        for _ in range(DOMAIN_TRIES):
-            answer = typer.prompt("Domain for forks", "", show_default=False, err=True).strip()
-            if not answer:
-                break
-            try:
-                write_addresses(path, None, None, answer)
-                return
-            except Invalid as error:
-                say(str(error))
-    say(f"Forks get no preview, as {fault}. {fork_domain_remedy(settings)}")
 
 
 @host.command()

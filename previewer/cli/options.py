@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,6 +12,9 @@ from previewer.common.errors import Invalid, PreviewerError
 
 if TYPE_CHECKING:
     from previewer.cli.client import Client
+
+
+ForgeChoice = Literal["github", "gitea"]
 
 
 def complete_preview() -> list[str]:

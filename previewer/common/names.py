@@ -17,7 +17,7 @@ SEPARATOR = "--"
 VIEW_SEPARATOR = "---"
 # Each of previewer's cookies has this prefix, after any `__Host-`. No app may set or see one.
 COOKIE_PREFIX = "previewer-"
-# No GitHub login has parentheses.
+# No code host's login has parentheses.
 ADMIN_NAME = "(admin)"
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 

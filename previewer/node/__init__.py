@@ -1,1 +1,1 @@
-"""The node, which manages machines, snapshots and networks as root, and knows nothing of GitHub."""
+"""The node, which manages machines, snapshots and networks as root, and knows no code host."""

@@ -13,9 +13,9 @@ from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.deploy.processes import AppProcesses
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.git import git_credentials
-from previewer.server.forges.github.local_links import hidden_links
+from previewer.server.forges.drivers import connect_forge
+from previewer.server.forges.forge import Forge
+from previewer.server.forges.git import git_credentials
 from previewer.server.gateway import Gateway
 from previewer.server.machines.backend import Backend, Driver
 from previewer.server.machines.boundary import Boundary
@@ -53,26 +53,24 @@ class Outside:
     guests: Callable[[Backend], Guests]
     mirrors: GitMirrors
     logs: DeployLogs
-    # None without [github].
-    github: GitHub | None
+    forge: Forge | None
 
     @classmethod
     def real(cls, settings: Settings, store: Store) -> "Outside":
-        github = settings.github
         return cls(
             loop=ThreadLoop(),
             connect=partial(connect, settings, store),
             guests=partial(Guests, settings),
             mirrors=GitMirrors(settings.state_dir / "git", settings.limits.mirror),
             logs=DeployLogs(settings.state_dir / "logs"),
-            github=GitHub(github, hidden_links=hidden_links(settings)) if github else None,
+            forge=connect_forge(settings),
         )
 
 
 class Core:
     def __init__(self, settings: Settings, store: Store, outside: Outside) -> None:
         self.settings, self.store, self.loop = settings, store, outside.loop
-        self.mirrors, self.logs, self.github = outside.mirrors, outside.logs, outside.github
+        self.mirrors, self.logs, self.forge = outside.mirrors, outside.logs, outside.forge
         self.vault = Vault(store, settings.state_dir / "secrets-key")
         self.hooks = Hooks()
         self.stopping = threading.Event()
@@ -85,7 +83,7 @@ class Core:
         )
         self._wire_deploys()
         self._wire_previews()
-        self.identities = Identities(settings, store, self.github)
+        self.identities = Identities(settings, store, self.forge)
         self.gateway = Gateway(
             settings=settings,
             store=store,
@@ -131,7 +129,7 @@ class Core:
             store=self.store,
             vault=self.vault,
             mirrors=self.mirrors,
-            git_credentials=partial(git_credentials, self.github) if self.github else None,
+            git_credentials=partial(git_credentials, self.forge.reader) if self.forge else None,
         )
         self.processes = AppProcesses(
             settings=self.settings, guests=self.guests, deploy_inputs=self.deploy_inputs

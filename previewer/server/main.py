@@ -16,7 +16,7 @@ from previewer.server.core import Core, Outside
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.feature import Feature
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.forge import Forge
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.firewall import Firewall
 from previewer.server.machines.gates import Gates
@@ -103,7 +103,7 @@ def _core_routes(core: Core) -> Feature:
         Store: core.store,
         Vault: core.vault,
         Identities: core.identities,
-        GitHub | None: core.github,
+        Forge | None: core.forge,
         Backend: core.backend,
         Machines: core.machines,
         BuildSlots: core.slots,

@@ -14,6 +14,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
 from previewer.common.findings import RunChecks
 from previewer.server.core import Outside
+from previewer.server.forges.binding import bind_forge
 from previewer.server.gateway.listener import listen
 from previewer.server.machines.local import await_node, local_node
 from previewer.server.main import Server
@@ -28,6 +29,7 @@ def run(settings: Settings, node_command: Sequence[str] | None, examine: RunChec
     with ExitStack() as stack:
         stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
+        bind_forge(store, settings.forge)
         server = Server(settings, store, Outside.real(settings, store))
         stack.callback(server.core.backend.close)
         asyncio.run(_serve(server, node_command, examine, stack))
@@ -49,8 +51,8 @@ async def _serve(
             await_node(server.core.backend)
         stack.enter_context(server.running())
         log.info("serving", extra={"url": settings.url, "token": str(settings.admin_token_file)})
-        if settings.github and settings.github.polls:
-            log.info("polling GitHub, since github.webhook_secret is not set")
+        if (forge := settings.forge) and forge.polls:
+            log.info(f"polling {forge.title}, since {forge.table}.webhook_secret is not set")
         if settings.is_local:
             log.info("the links of previews open only on this computer")
         if names := private_by_default(settings, store):

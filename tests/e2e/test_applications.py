@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.cli import NOTES, NOTES_TOML
 
 SEVERAL = f"""{NOTES_TOML}

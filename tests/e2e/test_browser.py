@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.browser import chromium
 from tests.support.cli import NOTES
 

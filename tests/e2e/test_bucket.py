@@ -1,6 +1,6 @@
 """The service `s3`, as an SDK and a browser use it."""
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.browser import chromium
 from tests.support.cli import NOTES
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
 from tests.support.comparing import losses_in
 

@@ -1,6 +1,6 @@
 """Real databases' dumps on their way in and out, and PostgreSQL's major versions."""
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from previewer.server.model import is_scratch
 from tests.support.cli import NOTES
 

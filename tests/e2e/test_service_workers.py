@@ -2,7 +2,7 @@
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.browser import chromium
 from tests.support.cli import NOTES
 from tests.support.notes import log_in

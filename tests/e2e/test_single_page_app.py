@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from previewer.admin.demo.github_git import files_in
-from previewer.server.forges.github.slash import OWN_MARK
+from previewer.admin.demo.git import files_in
+from previewer.server.forges.slash import OWN_MARK
 from tests.support.browser import chromium
 from tests.support.cli import NOTES
 from tests.support.tls import terminating_tls

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from previewer.common.config.mirrors import mirror_urls
-from previewer.server.forges.github.slash import OWN_MARK
+from previewer.server.forges.slash import OWN_MARK
 from previewer.server.model import is_scratch
 from tests.support.browser import chromium
 from tests.support.cli import NOTES

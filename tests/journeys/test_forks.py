@@ -5,7 +5,7 @@ import secrets
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.cli import NOTES, NOTES_TOML
 from tests.support.payments import payments
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from previewer.admin.demo.github_state import MAINTAINER
 from tests.support.cli import NOTES, NOTES_TOML
 from tests.support.internet import ALLOWED, SMTP

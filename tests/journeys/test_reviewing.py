@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from previewer.server.forges.github.slash import OWN_MARK
+from previewer.server.forges.slash import OWN_MARK
 from tests.support.notes import log_in, save, shows
 
 # Chromium may put off a new worker's taking over for minutes, so this reads what it has installed.

@@ -1,11 +1,10 @@
 import pytest
 
 from previewer.common.config import package_tools
-from previewer.server.forges.github.client import GitHub
 from previewer.server.forges.github.schemas import Repo
 from previewer.server.model import now
 from previewer.server.store import Store
-from tests.support.github import FullGitHub
+from tests.support.github import FullGitHub, forge_for
 
 
 @pytest.fixture(params=["token", "app-on-enterprise"])
@@ -32,8 +31,13 @@ def repository(repo):
 
 
 @pytest.fixture
-def client(github):
-    return GitHub(github.settings("acme/shop", "acme/missing", "other/*"))
+def forge(github):
+    return forge_for(github.settings("acme/shop", "acme/missing", "other/*"))
+
+
+@pytest.fixture
+def client(forge):
+    return forge.reader
 
 
 @pytest.fixture

@@ -8,7 +8,11 @@ from contextlib import closing
 import pytest
 
 from previewer.admin.demo.installation import Installation
+from previewer.common.config.gitea import GiteaSettings
+from previewer.common.config.github import GitHubSettings
+from previewer.common.errors import Conflict
 from previewer.node.storage.records import MachineRecord, SnapshotRecord
+from previewer.server.forges.binding import bind_forge
 from previewer.server.store import Store
 from previewer.server.store.table import Table
 from previewer.server.store.vault import Vault
@@ -62,3 +66,12 @@ def test_its_machines_and_snapshots_are_recognised(release):
         for old in records[kind]:
             migrated = model.model_validate(old).model_dump(mode="json")
             assert only_as_in(old, migrated | {"format": old["format"]}) == old
+
+
+def test_its_state_folder_is_githubs(release, state):
+    keys = {"token": "t", "repositories": ["acme/shop"]}
+    with closing(Store(state / "previewer.db")) as store:
+        with pytest.raises(Conflict, match="cannot serve Gitea"):
+            bind_forge(store, GiteaSettings(url="https://git.test", **keys))
+        bind_forge(store, GitHubSettings(api_url="https://github.test/api/v3", **keys))
+        assert store.code_hosts.get("github").url == "https://github.test"

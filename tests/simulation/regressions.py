@@ -8,7 +8,7 @@ from previewer.common.errors import NotFound, PreviewerError
 from previewer.server import policy
 from previewer.server.deploy import deployer
 from previewer.server.deploy.inputs import DeployInputs
-from previewer.server.forges.github.writer import Check
+from previewer.server.forges.writer import Check
 from previewer.server.machines.firewall import Firewall
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.slots import BuildSlots

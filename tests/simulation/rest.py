@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from previewer.server.forges.github.slash import STATUS_MARKER
+from previewer.server.forges.slash import STATUS_MARKER
 from previewer.server.model import Deploy, Phase, Preview, is_scratch, now, uploader_of
 from previewer.server.orphans.service import find_orphans
 from previewer.server.previews.retention import data_ends_at

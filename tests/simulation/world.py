@@ -16,8 +16,8 @@ from greenlet import getcurrent
 from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError, Unavailable
 from previewer.server.core import Outside
-from previewer.server.forges.github import events
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges import events, github
+from previewer.server.forges.github.events import WEBHOOKS
 from previewer.server.machines import firewall
 from previewer.server.machines.keys import new_keys
 from previewer.server.main import FEATURES, Server
@@ -106,7 +106,7 @@ class World:
             guests=lambda backend: self.guests,
             mirrors=self.mirrors,
             logs=self.logs,
-            github=GitHub(self.settings.github, self.github),
+            forge=github.connect(self.settings, self.settings.github, self.github),
         )
         server = Server(self.settings, self.store, outside, self.features)
         self.server = parts_by_name(server)
@@ -146,7 +146,7 @@ class World:
         if self.polls:
             return
         id, name, body = webhook
-        event = events.parse_event(name, events.JSON, body)
+        event = WEBHOOKS.parse(name, events.JSON, body)
         self.ask(lambda server: server.inbox.receive(id, name, event))
 
     def visit(self, id, stay=0):

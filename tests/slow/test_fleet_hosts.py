@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from tests.support.cli import NOTES, NOTES_TOML
 from tests.support.nomad import QUIET, needs_nomad
 from tests.support.packaging import ROOT

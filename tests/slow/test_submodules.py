@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from previewer.admin.demo.github_git import BareRepository
+from previewer.admin.demo.git import BareRepository
 from previewer.admin.demo.github_http import Server
 from tests.support.internet import ALLOWED, small_internet
 from tests.support.world import running_world

@@ -31,6 +31,8 @@ from previewer.admin.demo.github import NOT_FOUND, StandIn
 from previewer.admin.demo.github_http import Response
 from previewer.admin.demo.github_state import MAINTAINER, Pull, Repo
 from previewer.common.config.github import GitHubSettings
+from previewer.common.config.settings import Settings
+from previewer.server.forges.drivers import connect_forge
 from tests.support import openapi
 from tests.support.github_site import CLIENT_ID, CLIENT_SECRET, Site
 
@@ -42,6 +44,10 @@ HTML = Response(200, b"<html>Down for maintenance</html>", {"Content-Type": "tex
 RATE_LIMITED = Response(
     403, {"message": "You have exceeded a secondary rate limit"}, {"Retry-After": "2"}
 )
+
+
+def forge_for(settings):
+    return connect_forge(Settings(github=settings))
 
 
 @cache
@@ -89,6 +95,9 @@ class FullPull(Pull):
         self.head_sha = self.repo.bare.commit(self.ref, parent, files, message)
         self.announce("synchronize")
         return self.head_sha
+
+    def reactions(self, comment):
+        return comment["reactions"]
 
     def press_button(self, user=MAINTAINER):
         """The button of the newest check run that has one."""
@@ -180,12 +189,20 @@ class FullRepo(Repo):
         self.full_name = full_name
         self.announce("repository", {"action": "renamed", "repository": self.json()})
 
-    def outcome(self, sha):
+    def set_private(self, private):
+        self.private = private
+
+    def grant(self, login, level):
+        """Give the account "read" or "write", or with None take all away."""
+        for accounts, needed in ((self.readers, "read"), (self.writers, "write")):
+            (accounts.add if level == needed else accounts.discard)(login)
+
+    def outcome(self, sha, name="previewer"):
         """What the commit shows: a status's state, a check run's conclusion or status, or None."""
-        shown = [each["state"] for each in self.statuses if each["sha"] == sha]
-        runs = [run for run in self.check_runs if run["head_sha"] == sha]
-        shown += [run.get("conclusion", run["status"]) for run in runs]
-        return shown[-1] if shown else None
+        runs = [run for run in self.check_runs if (run["head_sha"], run["name"]) == (sha, name)]
+        return (
+            runs[-1].get("conclusion", runs[-1]["status"]) if runs else super().outcome(sha, name)
+        )
 
     def deployed(self):
         """Each deployment's commit and last state, oldest first."""

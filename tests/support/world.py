@@ -12,7 +12,7 @@ from http.cookiejar import CookieJar
 from pathlib import Path
 from urllib.parse import quote
 
-from previewer.admin.demo.github_git import files_in
+from previewer.admin.demo.git import files_in
 from previewer.admin.demo.installation import Installation
 from tests.support.actions import Actions
 from tests.support.cli import NOTES, NOTES_TOML, Cli
@@ -47,7 +47,11 @@ def running_world(folder, settings, **github_options):
         with installation_for(github, actions, folder, settings) as server:
             github.webhook_url = server.webhook_url
             yield World(github, actions, server, folder)
-        assert not re.findall(r"^.*\nTraceback.*\n(?: .*\n)*.*", server.log.read_text(), re.M)
+        check_log(server)
+
+
+def check_log(server):
+    assert not re.findall(r"^.*\nTraceback.*\n(?: .*\n)*.*", server.log.read_text(), re.M)
 
 
 @contextmanager
@@ -62,8 +66,8 @@ def running_world_with_base(folder, settings):
 
 
 class World:
-    def __init__(self, github, actions, server, folder):
-        self.github = github
+    def __init__(self, host, actions, server, folder):
+        self.host = self.github = host
         self.actions = actions
         self.server = server
         self.cli = Cli(server.environment, folder / "home")
@@ -71,7 +75,7 @@ class World:
         self._cookies = CookieJar()
 
     def repository(self, files=NOTES):
-        return self.github.create_repository(f"acme/notes{next(_numbers)}", files)
+        return self.host.create_repository(f"acme/notes{next(_numbers)}", files)
 
     def open(self, files, repo=None, branch="topic", **fields):
         """A new repository has previewer.toml on the branch alone, so no base is built for it."""

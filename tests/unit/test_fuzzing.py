@@ -26,13 +26,9 @@ from previewer.common.proxy.routes import Address
 from previewer.node.egress.sni import parser_for
 from previewer.node.runtimes.gvisor.channel import Channel
 from previewer.server.comparisons.measure.survey import Survey, Unmeasured, take_survey
-from previewer.server.forges.github import markdown, slash
-from previewer.server.forges.github.events import (
-    JSON,
-    CommentEvent,
-    InstallationEvent,
-    parse_event,
-)
+from previewer.server.forges import markdown, slash
+from previewer.server.forges.events import JSON, BranchEvent, CommentEvent, InstallationEvent
+from previewer.server.forges.github.events import WEBHOOKS
 from previewer.server.source.migrations.risks import find_risks
 from previewer.server.source.submodules import locate
 from previewer.server.upkeep.crashes import looping
@@ -264,7 +260,7 @@ def test_a_webhook_names_only_its_own_repository_and_numbers_that_can_be_stored(
     sound = st.integers(1, 9999).map(lambda number: webhooks(number)[name])
     payload = data.draw(nearly(sound, ("created", "closed", "a/../b", "a/b\n", "7")))
     try:
-        event = parse_event(name, JSON, json.dumps(payload).encode())
+        event = WEBHOOKS.parse(name, JSON, json.dumps(payload).encode())
     except Invalid:
         return
     if isinstance(event, InstallationEvent):
@@ -272,7 +268,8 @@ def test_a_webhook_names_only_its_own_repository_and_numbers_that_can_be_stored(
     elif event:
         assert event.repository.id == str(int(payload["repository"]["id"]))
         assert re.fullmatch(r"[\w.-]+/[\w.-]+", event.repository.full_name)
-        number = event.comment.number if isinstance(event, CommentEvent) else event.number
+        subject = event.comment if isinstance(event, CommentEvent) else event
+        number = None if isinstance(event, BranchEvent) else subject.number
         assert number is None or 0 < number < 2**31
     reached(event)
 

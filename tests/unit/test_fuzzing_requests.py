@@ -26,7 +26,7 @@ from previewer.node.egress.policy import Policy
 from previewer.server import policy
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.preview_sessions import PreviewSession, PreviewSessions
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.github.reader import GitHubReader
 from previewer.server.forges.github.transport import Transport
 from previewer.server.gateway.cookies import cookie_in, cookies_in
 from previewer.server.logins.output import parse_login
@@ -280,7 +280,7 @@ def test_the_answers_to_a_poll(pulls, comments):
     def exchange(transport, request, *_):
         return 200, {"etag": "e"}, pulls if request.path.endswith("/pulls") else comments
 
-    github = GitHub(GitHubSettings(token="token", repositories=("acme/shop",)))
+    github = GitHubReader(GitHubSettings(token="token", repositories=("acme/shop",)))
     store, inbox = Mock(**{"repositories.get.return_value": repository()}), Mock()
     store.previews.all.return_value = []
     polling = Polling(store, github, inbox, lambda id: None)

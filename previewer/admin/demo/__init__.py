@@ -1,1 +1,1 @@
-"""The demo, its sample app and its stand-in for GitHub."""
+"""The demo, its sample app and its code hosts: a stand-in for GitHub, and a real Gitea."""

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
-from previewer.admin.demo.github_git import BareRepository, Files, files_in
+from previewer.admin.demo.git import BareRepository, Files, files_in
 from previewer.admin.demo.github_http import Request, Response, Server
 from previewer.admin.demo.github_state import MAINTAINER, Json, Repo
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from previewer.admin.demo.github_git import BareRepository, Files
-from previewer.server.forges.github.slash import OWN_MARK, STATUS_MARKER
+from previewer.admin.demo.git import BareRepository, Files
+from previewer.server.forges.slash import OWN_MARK, STATUS_MARKER
 from previewer.server.model import now
 
 Json = dict[str, Any]
@@ -52,6 +52,13 @@ class Repo:
         self.pulls[pull.number] = pull
         pull.announce("opened")
         return pull
+
+    def outcome(self, sha: str, name: str = "previewer") -> str | None:
+        """Return the state of the commit's status of that name, if it has one."""
+        shown = (
+            each for each in self.statuses[::-1] if (each["sha"], each["context"]) == (sha, name)
+        )
+        return next((each["state"] for each in shown), None)
 
     def find_comment(self, id: int) -> Json | None:
         comments = (each for pull in list(self.pulls.values()) for each in pull.comments)

@@ -27,7 +27,7 @@ class Installation:
 
     def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
         """Write the configuration into the folder. `settings` has dotted keys."""
-        self.port = int(str(settings.get("listen", _free_port())).rpartition(":")[2])
+        self.port = int(str(settings.get("listen", free_port())).rpartition(":")[2])
         self.url = f"http://localhost:{self.port}"
         self.state_dir = folder / "state"
         self.config = folder / "config.toml"
@@ -128,6 +128,6 @@ class Installation:
         return False
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])

@@ -1,9 +1,10 @@
-"""What a developer does in the demo, each with a wait for previewer's answer on GitHub."""
+"""What a developer does in the demo, each with a wait for previewer's answer on the code host."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from previewer.admin.demo.gitea import LocalGitea
 from previewer.admin.demo.github import StandIn
 from previewer.admin.demo.installation import Installation
 
@@ -15,10 +16,12 @@ BAD_MIGRATION = "DELETE FROM entries;\nALTER TABLE entries DROP COLUMN no_such_c
 class Story:
     """The demo's pull request, with a method for each thing that its developer does."""
 
-    def __init__(self, github: StandIn, server: Installation, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, host: StandIn | LocalGitea, server: Installation, say: Callable[[str], None]
+    ) -> None:
         self._server = server
         self._say = say
-        self._repo = github.create_repository(REPOSITORY, SAMPLE)
+        self._repo = host.create_repository(REPOSITORY, SAMPLE)
         self._edition = 1
         self.url = ""
 
@@ -94,11 +97,11 @@ class Story:
         return str(names[-1])
 
     def _await_deploy(self) -> None:
-        seen = set()
+        seen, head = set(), self.pull.head_sha
 
         def finished() -> dict[str, Any] | None:
             for preview in self._server.api("/previews").json():
-                if (deploy := preview["deploy"]) and deploy["sha"] == self.pull.head_sha:
+                if (deploy := preview["deploy"]) and deploy["sha"] == head:
                     for step in deploy["steps"]:
                         if step["name"] not in seen and step["status"] != "skipped":
                             seen.add(step["name"])
@@ -107,8 +110,7 @@ class Story:
             return None
 
         def reported() -> bool:
-            last = self._repo.statuses[-1] if self._repo.statuses else {}
-            return last.get("sha") == self.pull.head_sha and last["state"] != "pending"
+            return self._repo.outcome(head) not in (None, "pending")
 
         self.url = self._server.wait_for("the deploy", finished)["url"]
         self._server.wait_for("the report", reported)

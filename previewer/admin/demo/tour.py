@@ -14,9 +14,13 @@ from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.prompt import Prompt
 
+from previewer.admin.demo.gitea import LocalGitea, install_gitea
+from previewer.admin.demo.gitea_state import GiteaPull
 from previewer.admin.demo.github import StandIn
-from previewer.admin.demo.installation import Installation
+from previewer.admin.demo.github_state import MAINTAINER
+from previewer.admin.demo.installation import Installation, free_port
 from previewer.admin.demo.story import REPOSITORY, Story
+from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
 
 ENTRY = "Signed during the demo"
@@ -26,27 +30,17 @@ _MOST_REDIRECTS = 10
 console = Console(highlight=False)
 
 
-def run(*, once: bool, runtime: str) -> None:
+def run(*, once: bool, runtime: str, forge: str) -> None:
     for number in ENDING_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         # The folder is not in /tmp, which may be held in memory.
         scratch = tempfile.TemporaryDirectory(prefix="previewer-demo-", dir="/var/tmp")
         folder = Path(stack.enter_context(scratch))
-        github = stack.enter_context(StandIn(folder / "github"))
-        _heading("Starting the server, a node and a stand-in for GitHub")
-        settings = {
-            "node.runtime": runtime,
-            "github.api_url": github.api_url,
-            "github.pause_between_writes": False,
-            "github.token": github.token,
-            "github.webhook_secret": github.webhook_secret,
-            "github.repositories": [REPOSITORY],
-        }
-        server = stack.enter_context(Installation(folder, settings))
-        github.webhook_url = server.webhook_url
+        start = _start_with_gitea if forge == "gitea" else _start_with_stand_in
+        host, server = start(stack, folder, {"node.runtime": runtime})
         stack.callback(_begin_clean_up)
-        story = Story(github, server, lambda step: console.print(f"  {step}", style="dim"))
+        story = Story(host, server, lambda step: console.print(f"  {step}", style="dim"))
         _heading(f"Opening {REPOSITORY}#1. The first machine has to boot, so it takes longest")
         story.open()
         _show_comment(story)
@@ -58,12 +52,46 @@ def run(*, once: bool, runtime: str) -> None:
     console.print("Nothing is left running.")
 
 
+def _start_with_stand_in(
+    stack: ExitStack, folder: Path, settings: dict[str, object]
+) -> tuple[StandIn, Installation]:
+    github = stack.enter_context(StandIn(folder / "github"))
+    _heading("Starting the server, a node and a stand-in for GitHub")
+    settings |= {
+        "github.api_url": github.api_url,
+        "github.pause_between_writes": False,
+        "github.token": github.token,
+        "github.webhook_secret": github.webhook_secret,
+        "github.repositories": [REPOSITORY],
+    }
+    server = stack.enter_context(Installation(folder, settings))
+    github.webhook_url = server.webhook_url
+    return github, server
+
+
+def _start_with_gitea(
+    stack: ExitStack, folder: Path, settings: dict[str, object]
+) -> tuple[LocalGitea, Installation]:
+    _heading("Starting Gitea, the server and a node")
+    program, port = install_gitea(Settings().cache_dir), free_port()
+    gitea = stack.enter_context(LocalGitea(folder / "gitea", program))
+    table = gitea.connect(f"http://localhost:{port}")
+    settings |= {"listen": f"127.0.0.1:{port}"} | {f"gitea.{key}": table[key] for key in table}
+    return gitea, stack.enter_context(Installation(folder, settings))
+
+
 def _run_menu(story: Story, server: Installation) -> None:
     console.print(f"The dashboard is at {server.url}. Log in with the token below.", style="dim")
     console.print("To use the command line from another terminal:", style="dim")
     variables = " ".join(f"{name}={value}" for name, value in server.environment.items())
     console.print(f"  export {variables}", style="dim", soft_wrap=True)
     while True:
+        if isinstance(pull := story.pull, GiteaPull):
+            console.print(
+                f"\nThe pull request is at [bold]{pull.url}[/]. Sign in there as {MAINTAINER}, "
+                f"with the password {pull.repo.password}, and comment [bold]/preview help[/].",
+                soft_wrap=True,
+            )
         if story.pull.open:
             console.print(f"\nOpen [bold]{story.url}[/] in a browser.")
             actions: dict[str, Callable[[], None]] = {

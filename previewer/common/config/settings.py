@@ -22,7 +22,9 @@ from previewer.common.config.addresses import (
 )
 from previewer.common.config.document import MAX_BYTES, Section, matching, parse_document
 from previewer.common.config.files import FileContext, LocalPath, read_start
-from previewer.common.config.github import GitHubSettings, RepositoryPattern, matches_repository
+from previewer.common.config.forge import ForgeSettings, RepositoryPattern, matches_repository
+from previewer.common.config.gitea import GiteaSettings
+from previewer.common.config.github import GitHubSettings
 from previewer.common.config.units import Duration, Size, size_between
 from previewer.common.config.values import FOLDED, ImageName, Trimmed
 from previewer.common.errors import Invalid
@@ -30,6 +32,7 @@ from previewer.common.protocol import GIB, MIB
 from previewer.common.runtimes import RUNTIMES, RuntimeChoice, has
 
 DEFAULT_FILE = Path("/etc/previewer/config.toml")
+FORGE_TABLES = (GitHubSettings.table, GiteaSettings.table)
 MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
 
 
@@ -285,9 +288,11 @@ class Settings(Section):
         default="text", description="Log lines as `text` with key=value fields, or as `json`."
     )
     sweep_interval: Duration = Field(
-        default=timedelta(minutes=5), description="How often GitHub is compared with the database."
+        default=timedelta(minutes=5),
+        description="How often the code host is compared with the database.",
     )
     github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
+    gitea: GiteaSettings | None = Field(default=None, description="How to reach Gitea instead.")
     node: NodeSettings = Field(default=NodeSettings(), description="Where and how machines run.")
     egress: EgressSettings = Field(default=EgressSettings(), description="What guests may reach.")
     mirrors: MirrorSettings = Field(
@@ -303,6 +308,17 @@ class Settings(Section):
         default={}, description="For each repository, a file that its step `seed` is given."
     )
     limits: Limits = Field(default=Limits(), description="Caps on what repositories may ask for.")
+
+    @model_validator(mode="after")
+    def _check_one_forge(self) -> Self:
+        if self.github and self.gitea:
+            raise ValueError("has both [github] and [gitea], and a server has one code host")
+        return self
+
+    @property
+    def forge(self) -> ForgeSettings | None:
+        """The table of the server's code host, if it has one."""
+        return self.github or self.gitea
 
     @property
     def listen_host(self) -> str:
@@ -338,8 +354,8 @@ class Settings(Section):
         return self.is_local and all(is_loopback(each or "") for each in hosts)
 
     @property
-    def has_github_login(self) -> bool:
-        return bool(self.github and self.github.client_id)
+    def has_forge_login(self) -> bool:
+        return bool(self.forge and self.forge.client_id)
 
     @property
     def node_socket(self) -> Path:
@@ -396,8 +412,9 @@ def with_repositories(settings: Settings, repositories: Sequence[str]) -> Settin
 
     The token comes from the environment. Raise Invalid if the file has that table already.
     """
-    if settings.github:
-        raise Invalid("The configuration has [github] already.", "Name the repositories there.")
+    if settings.forge:
+        message = f"The configuration has [{settings.forge.table}] already."
+        raise Invalid(message, "Name the repositories there.")
     if "SUDO_USER" in os.environ and (variable := "PREVIEWER_GITHUB_TOKEN") not in os.environ:
         raise Invalid(
             f"--repo needs {variable}, and sudo has not passed it on.",

@@ -6,7 +6,7 @@ from typing import Literal
 from previewer.common.names import ADMIN_NAME
 from previewer.server import policy
 from previewer.server.auth.repositories import Repositories
-from previewer.server.forges.github.oidc import Claims
+from previewer.server.forges.jobs import Claims
 from previewer.server.model import (
     Preview,
     Repository,
@@ -129,7 +129,7 @@ class ViewLinkHolder(Caller):
 
 @dataclass(frozen=True)
 class Job(Caller):
-    """A GitHub Actions job. Besides reading, it may only ask for a preview."""
+    """An Actions job. Besides reading, it may only ask for a preview."""
 
     store: Store
     claims: Claims

@@ -19,8 +19,7 @@ from previewer.server.auth.callers import (
 from previewer.server.auth.limited import Limited
 from previewer.server.auth.preview_sessions import PreviewSessions
 from previewer.server.auth.repositories import Repositories
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.oidc import Verifier
+from previewer.server.forges.forge import Forge
 from previewer.server.model import Token, TokenKind, TokenLimits, new_id, now
 from previewer.server.runloop.threads import Threads
 from previewer.server.store import Store
@@ -40,14 +39,13 @@ def digest_of(secret: str) -> str:
 
 
 class Identities:
-    def __init__(self, settings: Settings, store: Store, github: GitHub | None) -> None:
-        self.repositories = Repositories(settings.github, store, github)
+    def __init__(self, settings: Settings, store: Store, forge: Forge | None) -> None:
+        self.repositories = Repositories(store, forge)
         self.preview_sessions = PreviewSessions(settings)
-        self._settings = settings.github
         self._store = store
         self._admin = digest_of(read_key(settings.admin_token_file, secrets.token_urlsafe))
-        self._verifier = Verifier(settings.github.issuer, settings.url) if settings.github else None
-        self._key_fetches = Threads("fetches of GitHub's signing keys", 1, each=1)
+        self._jobs = forge.jobs if forge else None
+        self._key_fetches = Threads("fetches of the keys of jobs' tokens", 1, each=1)
 
     async def identify(self, secret: str) -> Caller:
         if self.is_admin_token(secret):
@@ -171,11 +169,11 @@ class Identities:
                     tokens.delete(id=id)
 
     async def _job(self, secret: str) -> Job:
-        if not (self._verifier and self._settings):
+        if self._jobs is None:
             raise _unknown_token()
-        if self._verifier.lacks_key_for(secret):
-            await self._key_fetches.run("", self._verifier.fetch_keys)
-        claims = self._verifier.verify(secret)
+        if self._jobs.lacks_key_for(secret):
+            await self._key_fetches.run("", self._jobs.fetch_keys)
+        claims = self._jobs.verify(secret)
         repository = self._store.repositories.last(id=claims.repository_id)
         repository = repository or await self.repositories.named(
             claims.repository, f"job {claims.repository_id}"
@@ -185,7 +183,7 @@ class Identities:
                 f"This server knows {claims.repository} as a different repository.",
                 "If it was deleted and made anew, let it send a webhook first.",
             )
-        own_pull = claims.check_workflow(self._settings, repository)
+        own_pull = self._jobs.check_workflow(claims, repository)
         await self.repositories.remember(repository)
         return Job(self._store, claims, repository, own_pull)
 

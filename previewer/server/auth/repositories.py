@@ -1,4 +1,4 @@
-"""Repositories by name, and people's permissions on them, as GitHub tells."""
+"""Repositories by name, and people's permissions on them, as the code host tells."""
 
 import asyncio
 import re
@@ -6,16 +6,15 @@ from contextlib import suppress
 
 from cachetools import TTLCache
 
-from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import NotFound
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.forge import Forge
 from previewer.server.model import Repository
 from previewer.server.runloop.threads import Threads
 from previewer.server.store import Store
 
 PERMISSION_SECONDS = 60
 # Names that one asker may try in vain, each within a minute of the last. Any login can make them
-# up, and each costs a request of the App's rate limit.
+# up, and each costs a request of the code host's rate limit.
 MAX_MISSES = 20
 _REMEMBERED = 10_000
 
@@ -23,22 +22,19 @@ _REMEMBERED = 10_000
 def no_repository(full_name: str) -> NotFound:
     return NotFound(
         f"This server does not serve a repository {full_name.strip()[:200]} that you may see.",
-        "Write it as OWNER/REPO. The operator lists them in github.repositories.",
+        "Write it as OWNER/REPO. The operator lists them in `repositories`.",
     )
 
 
 class Repositories:
     """Cached lookups of repositories and permissions, for the event loop only.
 
-    GitHub is asked on threads that nothing else waits for.
+    The code host is asked on threads that nothing else waits for.
     """
 
-    def __init__(
-        self, settings: GitHubSettings | None, store: Store, github: GitHub | None
-    ) -> None:
-        self._settings = settings
+    def __init__(self, store: Store, forge: Forge | None) -> None:
         self._store = store
-        self._github = github
+        self._forge = forge
         self._threads = Threads("permission checks", 32, each=4)
         # The cache holds tasks, so that requests which arrive together share one question.
         self._permissions: TTLCache[tuple[str, str], asyncio.Task[str]] = TTLCache(
@@ -54,12 +50,12 @@ class Repositories:
         full_name = full_name.strip()
         if known := self._store.repositories.last(full_name=full_name):
             return known
-        settings, github = self._settings, self._github
-        well_formed = re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", full_name, re.ASCII)
-        served = settings and well_formed and settings.allows(full_name)
-        if github and served and self._misses.get(asker, 0) < MAX_MISSES:
+        forge = self._forge
+        well_formed = re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", full_name, re.ASCII)
+        served = forge and well_formed and forge.settings.allows(full_name)
+        if forge and served and self._misses.get(asker, 0) < MAX_MISSES:
             with suppress(NotFound):
-                return await self._threads.run(asker, github.repository, full_name)
+                return await self._threads.run(asker, forge.reader.repository, full_name)
             self._misses[asker] = self._misses.get(asker, 0) + 1
         raise no_repository(full_name)
 
@@ -81,7 +77,7 @@ class Repositories:
         return await asyncio.shield(asking)
 
     async def _ask(self, repository: Repository, login: str) -> str:
-        if self._github:
+        if forge := self._forge:
             with suppress(NotFound):
-                return await self._threads.run(login, self._github.permission, repository, login)
+                return await self._threads.run(login, forge.reader.permission, repository, login)
         return "none"

@@ -18,8 +18,8 @@ def install(core: Core) -> Feature:
     reports = BugReports(store=core.store, vault=core.vault, previews=core.previews)
     _join_gateway(core, screens)
     workers, timers = [], [Timer(COLLECTION, reports.drop_unused_sessions)]
-    if core.github:
-        posts = BugReportPosts(settings=core.settings, store=core.store, github=core.github)
+    if core.forge:
+        posts = BugReportPosts(settings=core.settings, store=core.store, forge=core.forge)
         queue = WorkQueue("bug_report", core.loop, workers=2)
         core.hooks.pull_request_changed.add(queue.add)
         workers.append(Worker(queue, posts.sync))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from previewer.common.config.settings import Settings
 from previewer.server import policy
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.comments import comment_templates
-from previewer.server.forges.github.slash import OWN_MARK
-from previewer.server.forges.github.writer import Writer
+from previewer.server.forges.comments import comment_templates
+from previewer.server.forges.forge import Forge
+from previewer.server.forges.slash import OWN_MARK
 from previewer.server.model import BugReport, Checkpoint, Preview
 from previewer.server.store import Store
 from previewer.server.store.privacy import privacy_of
@@ -20,7 +19,7 @@ _templates = comment_templates("server/bug_reports")
 class BugReportPosts:
     settings: Settings
     store: Store
-    github: GitHub
+    forge: Forge
 
     def find_unposted(self, call: Callable[[str], None]) -> None:
         for report in self.store.bug_reports.all(posted=False):
@@ -35,13 +34,13 @@ class BugReportPosts:
                 continue
             pull = store.pull_requests.get(pull_request_id)
             preview = store.previews.get(report.preview_id)
-            writer = Writer(self.github, store.repositories.get(pull.repository_id), pull.number)
+            writer = self.forge.writer(store.repositories.get(pull.repository_id))
             checkpoint = store.checkpoints.last(id=report.command_id)
-            # An earlier try may have posted it, and lost GitHub's answer.
-            if not writer.find_comment(bug_report_marker(report)):
+            # An earlier try may have posted it, and lost the code host's answer.
+            if not writer.find_comment(pull.number, bug_report_marker(report)):
                 privacy = privacy_of(self.settings, store, preview)
                 body = render_bug_report(self.settings, report, preview, checkpoint, privacy)
-                writer.create_comment(body)
+                writer.create_comment(pull.number, body)
             store.bug_reports.update(report.id, posted=True)
 
 

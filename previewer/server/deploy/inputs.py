@@ -39,7 +39,7 @@ class DeployInputs:
     vault: Vault
     mirrors: GitMirrors
     # The second argument says whether the credentials may open other repositories. None without
-    # [github].
+    # a code host.
     git_credentials: Callable[[Repository, bool], Credentials] | None
 
     def commit(self, owner: Workload, sha: str, log: Log | None = None) -> Commit:

@@ -1,1 +1,1 @@
-"""Code hosts, each in a folder of its own."""
+"""Code hosts. `forge.py` is what the server asks of one, and each has a folder that answers it."""

@@ -142,7 +142,7 @@ class Guard:
         return pages.respond(request, refusal, links=links | way_back(visit))
 
     async def still_admits(self, visit: Visit) -> bool:
-        """Whether a request in flight may go on. An outage at GitHub does not end it."""
+        """Whether a request in flight may go on. An outage at the code host does not end it."""
         request, address, preview, caller, _ = self._current(visit)
         if self.is_public(address, preview, target_of(request)):
             return True
@@ -177,7 +177,7 @@ class Guard:
 
     async def _may_open(self, caller: Caller, address: Address, preview: Preview) -> bool:
         allowed = await _may_visit(caller, address, preview)
-        # The token may have ended while GitHub was being asked.
+        # The token may have ended while the code host was being asked.
         self._identities.confirm(caller)
         return allowed
 

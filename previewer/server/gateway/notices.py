@@ -90,7 +90,8 @@ class Notices:
         repository = self.store.repository_of(preview.origin)
         if not (repository and preview.number and await self.may_see_source(visitor, preview)):
             return None
-        return f"{repository.clone_url.removesuffix('.git')}/pull/{preview.number}"
+        forge = self.settings.forge
+        return f"{repository.web_url}/{forge.pull_path}/{preview.number}" if forge else None
 
     async def may_see_source(self, visitor: Caller, preview: Preview) -> bool:
         """Whether the visitor may see the repository. A public preview's can be private."""

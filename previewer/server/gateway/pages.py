@@ -171,7 +171,11 @@ FOREIGN = Page(
     403, "quiet", "Another site sent this request", "A private preview answers only its own pages."
 )
 UNVERIFIED = Page(
-    503, "busy", "GitHub cannot say who may see this", "Try again in a moment.", transient=True
+    503,
+    "busy",
+    "The code host cannot say who may see this",
+    "Try again in a moment.",
+    transient=True,
 )
 NOT_OURS = Page(404, "quiet", "previewer has no such page", "Its own page is at /.previewer/.")
 NO_TUNNELS = Page(405, "quiet", "CONNECT is not served here", "Request the preview's URL directly.")

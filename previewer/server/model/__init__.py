@@ -32,8 +32,8 @@ from previewer.server.model.heartbeat import Heartbeat
 from previewer.server.model.origin import (
     ADMIN_UPLOADER,
     EMPTY_ORIGIN,
-    GITHUB_ORIGIN,
     ORPHAN_ORIGIN,
+    REPOSITORY_ORIGIN,
     UPLOAD_ORIGIN,
     makers_origin,
     repository_id_of,
@@ -54,7 +54,7 @@ from previewer.server.model.pull import (
 )
 from previewer.server.model.record import Record, Value, new_id, now
 from previewer.server.model.release import Release, Start
-from previewer.server.model.repository import Allowlist, DefaultBranch, Repository
+from previewer.server.model.repository import Allowlist, CodeHost, DefaultBranch, Repository
 from previewer.server.model.scratch import SCRATCH_PREFIX, is_scratch
 from previewer.server.model.secret import Secret, SecretTarget, SecretUse, own_origin
 from previewer.server.model.step_snapshot import StepSnapshot
@@ -65,8 +65,8 @@ __all__ = [
     "ADMIN_UPLOADER",
     "DEPLOYING_COMMANDS",
     "EMPTY_ORIGIN",
-    "GITHUB_ORIGIN",
     "ORPHAN_ORIGIN",
+    "REPOSITORY_ORIGIN",
     "SCRATCH_PREFIX",
     "UPLOAD_ORIGIN",
     "Allowlist",
@@ -81,6 +81,7 @@ __all__ = [
     "Certificate",
     "Change",
     "Checkpoint",
+    "CodeHost",
     "ColumnChange",
     "Command",
     "CommandKind",

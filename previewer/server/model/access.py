@@ -18,7 +18,7 @@ class TokenLimits(Value):
 
     name: str
     scopes: tuple[Scope, ...]
-    # GitHub's ids of the repositories that the token is bound to. Empty if it is not bound to any.
+    # The ids of the repositories that the token is bound to. Empty if it is not bound to any.
     repositories: tuple[str, ...] = ()
     prefix: str = ""
     machines: int
@@ -31,7 +31,7 @@ class Token(Record):
 
     kind: TokenKind
     digest: str = Field(repr=False)
-    # Who made it: a GitHub login, or the admin, together with a mark of that admin token.
+    # Who made it: a code host's login, or the admin, together with a mark of that admin token.
     owner: str
     # The preview or checkpoint that a link opens.
     preview_id: str | None = None

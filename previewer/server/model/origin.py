@@ -5,12 +5,13 @@ and `upload-PROJECT` holds the admin's uploads of a project that is no served re
 A limited token's uploads are apart from its maker's, under the same name with `+TOKEN_ID`.
 """
 
-GITHUB_ORIGIN = "github-"
+# Databases and mirrors have this prefix, whichever the code host is.
+REPOSITORY_ORIGIN = "github-"
 UPLOAD_ORIGIN = "upload-"
 # These two origins hold nobody's commits.
 EMPTY_ORIGIN = "empty"
 ORPHAN_ORIGIN = "orphan"
-# No GitHub login begins with an underscore.
+# No code host's login begins with an underscore.
 ADMIN_UPLOADER = "_admin"
 
 
@@ -34,12 +35,12 @@ def uploader_of(origin: str) -> str | None:
 
 
 def repository_id_of(origin: str) -> str | None:
-    if origin.startswith(GITHUB_ORIGIN):
-        return origin.removeprefix(GITHUB_ORIGIN)
+    if origin.startswith(REPOSITORY_ORIGIN):
+        return origin.removeprefix(REPOSITORY_ORIGIN)
     return origin.split("-")[1] if uploader_of(origin) else None
 
 
 def source_of(origin: str) -> str:
     """Return the origin whose default branch and secrets apply to this one."""
     repository_id = repository_id_of(origin)
-    return GITHUB_ORIGIN + repository_id if repository_id else makers_origin(origin)
+    return REPOSITORY_ORIGIN + repository_id if repository_id else makers_origin(origin)

@@ -1,4 +1,4 @@
-"""Pull requests: what GitHub has said of them, and what it has been told."""
+"""Pull requests: what the code host has said of them, and what it has been told."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ from previewer.server.model.workload import Provenance
 
 
 class Delivery(Record):
-    """A webhook that was accepted. Its id is GitHub's, so a redelivery is recognised."""
+    """A webhook that was accepted. Its id is the code host's, so a redelivery is recognised."""
 
     event: str
     repository_id: str
@@ -21,7 +21,7 @@ class Delivery(Record):
 
 
 class PullRequest(Record):
-    """A pull request as last read from GitHub."""
+    """A pull request as last read from the code host."""
 
     repository_id: str
     number: int
@@ -54,7 +54,7 @@ def split_pull_request_id(id: str) -> tuple[str, int]:
 
 
 class SlashCommand(Record):
-    """A comment with `/preview` commands. Its id is GitHub's, so a redelivery is recognised.
+    """A comment with `/preview` commands. Its id is the code host's, so a redelivery is recognised.
 
     A press of the check's button is one too, with no comment to react to.
     """
@@ -71,7 +71,7 @@ class SlashCommand(Record):
     needs_help: bool = False
     # What was forecast for the data, if any was to be taken away.
     fate: Fate | None = None
-    # Whether GitHub shows the first reaction, the forecast, and the final answer.
+    # Whether the code host shows the first reaction, the forecast, and the final answer.
     acknowledged: bool = False
     foretold: bool = False
     answered: bool = False
@@ -82,27 +82,27 @@ class SlashCommand(Record):
 
 
 class Posted(Value):
-    """A check or a deployment on GitHub.
+    """A check or a deployment on the code host.
 
-    It is recorded before it is sent, so GitHub may lack it.
+    It is recorded before it is sent, so the code host may lack it.
     """
 
     sha: str
-    # Sent with the request, so that the object can be found again if GitHub's answer is lost.
+    # Sent with the request, so that the object can be found again if the answer is lost.
     key: str = Field(default_factory=new_id)
     id: int | None = None
-    # A digest of what GitHub shows. None while that is unknown.
+    # A digest of what the code host shows. None while that is unknown.
     digest: str | None = None
     finished: bool = False
 
 
 class PostedState(Record):
-    """What GitHub has been told about the pull request with the same id."""
+    """What the code host has been told about the pull request with the same id."""
 
     comment_id: int | None = None
     comment_digest: str | None = None
     check_run: Posted | None = None
     # The deployments that are not yet marked inactive.
     deployments: tuple[Posted, ...] = ()
-    # Set before each change, and cleared when GitHub has caught up.
+    # Set before each change, and cleared when the code host has caught up.
     stale: bool = True

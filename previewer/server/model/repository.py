@@ -5,12 +5,12 @@ from datetime import datetime
 from pydantic import Field
 
 from previewer.common.config.project import Project
-from previewer.server.model.origin import GITHUB_ORIGIN
+from previewer.server.model.origin import REPOSITORY_ORIGIN
 from previewer.server.model.record import Record
 
 
 class Repository(Record):
-    """Its id is GitHub's number for it, which survives renames and transfers."""
+    """Its id comes from the code host, and survives renames and transfers."""
 
     full_name: str
     clone_url: str
@@ -18,7 +18,7 @@ class Repository(Record):
     private: bool
     # When `private` was learned. An answer to an older question must not undo it.
     private_as_of: datetime | None = None
-    # Whether GitHub's live answer was "private", and nothing has said otherwise since.
+    # Whether the last live answer, and all since, said that only invited people can read it.
     surely_private: bool = False
     installation_id: int | None = None
     # The name under which the settings admitted it, so that a rename does not lock it out.
@@ -26,7 +26,17 @@ class Repository(Record):
 
     @property
     def origin(self) -> str:
-        return GITHUB_ORIGIN + self.id
+        return REPOSITORY_ORIGIN + self.id
+
+    @property
+    def web_url(self) -> str:
+        return self.clone_url.removesuffix(".git")
+
+
+class CodeHost(Record):
+    """The code host that the database's ids and logins come from. Its id is its table's name."""
+
+    url: str | None
 
 
 class DefaultBranch(Record):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from previewer.common.config.project import MAIL, Project
 from previewer.common.names import process_label
-from previewer.server.model import GITHUB_ORIGIN, Preview, Release, Repository, repository_id_of
+from previewer.server.model import REPOSITORY_ORIGIN, Preview, Release, Repository, repository_id_of
 from previewer.server.policy.privacy import asks_for_privacy
 
 
@@ -23,7 +23,7 @@ def is_guarded_inbox(preview: Preview, label: str, release: Release | None = Non
 def right_to_open(repository: Repository) -> Literal["read", "write"]:
     """Return the permission on the repository that opens its private previews.
 
-    GitHub lets the whole world read a public repository, so there it takes write permission.
+    The whole world can read a public repository, so there it takes write permission.
     """
     return "read" if repository.surely_private else "write"
 
@@ -33,7 +33,7 @@ def may_take_upload(preview: Preview, origin: str, project: Project) -> bool:
 
     An upload brings its own access rule, so it must not land on data that has a stricter one.
     """
-    if preview.origin.startswith(GITHUB_ORIGIN) or preview.provenance == "unknown":
+    if preview.origin.startswith(REPOSITORY_ORIGIN) or preview.provenance == "unknown":
         return False
     if repository_id := repository_id_of(preview.origin):
         # The preview's file can only have tightened the repository's rule, and only its owner can
@@ -46,13 +46,13 @@ def may_take_upload(preview: Preview, origin: str, project: Project) -> bool:
 def merge_visibility(known: Repository | None, told: Repository, *, live: bool) -> Repository:
     """Return the repository as `told`, with its visibility merged with the `known` one.
 
-    A webhook may be a late copy, so it can only make a repository private. GitHub's live answer can
+    A webhook may be a late copy, so it can only make a repository private. A live answer can
     also make it public.
     """
     asked, learned = told.private_as_of, known.private_as_of if known else None
     newest = max(filter(None, (asked, learned)), default=None)
     if live and asked == newest:
-        return told.model_copy(update={"surely_private": told.private})
+        return told
     return told.model_copy(
         update={
             "private": told.private or known is None or known.private,
@@ -63,8 +63,8 @@ def merge_visibility(known: Repository | None, told: Repository, *, live: bool) 
 
 
 def may_get_deployment(preview: Preview) -> bool:
-    """Whether the preview may be announced as a deployment on GitHub.
+    """Whether the preview may be announced as a deployment on the code host.
 
-    GitHub runs a deployed commit's own workflows, with the repository's secrets.
+    The code host runs a deployed commit's own workflows, with the repository's secrets.
     """
     return not preview.isolated

@@ -121,7 +121,7 @@ class ActionRunner:
                 self.commands.fail(preview.id, command, reason)
             case Action.SERVE if preview.status.release:
                 self.lifecycle.mark_broken(preview, problem)
-            # Each new notice is posted, and GitHub takes only 1,000 statuses for a commit.
+            # Each new notice is posted, and the code host takes only 1,000 statuses for a commit.
             case _ if not (again and preview.status.notice):
                 notice = f"At {now():%F %R} UTC, {problem}"
                 self.previews.record(preview.id, transitions.noticed, notice)

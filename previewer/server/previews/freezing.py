@@ -71,8 +71,8 @@ class Freezing:
             uploaded = self.store.commands.count(
                 owner_id=preview.id, kind="deploy", status="pending"
             )
-            # GitHub says which commit a pull request wants. Any other preview keeps its machine's
-            # commit.
+            # The code host says which commit a pull request wants. Any other preview keeps its
+            # machine's commit.
             if not (preview.pull_request_id or uploaded):
                 self.previews.want(preview.id, spec.identified, release.sha)
 

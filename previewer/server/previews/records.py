@@ -284,7 +284,7 @@ class PreviewRecords:
                 self.finish(command, error)
 
     def report(self, pull_request_id: str | None) -> None:
-        """Mark what GitHub shows for the pull request as stale, and notify the listeners."""
+        """Mark what the code host shows for the pull request as stale, and notify the listeners."""
         if pull_request_id:
             with self.store.transaction():
                 self.store.reports.put(PostedState(id=pull_request_id, stale=True))

@@ -21,7 +21,7 @@ class State(StrEnum):
 
 
 # The state of the newest commit. Waiting counts as deploying, and asleep as ready, because each
-# change of headline costs writes to GitHub.
+# change of headline costs writes to the code host.
 Headline = Literal[
     "unapproved",
     "deploying",

@@ -13,7 +13,7 @@ from previewer.server.previews.records import PreviewRecords
 from previewer.server.previews.retention import data_ends_at, may_end_early
 from previewer.server.store import Store
 
-# The time that GitHub gets to say whether the pull request was reopened or pushed to in time.
+# The code host's time to say whether the pull request was reopened or pushed to in time.
 GRACE = timedelta(minutes=5)
 RECHECK = timedelta(seconds=2)
 # This lies above the reserve, so that unused data goes before any new work is refused.

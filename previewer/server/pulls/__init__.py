@@ -1,4 +1,4 @@
-"""Pull requests: reading them from GitHub, obeying their comments, and reporting back.
+"""Pull requests: reading them from the code host, obeying their comments, and reporting back.
 
 webhook, sweep -> intake -> (a preview's worker) -> reporter
 """
@@ -6,7 +6,6 @@ webhook, sweep -> intake -> (a preview's worker) -> reporter
 from dataclasses import replace
 from functools import partial
 
-from previewer.common.config.github import GitHubSettings
 from previewer.server.core import Core
 from previewer.server.feature import (
     COLLECTION,
@@ -14,7 +13,7 @@ from previewer.server.feature import (
     Timer,
     Worker,
 )
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.forge import Forge
 from previewer.server.pulls import api, section, webhook
 from previewer.server.pulls.inbox import Inbox
 from previewer.server.pulls.intake import Intake
@@ -34,10 +33,10 @@ def install(core: Core) -> Feature:
     queues = PullQueues(core.loop)
     pulls = PullService(store=core.store, call_intake=queues.intake.add)
     feature, inbox, receiver = Feature(), None, None
-    if (settings := core.settings.github) and core.github:
-        inbox = Inbox(settings, core.store, on_delivery=queues.enqueue)
-        receiver = Webhook(settings, core.store, inbox)
-        feature = _follow(core, settings, core.github, queues, pulls, inbox)
+    if forge := core.forge:
+        inbox = Inbox(forge.settings, core.store, on_delivery=queues.enqueue)
+        receiver = Webhook(forge, core.store, inbox)
+        feature = _follow(core, forge, queues, pulls, inbox)
     return replace(
         feature,
         api=api.routes,
@@ -48,14 +47,10 @@ def install(core: Core) -> Feature:
 
 
 def _follow(
-    core: Core,
-    settings: GitHubSettings,
-    github: GitHub,
-    queues: PullQueues,
-    pulls: PullService,
-    inbox: Inbox,
+    core: Core, forge: Forge, queues: PullQueues, pulls: PullService, inbox: Inbox
 ) -> Feature:
-    """Return the workers and timers that talk to GitHub."""
+    """Return the workers and timers that talk to the code host."""
+    settings, reader = forge.settings, forge.reader
     repositories = RepositorySync(
         store=core.store,
         mirrors=core.mirrors,
@@ -63,7 +58,7 @@ def _follow(
         bases=core.bases,
         previews=core.previews,
         settings=settings,
-        github=github,
+        reader=reader,
         call_intake=queues.intake.add,
     )
     eligibility = EligibilityCheck(
@@ -71,7 +66,7 @@ def _follow(
         store=core.store,
         mirrors=core.mirrors,
         boundary=core.boundary,
-        github=github,
+        reader=reader,
         repositories=repositories,
     )
     intake = Intake(
@@ -79,7 +74,7 @@ def _follow(
         previews=core.previews,
         lookup=core.lookup,
         bases=core.bases,
-        github=github,
+        reader=reader,
         eligibility=eligibility,
         call_intake=queues.intake.add,
         call_slash_commands=queues.slash_commands.add,
@@ -90,7 +85,7 @@ def _follow(
         lookup=core.lookup,
         forecasts=core.forecasts,
         hooks=core.hooks,
-        github=github,
+        reader=reader,
         pulls=pulls,
         call_replies=queues.replies.add,
     )
@@ -99,7 +94,7 @@ def _follow(
         store=core.store,
         logs=core.logs,
         link_paths=core.link_paths,
-        github=github,
+        forge=forge,
     )
     sweep = PullSweep(
         store=core.store,
@@ -116,7 +111,7 @@ def _follow(
         Worker(queues.repositories, repositories.sync, repositories.give_up),
         Worker(queues.intake, intake.sync, intake.give_up),
         Worker(queues.slash_commands, slash_commands.sync),
-        Worker(queues.replies, Replies(core.settings, core.store, github).sync),
+        Worker(queues.replies, Replies(core.settings, core.store, forge).sync),
         Worker(queues.reports, reporter.sync),
     ]
     timers = [
@@ -124,7 +119,7 @@ def _follow(
         Timer(COLLECTION, partial(collect_slash_commands, core.store)),
     ]
     if settings.polls:
-        polling = Polling(core.store, github, inbox, queues.repositories.add)
+        polling = Polling(core.store, reader, inbox, queues.repositories.add)
         workers.append(Worker(queues.polls, polling.poll))
         timers.append(Timer(settings.poll_interval, sweep.poll))
     return Feature(on_start=[sweep.catch_up], workers=workers, timers=timers)

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from previewer.common.errors import Conflict, Forbidden, NotFound, Unavailable
 from previewer.server import policy
 from previewer.server.auth.callers import Caller, Job
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.forge import Forge
 from previewer.server.model import Delivery, PullRequest, pull_request_id
 from previewer.server.previews.lookup import PreviewLookup
 from previewer.server.previews.service import PreviewService
@@ -59,7 +59,7 @@ async def add_approval(
         raise Conflict(f"{preview.name} is not a fork's preview.", "It needs no approval.")
     pull = store.pull_requests.get(preview.pull_request_id)
     pull = await _reread(store, pull_service, pull.repository_id, pull.number)
-    # GitHub may have taken minutes, in which the caller may have lost access.
+    # The code host may have taken minutes, in which the caller may have lost access.
     await access.require("write", preview)
     pull = await _approve(store, pull_service, pull, asked.sha, access.caller.name)
     await access.audit("approve", preview.name, asked.sha)
@@ -70,11 +70,11 @@ async def add_approval(
 
 async def _trusted_job(caller: Caller, store: Store, pull_service: PullService) -> Job:
     if not isinstance(caller, Job):
-        raise Forbidden("Only a GitHub Actions job may ask this.", "Use the job's OIDC token.")
+        raise Forbidden("Only an Actions job may ask this.", "Use the job's OIDC token.")
     if caller.own_pull is not None and not store.pull_requests.count(
         id=pull_request_id(caller.repository.id, caller.own_pull)
     ):
-        # Only GitHub can say whether its pull request is from a fork.
+        # Only the code host can say whether its pull request is from a fork.
         await _reread(store, pull_service, caller.repository.id, caller.own_pull)
     if not caller.is_trusted():
         raise Forbidden("A fork wrote this workflow.", "For forks, use workflow_run.")
@@ -86,7 +86,7 @@ async def trigger(
     job: Annotated[Job, Provider(_trusted_job)],
     asked: Body[Trigger],
     access: Access,
-    github: GitHub | None,
+    forge: Forge | None,
     store: Store,
     lookup: PreviewLookup,
     present: Presenter,
@@ -96,13 +96,13 @@ async def trigger(
 ) -> TriggerJson:
     """Ask as an Actions job.
 
-    The job says only where to look. GitHub and the repository's rules say what is built.
+    The job says only where to look. The code host and the repository's rules say what is built.
     """
-    assert github, "no job is identified without it"
+    assert forge, "no job is identified without it"
     repository = job.repository
     if (number := asked.pull_request) is None:
-        pulls = await slow.github.run(
-            repository.id, github.open_pull_requests, repository, asked.head
+        pulls = await slow.forge.run(
+            repository.id, forge.reader.open_pull_requests, repository, asked.head
         )
         number = next((each.number for each in pulls if each.head_sha == asked.sha), None)
     if number is None:
@@ -116,8 +116,8 @@ async def trigger(
     if job.claims.event_name == "workflow_dispatch" and policy.is_stranger(pull.provenance):
         # A workflow can dispatch another, and then a fork's push would have approved itself.
         actor = job.claims.actor
-        if actor.endswith("[bot]") or not await slow.github.run(
-            repository.id, github.can_write, repository, actor
+        if actor.endswith("[bot]") or not await slow.forge.run(
+            repository.id, forge.reader.can_write, repository, actor
         ):
             raise Forbidden(f"{actor} is not a person with write permission, so cannot approve.")
         pull = await _approve(store, pull_service, pull, asked.sha, actor)
@@ -181,6 +181,10 @@ async def _once_read(store: Store, delivery: Delivery) -> PullRequest:
             id = pull_request_id(delivery.repository_id, delivery.number or 0)
             if pull := store.pull_requests.last(id=id):
                 return pull
-            raise NotFound(f"GitHub shows no pull request {delivery.number}.", "Check its number.")
+            raise NotFound(
+                f"The code host shows no pull request {delivery.number}.", "Check its number."
+            )
         await asyncio.sleep(0.05)
-    raise Unavailable("GitHub has not answered yet.", "The server keeps trying. Ask again later.")
+    raise Unavailable(
+        "The code host has not answered yet.", "The server keeps trying. Ask again later."
+    )

@@ -7,8 +7,8 @@ no restore, expiry or filter can turn a failure into a pass.
 from dataclasses import replace
 
 from previewer.server import policy
-from previewer.server.forges.github.slash import STATUS_MARKER
-from previewer.server.forges.github.writer import Check
+from previewer.server.forges.slash import STATUS_MARKER
+from previewer.server.forges.writer import Check
 from previewer.server.model import Release
 from previewer.server.pulls.status import PullStatus
 

@@ -10,8 +10,8 @@ from previewer.common.config.units import format_duration
 from previewer.common.guest import is_mail, plain
 from previewer.server import policy
 from previewer.server.deploy.plan import process_urls
-from previewer.server.forges.github.comments import comment_templates
-from previewer.server.forges.github.slash import OWN_MARK, STATUS_MARKER
+from previewer.server.forges.comments import comment_templates
+from previewer.server.forges.slash import OWN_MARK, STATUS_MARKER
 from previewer.server.model import (
     Checkpoint,
     Comparison,
@@ -33,7 +33,7 @@ from previewer.server.previews.retention import (
 )
 from previewer.server.pulls.status import PullStatus
 
-# With the templates' own cuts, these keep a comment well under GitHub's 65,536 bytes.
+# With the templates' own cuts, these keep a comment well under a code host's least limit, 64 KiB.
 LOG_BYTES = 8000
 LOG_LINES = 60
 MAX_PATH = 2000
@@ -81,7 +81,8 @@ def render_comment(
     unserved = preview and refused and policy.domain_obstacle(preview.provenance, settings)
     body = _templates.get_template("comment.md.j2").render(
         privacy=status.privacy,
-        has_login=settings.has_github_login,
+        has_login=settings.has_forge_login,
+        forge=settings.forge.title if settings.forge else "code host",
         headline=status.summary.headline,
         error=error if told or error == status.pull.refusal else None,
         halted=status.summary.halted,
@@ -107,7 +108,7 @@ def render_comment(
         blocking=status.unaccepted if status.gated and status.pull.open else (),
         loss_lines=loss_lines,
         measured_loss=partial(measured_loss, comparisons=status.applied if told else ()),
-        blob_url=partial(_blob_url, repository),
+        blob_url=partial(_blob_url, settings, repository),
         reference=f"{repository.full_name}#{status.pull.number}",
         url=link(settings, status),
         site=preview and settings.preview_url(preview.name, preview.isolated),
@@ -158,8 +159,10 @@ def _worth_showing(status: PullStatus) -> list[Comparison]:
     return [each for each in status.applied if each in (*lossy, status.applied[-1])][::-1][:3]
 
 
-def _blob_url(repository: Repository, sha: str, risk: Risk) -> str | None:
-    url = f"{repository.clone_url.removesuffix('.git')}/blob/{sha}/{quote(risk.path)}#L{risk.line}"
+def _blob_url(settings: Settings, repository: Repository, sha: str, risk: Risk) -> str | None:
+    if (forge := settings.forge) is None:
+        return None
+    url = f"{repository.web_url}/{forge.file_path}/{sha}/{quote(risk.path)}#L{risk.line}"
     return url if len(url) <= MAX_BLOB_URL else None
 
 

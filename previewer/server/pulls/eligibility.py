@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from previewer.common.config.patterns import select
 from previewer.common.config.project import FILE_NAME, PreviewOptions
-from previewer.server.forges.github.client import LivePullRequest
+from previewer.server.forges.reader import LivePullRequest
 
 SWITCHED_OFF = "This server is no longer set up to preview this repository."
 NO_FILE = f"This commit has no {FILE_NAME}. Put it back to have new commits deployed."

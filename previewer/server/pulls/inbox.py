@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from previewer.common.config.github import GitHubSettings
+from previewer.common.config.forge import ForgeSettings
 from previewer.common.errors import Unavailable
-from previewer.server.forges.github import events
+from previewer.server.forges import events
 from previewer.server.model import Delivery, SlashCommand
 from previewer.server.store import Store
 
@@ -17,7 +17,7 @@ MAX_UNJUDGED_EACH = 20
 class Inbox:
     def __init__(
         self,
-        settings: GitHubSettings,
+        settings: ForgeSettings,
         store: Store,
         on_delivery: Callable[[Delivery | SlashCommand], None],
     ) -> None:
@@ -28,7 +28,7 @@ class Inbox:
 
     def receive(self, id: str, name: str, event: events.Event | None) -> str | None:
         """Store the delivery, or say why it is of no use."""
-        if event is None:
+        if event is None or isinstance(event, events.BranchEvent):
             return f"this {name} event affects no preview"
         if isinstance(event, events.InstallationEvent):
             return self._receive_installation(id, name, event)
@@ -36,7 +36,7 @@ class Inbox:
         # A repository that was renamed or switched off must still lose its previews when they
         # close.
         if not (self._settings.allows(repository.full_name) or self._knows(repository.id)):
-            return f"{repository.full_name} is not among github.repositories"
+            return f"{repository.full_name} is not among {self._settings.table}.repositories"
         with self._store.transaction():
             self._store.remember(repository, live=False)
             if isinstance(event, events.CommentEvent):

@@ -1,4 +1,4 @@
-"""Turning a pull request's live state on GitHub into what is wanted of its preview."""
+"""Turning a pull request's live state on the code host into what is wanted of its preview."""
 
 import logging
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from previewer.common.errors import Conflict, NotFound, explain
 from previewer.server import policy
 from previewer.server.bases.catalog import Bases
-from previewer.server.forges.github.client import GitHub, LivePullRequest
+from previewer.server.forges.reader import LivePullRequest, Reader
 from previewer.server.model import Preview, PullRequest, Repository, split_pull_request_id
 from previewer.server.previews import spec, transitions
 from previewer.server.previews.lookup import PreviewLookup
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class Intake:
     store: Store
-    github: GitHub
+    reader: Reader
     eligibility: EligibilityCheck
     previews: PreviewRecords
     lookup: PreviewLookup
@@ -33,11 +33,11 @@ class Intake:
     call_slash_commands: Callable[[str], None]
 
     def sync(self, id: str) -> None:
-        """Read a pull request from GitHub, and apply it to its preview. This can be repeated."""
+        """Read a pull request anew, and apply it to its preview. This can be repeated."""
         repository_id, number = split_pull_request_id(id)
         deliveries = self._unhandled(id)
         try:
-            pull = self.github.pull_request(self.store.repositories.get(repository_id), number)
+            pull = self.reader.pull_request(self.store.repositories.get(repository_id), number)
             repository = self.store.remember(pull.repository, live=True)
             known = self.store.pull_requests.last(id=id)
             approved = known.approved_sha if known else None

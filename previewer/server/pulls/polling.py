@@ -1,26 +1,26 @@
-"""Asking GitHub for what its webhooks would have said. Unchanged answers cost no rate limit."""
+"""Asking the code host for what its webhooks would have said."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from previewer.common.errors import NotFound
-from previewer.server.forges.github import events
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges import events
+from previewer.server.forges.reader import Reader
 from previewer.server.model import Repository, now
 from previewer.server.pulls.inbox import Inbox
 from previewer.server.store import Store
 
-# GitHub's times are in whole seconds, and its clock is not ours.
+# The code host's times are in whole seconds, and its clock is not ours.
 SLACK = timedelta(minutes=1)
 
 
 class Polling:
     def __init__(
-        self, store: Store, github: GitHub, inbox: Inbox, call_repository: Callable[[str], None]
+        self, store: Store, reader: Reader, inbox: Inbox, call_repository: Callable[[str], None]
     ) -> None:
         self._store = store
-        self._github = github
+        self._reader = reader
         self._inbox = inbox
         self._call_repository = call_repository
         # A command from before the start may be long out of date, and is left alone.
@@ -36,7 +36,7 @@ class Polling:
         self._call_repository(repository_id)
         repository = self._store.repositories.get(repository_id)
         since = self._read_up_to.get(repository_id, self._began)
-        pulls = self._github.open_pull_requests(repository)
+        pulls = self._reader.open_pull_requests(repository)
         for pull in pulls:
             if pull.updated_at >= since:
                 self._read_comments(pull.repository, pull.number)
@@ -53,11 +53,11 @@ class Polling:
 
     def _read_comments(self, repository: Repository, number: int) -> None:
         key = (repository.id, number)
-        for comment in self._github.comments(repository, number):
+        for comment in self._reader.comments(repository, number):
             if comment.id > self._last_comment.get(key, 0):
                 # Someone else may have edited it, and a webhook tells only of new comments.
                 made = comment.created_at
-                if made and made >= self._began and made == comment.updated_at:
+                if made and made >= self._began and not comment.edited:
                     event = events.commands_in(repository, number, comment)
                     self._inbox.receive(str(comment.id), "issue_comment", event)
                 self._last_comment[key] = comment.id

@@ -1,4 +1,4 @@
-"""The queues of all that talks to GitHub, so that an outage there stops no other worker."""
+"""The queues of all that talks to the code host, so that an outage there stops no other worker."""
 
 from previewer.server.model import Delivery, SlashCommand, pull_request_id
 from previewer.server.runloop.loop import Loop

@@ -5,8 +5,8 @@ from functools import partial
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import NotFound, Unavailable
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.writer import Reaction, Writer
+from previewer.server.forges.forge import Forge
+from previewer.server.forges.writer import Reaction, Writer
 from previewer.server.model import Command, SlashCommand
 from previewer.server.pulls.comment import render_reply, reply_marker
 from previewer.server.pulls.reporter import attempt_each
@@ -15,10 +15,10 @@ from previewer.server.store.privacy import privacy_of
 
 
 class Replies:
-    def __init__(self, settings: Settings, store: Store, github: GitHub) -> None:
+    def __init__(self, settings: Settings, store: Store, forge: Forge) -> None:
         self._settings = settings
         self._store = store
-        self._github = github
+        self._forge = forge
 
     def sync(self, pull_request_id: str) -> None:
         """Post the reactions and replies that a pull request's commands are due.
@@ -36,7 +36,7 @@ class Replies:
             return
         comments = self._store.slash_commands
         repository = self._store.repositories.get(comment.repository_id)
-        writer = Writer(self._github, repository, comment.number)
+        writer = self._forge.writer(repository)
         if not comment.acknowledged:
             _react(writer, comment, "-1" if comment.stage == "denied" else "eyes")
             comments.update(comment.id, acknowledged=True, answered=comment.stage == "denied")
@@ -82,11 +82,11 @@ class Replies:
 def _reply(writer: Writer, comment: SlashCommand, body: str) -> None:
     """Post the one reply to a comment, or edit it if it exists.
 
-    The outcome takes the forecast's place. An earlier try may also have lost GitHub's answer.
+    The outcome takes the forecast's place. An earlier try may also have lost its answer.
     """
     with suppress(NotFound):
-        if (found := writer.find_comment(reply_marker(comment))) is None:
-            writer.create_comment(body)
+        if (found := writer.find_comment(comment.number, reply_marker(comment))) is None:
+            writer.create_comment(comment.number, body)
         elif found.body != writer.as_posted(body):
             writer.edit_comment(found.id, body)
 

@@ -1,4 +1,4 @@
-"""Bringing GitHub up to date with the store: a pull request's comment, check and deployments.
+"""Bringing a pull request's comment, check and deployments up to date with the store.
 
 Any write may take effect although its answer is lost. So each is recorded as unknown before it
 is sent, and whatever may have been created is looked for before it is created again.
@@ -15,9 +15,10 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Invalid, NotFound, PreviewerError, Unavailable
 from previewer.server import policy
 from previewer.server.deploy.logs import DeployLogs
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.slash import STATUS_MARKER
-from previewer.server.forges.github.writer import Check, Writer, check_key
+from previewer.server.forges.forge import Forge
+from previewer.server.forges.local_links import hidden_links
+from previewer.server.forges.slash import STATUS_MARKER
+from previewer.server.forges.writer import Check, Deployments, Writer, check_key
 from previewer.server.model import Posted, PostedState
 from previewer.server.previews.link_paths import LinkPaths
 from previewer.server.pulls.check import check_of, last_check_of
@@ -38,13 +39,13 @@ class Reporter:
         self,
         settings: Settings,
         store: Store,
-        github: GitHub,
+        forge: Forge,
         logs: DeployLogs,
         link_paths: LinkPaths,
     ) -> None:
         self._settings = settings
         self._store = store
-        self._github = github
+        self._forge = forge
         self._logs = logs
         self._link_paths = link_paths
         # Pull requests whose comment this process has seen or written.
@@ -93,8 +94,8 @@ class Reporter:
         failed = status.finished_deploy if status.summary.headline == "failed" else None
         tail = self._logs.tail(failed, LOG_BYTES) if failed else ""
         comment = render_comment(self._settings, repository, status, tail)
-        url = None if self._github.hidden_links else link(self._settings, status)
-        writer = Writer(self._github, repository, status.pull.number)
+        url = None if hidden_links(self._settings) else link(self._settings, status)
+        writer = self._forge.writer(repository)
         publication = _Publication(self._store, writer, status)
 
         def post_comment() -> None:
@@ -115,7 +116,7 @@ class Reporter:
 
 
 def attempt_each(*parts: Callable[[], None]) -> list[PreviewerError]:
-    """Call each function, and return their errors. Stop early if GitHub asks for a pause."""
+    """Call each function, and return their errors. Stop early if the code host asks for a pause."""
     faults: list[PreviewerError] = []
     for part in parts:
         try:
@@ -138,7 +139,7 @@ class _Publication:
     def comment(self, body: str, *, verified: bool) -> None:
         """Create or edit the status comment.
 
-        Until `verified`, the record may be from an older copy of the database, so GitHub is asked.
+        Until `verified`, the record may be from an older copy of the database, so it is checked.
         """
         unchanged = self._report.comment_digest == _digest(body)
         if unchanged and verified:
@@ -149,10 +150,10 @@ class _Publication:
                 self._writer.edit_comment(self._report.comment_id, body)
                 self._save(comment_digest=_digest(body))
                 return
-        found = self._writer.find_comment(STATUS_MARKER)
+        found = self._writer.find_comment(self._status.pull.number, STATUS_MARKER)
         if found and found.body != self._writer.as_posted(body):
             self._writer.edit_comment(found.id, body)
-        id = found.id if found else self._writer.create_comment(body)
+        id = found.id if found else self._writer.create_comment(self._status.pull.number, body)
         self._save(comment_id=id, comment_digest=_digest(body))
 
     def check(self, wanted: Check | None) -> None:
@@ -164,7 +165,7 @@ class _Publication:
             posted = None
         if wanted is None:
             return
-        # GitHub does not take a completed check run back to running.
+        # The code host does not take a completed check run back to running.
         if posted is None or posted.sha != head or (posted.finished and not wanted.conclusion):
             posted = Posted(sha=head, key=check_key(self._status.pull.number))
         if posted.digest != _digest(wanted):
@@ -178,42 +179,44 @@ class _Publication:
             self._save(check_run=posted.model_copy(update=shown))
 
     def deployments(self, url: str | None) -> None:
+        if (deployments := self._writer.deployments) is None:
+            return
         preview, serving = self._status.preview, self._status.summary.serving
         current = None
         if preview and serving and url and policy.may_get_deployment(preview):
-            current = self._activate(serving.sha, preview.name, url)
+            current = self._activate(deployments, serving.sha, preview.name, url)
         for posted in self._report.deployments:
             if posted != current:
-                self._retire(posted)
+                self._retire(deployments, posted)
 
     def _finish_check(self, posted: Posted) -> None:
-        # After a force-push, GitHub may have dropped the commit.
+        # After a force-push, the code host may have dropped the commit.
         with suppress(NotFound, Invalid):
             self._writer.set_check(posted, last_check_of(self._status, posted.sha))
         self._save(check_run=None)
 
-    def _activate(self, sha: str, name: str, url: str) -> Posted:
+    def _activate(self, deployments: Deployments, sha: str, name: str, url: str) -> Posted:
         posted = next((each for each in self._report.deployments if each.sha == sha), None)
         if posted is None:
             posted, id = self._track(Posted(sha=sha)), None
         elif posted.digest == _digest(url):
             return posted
         else:
-            id = posted.id or self._writer.find_deployment(posted)
-        id = id or self._writer.create_deployment(posted, name)
+            id = posted.id or deployments.find_deployment(posted)
+        id = id or deployments.create_deployment(posted, name)
         posted = self._track(posted, id=id, digest=None)
         try:
-            self._writer.set_deployment(id, url)
+            deployments.set_deployment(id, url)
         except NotFound:
             self._forget(posted)
             raise
         return self._track(posted, digest=_digest(url))
 
-    def _retire(self, posted: Posted) -> None:
+    def _retire(self, deployments: Deployments, posted: Posted) -> None:
         self._track(posted, digest=None)
         with suppress(NotFound):
-            if id := posted.id or self._writer.find_deployment(posted):
-                self._writer.set_deployment(id, None)
+            if id := posted.id or deployments.find_deployment(posted):
+                deployments.set_deployment(id, None)
         self._forget(posted)
 
     def _track(self, posted: Posted, **changes: object) -> Posted:

@@ -1,4 +1,4 @@
-"""Keeping a repository's record and mirror up to date with GitHub."""
+"""Keeping a repository's record and mirror up to date with the code host."""
 
 import logging
 from collections.abc import Callable
@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, partial
 
-from previewer.common.config.github import GitHubSettings
+from previewer.common.config.forge import ForgeSettings
 from previewer.common.config.project import FILE_NAME
 from previewer.common.errors import NotFound
 from previewer.server.bases.catalog import Bases
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.reader import Reader
 from previewer.server.model import (
     ADMIN_UPLOADER,
     Preview,
@@ -36,9 +36,9 @@ UNSEEN_RECENT = timedelta(days=7)
 
 @dataclass(frozen=True, kw_only=True)
 class RepositorySync:
-    settings: GitHubSettings
+    settings: ForgeSettings
     store: Store
-    github: GitHub
+    reader: Reader
     mirrors: GitMirrors
     default_branches: DefaultBranches
     bases: Bases
@@ -85,7 +85,7 @@ class RepositorySync:
     def discover(self) -> list[str]:
         """Store the repositories that the settings name, and return the ids of the new ones."""
         known = set(self.store.repositories.ids())
-        named = [self.store.remember(each, live=True) for each in self.github.named_repositories()]
+        named = [self.store.remember(each, live=True) for each in self.reader.named_repositories()]
         return [each.id for each in named if each.id not in known]
 
     def serves(self, repository: Repository) -> bool:
@@ -97,7 +97,7 @@ class RepositorySync:
             self.store.previews.count(origin=repository.origin)
             or self.mirrors[repository.origin].exists()
         )
-        return bool(known) or self.github.has_file(repository, repository.default_branch, FILE_NAME)
+        return bool(known) or self.reader.has_file(repository, repository.default_branch, FILE_NAME)
 
     def fetch(self, repository: Repository, pull: int | None = None) -> None:
         self.mirrors[repository.origin].fetch(
@@ -106,14 +106,14 @@ class RepositorySync:
         self.default_branches.read(repository.origin)
 
     def remote(self, repository: Repository) -> Remote:
-        return Remote(repository.clone_url, self.github.git_token(repository))
+        return Remote(repository.clone_url, self.reader.git_token(repository))
 
     def _unhandled(self, id: str) -> list[str]:
         return self.store.deliveries.ids(handled=False, repository_id=id, number=None)
 
     def _read(self, repository: Repository) -> Repository:
         try:
-            return self.store.remember(self.github.reread(repository), live=True)
+            return self.store.remember(self.reader.reread(repository), live=True)
         except NotFound:
             # The repository may have turned private, and we can no longer ask.
             self.store.repositories.update(repository.id, private=True, private_as_of=now())
@@ -138,7 +138,7 @@ class RepositorySync:
 
     def _check_owners(self, repository: Repository, uploads: list[Preview]) -> None:
         """Mark each upload as disowned or not. It runs only while its sender may write."""
-        may_write = cache(partial(self.github.can_write, repository))
+        may_write = cache(partial(self.reader.can_write, repository))
         for each in uploads:
             if (login := uploader_of(each.origin)) and login != ADMIN_UPLOADER:
                 self.previews.want(each.id, spec.disowned, not may_write(login))
@@ -153,7 +153,7 @@ class RepositorySync:
         known = {
             each.id: each for each in self.store.pull_requests.all(repository_id=repository.id)
         }
-        pulls = self.github.open_pull_requests(repository)
+        pulls = self.reader.open_pull_requests(repository)
         live = {pull_request_id(repository.id, pull.number): pull for pull in pulls}
         for id, pull in live.items():
             if id not in known and pull.updated_at < now() - UNSEEN_RECENT:

@@ -16,7 +16,7 @@ class PullService:
     call_intake: Callable[[str], None]
 
     def reread(self, repository_id: str, number: int, id: str | None = None) -> Delivery:
-        """Have intake read a pull request from GitHub. The delivery is handled once it has."""
+        """Have intake read a pull request anew. The delivery is handled once it has."""
         delivery = Delivery(
             id=id or new_id(),
             event="reread",

@@ -9,8 +9,8 @@ from typing import Any, cast, get_args
 
 from previewer.common.errors import Conflict, Invalid, NotFound, PreviewerError, Unavailable
 from previewer.server import policy
-from previewer.server.forges.github import slash
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges import slash
+from previewer.server.forges.reader import Reader
 from previewer.server.model import (
     AuditEntry,
     Command,
@@ -28,7 +28,7 @@ from previewer.server.pulls.service import PullService
 from previewer.server.source.commit import abbreviates
 from previewer.server.store import Store
 
-# Longer than GitHub redelivers for, as a comment's record is what keeps it from running twice.
+# Longer than a code host redelivers for, as a comment's record keeps it from running twice.
 KEPT = timedelta(days=14)
 # A reaction is a write too. Past this many for the whole server, strangers get none.
 MAX_DENIED = 30
@@ -44,7 +44,7 @@ _FORESEEN: dict[str, Foreseeable] = {
 @dataclass(frozen=True, kw_only=True)
 class SlashCommands:
     store: Store
-    github: GitHub
+    reader: Reader
     pulls: PullService
     service: PreviewService
     lookup: PreviewLookup
@@ -70,7 +70,7 @@ class SlashCommands:
 
     def _authorize(self, comment: SlashCommand) -> bool:
         store = self.store
-        allowed = self.github.can_write(
+        allowed = self.reader.can_write(
             store.repositories.get(comment.repository_id), comment.author
         )
         with store.transaction():

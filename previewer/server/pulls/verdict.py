@@ -1,4 +1,4 @@
-"""Judging a pull request as GitHub shows it now: whether it gets a preview, and of which commit."""
+"""Judging a pull request as it is now: whether it gets a preview, and of which commit."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from previewer.common.config.project import FILE_NAME, PreviewOptions
 from previewer.common.config.settings import Limits
 from previewer.common.errors import Invalid, NoRoom, TooLarge, Unavailable
 from previewer.server import policy
-from previewer.server.forges.github.client import GitHub, LivePullRequest
+from previewer.server.forges.reader import LivePullRequest, Reader
 from previewer.server.machines.boundary import Boundary
 from previewer.server.model import Repository
 from previewer.server.pulls import eligibility
@@ -38,7 +38,7 @@ class Verdict:
 class EligibilityCheck:
     limits: Limits
     store: Store
-    github: GitHub
+    reader: Reader
     mirrors: GitMirrors
     repositories: RepositorySync
     boundary: Boundary
@@ -63,7 +63,7 @@ class EligibilityCheck:
     ) -> Verdict:
         mirror, stranger = self.mirrors[repository.origin], policy.is_stranger(pull.provenance)
         asked = self.repositories.has_asked(repository)
-        if not (asked or self.github.has_file(repository, pull.head_sha, FILE_NAME)):
+        if not (asked or self.reader.has_file(repository, pull.head_sha, FILE_NAME)):
             return Verdict(eligibility.NO_FILE, asked=False, fault=True)
         unread = not self.store.default_branches.count(id=repository.origin)
         if stranger or unread or not mirror.has(pull.head_sha):
@@ -74,7 +74,7 @@ class EligibilityCheck:
         options, broken = default, None
         if stranger:
             # Nothing of a stranger's is fetched until it may be built.
-            has_file = bool(rules.project) or self.github.has_file(
+            has_file = bool(rules.project) or self.reader.has_file(
                 repository, pull.head_sha, FILE_NAME
             )
         else:
@@ -94,7 +94,7 @@ class EligibilityCheck:
             return Verdict(reason, transient=True)
         if broken:
             return Verdict(str(broken), fault=True)
-        changed = self.github.changed_files(repository, pull.number) if options.paths else None
+        changed = self.reader.changed_files(repository, pull.number) if options.paths else None
         if reason := eligibility.filtered_out(options, pull, changed):
             return Verdict(reason)
 

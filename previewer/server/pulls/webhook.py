@@ -7,7 +7,6 @@ from functools import partial
 
 from aiohttp import web
 
-from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import (
     Invalid,
     NotFound,
@@ -18,7 +17,8 @@ from previewer.common.errors import (
 )
 from previewer.common.protocol import MIB
 from previewer.server import metrics
-from previewer.server.forges.github import events
+from previewer.server.forges import events
+from previewer.server.forges.forge import Forge
 from previewer.server.pulls.group_commit import GroupCommit
 from previewer.server.pulls.inbox import Inbox
 from previewer.server.runloop.threads import Threads
@@ -27,7 +27,7 @@ from previewer.server.web.routing import Routes
 
 log = logging.getLogger(__name__)
 
-# GitHub sends nothing larger, and Enterprise Server waits no longer.
+# Code hosts send nothing larger, and wait no longer.
 MAX_BODY = 25 * MIB
 USUAL_BODY = 128 * 1024
 READ_SECONDS = 30.0
@@ -43,8 +43,9 @@ routes = Routes()
 
 
 class Webhook:
-    def __init__(self, settings: GitHubSettings, store: Store, inbox: Inbox) -> None:
-        self._secret = settings.webhook_secret
+    def __init__(self, forge: Forge, store: Store, inbox: Inbox) -> None:
+        self._settings = forge.settings
+        self._format = forge.webhooks
         self._inbox = inbox
         # Bodies whose signature is not checked yet, oldest first, and their size together.
         self._arriving: dict[asyncio.Timeout, bytearray] = {}
@@ -54,8 +55,8 @@ class Webhook:
         self._writes = GroupCommit[str | None](store)
 
     async def handle(self, request: web.Request) -> web.Response:
-        id = request.headers.get("X-GitHub-Delivery", "")
-        name = request.headers.get("X-GitHub-Event", "")
+        id = request.headers.get(self._format.delivery_header, "")
+        name = request.headers.get(self._format.event_header, "")
         # Anyone can send these, so they are logged only once the body has shown who did.
         fields: dict[str, str] = {}
         try:
@@ -63,10 +64,11 @@ class Webhook:
             fields = {"delivery": id[:100], "event": name[:100]}
             if not (_IDENTIFIER.fullmatch(id) and _IDENTIFIER.fullmatch(name)):
                 raise Invalid(
-                    "The webhook lacks a valid X-GitHub-Delivery or X-GitHub-Event header.",
+                    f"The webhook lacks a valid {self._format.delivery_header} or "
+                    f"{self._format.event_header} header.",
                     "Have any proxy in front of previewer pass them on.",
                 )
-            parse = partial(events.parse_event, name, request.content_type, body)
+            parse = partial(self._format.parse, name, request.content_type, body)
             # A thread costs more than reading a usual payload, but Markdown is slow to parse.
             quick = len(body) < USUAL_BODY and name != "issue_comment"
             event = parse() if quick else await self._parsers.run(name, parse)
@@ -86,12 +88,16 @@ class Webhook:
 
         The body is hashed as it arrives, so one that is not signed never waits for a thread.
         """
-        if self._secret is None:
-            raise NotFound("This server polls GitHub.", "For webhooks, set github.webhook_secret.")
-        if not (claimed := request.headers.get("X-Hub-Signature-256")):
-            raise Unauthorized("The webhook is not signed.", events.SECRET_HINT)
+        key = f"{self._settings.table}.webhook_secret"
+        hint = f"Give the webhook the same secret as {key}."
+        if (secret := self._settings.webhook_secret) is None:
+            raise NotFound(
+                f"This server polls {self._settings.title}.", f"For webhooks, set {key}."
+            )
+        if not (claimed := request.headers.get(events.SIGNATURE_HEADER)):
+            raise Unauthorized("The webhook is not signed.", hint)
         _check_size(request.content_length or 0)
-        signature = events.Signature(self._secret.get_secret_value(), claimed)
+        signature = events.Signature(secret.get_secret_value(), claimed)
         deadline, body = asyncio.timeout(READ_SECONDS), bytearray()
         self._arriving[deadline] = body
         try:
@@ -114,7 +120,8 @@ class Webhook:
             self._held -= len(body)
         if dropped:
             raise Unavailable("Too many large webhooks are arriving.", _REDELIVER)
-        signature.check()
+        if not signature.matches():
+            raise Unauthorized("The webhook's signature is wrong.", hint)
         return bytes(body)
 
     def _make_room(self) -> None:
@@ -131,14 +138,12 @@ class Webhook:
 @routes.post("/webhook")
 async def receive(request: web.Request, webhook: Webhook | None) -> web.Response:
     if webhook is None:
-        raise NotFound(
-            "This server is not connected to GitHub.", "Add [github] to its configuration."
-        )
+        raise NotFound("This server has no code host.", "Connect one with `previewer setup`.")
     return await webhook.handle(request)
 
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY:
         raise TooLarge(
-            f"A webhook can have at most {MAX_BODY // MIB} MiB.", "GitHub sends none so large."
+            f"A webhook can have at most {MAX_BODY // MIB} MiB.", "A code host sends none so large."
         )

@@ -354,7 +354,7 @@ def _pull_ref(number: int) -> str:
 
 
 class GitMirrors:
-    """One mirror for each origin: a GitHub repository, or a project that people upload."""
+    """One mirror for each origin: a hosted repository, or a project that people upload."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder = folder

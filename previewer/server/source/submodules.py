@@ -21,12 +21,12 @@ _ADDRESS = re.compile(
     r"(?P<path>(?!/)[\w.~/%+-]+)",
     re.ASCII,
 )
-_REPOSITORY = re.compile(r"([\w-]+/(?!\.+(?:/|$))[\w.-]+?)(?:\.git)?/?", re.ASCII)
+_REPOSITORY = re.compile(r"(\w[\w.-]*/(?!\.+(?:/|$))[\w.-]+?)(?:\.git)?/?", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Credentials:
-    """The commit's repository on GitHub, and the token, if any, for another one there."""
+    """The commit's repository on the code host, and the token, if any, for another one there."""
 
     url: str
     token: Callable[[], str]
@@ -49,7 +49,7 @@ def locate(url: str, parent: str | None) -> str | None:
 class Fetcher:
     """A fetcher of one commit's submodules and large files.
 
-    The host fetches only from its own GitHub. The guest fetches the rest, anonymously.
+    The host fetches only from its own code host. The guest fetches the rest, anonymously.
     """
 
     def __init__(
@@ -117,7 +117,8 @@ class Fetcher:
         except Unavailable as error:
             raise DeployFailed(
                 f"The submodule {path} cannot be fetched from {full_name}. {error.message}",
-                "A private one is only for trusted previews, and must be among github.submodules "
+                "A private one is only for trusted previews, and must be among `submodules` in "
+                "the server's configuration, "
                 f"and readable by the App or token. {off}",
             ) from error
         entries = list(mirror.entries(sha))
@@ -150,7 +151,10 @@ class Fetcher:
 
 def _name_at(parent: str, url: str) -> str | None:
     address = urlsplit(url)
-    name = _REPOSITORY.fullmatch(address.path.lstrip("/"))
+    # A code host can be served under a path, which its SSH addresses lack.
+    root = urlsplit(parent).path.rsplit("/", 2)[0]
+    paths = (address.path.removeprefix(f"{root}/"), address.path)
+    name = next(filter(None, (_REPOSITORY.fullmatch(each.lstrip("/")) for each in paths)), None)
     return name[1] if name and address.hostname == urlsplit(parent).hostname else None
 
 

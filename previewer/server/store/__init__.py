@@ -13,6 +13,7 @@ from previewer.server.model import (
     Builder,
     Certificate,
     Checkpoint,
+    CodeHost,
     Command,
     Comparison,
     DefaultBranch,
@@ -57,6 +58,7 @@ class Store:
         self.transaction = database.transaction
         self.after_commit = database.after_commit
         self.close = database.close
+        self.code_hosts = Table(database, "code_hosts", CodeHost)
         self.repositories = Table(database, "repositories", Repository)
         self.default_branches = Table(database, "default_branches", DefaultBranch)
         self.deliveries = Table(database, "deliveries", Delivery)
@@ -96,9 +98,9 @@ class Store:
         return self.repositories.last(id=repository_id_of(origin))
 
     def remember(self, told: Repository, *, live: bool) -> Repository:
-        """Store what GitHub has said of a repository, and return the merged record.
+        """Store what the code host has said of a repository, and return the merged record.
 
-        `live` says that `told` is GitHub's answer to a request, and not a webhook's payload.
+        `live` says that `told` is the code host's answer to a request, and not a webhook's payload.
         """
         with self.transaction():
             known = self.repositories.last(id=told.id)

@@ -121,5 +121,5 @@ addEventListener("pageshow", (event) => event.persisted && live.length && locati
 // A browser keeps a link's fragment through redirects, but not past the login page.
 if (location.pathname === "/login" && location.hash) {
   for (const field of document.querySelectorAll("[name=next]")) field.value += location.hash;
-  for (const link of document.querySelectorAll("a[href^='/login/github']")) link.search += encodeURIComponent(location.hash);
+  for (const link of document.querySelectorAll("#forge-login")) link.search += encodeURIComponent(location.hash);
 }

@@ -33,7 +33,7 @@ def watch_crashes(store: Store, previews: PreviewRecords, backend: Backend) -> N
         release, deploy = preview.status.release, store.deploys.last(owner_id=preview.id)
         if not (release and deploy and deploy.finished_at):
             continue
-        # Exits are counted afresh after a recovery, as each change is a write to GitHub.
+        # Exits are counted afresh after a recovery, as each change is a write to the code host.
         recovered = store.events.last(preview_id=preview.id, kind="recovered")
         since = max(deploy.finished_at, now() - WINDOW, (recovered or deploy).created_at)
         with suppress(PreviewerError):

@@ -9,7 +9,7 @@ from previewer.server.deploy.logs import DeployLogs
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.claims import live_workloads
 from previewer.server.model import (
-    GITHUB_ORIGIN,
+    REPOSITORY_ORIGIN,
     UPLOAD_ORIGIN,
     Builder,
     Phase,
@@ -25,7 +25,7 @@ from previewer.server.previews.stamps import is_ahead
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
 
-# GitHub redelivers for up to a week.
+# The code host redelivers for up to a week.
 DELIVERIES_KEPT = timedelta(days=7)
 RECEIPTS_KEPT = timedelta(days=1)
 # A certificate lasts no longer, and a view's name is worth keeping only for its certificate.
@@ -146,11 +146,11 @@ class Housekeeping:
         for pull in self.store.pull_requests.all(open=True):
             # A command can bring its preview back, and fetches nothing.
             if sha := policy.buildable_sha(pull):
-                needed.setdefault(GITHUB_ORIGIN + pull.repository_id, set()).add(sha)
+                needed.setdefault(REPOSITORY_ORIGIN + pull.repository_id, set()).add(sha)
         self.mirrors.collect(lambda origin: origin in needed or self._is_unknown_upload(origin))
         for origin, commits in needed.items():
             # An upload holds no history, which git cannot tell from damage.
-            if origin.startswith(GITHUB_ORIGIN):
+            if origin.startswith(REPOSITORY_ORIGIN):
                 self.mirrors[origin].prune(commits)
 
     def _is_unknown_upload(self, origin: str) -> bool:

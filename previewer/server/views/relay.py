@@ -98,7 +98,7 @@ class ViewRelay:
         return [*editors, bar]
 
     async def _may_stay(self, visit: Visit, leased: LeasedView) -> bool:
-        """Whether the visitor still has their rights. An outage at GitHub ends nothing."""
+        """Whether the visitor still has their rights. An outage at the code host ends nothing."""
         with suppress(Unavailable):
             grant = leased.lease.grant
             visitor = await self.rights.visitor(visit.request, grant)

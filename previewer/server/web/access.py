@@ -60,7 +60,7 @@ class Access:
                 return await self.caller.may_on(right, subject)
             return await self.caller.may(right, subject)
         finally:
-            # The token is confirmed last, since GitHub may have been slow or given no answer.
+            # The token is confirmed last, since the code host may have been slow or silent.
             self._identities.confirm(self.caller)
 
     async def require(
@@ -169,7 +169,7 @@ def lacking(right: Right) -> Forbidden:
 async def as_long_as(allowed: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     """Run the block while `allowed` passes, calling it now and at intervals.
 
-    A refusal ends the block; an outage at GitHub does not.
+    A refusal ends the block; an outage at the code host does not.
     """
     refusal: PreviewerError | None = None
 

@@ -15,8 +15,8 @@ from previewer.server.web.allowances import Allowances
 from previewer.server.web.api import create_api
 from previewer.server.web.dashboard.checkup import Checkup
 from previewer.server.web.dashboard.condition import Conditions
+from previewer.server.web.dashboard.forge_login import Destinations
 from previewer.server.web.dashboard.frame import Frame
-from previewer.server.web.dashboard.github_login import Destinations
 from previewer.server.web.dashboard.overview import Overview
 from previewer.server.web.dashboard.rendering import error_page
 from previewer.server.web.dashboard.sections import Sections

@@ -58,7 +58,7 @@ class DeployJson(TypedDict):
 
 class UploadJson(TypedDict):
     repository: str
-    # A GitHub login. None for the admin.
+    # A code host's login. None for the admin.
     owner: str | None
     secrets: bool
 

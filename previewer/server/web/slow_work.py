@@ -12,8 +12,8 @@ class SlowWork:
     def __init__(self) -> None:
         # Logins are limited by the client's address, since nobody is known yet.
         self.logins = Threads("logins", 16, each=4)
-        # Requests to GitHub are limited by repository.
-        self.github = Threads("requests to GitHub", 16, each=4)
+        # Requests to the code host are limited by repository.
+        self.forge = Threads("requests to the code host", 16, each=4)
         self.scripts = Threads("reads of the terminal's scripts", 1, each=1)
         # The rest are limited by caller.
         self.node = Threads("requests to the node", 32, each=4)

@@ -22,7 +22,7 @@ from tests.support.world import ServerOnly
 HOSTED = 'url = "https://ci.example.com"\npreview_domain = "example.net"\n'
 # The command line, but `setup` looks for the webhook five times a second.
 IMPATIENT = (
-    "from previewer.admin import setup; setup.POLL_SECONDS = 0.2\n"
+    "from previewer.admin.setup import github; github.POLL_SECONDS = 0.2\n"
     "from previewer.cli import main; main()"
 )
 

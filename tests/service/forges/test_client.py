@@ -13,7 +13,7 @@ from previewer.admin.demo.github_http import Request, Response
 from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import Invalid, NotFound, Unauthorized, Unavailable
 from previewer.server.forges.github import transport
-from previewer.server.forges.github.client import GitHub
+from previewer.server.forges.github.reader import GitHubReader
 from tests.support import openapi
 from tests.support.github import FORBIDDEN, HTML, RATE_LIMITED, SERVER_ERROR, FullGitHub
 
@@ -125,7 +125,7 @@ def test_a_rate_limit_says_how_long_to_wait(github, repository):
     ]:
         github.fail(response=fault)
         with pytest.raises(Unavailable) as caught:
-            GitHub(github.settings()).pull_request(repository, 1)
+            GitHubReader(github.settings()).pull_request(repository, 1)
         assert caught.value.retry_after == pytest.approx(seconds, rel=0.1)
 
 
@@ -140,7 +140,7 @@ def test_absence_and_refusal_are_told_apart(github, client, repository):
 @with_token
 def test_a_wrong_token_names_the_setting(github):
     with pytest.raises(Unauthorized, match=r"github\.token"):
-        GitHub(GitHubSettings(**github.config() | {"token": "wrong"})).identity()
+        GitHubReader(GitHubSettings(**github.config() | {"token": "wrong"})).identity()
 
 
 def test_named_repositories_skips_wildcards_and_missing_ones(github, client, repo):
@@ -204,15 +204,15 @@ def test_a_key_saved_on_windows_works_and_a_broken_one_is_named(github):
     settings = github.settings()
     key = Path(settings.private_key_file)
     key.write_bytes(b"\xef\xbb\xbf" + key.read_bytes().replace(b"\n", b"\r\n"))
-    assert GitHub(settings).identity() == github.user["login"]
+    assert GitHubReader(settings).identity() == github.user["login"]
     key.write_bytes(b"not a key")
     with pytest.raises(Invalid, match="private_key_file"):
-        GitHub(settings).identity()
+        GitHubReader(settings).identity()
 
 
 def test_a_server_that_is_down_is_unavailable(tmp_path):
     with FullGitHub(tmp_path) as github:
-        client = GitHub(github.settings())
+        client = GitHubReader(github.settings())
     with pytest.raises(Unavailable):
         client.identity()
 

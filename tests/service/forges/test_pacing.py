@@ -10,9 +10,7 @@ from previewer.admin.demo.github_http import Response
 from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import Unauthorized, Unavailable
 from previewer.server.forges.github import pacing
-from previewer.server.forges.github.client import GitHub
-from previewer.server.forges.github.writer import Writer
-from tests.support.github import RATE_LIMITED
+from tests.support.github import RATE_LIMITED, forge_for
 
 with_token = pytest.mark.parametrize("github", ["token"], indirect=True)
 EXPIRED = Response(401, {"message": "Bad credentials"})
@@ -39,28 +37,28 @@ def test_writes_of_all_threads_are_a_second_apart_and_reads_do_not_wait(
     github, pull, repository, clock
 ):
     table = {key: value for key, value in github.config().items() if key != "pause_between_writes"}
-    client = GitHub(GitHubSettings(**table))
+    forge = forge_for(GitHubSettings(**table))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(Writer(client, repository, 1).create_comment, "abcd"))
-    assert len(client.comments(repository, 1)) == 4
+        list(pool.map(forge.writer(repository).create_comment, [1] * 4, "abcd"))
+    assert len(forge.reader.comments(repository, 1)) == 4
     assert clock.now == 3
 
 
 @with_token
 def test_the_wait_at_a_secondary_limit_doubles_until_a_write_succeeds(
-    github, client, pull, repository, clock
+    github, forge, client, pull, repository, clock
 ):
     def wait():
         github.fail("POST", replace(RATE_LIMITED, headers={}))
         with pytest.raises(Unavailable) as refusal:
-            writer.create_comment("a")
+            writer.create_comment(1, "a")
         clock.sleep(refusal.value.retry_after)
         client.reread(repository)
         return refusal.value.retry_after
 
-    writer = Writer(client, repository, 1)
+    writer = forge.writer(repository)
     assert [wait() for _ in range(8)] == [60, 120, 240, 480, 960, 1920, 3600, 3600]
-    writer.create_comment("a")
+    writer.create_comment(1, "a")
     assert wait() == 60
 
 

@@ -67,7 +67,7 @@ class Rig:
             guests=lambda _: None,
             mirrors=None,
             logs=None,
-            github=None,
+            forge=None,
         )
         with (
             patch("previewer.server.core.Gates", lambda on_demand: self.gates),

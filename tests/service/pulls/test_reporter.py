@@ -9,7 +9,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Unavailable
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.deploy.redaction import Redactor
-from previewer.server.forges.github.slash import STATUS_MARKER
+from previewer.server.forges.slash import STATUS_MARKER
 from previewer.server.model import (
     DefaultBranch,
     Deploy,
@@ -32,10 +32,10 @@ A, B = "a" * 40, "b" * 40
 class Story:
     """Writes to the store what intake and a worker would."""
 
-    def __init__(self, store, client, repository, logs):
+    def __init__(self, store, forge, repository, logs):
         self.store, self.logs, self.id = store, logs, f"{repository.id}#1"
         self.reporter = Reporter(
-            Settings(), store, client, logs, SimpleNamespace(path=lambda _: "/")
+            Settings(), store, forge, logs, SimpleNamespace(path=lambda _: "/")
         )
         self.origin = store.repositories.put(repository).origin
         store.default_branches.add(DefaultBranch(id=self.origin))
@@ -89,8 +89,8 @@ class Story:
 
 
 @pytest.fixture
-def story(store, client, repository, pull, tmp_path):
-    return Story(store, client, repository, DeployLogs(tmp_path / "logs"))
+def story(store, forge, repository, pull, tmp_path):
+    return Story(store, forge, repository, DeployLogs(tmp_path / "logs"))
 
 
 @pytest.fixture

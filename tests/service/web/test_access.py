@@ -55,7 +55,7 @@ def test_without_a_login_every_page_leads_to_the_login(world, private):
         assert private["name"] not in response.text
         if response.status_code < 400 and "/login?" not in response.headers.get("Location", ""):
             answered.add(route.path)
-    assert answered == {"/login", "/login/github", "/dashboard.js"}
+    assert answered == {"/login", "/login/github", "/login/gitea", "/dashboard.js"}
     assert client.get("/metrics").status_code == 401
     assert client.get(private["url"]).url.path == "/login"
 

@@ -135,7 +135,7 @@ STATES = (
 
 def post_every_comment(server):
     """Take the preview through each of its states, and return all that GitHub is sent."""
-    settings, store, github = server.settings, server.store, server.parts.github
+    settings, store, forge = server.settings, server.store, server.parts.forge
     id, posted = server.preview.pull_request_id, []
     server.github.on_request = lambda request: posted.append(request.body.decode())
     store.slash_commands.add(
@@ -149,9 +149,9 @@ def post_every_comment(server):
             command_ids=[server.command.id],
         )
     )
-    Replies(settings, store, github).sync(id)
-    BugReportPosts(settings=settings, store=store, github=github).sync(id)
-    reporter = Reporter(settings, store, github, server.outside.logs, server.parts.link_paths)
+    Replies(settings, store, forge).sync(id)
+    BugReportPosts(settings=settings, store=store, forge=forge).sync(id)
+    reporter = Reporter(settings, store, forge, server.outside.logs, server.parts.link_paths)
     for state in STATES:
         of_pull = {key: state[key] for key in ("refusal", "provenance") if key in state}
         if of_pull:

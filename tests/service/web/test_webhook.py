@@ -7,11 +7,11 @@ import pytest
 from aiohttp import web
 
 from previewer.common.config.github import GitHubSettings
-from previewer.server.forges.github.events import FORM, JSON
+from previewer.server.forges.events import FORM, JSON
 from previewer.server.pulls import webhook
 from previewer.server.pulls.inbox import Inbox
 from tests.support import payloads
-from tests.support.github import FullGitHub
+from tests.support.github import FullGitHub, forge_for
 
 SECRET = "It's a Secret to Everybody"
 REPOSITORY = {
@@ -52,7 +52,7 @@ def listen(aiohttp_client, store):
         settings = GitHubSettings(token="t", webhook_secret=SECRET, repositories=repositories)
         told, app = [], web.Application()
         inbox = Inbox(settings, store, told.append)
-        app.router.add_post("/webhook", webhook.Webhook(settings, store, inbox).handle)
+        app.router.add_post("/webhook", webhook.Webhook(forge_for(settings), store, inbox).handle)
         return Receiver(await aiohttp_client(app), told)
 
     return listen

@@ -10,6 +10,7 @@ from jwt import PyJWTError
 
 from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import Invalid, NotFound
+from previewer.server.forges.fields import Identified
 from previewer.server.forges.github import schemas
 from previewer.server.forges.github.transport import Request, Transport
 from previewer.server.model import now
@@ -67,7 +68,7 @@ class AppCredentials:
                     # Installing the App again gives it another id.
                     self._removed.add(known)
         request = Request("GET", f"/repos/{full_name}/installation", "an installation")
-        found = self._transport.send(request, self.jwt(), schemas.Identified)[0].id
+        found = self._transport.send(request, self.jwt(), Identified)[0].id
         self._installations[full_name] = found
         self._removed.discard(found)
         return self._installation_token(found)

@@ -1,25 +1,26 @@
-"""Webhook deliveries: their signature, and what each one asks previewer to look at."""
+"""GitHub's webhooks, and what each one asks previewer to look at."""
 
-import hmac
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
-from urllib.parse import parse_qs
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from previewer.common.errors import Invalid, Unauthorized
-from previewer.server.forges.github import slash
-from previewer.server.forges.github.schemas import Comment, Identified, Repo, User
+from previewer.server.forges import slash
+from previewer.server.forges.events import (
+    CommentEvent,
+    Event,
+    InstallationEvent,
+    RepositoryEvent,
+    Webhooks,
+    branch_event,
+    command_event,
+    commands_in,
+    read_payload,
+)
+from previewer.server.forges.fields import BranchName, Identified, Number
+from previewer.server.forges.github.schemas import Comment, Repo, User
 from previewer.server.forges.github.writer import APPROVE
-from previewer.server.model import Repository, SlashCommand, now, pull_request_id
+from previewer.server.model import now
 
-P = TypeVar("P", bound=BaseModel)
-
-JSON = "application/json"
-FORM = "application/x-www-form-urlencoded"
-SECRET_HINT = "Give the webhook the same secret as github.webhook_secret."
 _PULL_REQUEST_ACTIONS = {
     "opened",
     "reopened",
@@ -31,31 +32,6 @@ _PULL_REQUEST_ACTIONS = {
     "converted_to_draft",
     "edited",
 }
-
-
-@dataclass(frozen=True)
-class RepositoryEvent:
-    repository: Repository
-    # The pull request's number, or None if the event concerns them all.
-    number: int | None
-    pusher: str | None = None
-
-
-@dataclass(frozen=True)
-class InstallationEvent:
-    """The App gained or lost repositories. GitHub says too little of them to store new ones."""
-
-    installation_id: int
-    repository_ids: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class CommentEvent:
-    repository: Repository
-    comment: SlashCommand
-
-
-Event = RepositoryEvent | InstallationEvent | CommentEvent
 
 
 class _Action(BaseModel):
@@ -70,12 +46,12 @@ class _Payload(BaseModel):
 class _PullRequest(_Payload):
     action: str
     repository: Repo
-    number: int = Field(ge=1, lt=2**31)
+    number: Number
     sender: User | None = None
 
 
 class _Issue(BaseModel):
-    number: int = Field(ge=1, lt=2**31)
+    number: Number
     pull_request: object = None
 
 
@@ -103,7 +79,7 @@ class _ButtonPress(_Payload):
 
 
 class _Numbered(BaseModel):
-    number: int = Field(ge=1, lt=2**31)
+    number: Number
 
 
 class _CheckSuite(BaseModel):
@@ -120,7 +96,7 @@ class _SuiteRerun(_Payload):
 
 class _Push(_Payload):
     repository: Repo
-    ref: str
+    ref: BranchName
 
 
 class _Installation(BaseModel):
@@ -130,51 +106,36 @@ class _Installation(BaseModel):
     repositories_removed: list[Identified] = []
 
 
-class Signature:
-    """The check of a webhook's signature, on a body that is fed to it piece by piece."""
-
-    def __init__(self, secret: str, claimed: str) -> None:
-        self._mac = hmac.new(secret.encode(), digestmod="sha256")
-        self._claimed = claimed
-
-    def feed(self, data: bytes) -> None:
-        self._mac.update(data)
-
-    def check(self) -> None:
-        expected = f"sha256={self._mac.hexdigest()}"
-        if not (self._claimed.isascii() and hmac.compare_digest(expected, self._claimed)):
-            raise Unauthorized("The webhook's signature is wrong.", SECRET_HINT)
-
-
-def parse_event(name: str, content_type: str, body: bytes) -> Event | None:
-    """Parse a webhook's body. Return None for an event that cannot affect a preview."""
-    if content_type == FORM:
-        body = parse_qs(body.decode(errors="replace")).get("payload", [""])[0].encode()
-    elif content_type != JSON:
-        raise Invalid("The webhook's content type is not supported.", f"Use {JSON} or {FORM}.")
+def _parse(name: str, body: bytes) -> Event | None:
     match name:
-        case "pull_request" if _read(_Action, body).action in _PULL_REQUEST_ACTIONS:
-            pull = _read(_PullRequest, body)
+        case "pull_request" if read_payload(_Action, body).action in _PULL_REQUEST_ACTIONS:
+            pull = read_payload(_PullRequest, body)
             pushed = pull.action in ("opened", "synchronize")
             return _repository_event(
                 pull, pull.number, pull.sender.login if pushed and pull.sender else None
             )
-        case "issue_comment" if _read(_Action, body).action == "created":
-            return _issue_comment_event(_read(_IssueComment, body))
-        case "check_run" if _read(_Action, body).action in ("requested_action", "rerequested"):
-            return _button_event(_read(_ButtonPress, body), _read(_Action, body).action)
-        case "check_suite" if _read(_Action, body).action == "rerequested":
-            suite = (rerun := _read(_SuiteRerun, body)).check_suite
+        case "issue_comment" if read_payload(_Action, body).action == "created":
+            return _issue_comment_event(read_payload(_IssueComment, body))
+        case "check_run" if read_payload(_Action, body).action in (
+            "requested_action",
+            "rerequested",
+        ):
+            return _button_event(
+                read_payload(_ButtonPress, body), read_payload(_Action, body).action
+            )
+        case "check_suite" if read_payload(_Action, body).action == "rerequested":
+            suite = (rerun := read_payload(_SuiteRerun, body)).check_suite
             numbers = [each.number for each in suite.pull_requests]
             return _rerun_event(rerun, numbers[0], suite.head_sha) if numbers else None
         case "push":
-            push = _read(_Push, body)
-            on_default_branch = push.ref == f"refs/heads/{push.repository.default_branch}"
-            return _repository_event(push) if on_default_branch else None
+            # A branch's deletion is a push too.
+            push = read_payload(_Push, body)
+            event = _repository_event(push)
+            return branch_event(event.repository, push.ref) if event else None
         case "repository" | "ping":
-            return _repository_event(_read(_Payload, body))
+            return _repository_event(read_payload(_Payload, body))
         case "installation" | "installation_repositories":
-            change = _read(_Installation, body)
+            change = read_payload(_Installation, body)
             named = change.repositories + change.repositories_added + change.repositories_removed
             return InstallationEvent(change.installation.id, tuple(str(each.id) for each in named))
     return None
@@ -193,25 +154,20 @@ def _issue_comment_event(payload: _IssueComment) -> CommentEvent | None:
     event = _repository_event(payload)
     if event is None or payload.issue.pull_request is None:
         return None
-    return commands_in(event.repository, payload.issue.number, payload.comment)
-
-
-def commands_in(repository: Repository, number: int, comment: Comment) -> CommentEvent | None:
-    lines = slash.command_lines(comment.body) if comment.user else ()
-    return _comment_event(repository, number, str(comment.id), comment.user, lines)
+    return commands_in(event.repository, payload.issue.number, payload.comment.as_comment())
 
 
 def _button_event(payload: _ButtonPress, action: str) -> CommentEvent | None:
     """Turn a press of a check's button into a `/preview deploy` of the check's commit."""
-    event, run, button = _repository_event(payload), payload.check_run, payload.requested_action
-    if not (event and (key := re.fullmatch(r"([0-9]{1,9})-[0-9a-f]+", run.external_id or ""))):
+    run, button = payload.check_run, payload.requested_action
+    if not (key := re.fullmatch(r"([0-9]{1,9})-[0-9a-f]+", run.external_id or "")):
         return None
     if action == "rerequested":
         return _rerun_event(payload, int(key[1]), run.head_sha)
     if button is None or button.identifier != APPROVE:
         return None
     id, line = f"button-{run.id}-{payload.sender.login}", f"{slash.PREFIX} deploy {run.head_sha}"
-    return _comment_event(event.repository, int(key[1]), id, payload.sender, (line,))
+    return _press_event(payload, int(key[1]), id, line)
 
 
 def _rerun_event(payload: _ButtonPress | _SuiteRerun, number: int, sha: str) -> CommentEvent | None:
@@ -220,33 +176,15 @@ def _rerun_event(payload: _ButtonPress | _SuiteRerun, number: int, sha: str) -> 
     A shortened commit can be deployed again, but approves nothing. The inbox gives the comment an
     id.
     """
-    event, line = _repository_event(payload), f"{slash.PREFIX} deploy {sha[:12]}"
-    return _comment_event(event.repository, number, "", payload.sender, (line,)) if event else None
+    return _press_event(payload, number, "", f"{slash.PREFIX} deploy {sha[:12]}")
 
 
-def _comment_event(
-    repository: Repository, number: int, id: str, user: User | None, lines: Sequence[str]
+def _press_event(
+    payload: _ButtonPress | _SuiteRerun, number: int, id: str, line: str
 ) -> CommentEvent | None:
-    if not lines or user is None or user.type == "Bot":
+    if payload.sender.type == "Bot" or not (event := _repository_event(payload)):
         return None
-    comment = SlashCommand(
-        id=id,
-        repository_id=repository.id,
-        number=number,
-        pull_request_id=pull_request_id(repository.id, number),
-        author=user.login,
-        lines=tuple(lines),
-    )
-    return CommentEvent(repository, comment)
+    return command_event(event.repository, number, id, payload.sender.login, (line,))
 
 
-def _read(shape: type[P], body: bytes) -> P:
-    try:
-        return shape.model_validate_json(body)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"])) or "payload"
-        raise Invalid(
-            f"The webhook is malformed ({where}: {fault['msg']}).",
-            "Check that nothing between GitHub and previewer rewrites it.",
-        ) from None
+WEBHOOKS = Webhooks("X-GitHub-Delivery", "X-GitHub-Event", _parse)

@@ -9,10 +9,11 @@ from fnmatch import fnmatchcase
 import httpx
 import jwt
 from cachetools import TTLCache
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import Forbidden, Unauthorized, Unavailable
+from previewer.server.forges.jobs import Claims
 from previewer.server.model import Repository
 
 KEYS_KEPT_SECONDS = 3600
@@ -24,45 +25,10 @@ LEEWAY_SECONDS = 60
 DEFAULT_BRANCH_EVENTS = ("workflow_run", "pull_request_target", "workflow_dispatch")
 
 
-class Claims(BaseModel):
-    repository: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
-    repository_id: str
-    event_name: str
-    workflow_ref: str
-    actor: str
-    run_attempt: int = 1
-
-    def check_workflow(self, settings: GitHubSettings, repository: Repository) -> int | None:
-        """Refuse a workflow that may not use this server.
-
-        Return the pull request that the workflow's file came from, if it came from one.
-        """
-        path, _, ref = self.workflow_ref.partition("@")
-        folder, _, file = path.rpartition("/")
-        listed = any(fnmatchcase(file, pattern) for pattern in settings.workflows)
-        if folder != f"{self.repository}/.github/workflows" or not listed:
-            raise Forbidden(
-                f"The workflow {path} may not use this server.",
-                "The operator sets github.workflows.",
-            )
-        if (
-            self.event_name in DEFAULT_BRANCH_EVENTS
-            and ref == f"refs/heads/{repository.default_branch}"
-        ):
-            return None
-        if self.event_name == "pull_request" and (
-            pull := re.fullmatch(r"refs/pull/(\d{1,9})/merge", ref)
-        ):
-            return int(pull[1])
-        raise Forbidden(
-            f"A {self.event_name} run of a workflow at {ref} may not use this server.",
-            f"Use pull_request, or from the default branch {', '.join(DEFAULT_BRANCH_EVENTS)}.",
-        )
-
-
 class Verifier:
-    def __init__(self, issuer: str, audience: str) -> None:
-        self._issuer = issuer
+    def __init__(self, settings: GitHubSettings, audience: str) -> None:
+        self._issuer = settings.issuer
+        self._workflows = settings.workflows
         self._audience = audience
         self._lock = threading.Lock()
         self._keys: TTLCache[str | None, jwt.PyJWK] = TTLCache(MAX_KEYS, KEYS_KEPT_SECONDS)
@@ -75,10 +41,6 @@ class Verifier:
         return False
 
     def fetch_keys(self) -> None:
-        """Download the issuer's keys, unless that was just tried.
-
-        This is the only method that blocks. Tokens with known keys are verified meanwhile.
-        """
         with self._lock:
             if self._issuer in self._fetched:
                 return
@@ -107,6 +69,29 @@ class Verifier:
                 f"The job's token was refused: {reason}.",
                 f"It must be from {self._issuer}, with the audience {self._audience}.",
             ) from None
+
+    def check_workflow(self, claims: Claims, repository: Repository) -> int | None:
+        path, _, ref = claims.workflow_ref.partition("@")
+        folder, _, file = path.rpartition("/")
+        listed = any(fnmatchcase(file, pattern) for pattern in self._workflows)
+        if folder != f"{claims.repository}/.github/workflows" or not listed:
+            raise Forbidden(
+                f"The workflow {path} may not use this server.",
+                "The operator sets github.workflows.",
+            )
+        if (
+            claims.event_name in DEFAULT_BRANCH_EVENTS
+            and ref == f"refs/heads/{repository.default_branch}"
+        ):
+            return None
+        if claims.event_name == "pull_request" and (
+            pull := re.fullmatch(r"refs/pull/(\d{1,9})/merge", ref)
+        ):
+            return int(pull[1])
+        raise Forbidden(
+            f"A {claims.event_name} run of a workflow at {ref} may not use this server.",
+            f"Use pull_request, or from the default branch {', '.join(DEFAULT_BRANCH_EVENTS)}.",
+        )
 
     def _key(self, id: str | None) -> jwt.PyJWK:
         with self._lock:

@@ -1,20 +1,13 @@
 """The parts of GitHub's JSON that previewer reads. Anything else in it is ignored."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
+from previewer.server.forges import reader
+from previewer.server.forges.fields import BranchName, FullName, Identified, Label, Sha, Time
 from previewer.server.model import Repository
-
-Id = Annotated[int, Field(ge=0, lt=2**63)]
-# A time with a zone, so that it can be compared with ours, and late enough that a margin can be
-# subtracted.
-Time = Annotated[AwareDatetime, Field(ge=datetime.fromtimestamp(0, UTC))]
-
-
-class Identified(BaseModel):
-    id: Id
 
 
 class User(BaseModel):
@@ -25,8 +18,8 @@ class User(BaseModel):
 class App(Identified):
     slug: str
     html_url: str = ""
-    permissions: dict[str, str] = {}
-    events: list[str] = []
+    permissions: dict[str, str] = Field(default={})
+    events: tuple[str, ...] = ()
 
 
 class NewApp(App):
@@ -53,9 +46,9 @@ class AccessToken(BaseModel):
 
 
 class Repo(Identified):
-    full_name: str = Field(pattern=r"^[\w.-]+/[\w.-]+$", max_length=200)
+    full_name: FullName
     clone_url: str = Field(max_length=2000)
-    default_branch: str = Field(max_length=1000)
+    default_branch: BranchName
     private: bool
 
     def record(self, installation_id: int | None, as_of: datetime) -> Repository:
@@ -65,12 +58,14 @@ class Repo(Identified):
         """
         known = {} if installation_id is None else {"installation_id": installation_id}
         return Repository.model_validate(
-            self.model_dump() | known | {"id": str(self.id), "private_as_of": as_of}
+            self.model_dump()
+            | known
+            | {"id": str(self.id), "private_as_of": as_of, "surely_private": self.private}
         )
 
 
 class Head(BaseModel):
-    sha: str = Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")
+    sha: Sha
     ref: str = ""
     # Null once a fork is deleted.
     repo: Identified | None = None
@@ -79,10 +74,6 @@ class Head(BaseModel):
 class Base(BaseModel):
     ref: str
     repo: Repo
-
-
-class Label(BaseModel):
-    name: str
 
 
 class Pull(BaseModel):
@@ -97,16 +88,21 @@ class Pull(BaseModel):
     user: User | None = None
 
 
-class ChangedFile(BaseModel):
-    filename: str
-    previous_filename: str | None = None
-
-
 class Comment(Identified):
     body: str = ""
     user: User | None = None
     created_at: Time | None = None
     updated_at: Time | None = None
+
+    def as_comment(self) -> reader.Comment:
+        return reader.Comment(
+            id=self.id,
+            body=self.body,
+            author=self.user.login if self.user else None,
+            bot=self.user is not None and self.user.type == "Bot",
+            created_at=self.created_at,
+            edited=self.created_at != self.updated_at,
+        )
 
 
 class Permission(BaseModel):

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from previewer.server.web.dashboard import (
     admin,
-    github_login,
+    forge_login,
     listing,
     login,
     output,
@@ -19,7 +19,7 @@ from previewer.server.web.idempotency import Idempotency
 from previewer.server.web.routing import Parts, Route
 
 PAGES = [r for each in (login, listing, previews, output, settings, admin) for r in each.routes]
-OPEN_PAGES = [route for each in (login, github_login, rendering) for route in each.open_routes]
+OPEN_PAGES = [route for each in (login, forge_login, rendering) for route in each.open_routes]
 
 
 def bind(parts: Parts, pages: Sequence[Route], open_pages: Sequence[Route]) -> list[web.RouteDef]:

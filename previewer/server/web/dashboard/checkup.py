@@ -10,7 +10,7 @@ from previewer.server.model import now
 
 log = logging.getLogger(__name__)
 
-# Each run asks GitHub, and the page may stay open all day.
+# Each run asks the code host, and the page may stay open all day.
 FRESH = timedelta(minutes=15)
 
 

@@ -132,7 +132,8 @@ async def approve_cli_login(
 def _login_page(
     request: web.Request, settings: Settings, onward: Onward, *, refused: bool
 ) -> web.Response:
-    values = {"onward": onward.next, "with_github": settings.has_github_login, "refused": refused}
+    forge = settings.forge if settings.has_forge_login else None
+    values = {"onward": onward.next, "forge": forge, "refused": refused}
     return render(request, "login.html", 401 if refused else 200, **values)
 
 

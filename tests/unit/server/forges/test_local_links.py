@@ -1,7 +1,7 @@
 import pytest
 
 from previewer.common.config.settings import Settings
-from previewer.server.forges.github.local_links import NOTE, hidden_links, without
+from previewer.server.forges.local_links import NOTE, hidden_links, without
 
 POLLING = Settings(github={"token": "token", "repositories": ["acme/shop"]})
 URL = "http://shop-pr-1.localhost:8080"

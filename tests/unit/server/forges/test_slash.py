@@ -1,7 +1,7 @@
 import pytest
 
 from previewer.common.errors import Invalid
-from previewer.server.forges.github.slash import Invocation, command_lines, parse
+from previewer.server.forges.slash import Invocation, command_lines, parse
 
 
 @pytest.mark.parametrize(

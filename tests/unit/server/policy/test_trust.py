@@ -103,4 +103,4 @@ def test_nothing_outside_policy_asks_whether_code_is_a_forks():
         and (lines := mentions_of_forks(path.read_text()))
     }
     # One declares the value, and the other produces it.
-    assert found == {"server/model/workload.py": 1, "server/forges/github/client.py": 1}
+    assert found == {"server/model/workload.py": 1, "server/forges/reader.py": 1}

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from previewer.common.config.project import parse_project
 from previewer.common.config.settings import Settings
 from previewer.server.bug_reports.posts import render_bug_report
-from previewer.server.forges.github.slash import command_lines
+from previewer.server.forges.slash import command_lines
 from previewer.server.model import (
     BugReport,
     Checkpoint,

@@ -1,4 +1,4 @@
-"""Logging in with GitHub. Whatever goes wrong, the visitor can try again and keeps their link."""
+"""Logging in at the code host. After any fault, the visitor can try again with their link."""
 
 import hmac
 import logging
@@ -10,12 +10,12 @@ from aiohttp import web
 from cachetools import TTLCache
 from pydantic import ConfigDict
 
-from previewer.common.config.github import GitHubSettings
-from previewer.common.config.settings import Settings
+from previewer.common.config.settings import FORGE_TABLES, Settings
 from previewer.common.errors import NotFound, PreviewerError
 from previewer.server.auth.callers import Person
 from previewer.server.auth.identities import Identities, digest_of
-from previewer.server.forges.github import oauth
+from previewer.server.forges.forge import Forge
+from previewer.server.forges.oauth import OAuthLogin
 from previewer.server.web import inputs
 from previewer.server.web.dashboard.login import Onward
 from previewer.server.web.dashboard.rendering import message_page
@@ -48,33 +48,41 @@ class Callback(inputs.Input):
     state: str = ""
 
 
-@open_routes.get("/login/github")
-async def go_to_github(
-    asked: PageQuery[Onward], settings: Settings, browser: Browser, destinations: Destinations
+async def go_to_forge(
+    asked: PageQuery[Onward],
+    settings: Settings,
+    forge: Forge | None,
+    browser: Browser,
+    destinations: Destinations,
 ) -> web.Response:
     verifier, callback = secrets.token_urlsafe(), settings.url + CALLBACK
     state = _state(verifier)
-    response = redirect(oauth.authorize_url(_github(settings), callback, state, verifier))
+    response = redirect(_oauth(forge).authorize_url(callback, state, verifier))
     destinations[state] = asked.next
     browser.set_cookie(response, _cookie(state), verifier, LOGIN_SECONDS)
     return browser.mark(response)
 
 
+for _table in FORGE_TABLES:
+    open_routes.get(f"/login/{_table}")(go_to_forge)
+
+
 @open_routes.get(CALLBACK)
-async def return_from_github(
+async def return_from_forge(
     request: web.Request,
     asked: PageQuery[Callback],
     settings: Settings,
+    forge: Forge | None,
     identities: Identities,
     browser: Browser,
     destinations: Destinations,
     slow: SlowWork,
 ) -> web.Response:
-    github, callback = _github(settings), settings.url + CALLBACK
+    oauth, callback = _oauth(forge), settings.url + CALLBACK
     verifier, onward = browser.cookie(_cookie(asked.state)), destinations.get(asked.state, "/")
 
     def try_again(status: int, title: str) -> web.Response:
-        link = ("Try again", f"/login/github?{urlencode({'next': onward})}")
+        link = ("Try again", f"/login/{oauth.settings.table}?{urlencode({'next': onward})}")
         return message_page(request, title, "You are not logged in yet.", status=status, link=link)
 
     if not (verifier and hmac.compare_digest(digest_of(asked.state), digest_of(_state(verifier)))):
@@ -83,21 +91,21 @@ async def return_from_github(
         return try_again(401, "The login was cancelled")
     try:
         login = await slow.logins.run(
-            _client_address(request), oauth.login_for, github, callback, asked.code, verifier
+            _client_address(request), oauth.login_for, callback, asked.code, verifier
         )
     except PreviewerError as error:
         # The error's advice is for the operator, so it goes to the log.
         log.warning("a login failed", extra={"error": str(error)})
-        return try_again(error.status, "GitHub did not confirm the login")
+        return try_again(error.status, f"{oauth.settings.title} did not confirm the login")
     response = await browser.log_in(Person(login, identities.repositories), onward)
     browser.set_cookie(response, _cookie(asked.state), "", 0)
     return response
 
 
-def _github(settings: Settings) -> GitHubSettings:
-    if not (settings.github and settings.github.client_id):
-        raise NotFound("This server has no GitHub login.", "Use the admin token.")
-    return settings.github
+def _oauth(forge: Forge | None) -> OAuthLogin:
+    if not (forge and forge.login):
+        raise NotFound("This server has no login through a code host.", "Use the admin token.")
+    return forge.login
 
 
 def _client_address(request: web.Request) -> str:

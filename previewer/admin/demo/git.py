@@ -1,4 +1,4 @@
-"""The stand-in's git side: bare repositories, and git's own server for them."""
+"""Bare repositories for the demo's commits, and git's own server for them."""
 
 import os
 import subprocess

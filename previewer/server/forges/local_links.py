@@ -12,8 +12,8 @@ _LINK = re.compile(rf"\[((?:\\.|[^\]\\])*)\]\({_URL}\)|<?{_URL}>?")
 
 def hidden_links(settings: Settings) -> re.Pattern[str] | None:
     """Return the pattern of the links to leave out of posts, or None to keep them all."""
-    github = settings.github
-    hides = github and github.polls and settings.is_local and not github.post_local_links
+    forge = settings.forge
+    hides = forge and forge.polls and settings.is_local and not forge.post_local_links
     return _LINK if hides else None
 
 

@@ -1,7 +1,6 @@
-"""`previewer setup`: make the GitHub App from a manifest, write the file, and await a webhook."""
+"""Setting up GitHub: making the App from a manifest, and awaiting its first webhook."""
 
 import json
-import os
 import secrets
 import time
 from collections.abc import Callable
@@ -13,11 +12,9 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import tomlkit
 
 from previewer.admin.doctor import answers
-from previewer.common.config.document import parse_document
-from previewer.common.config.domains import fork_domain_fault, fork_domain_remedy
+from previewer.admin.setup.config_file import read_document, write_private
 from previewer.common.config.github import GitHubSettings, web_url_of
-from previewer.common.config.settings import Settings, load_settings
-from previewer.common.errors import Invalid, Unavailable
+from previewer.common.errors import Unavailable
 from previewer.common.templating import templates_in
 from previewer.server.forges.github import app, schemas
 
@@ -25,32 +22,6 @@ WAIT_SECONDS = 3600  # as long as GitHub's code is good for
 POLL_SECONDS = 5
 
 Say = Callable[[str], None]
-
-
-def write_addresses(
-    path: Path, url: str | None, preview_domain: str | None, isolated_domain: str | None = None
-) -> Settings:
-    """Write the URL and the domains into the configuration, and return its settings.
-
-    This comes before the App is made, so that a file that cannot be written loses no credentials.
-    """
-    named = {"url": url, "preview_domain": preview_domain, "isolated_domain": isolated_domain}
-    given = {key: value for key, value in named.items() if value}
-    parse_document(Settings, tomlkit.dumps(given).encode(), "The command line")
-    if path.exists():
-        load_settings(path)
-    document = read_document(path)
-    document.update(given)
-    if not {"url", "preview_domain"} <= document.keys():
-        raise Invalid(
-            "GitHub has to know where the server will be.",
-            "Give --url https://previewer.example.com --preview-domain previews.example.net",
-        )
-    addresses = Settings.model_validate({key: document.unwrap().get(key) for key in named})
-    if isolated_domain and (fault := fork_domain_fault(addresses)):
-        raise Invalid(f"That does not keep forks apart: {fault}.", fork_domain_remedy(addresses))
-    _write(path, tomlkit.dumps(document))
-    return load_settings(path)
 
 
 def create_app(path: Path, url: str, api_url: str, organisation: str | None, say: Say) -> None:
@@ -79,11 +50,6 @@ def await_webhook(url: str, settings: GitHubSettings, say: Say) -> None:
             github_app.redeliver(last.id)
         time.sleep(POLL_SECONDS)
     raise Unavailable("No webhook has arrived.", "Run `previewer doctor` on the server.")
-
-
-def read_document(path: Path) -> tomlkit.TOMLDocument:
-    """Parse a TOML file with its comments, so that writing it back loses nothing."""
-    return tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
 
 
 class _Quiet(WSGIRequestHandler):
@@ -143,18 +109,8 @@ def _save(path: Path, api_url: str, made: schemas.NewApp) -> None:
     }
     table = {"api_url": api_url, "app_id": made.id, "client_id": made.client_id}
     for key, (name, secret) in files.items():
-        _write(path.with_name(name), secret)
+        write_private(path.with_name(name), secret)
         table[key] = name
     document = read_document(path)
     document["github"] = table | {"repositories": [f"{made.owner.login}/*"]}
-    _write(path, tomlkit.dumps(document))
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(text)
-    except OSError as error:
-        hint = "Use sudo, or name another file with --config."
-        raise Invalid(f"{path} cannot be written: {error.strerror}.", hint) from error
+    write_private(path, tomlkit.dumps(document))

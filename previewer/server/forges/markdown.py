@@ -1,4 +1,4 @@
-"""Strangers' text in GitHub's Markdown.
+"""Strangers' text in a code host's Markdown.
 
 Backslashes stop markup, but not mentions or references to issues. Only code is left alone.
 """

@@ -7,7 +7,7 @@ from jinja2 import Environment
 from previewer.common.guest import plain
 from previewer.common.names import MAX_NAME
 from previewer.common.templating import templates_in
-from previewer.server.forges.github import markdown
+from previewer.server.forges import markdown
 
 
 def comment_templates(folder: str) -> Environment:

@@ -1,19 +1,14 @@
-"""What previewer reads from GitHub. Synchronous, and safe to call from any thread.
+"""What previewer reads from GitHub."""
 
-A call raises Unavailable when the answer is unknown, NotFound when GitHub itself says so, and
-Unauthorized when the credentials are wrong or lack a permission, which the error names.
-"""
-
-import logging
-import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 
 from previewer.common.config.github import GitHubSettings
 from previewer.common.errors import NotFound, Unavailable
+from previewer.server.forges.fields import ChangedFile
 from previewer.server.forges.github import schemas
 from previewer.server.forges.github.credentials import (
     AppCredentials,
@@ -21,9 +16,14 @@ from previewer.server.forges.github.credentials import (
     credentials_from,
 )
 from previewer.server.forges.github.transport import BadCredentials, Request, Transport
-from previewer.server.model import Provenance, Repository, now
-
-log = logging.getLogger(__name__)
+from previewer.server.forges.reader import (
+    Comment,
+    LivePullRequest,
+    Permission,
+    Reader,
+    provenance_of,
+)
+from previewer.server.model import Repository, now
 
 T = TypeVar("T")
 
@@ -31,36 +31,13 @@ PAGE_SIZE = 100
 MAX_PAGES = 100
 # GitHub lists no more of a pull request's files, and does not say when it left some out.
 MAX_CHANGED_FILES = 3000
+_METADATA = "metadata: read"
 _READ_PULLS = "pull_requests: read"
 
 
-@dataclass(frozen=True)
-class LivePullRequest:
-    """A pull request as GitHub has just shown it."""
-
-    repository: Repository
-    number: int
-    open: bool
-    head_sha: str
-    base_branch: str
-    provenance: Provenance
-    draft: bool
-    labels: frozenset[str]
-    author: str
-    bot: bool
-    updated_at: datetime
-    title: str = ""
-    branch: str = ""
-
-
-class GitHub:
-    def __init__(
-        self,
-        settings: GitHubSettings,
-        transport: Transport | None = None,
-        hidden_links: re.Pattern[str] | None = None,
-    ) -> None:
-        self.hidden_links = hidden_links
+class GitHubReader(Reader):
+    def __init__(self, settings: GitHubSettings, transport: Transport | None = None) -> None:
+        super().__init__(settings)
         self._settings = settings
         self._transport = transport or Transport(
             settings.api_url,
@@ -74,11 +51,9 @@ class GitHub:
         return isinstance(self._credentials, AppCredentials)
 
     def identity(self) -> str:
-        """Return the login that previewer's comments appear under."""
         return self._credentials.login
 
     def git_token(self, repository: Repository) -> str:
-        """Return the password for HTTPS git as `x-access-token`. Ask anew for each operation."""
         return self._credentials.token(repository.full_name, repository.installation_id)
 
     def submodule_token(self, full_name: str) -> str | None:
@@ -87,29 +62,16 @@ class GitHub:
                 return self._credentials.token(full_name, None)
         return None
 
-    def named_repositories(self) -> list[Repository]:
-        """Return the repositories that the settings name without a wildcard, and GitHub shows."""
-        found = []
-        for name in self._settings.repositories:
-            if not set(name).isdisjoint("*?["):
-                continue
-            try:
-                found.append(self.repository(name))
-            except NotFound:
-                log.warning("a configured repository was not found", extra={"repository": name})
-        return found
-
     def repository(self, full_name: str) -> Repository:
-        request, asked_at = Request("GET", f"/repos/{full_name}", "metadata: read"), now()
+        request, asked_at = Request("GET", f"/repos/{full_name}", _METADATA), now()
         repo, _ = self._send(request, self._credentials.token(full_name, None), schemas.Repo)
         return repo.record(self._credentials.installation(full_name), asked_at)
 
     def reread(self, repository: Repository) -> Repository:
-        request, asked_at = Request("GET", "", "metadata: read"), now()
+        request, asked_at = Request("GET", "", _METADATA), now()
         return self._same(repository, self.call(repository, request, schemas.Repo), asked_at)
 
     def has_file(self, repository: Repository, sha: str, path: str) -> bool:
-        """Whether a commit, even a fork's, has the file. Nothing else of it is downloaded."""
         request = Request("GET", f"/contents/{quote(path)}", "contents: read", {"ref": sha})
         try:
             # A folder of that name is answered with a list.
@@ -124,7 +86,6 @@ class GitHub:
     def open_pull_requests(
         self, repository: Repository, head: str | None = None
     ) -> list[LivePullRequest]:
-        """List the open pull requests, or only those from `head`, which is `owner:branch`."""
         # Oldest first, so that one opened meanwhile does not shift the pages.
         query = {"state": "open", "sort": "created", "direction": "asc"}
         query |= {"head": head} if head else {}
@@ -132,34 +93,27 @@ class GitHub:
         pulls = self.all_pages(repository, request, list[schemas.Pull])
         return [self._live(repository, pull, asked_at) for pull in pulls]
 
-    def comments(self, repository: Repository, number: int) -> list[schemas.Comment]:
+    def comments(self, repository: Repository, number: int) -> list[Comment]:
         request = Request("GET", f"/issues/{number}/comments", _READ_PULLS)
-        return self.all_pages(repository, request, list[schemas.Comment])
+        found = self.all_pages(repository, request, list[schemas.Comment])
+        return [each.as_comment() for each in found]
 
     def changed_files(self, repository: Repository, number: int) -> list[str] | None:
-        """List every path in the pull request's diff, or None if GitHub may have left some out."""
         request = Request("GET", f"/pulls/{number}/files", _READ_PULLS)
-        files = self.all_pages(repository, request, list[schemas.ChangedFile])
+        files = self.all_pages(repository, request, list[ChangedFile])
         if len(files) >= MAX_CHANGED_FILES:
             return None
-        return [path for file in files for path in (file.previous_filename, file.filename) if path]
+        return [path for file in files for path in file.paths]
 
-    def permission(self, repository: Repository, login: str) -> Literal["none", "read", "write"]:
-        path = f"/collaborators/{quote(login, safe='')}/permission"
+    def permission(self, repository: Repository, login: str) -> Permission:
+        request = Request("GET", f"/collaborators/{quote(login, safe='')}/permission", _METADATA)
         try:
-            found = self.call(
-                repository, Request("GET", path, "metadata: read"), schemas.Permission
-            )
+            found = self.call(repository, request, schemas.Permission).permission
         except NotFound:
-            # The account is gone, unless it is we who can no longer see the repository.
-            self.call(repository, Request("GET", "", "metadata: read"), schemas.Repo)
-            return "none"
-        if found.permission in ("write", "admin"):
-            return "write"
-        return "read" if found.permission == "read" else "none"
-
-    def can_write(self, repository: Repository, login: str) -> bool:
-        return self.permission(repository, login) == "write"
+            found = "none"
+        # It may be we who can no longer see the repository, or another may have taken its name.
+        self.reread(repository)
+        return "write" if found in ("write", "admin") else "read" if found == "read" else "none"
 
     def call(self, repository: Repository, request: Request, shape: type[T]) -> T:
         """Send a request whose path is relative to the repository."""
@@ -214,7 +168,7 @@ class GitHub:
             open=pull.state == "open",
             head_sha=pull.head.sha,
             base_branch=pull.base.ref,
-            provenance="fork" if foreign else "bot" if bot else "team",
+            provenance=provenance_of(foreign=foreign, bot=bot),
             draft=pull.draft,
             labels=frozenset(label.name for label in pull.labels),
             author=pull.user.login if pull.user else "ghost",

@@ -1,0 +1,1 @@
+"""`previewer setup`: the configuration file, and what each code host needs made."""
