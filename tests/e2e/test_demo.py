@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import Cli
 from tests.support.host import everything_running
 from tests.support.packaging import ROOT, install
 
@@ -45,3 +46,8 @@ def test_ctrl_c_during_a_deploy_leaves_nothing(previewer, tmp_path):
         demo.send_signal(signal.SIGINT)
         assert b"Cleaning up" in demo.stdout.read()
     assert leftovers() == before
+
+
+def test_the_demo_plays_through_on_a_real_gitea(tmp_path):
+    said = Cli({}, tmp_path)("demo", "--once", "--forge", "gitea", "--runtime", "gvisor").stdout
+    assert "ok one comment brings them back" in said and "Nothing is left running" in said

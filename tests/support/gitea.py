@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import httpx
 
@@ -12,7 +13,6 @@ from previewer.admin.demo.github_state import MAINTAINER
 from previewer.admin.demo.installation import Installation, free_port
 from previewer.server.forges.gitea import installation
 from tests.support.github import FullRepo
-from tests.support.node import wait_for
 from tests.support.npm_data import cache_folder
 from tests.support.world import ServerOnly, World, check_log
 
@@ -46,7 +46,12 @@ class FullGiteaPull(GiteaPull):
 
 
 class FullGiteaRepo(GiteaRepo):
-    link = FullRepo.link
+    def link(self, branch, **submodules):
+        def push(branch, files):
+            self.bare.git("push", self.remote(), f"refs/heads/{branch}")
+            return self.push(branch, files)
+
+        return FullRepo.link(SimpleNamespace(bare=self.bare, push=push), branch, **submodules)
 
     @property
     def clone_url(self):
@@ -55,8 +60,6 @@ class FullGiteaRepo(GiteaRepo):
     def open_pull_request(self, branch, labels=(), draft=False, author=MAINTAINER, fork=None):
         head = f"{STRANGER}:{branch}" if fork else branch
         body = {"head": head, "base": "main", "title": "WIP: " * draft + "Topic"}
-        # Gitea learns of a pushed branch through a queue.
-        wait_for("the branch", lambda: (fork or self).has_branch(branch))
         pull = FullGiteaPull(self, self.ask("POST", "/pulls", body, author)["number"], branch, fork)
         for name in labels:
             pull.label(name)
@@ -72,9 +75,6 @@ class FullGiteaRepo(GiteaRepo):
         sha = self.bare.commit("refs/agit", self.bare.resolve("refs/heads/main"), files, "Theirs")
         self.bare.git("push", self.remote(STRANGER), f"{sha}:refs/for/main/theirs")
         return FullGiteaPull(self, self.ask("GET", "/pulls")[0]["number"], "")
-
-    def has_branch(self, name):
-        return name in [each["name"] for each in self.ask("GET", "/branches") or ()]
 
     def delete_branch(self, name):
         self.bare.git("push", self.remote(), f":refs/heads/{name}")

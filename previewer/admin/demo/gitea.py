@@ -87,6 +87,7 @@ class LocalGitea:
             "security": {"INSTALL_LOCK": "true", "PASSWORD_HASH_ALGO": "pbkdf2_v1"},
             "service": {"DISABLE_REGISTRATION": "true"},
             "webhook": {"ALLOWED_HOST_LIST": "loopback"},
+            "queue": {"TYPE": "channel"},
             "cron.update_checker": {"ENABLED": "false"},
             "actions": {"ENABLED": "false"},
             "log": {"LEVEL": "Warn"},

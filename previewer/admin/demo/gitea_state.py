@@ -1,13 +1,18 @@
 """What a person can do to a repository and a pull request on the demo's Gitea."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from previewer.admin.demo.git import BareRepository, Files
 from previewer.admin.demo.github_state import MAINTAINER, Json
+from previewer.common.errors import NotFound, Unavailable
 from previewer.server.forges.gitea.api import Api
 from previewer.server.forges.slash import OWN_MARK, STATUS_MARKER
+
+PUSH_SECONDS = 60
 
 
 @dataclass(eq=False)
@@ -33,6 +38,7 @@ class GiteaRepo:
         tip = None if force else self.bare.resolve(ref)
         sha = self.bare.commit(ref, tip or self.bare.resolve("refs/heads/main"), files, message)
         self.bare.git("push", self.remote(), f"+{ref}")
+        self._await_commit(branch, sha)
         return sha
 
     def open_pull_request(self, branch: str) -> "GiteaPull":
@@ -43,6 +49,17 @@ class GiteaRepo:
         """Return the state of the commit's status of that name, if it has one."""
         statuses = self.ask("GET", f"/commits/{sha}/status")["statuses"] or []
         return next((each["status"] for each in statuses if each["context"] == name), None)
+
+    def _await_commit(self, branch: str, sha: str) -> None:
+        """Wait for Gitea's queue, before which it takes no pull request of the branch."""
+        deadline = time.monotonic() + PUSH_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(NotFound):
+                empty = self.ask("GET", "")["empty"]
+                if not empty and self.ask("GET", f"/branches/{branch}")["commit"]["id"] == sha:
+                    return
+            time.sleep(0.05)
+        raise Unavailable(f"Gitea has not noticed the push to {branch}.")
 
 
 @dataclass(eq=False)

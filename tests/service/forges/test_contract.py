@@ -96,6 +96,7 @@ def test_lists_are_whole_and_say_whose_code_each_pull_request_has(site, reader, 
     repo.push("own", moved)
     repo.push("update", {"a": "1"})
     own = repo.open_pull_request("own")
+    repo.grant(site.bot, "write")
     repo.open_pull_request("update", author=site.bot)
     repo.open_fork_pull_request({"a": "2"})
     listed = reader.open_pull_requests(repository)

@@ -103,7 +103,8 @@ def test_what_gitea_will_not_tell_is_denied_and_doctor_says_why(gitea, organisat
     repo.grant("reader", "write")
     assert forge.reader.can_write(repository, "colleague") and not failures(forge)
 
-    owners = gitea.api().get(f"/orgs/{organisation}/teams", list[dict])[0]["id"]
+    teams = gitea.api().get(f"/orgs/{organisation}/teams", list[dict])
+    (owners,) = (each["id"] for each in teams if each["name"] == "Owners")
     gitea.api().write("PUT", f"/teams/{owners}/members/maintainer", object)
     gitea.api().write("DELETE", f"/teams/{owners}/members/{ACCOUNT}", object)
     repo.grant(ACCOUNT, "admin")

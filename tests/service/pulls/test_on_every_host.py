@@ -15,6 +15,7 @@ def world(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("host")
     # With no sweep in a test's time, only a webhook or a poll can have had an effect.
     settings = {"node.socket": str(folder / "none"), "sweep_interval": "1h"}
+    settings |= {"node.allow_emulated_forks": True}
     if request.param == "gitea, polled":
         names = [f"acme/{each}" for each in ("filters", "commands", "forks", "renamed")]
         settings |= {"gitea.webhook_secret": None, "gitea.repositories": names}
