@@ -42,10 +42,13 @@ def read_document(path: Path) -> tomlkit.TOMLDocument:
     return tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str, *, secret: bool = False) -> None:
+    """Write a file that only its owner can read, if it is new or holds a secret."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if secret:
+                os.fchmod(file.fileno(), 0o600)
             file.write(text)
     except OSError as error:
         hint = "Use sudo, or name another file with --config."

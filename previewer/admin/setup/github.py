@@ -109,7 +109,7 @@ def _save(path: Path, api_url: str, made: schemas.NewApp) -> None:
     }
     table = {"api_url": api_url, "app_id": made.id, "client_id": made.client_id}
     for key, (name, secret) in files.items():
-        write_private(path.with_name(name), secret)
+        write_private(path.with_name(name), secret, secret=True)
         table[key] = name
     document = read_document(path)
     document["github"] = table | {"repositories": [f"{made.owner.login}/*"]}

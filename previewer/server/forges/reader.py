@@ -101,8 +101,16 @@ class Reader(ABC):
         """List every path in the pull request's diff, or None if some may be left out."""
 
     @abstractmethod
+    def _stated_permission(self, repository: Repository, login: str) -> Permission: ...
+
     def permission(self, repository: Repository, login: str) -> Permission:
         """Return what the account may do to the repository's code now."""
+        stated = self._stated_permission(repository, login)
+        # This raises if we can no longer see the repository, or another has taken its name.
+        live = self.reread(repository)
+        # Reading a repository that has just turned public is no sign of having been invited.
+        opened = repository.surely_private and not live.surely_private
+        return "none" if stated == "read" and opened else stated
 
     def can_write(self, repository: Repository, login: str) -> bool:
         return self.permission(repository, login) == "write"

@@ -104,6 +104,10 @@ class Store:
         """
         with self.transaction():
             known = self.repositories.last(id=told.id)
+            # A name has one repository. Its former holder was renamed or deleted.
+            for each in self.repositories.all(full_name=told.full_name) if live else ():
+                if each.id != told.id:
+                    self.repositories.update(each.id, full_name=f"{each.full_name}~{each.id}")
             return self.repositories.put(policy.merge_visibility(known, told, live=live))
 
     def workload(self, id: str) -> Preview | Builder:

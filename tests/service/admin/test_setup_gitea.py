@@ -75,3 +75,33 @@ def test_host_install_carries_its_secrets_as_files(tmp_path):
     staged = tmp_path / "staged/etc/config.toml"
     assert "hush" not in staged.read_text()
     assert load_settings(staged).gitea.token.get_secret_value() == "hush"
+
+
+def test_a_new_url_moves_the_login_and_the_webhook(gitea, server, setup):
+    gitea.add_organisation("moving")
+    api, old = gitea.api(ACCOUNT), server.url
+    setup("--gitea-url", gitea.url, "--org", "moving")
+    (hook,) = installation.hooks_at(api, "/orgs/moving", old)
+    api.write(
+        "PATCH", f"/orgs/moving/hooks/{hook.id}", object, {"authorization_header": "Bearer x"}
+    )
+    assert "404" in setup("--repo", "moving/typo", status=1)
+    server.url = "http://localhost:1"
+    setup()
+    table = load_settings(server.config).gitea
+    found = installation.find_application(api, table.client_id)
+    assert found.redirect_uris == [f"{server.url}/login/callback"]
+    assert table.repositories == ("moving/*",)
+    assert not list(installation.hooks_at(api, "/orgs/moving", old))
+    (hook,) = installation.hooks_at(api, "/orgs/moving", server.url)
+    assert hook.authorization_header == "Bearer x"
+
+
+def test_setup_replaces_no_other_file_and_leaves_a_polling_server_polling(gitea, server, setup):
+    gitea.create_repository("acme/polled", {"a": "1"})
+    table = f'[gitea]\nurl = "{gitea.url}"\ntoken = "old"\nrepositories = ["acme/polled"]\n'
+    server.config.write_text(server.config.read_text() + table)
+    (other := server.config.with_name("token")).write_text("mine")
+    assert "is in the way" in setup(status=1) and other.read_text() == "mine"
+    other.unlink()
+    assert "and polling" in setup() and load_settings(server.config).gitea.polls

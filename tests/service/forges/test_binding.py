@@ -25,3 +25,9 @@ def test_a_state_folder_serves_the_code_host_that_filled_it(store):
     bind_forge(store, moved)
     with pytest.raises(Conflict):
         bind_forge(store, GITEA)
+
+
+def test_a_name_belongs_to_the_repository_that_the_code_host_last_gave_it(store):
+    for id in ("1", "2", "1"):
+        store.remember(records.repository(id=id, full_name="acme/shop"), live=True)
+        assert store.repositories.ids(full_name="Acme/Shop") == [id]

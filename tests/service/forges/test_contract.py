@@ -141,6 +141,8 @@ def test_permissions_and_visibility_are_asked_live(reader, repo, repository):
     assert levels() == ["none", "read", "none"] and not reader.can_write(repository, "nobody")
     again = reader.reread(repository)
     assert (again.private, again.surely_private) == (True, True)
+    repo.set_private(False)
+    assert reader.permission(again, "stranger") == "none"
 
 
 def test_only_our_own_comment_is_found_by_its_marker(forge, repo, repository):

@@ -22,7 +22,7 @@ DELIVERIES = (
 def examine(api: Api, settings: GiteaSettings, server_url: str) -> Iterator[Finding]:
     if not (served := served_repositories(api, settings)):
         remedy = "Make the account an owner of the organisation, or an admin of each repository."
-        yield Finding("permissions", "fail", "the account has none of the repositories", remedy)
+        yield Finding("permissions", "warn", "the account has no repository that matches", remedy)
         return
     repos = served[:MAX_EXAMINED]
     which = f"{len(repos)} of {len(served)} repositories"

@@ -1,7 +1,7 @@
 """What previewer needs made on Gitea: a token, an OAuth application and webhooks."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from pydantic import BaseModel, Field
@@ -11,6 +11,9 @@ from previewer.common.errors import NotFound, Unauthorized
 from previewer.server.forges.gitea import schemas
 from previewer.server.forges.gitea.api import SCOPES, Api
 from previewer.server.forges.gitea.events import EVENTS
+
+CALLBACK = "/login/callback"
+_APPLICATIONS = "/user/applications/oauth2"
 
 
 class _NewToken(BaseModel):
@@ -22,6 +25,12 @@ class OAuthClient(BaseModel):
     client_secret: str = Field(repr=False)
 
 
+class Application(BaseModel):
+    id: int
+    client_id: str
+    redirect_uris: list[str]
+
+
 def make_token(api: Api) -> str:
     """Make a token with just the scopes that the server needs. Gitea takes a password for this."""
     login = api.get("/user", schemas.User).login
@@ -29,13 +38,20 @@ def make_token(api: Api) -> str:
     return api.write("POST", f"/users/{login}/tokens", _NewToken, body).sha1
 
 
-def make_oauth_client(api: Api, server_url: str) -> OAuthClient:
+def make_oauth_client(api: Api, server_url: str, id: int | None = None) -> OAuthClient:
+    """Make the application, or point the one with this id here. Either way its secret is new."""
     body = {
         "name": "previewer",
-        "redirect_uris": [f"{server_url}/login/callback"],
+        "redirect_uris": [server_url + CALLBACK],
         "confidential_client": True,
     }
-    return api.write("POST", "/user/applications/oauth2", OAuthClient, body)
+    method, path = ("PATCH", f"{_APPLICATIONS}/{id}") if id else ("POST", _APPLICATIONS)
+    return api.write(method, path, OAuthClient, body)
+
+
+def find_application(api: Api, client_id: str) -> Application | None:
+    listed = api.all_pages(_APPLICATIONS, list[Application])
+    return next((each for each in listed if each.client_id == client_id), None)
 
 
 def hook_place(pattern: str) -> str | None:
@@ -46,11 +62,15 @@ def hook_place(pattern: str) -> str | None:
     return f"/repos/{pattern}" if set(name).isdisjoint("*?") else f"/orgs/{owner}"
 
 
-def replace_hook(api: Api, place: str, server_url: str, secret: str) -> None:
+def replace_hook(
+    api: Api, place: str, server_url: str, secret: str, former_urls: Sequence[str] = ()
+) -> None:
     """Give a repository or an organisation its webhook. Gitea cannot change a hook's secret."""
-    earlier = list(hooks_at(api, place, server_url))
+    earlier = [each for url in {server_url, *former_urls} for each in hooks_at(api, place, url)]
     config = {"url": f"{server_url}/webhook", "content_type": "json", "secret": secret}
     body = {"type": "gitea", "active": True, "events": list(EVENTS), "config": config}
+    # A proxy in front of the server may ask for it.
+    body["authorization_header"] = earlier[-1].authorization_header if earlier else ""
     api.write("POST", f"{place}/hooks", schemas.Hook, body)
     for each in earlier:
         api.write("DELETE", f"{place}/hooks/{each.id}", object)

@@ -95,7 +95,7 @@ class GiteaReader(Reader):
             return [path for file in files for path in file.paths]
         return None
 
-    def permission(self, repository: Repository, login: str) -> Permission:
+    def _stated_permission(self, repository: Repository, login: str) -> Permission:
         return permission_of(self._api, self.locate(repository), login)
 
     def locate(self, repository: Repository) -> schemas.Repo:

@@ -140,4 +140,4 @@ class Hook(Identified):
     active: bool
     config: HookTarget
     events: list[str] | None = None
-    branch_filter: str = ""
+    authorization_header: str = Field(default="", repr=False)

@@ -94,7 +94,8 @@ class GitHubReader(Reader):
         return [self._live(repository, pull, asked_at) for pull in pulls]
 
     def comments(self, repository: Repository, number: int) -> list[Comment]:
-        request = Request("GET", f"/issues/{number}/comments", _READ_PULLS)
+        # Whoever reads these goes on to write one, so an error names all that is needed.
+        request = Request("GET", f"/issues/{number}/comments", "pull_requests: write")
         found = self.all_pages(repository, request, list[schemas.Comment])
         return [each.as_comment() for each in found]
 
@@ -105,14 +106,12 @@ class GitHubReader(Reader):
             return None
         return [path for file in files for path in file.paths]
 
-    def permission(self, repository: Repository, login: str) -> Permission:
+    def _stated_permission(self, repository: Repository, login: str) -> Permission:
         request = Request("GET", f"/collaborators/{quote(login, safe='')}/permission", _METADATA)
         try:
             found = self.call(repository, request, schemas.Permission).permission
         except NotFound:
-            found = "none"
-        # It may be we who can no longer see the repository, or another may have taken its name.
-        self.reread(repository)
+            return "none"
         return "write" if found in ("write", "admin") else "read" if found == "read" else "none"
 
     def call(self, repository: Repository, request: Request, shape: type[T]) -> T:

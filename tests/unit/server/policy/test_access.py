@@ -50,7 +50,7 @@ def test_an_adopted_orphan_takes_no_upload():
 
 def told(private, second, **fields):
     as_of = datetime(2030, 1, 1, 0, 0, second, tzinfo=UTC)
-    return repository(private=private, private_as_of=as_of, **fields)
+    return repository(private=private, surely_private=private, private_as_of=as_of, **fields)
 
 
 def test_a_new_repository_is_private_until_github_says_otherwise():

@@ -130,7 +130,9 @@ def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=(), **measu
 
 
 def render(*, log="", **parts):
-    return render_comment(Settings(), SHOP, stand(**parts), log)
+    return render_comment(
+        Settings(github={"token": "t", "repositories": ["acme/shop"]}), SHOP, stand(**parts), log
+    )
 
 
 def with_text(text, steps=1):
