@@ -12,7 +12,7 @@ umask 022
 # A root with little in it. bubblewrap cannot make it, because it would disable the guest's sudo.
 # It is built over /dev/pts, which holds nothing that is needed meanwhile.
 mount --no-mtab --types tmpfs --options mode=755 holder /dev/pts
-cd /dev/pts
+cd /dev/pts || exit
 mkdir -p usr dev proc sys tmp run
 ln -s usr/{bin,sbin,lib,lib64} .
 : >disk
