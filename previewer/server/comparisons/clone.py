@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from previewer.common.errors import NotFound
 from previewer.common.guest import GUEST_CHECKOUT
-from previewer.server.comparisons.measure.hashes import Side
-from previewer.server.comparisons.measure.survey import Ask, Unmeasured, program
+from previewer.server.comparisons.measure.survey import Ask, Side, Unmeasured, program
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.ssh import Output
 from previewer.server.machines.launch import Instance, Launch
@@ -16,8 +15,8 @@ from previewer.server.machines.machines import Machines
 from previewer.server.model import Comparison, Release
 from previewer.server.runloop.deadline import Deadline
 
-# Where SQLite files are looked for.
-DATA_FOLDERS = (GUEST_CHECKOUT, "/home/preview", "/data", "/srv", "/var/lib/docker/volumes")
+# Where databases' files are looked for. The db_reader passes over the system's own folders.
+DATA_FOLDERS = (GUEST_CHECKOUT, "/")
 # A client's errors can quote rows, so they stay in the guest.
 _READ_DATABASES = """exec 2>/dev/null
 for app in /run/service/app-*; do : >"$app/stopping" && s6-svc -Ok "$app"; done

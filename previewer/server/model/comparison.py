@@ -8,6 +8,18 @@ from previewer.server.model.record import Record, Value
 from previewer.server.model.release import Release
 
 Change = Literal["added", "dropped", "renamed", "altered", "none"]
+# What can become of a value, the worst first.
+Outcome = Literal["lost", "not measured", "converted", "kept"]
+# Each cause of a conversion, as words that follow the column's name.
+CONVERSIONS = {
+    "retyped": "changed type, and different values stayed different",
+    "swapped": "has its values in another column that had values of its own",
+    "reshaped": "was split, joined or rearranged, and all its parts are still in their rows",
+    "unlinked": "has its values in another table, where no key was seen to lead to them",
+    "duplicated": "is gone, and another column already had the same values",
+    "blanked": "has NULL in the place of empty text",
+    "stamped": "was set to the present time in rows that were changed",
+}
 
 
 class ColumnChange(Value):
@@ -18,9 +30,17 @@ class ColumnChange(Value):
     type_after: str | None
     # None if the losses could not be measured.
     values_lost: int | None
-    # The lost values, counted by cause: dropped, deleted, nulled, truncated or overwritten.
+    # The lost values, counted by cause: dropped, deleted, nulled, truncated, overwritten, or
+    # repointed, for a reference that no longer leads to the same row.
     lost_by: dict[str, int]
     moved_to: tuple[str, ...]
+    # The values that are neither known to be lost nor to mean the same. None if not measured.
+    values_converted: int | None = 0
+    # They are counted by cause, and `CONVERSIONS` explains each.
+    converted_by: dict[str, int] = Field(default_factory=dict)
+    # For a reference whose parent has new keys: that table, and whether every row followed it.
+    refers_to: str | None = None
+    relation_holds: bool | None = None
 
 
 class PartChange(Value):
@@ -42,10 +62,21 @@ class TableChange(Value):
     # Whether the table's file was rewritten, and whether reads were locked out. None if unknown.
     rewritten: bool | None
     locked: bool | None
+    # Whether a lock blocked writes, and the table's size before, with its indexes. None if unknown.
+    writes_locked: bool | None = None
+    bytes: int | None = None
+    # Whether its rows have new keys, and were matched by their other values.
+    rekeyed: bool = False
+    # Why its losses are unknown.
+    unmeasured: str | None = None
 
     @property
     def values_lost(self) -> int:
         return sum(each.values_lost or 0 for each in self.columns)
+
+    @property
+    def values_converted(self) -> int:
+        return sum(each.values_converted or 0 for each in self.columns)
 
 
 class DatabaseChange(Value):
@@ -111,6 +142,19 @@ class Comparison(Record):
     @property
     def values_lost(self) -> int:
         return sum(each.values_lost for each in self.tables)
+
+    @property
+    def values_converted(self) -> int:
+        return sum(each.values_converted for each in self.tables)
+
+    @property
+    def outcome(self) -> Outcome:
+        """The worst that became of any value."""
+        if self.values_lost:
+            return "lost"
+        if not self.is_complete:
+            return "not measured"
+        return "converted" if self.values_converted else "kept"
 
     @property
     def is_complete(self) -> bool:

@@ -1,15 +1,16 @@
 """Answers one request: for a survey of every database, or for the hashes of some columns."""
 
 import json
+import os
 import re
-import sqlite3
 import sys
-from importlib.resources import files
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
+from zipimport import zipimporter
 
 from .database import Database, Table, Unreadable
-from .digests import END, frames, summarize
+from .digests import frames, summarize
 from .discovery import Found, discover
 
 Json = dict[str, Any]
@@ -28,22 +29,24 @@ _BOOKKEEPING = re.compile(
 
 def survey(found: Found, request: Json) -> Json:
     databases = [
-        {"engine": engine, "name": name, "unreadable": True} for engine, name in found.silent
+        {"engine": engine, "name": name, "unreadable": True} for engine, name in found.unread
     ]
     for each in found.databases:
         try:
             content = _survey_database(each, request)
-        # SQLite quotes a damaged schema in its complaint, which then cannot be decoded.
-        except (Unreadable, sqlite3.Error, UnicodeDecodeError):
+        except Unreadable:
             content = {"unreadable": True}
         databases.append({"engine": each.engine, "name": each.name, **content})
     return {"databases": databases, "skipped": found.skipped}
 
 
 def _survey_database(database: Database, request: Json) -> Json:
-    tables = [each for each in database.tables() if not _BOOKKEEPING.fullmatch(each.name)]
+    if not (
+        tables := [each for each in database.tables() if not _BOOKKEEPING.fullmatch(each["name"])]
+    ):
+        return {}
     position, earlier = database.position(), request["positions"].get(database.name)
-    locked = database.locked_since(earlier) if earlier and tables else None
+    locked = database.locked_since(earlier) if earlier else None
     too_large = database.size() > request["max_bytes"]
     return {
         "too_large": too_large,
@@ -54,37 +57,47 @@ def _survey_database(database: Database, request: Json) -> Json:
 
 
 def _survey_table(database: Database, table: Table, too_large: bool) -> Json:
-    scan = table.columns and not too_large
-    rows, sums = summarize(database, table) if scan else (database.count(table), [])
-    columns = zip_longest(table.columns, sums)
-    # A definition can hold a value, in a default or a condition.
-    return {
-        "name": table.name,
-        "id": table.id,
-        "file": table.file,
-        "rows": rows,
-        "key": table.key,
-        "indexes": {name: hash(text) for name, text in table.indexes.items()},
-        "constraints": {name: hash(text) for name, text in table.constraints.items()},
-        "columns": [
-            {"name": each.name, "type": each.type, "options": hash(each.options), "sums": own}
-            for each, own in columns
-        ],
+    rows, sums, role = 0, list[Json](), table.get("role", "data")
+    if role != "unread" and not table.get("empty"):
+        scan = table["columns"] and not too_large and role != "derived"
+        wanted, role = role, "unread"
+        with suppress(Unreadable):
+            rows, sums = summarize(database, table) if scan else (database.count(table), [])
+            role = wanted
+    # A definition can hold a value, in a default, a condition or an enum's label.
+    columns = [
+        each
+        | {"sql": None, "options": hash(each.get("options", "")), "sums": own}
+        | {"labels": [hash(label.encode()) for label in each.get("labels", ())]}
+        for each, own in zip_longest(table["columns"], sums)
+    ]
+    definitions = {
+        part: {name: hash(text) for name, text in table[part].items()}
+        for part in ("indexes", "constraints")
     }
+    return table | definitions | {"sql": None, "rows": rows, "role": role, "columns": columns}
 
 
 def send_hashes(found: Found, wanted: list[Json]) -> None:
+    by_database: dict[tuple[str, str], dict[str, list[Json]]] = {}
+    for each in wanted:
+        tables = by_database.setdefault((each["engine"], each["database"]), {})
+        tables.setdefault(each["table"], []).append(each)
     for database in found.databases:
-        own = [each for each in wanted if each["database"] == [database.engine, database.name]]
+        own = by_database.get((database.engine, database.name))
         for table in database.tables() if own else ():
-            if columns := [each for each in own if each["table"] == table.name]:
-                sys.stdout.buffer.writelines(frames(database, table, columns))
-    sys.stdout.buffer.write(END)
+            if own and table["name"] in own:
+                sys.stdout.buffer.writelines(frames(database, table, own[table["name"]]))
 
 
 def main() -> None:
-    request = json.loads(files(__package__).joinpath("request.json").read_bytes())
-    found = discover(request["services"], request["folders"])
+    archive = os.environ["PYTHONPATH"]
+    request = json.loads(zipimporter(archive).get_data(f"{archive}/request.json"))
+    # Walking the disk is wasted on a request for a server's hashes.
+    walk = any(
+        each["engine"] == "sqlite" for each in request.get("columns", [{"engine": "sqlite"}])
+    )
+    found = discover(request["services"], request["folders"] if walk else [])
     if "columns" in request:
         send_hashes(found, request["columns"])
     else:

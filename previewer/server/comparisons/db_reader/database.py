@@ -1,46 +1,26 @@
 """What the db_reader needs of each kind of database."""
 
-import subprocess
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 BATCH_BYTES = 1024**2
-START_SECONDS = 90
 
 # For each column that was asked for, its values in some of the rows, as text.
 Batch = Sequence[Sequence[bytes]]
+# The fields of `Column` and `Table` in measure/survey.py, where they are described. Each also has
+# `sql`, which is how a query names it, and a definition is still text.
+Column = dict[str, Any]
+Table = dict[str, Any]
 
 
 class Unreadable(Exception):
     """It carries none of the client's words, since those may quote a row."""
 
 
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: str
-    # The rest of its definition, such as its default.
-    options: str
-    # How a query names it.
-    select: str
-
-
-@dataclass
-class Table:
-    name: str
-    # How a query names it.
-    source: str
-    columns: list[Column] = field(default_factory=list)
-    # The columns of its primary key.
-    key: list[str] = field(default_factory=list)
-    # Each one's definition, by its name.
-    indexes: dict[str, str] = field(default_factory=dict)
-    constraints: dict[str, str] = field(default_factory=dict)
-    # PostgreSQL's numbers for the table and for its file. A rewrite changes the second.
-    id: str | None = None
-    file: str | None = None
+def new_table(name: str, sql: str, **fields: object) -> Table:
+    empty: Table = {"columns": [], "key": [], "references": [], "indexes": {}, "constraints": {}}
+    return {"name": name, "sql": sql, **empty, **fields}
 
 
 class Database(ABC):
@@ -50,7 +30,8 @@ class Database(ABC):
     null: bytes
 
     @abstractmethod
-    def tables(self) -> list[Table]: ...
+    def tables(self) -> list[Table]:
+        """Everything in the catalogue that holds rows, even if it cannot be read."""
 
     @abstractmethod
     def size(self) -> int: ...
@@ -59,7 +40,12 @@ class Database(ABC):
     def count(self, table: Table) -> int: ...
 
     @abstractmethod
-    def read(self, table: Table, columns: Sequence[Column]) -> Iterator[Batch]: ...
+    def read(self, table: Table, columns: Sequence[Column]) -> Iterator[Batch]:
+        """Yield the values as the engine prints them. The caller must take every batch."""
+
+    def decode(self, column: Column, values: Sequence[bytes]) -> Sequence[bytes]:
+        """Undo the engine's escapes, so that a value is the same in every engine."""
+        return values
 
     def position(self) -> str | None:
         """Where its log stands."""
@@ -68,32 +54,3 @@ class Database(ABC):
     def locked_since(self, position: str) -> set[str] | None:
         """The ids of the tables that have been locked against reads, if the log shows that."""
         return None
-
-
-def lines_of(command: Sequence[str]) -> list[str]:
-    done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    if done.returncode:
-        raise Unreadable
-    return done.stdout.decode(errors="replace").split("\n")[:-1]
-
-
-def once_started(ask: Callable[[], list[str]]) -> list[str]:
-    deadline = time.monotonic() + START_SECONDS
-    while True:
-        try:
-            return ask()
-        except Unreadable:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.5)
-
-
-def batches_of(command: Sequence[str], width: int) -> Iterator[Batch]:
-    """From a client that prints a line for each row, with tabs between the values."""
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as client:
-        assert client.stdout
-        while lines := client.stdout.read(BATCH_BYTES) + client.stdout.readline():
-            values = lines[:-1].replace(b"\n", b"\t").split(b"\t")
-            yield [values[index::width] for index in range(width)]
-    if client.returncode:
-        raise Unreadable

@@ -1,53 +1,53 @@
 """Values as hashes. Python's own `hash` is SipHash, keyed by PYTHONHASHSEED, and is quick."""
 
-import json
-import re
+import time
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from struct import Struct
 from typing import Any
 
-from .database import Batch, Database, Table
+from .database import Database, Table
 
-# A column's number, the count of rows, and the hash that stands for NULL. Three arrays of that many
-# hashes follow: of the rows' keys, of the values, and of the values as they would be if cut short.
-FRAME = Struct("=qqq")
-END = FRAME.pack(-1, 0, 0)
+# A column's number, its form's, a count, and the hash of NULL. That many hashes follow.
+FRAME = Struct("=qqqq")
+# The first five have a hash for each row, in one order for all of a table's columns. The last three
+# have one for each part of a value: its row's number, its path and itself.
+FORMS = ("raw", "meaning", "cut", "other_cut", "recent", "part_row", "part_path", "part")
+# A time counts as recent within this of the guest's clock. Time zones differ by up to a day.
+RECENT_SECONDS = 2 * 86400
 _MASK = 2**63 - 1
-_TRUTH = {b"t": b"1", b"true": b"1", b"f": b"0", b"false": b"0"}
-_NUMBER = re.compile(rb"(-?\d+(\.\d*[1-9])?)\.?0*")
-_TIME = re.compile(rb"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.\d*[1-9])?\.?0*(\+00(:00)?|Z)?")
 
 
-@dataclass
 class _Sums:
-    values: int = 0
-    length: int = 0
-    longest: int = 0
-    digest: int = 0
-    row_digest: int = 0
-    # One of its values' hashes.
-    sample: int = 0
+    values = length = longest = digest = row_digest = sample = 0
+    documents = False
 
-    def add(self, keys: Sequence[bytes], values: Sequence[bytes], null: bytes) -> None:
-        self.row_digest += sum(map(hash, zip(keys, values, strict=True))) if keys else 0
-        if present := [each for each in values if each != null] if null in values else values:
+    def add(self, keys: Sequence[object], values: Sequence[bytes], null: bytes) -> None:
+        self.row_digest += sum(map(hash, zip(keys, values, strict=True)))
+        if (
+            present := list(compress(values, map(null.__ne__, values)))
+            if null in values
+            else values
+        ):
             lengths = list(map(len, present))
             self.values += len(present)
             self.length += sum(lengths)
-            self.longest = max(self.longest, *lengths)
+            self.longest = max(self.longest, max(lengths))
             self.digest += sum(map(hash, present))
             self.sample = hash(present[0])
+            self.documents |= any(each[:1] in (b"{", b"[") for each in present[:20])
 
 
 def summarize(database: Database, table: Table) -> tuple[int, list[dict[str, Any]]]:
-    """Its number of rows, and for each column sums that do not depend on their order."""
-    rows, sums = 0, [_Sums() for _ in table.columns]
-    for batch in database.read(table, table.columns):
-        keys = _keys(batch, [[each.name for each in table.columns].index(key) for key in table.key])
-        rows += len(batch[0])
+    """Return its number of rows, and each column's sums. Without a key, a row's place is its key."""
+    rows, sums = 0, [_Sums() for _ in table["columns"]]
+    places = [[each["name"] for each in table["columns"]].index(key) for key in table["key"]]
+    for batch in database.read(table, table["columns"]):
+        keys: Sequence[object] = range(rows, rows := rows + len(batch[0]))
+        if places:
+            members = [batch[each] for each in places]
+            keys = list(map(b"\t".join, zip(*members, strict=True))) if places[1:] else members[0]
         for each, values in zip(sums, batch, strict=True):
             each.add(keys, values, database.null)
     return rows, [
@@ -56,53 +56,53 @@ def summarize(database: Database, table: Table) -> tuple[int, list[dict[str, Any
             "width": each.length // (each.values or 1),
             "longest": each.longest,
             "uniform": each.digest == each.values * each.sample,
+            "documents": each.documents,
             "digest": each.digest & _MASK,
-            "row_digest": (each.row_digest if table.key else each.digest) & _MASK,
+            "row_digest": each.row_digest & _MASK,
         }
         for each in sums
     ]
 
 
 def frames(database: Database, table: Table, wanted: Sequence[dict[str, Any]]) -> Iterator[bytes]:
-    """A hash for each value of the wanted columns."""
-    by_name, null = {each.name: each for each in table.columns}, database.null
-    names = [*(each["name"] for each in wanted), *table.key]
-    for batch in database.read(table, [by_name[name] for name in names]):
-        keys = _keys(batch, range(len(wanted), len(names)))
-        hashed_keys = _hashes(keys) if keys else bytes(8 * len(batch[0]))
-        for column, values in zip(wanted, batch, strict=False):
-            if column["retyped"]:
-                values = [each if each == null else canonical(each) for each in values]
-            hashed = cut = _hashes(values)
-            if (length := column["cut"]) and max(map(len, values)) > length:
-                cut = _hashes([_cut(each, length) for each in values])
-            yield FRAME.pack(column["number"], len(values), hash(null)) + hashed_keys + hashed + cut
+    """Yield the hashes of the wanted columns, each in the forms that it asks for."""
+    by_name, null, first_row = {each["name"]: each for each in table["columns"]}, database.null, 0
+    columns = [by_name[each["name"]] for each in wanted]
+    for batch in database.read(table, columns):
+        for asked, column, printed in zip(wanted, columns, batch, strict=True):
+            values = database.decode(column, printed)
+            for form, hashes in _forms(asked, column["kind"], values, null, first_row):
+                packed = array("q", hashes)
+                head = FRAME.pack(asked["number"], FORMS.index(form), len(packed), hash(null))
+                yield head + packed.tobytes()
+        first_row += len(batch[0])
 
 
-def canonical(value: bytes) -> bytes:
-    """The same for one value in each of the types that can hold it."""
-    value = _TRUTH.get(value, value.rstrip(b" "))
-    if b"." in value and (number := _NUMBER.fullmatch(value)):
-        return number[1]
-    if time := _TIME.fullmatch(value):
-        clock = time[2] + (time[3] or b"")
-        return time[1] if clock == b"00:00:00" else time[1] + b" " + clock
-    if value[:1] in (b"{", b"["):
-        with suppress(ValueError, RecursionError):
-            return json.dumps(json.loads(value), sort_keys=True).encode()
-    return value
+def _forms(
+    asked: dict[str, Any], kind: str, values: Sequence[bytes], null: bytes, first_row: int
+) -> Iterator[tuple[str, Iterable[int]]]:
+    yield "raw", map(hash, values)
+    if asked["recent"]:
+        since, until = (_clock(each * RECENT_SECONDS) for each in (-1, 1))
+        yield "recent", (since <= each <= until for each in values)
+    if not (asked["meaning"] or asked["cut"] or asked["parts"]):
+        return
+    # Its own imports are slow under emulation, and most comparisons need none of it.
+    from . import meanings
+
+    forms = {"meaning": meanings.meaning_in(kind)} if asked["meaning"] else {}
+    cuts = meanings.cuts_for(kind, asked["cut"]) if asked["cut"] else ()
+    for name, form in (*forms.items(), *zip(("cut", "other_cut"), cuts, strict=False)):
+        yield name, [hash(each if each == null else form(each)) for each in values]
+    if asked["parts"]:
+        parts = [
+            (row, hash(path), hash(part))
+            for row, value in enumerate(values, first_row)
+            if value != null
+            for path, part in meanings.parts_of(value, words=asked["parts"] == "words")
+        ]
+        yield from zip(FORMS[-3:], zip(*parts, strict=True), strict=False)
 
 
-def _cut(value: bytes, characters: int) -> bytes:
-    text = value.decode(errors="surrogateescape")[:characters]
-    return text.encode(errors="surrogateescape")
-
-
-def _keys(batch: Batch, columns: Sequence[int]) -> Sequence[bytes]:
-    if len(columns) == 1:
-        return batch[columns[0]]
-    return list(map(b"\t".join, zip(*(batch[each] for each in columns), strict=True)))
-
-
-def _hashes(values: Sequence[bytes]) -> bytes:
-    return array("q", map(hash, values)).tobytes()
+def _clock(offset: int) -> bytes:
+    return time.strftime("%Y-%m-%d %H", time.gmtime(time.time() + offset)).encode()

@@ -5,14 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from .database import Database, Unreadable, lines_of
+from .client import output_of
+from .database import Database, Unreadable
 from .mariadb import MariaDB
 from .postgres import Postgres
-from .sqlite import MAGIC, SQLite
 
 MAX_FILES = 200_000
 # These hold other people's code, and tools' own databases.
@@ -20,43 +18,60 @@ _PASSED_OVER = re.compile(
     r"node_modules|site-packages|vendor|__pycache__|\.(git|venv|npm|pnpm-store|yarn|bun|nx|turbo)"
     r"|.*[._]cache|\.coverage.*|pnpm"
 )
-_OTHER_STORES = re.compile(
-    "mongo|redis|valkey|elasticsearch|opensearch|clickhouse|cockroach|mssql|cassandra|neo4j|couch"
+# The system's own folders, and those of the services, which are read through their servers.
+_SYSTEM = re.compile(
+    r"/(bin|boot|dev|etc|lib\w*|proc|run|sbin|sys|tmp|usr|opt/(languages|previewer)"
+    r"|var/(cache|log|tmp|lib/(apt|dpkg|containerd|garage|mailpit|mysql|postgresql|redis"
+    r"|docker/(?!volumes$)[^/]+)))"
 )
+_VOLUMES = "/var/lib/docker/"
+# The first bytes of databases that are single files, and the files that mark a server's folder.
+_SQLITE, _DUCKDB = b"SQLite format 3\0", b"DUCK"
+_SERVER_FILES = {"PG_VERSION": "postgres", "ibdata1": "mariadb"}
+# A container is known by its image's whole name, its program, or a port that its image declares.
+_POSTGRES = re.compile(r"postgres(?!t|ql?[-_]exporter|[-_]exporter)|postgis|pgvector|timescale")
+_MARIADB = re.compile(r"(mariadb|mysql|percona)d?(?![\w-]*exporter)")
+_OTHER_SQL = re.compile(
+    r"mssql|sqlserv|sql-edge|oracle|db2|firebird|cockroach|clickhouse|tidb|yugabyte|questdb|crate"
+    r"|\b(1433|1521|3050|26257|5432|3306)/tcp"
+)
+_OTHER_STORES = re.compile("mongo|redis|valkey|elasticsearch|opensearch|cassandra|neo4j|couch")
+_POSTGRES_LOGIN = 'PGPASSWORD=${POSTGRES_PASSWORD:-$POSTGRESQL_PASSWORD} exec "$@"'
 
 
-@dataclass
 class Found:
-    databases: list[Database] = field(default_factory=list)
-    # Stores of other kinds, and the engine and name of each server that did not answer.
-    skipped: list[str] = field(default_factory=list)
-    silent: list[tuple[str, str]] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.databases: list[Database] = []
+        # The stores that are no SQL databases, and the engine and name of each unread database.
+        self.skipped: list[str] = []
+        self.unread: list[tuple[str, str]] = []
 
     def add(self, engine: str, name: str, databases: Callable[[], list[Database]]) -> None:
         try:
             self.databases += databases()
         except Unreadable:
-            self.silent.append((engine, name))
+            self.unread.append((engine, name))
 
 
 def discover(services: Sequence[str], folders: Sequence[str]) -> Found:
     """Files in the first folder are named from there."""
-    found = Found(skipped=[each for each in ("redis", "s3") if each in services])
+    found = Found()
+    found.skipped += [each for each in ("redis", "s3") if each in services]
     if "postgres" in services:
         found.add("postgres", "postgres", lambda: Postgres.all([], "preview"))
     if "mariadb" in services:
         login = ["env", "MARIADB_USER=preview", "MARIADB_PASSWORD=preview"]
         found.add("mariadb", "mariadb", lambda: MariaDB.all(login))
-    if "docker" in services and (ids := lines_of(["docker", "ps", "--all", "--quiet"])):
-        for container in json.loads("".join(lines_of(["docker", "inspect", *ids]))):
+    if "docker" in services and (ids := output_of(["docker", "ps", "--all", "--quiet"]).split()):
+        for container in json.loads(output_of(["docker", "inspect", *ids])):
             _add_container(found, container)
-    for count, path in enumerate(_files(folders)):
+    for count, file in enumerate(each for folder in folders for each in _files(folder, folders)):
         if count == MAX_FILES:
-            found.silent.append(("sqlite", f"whatever is past the first {MAX_FILES:,} files"))
+            found.unread.append(("sqlite", f"whatever is past the first {MAX_FILES:,} files"))
             break
-        if _is_sqlite(path):
-            name = os.fsencode(path).decode(errors="replace").removeprefix(f"{folders[0]}/")
-            found.databases.append(SQLite(Path(path), name))
+        with suppress(OSError):
+            name = os.fsencode(file.path).decode(errors="replace").removeprefix(f"{folders[0]}/")
+            _add_file(found, file, name)
     return found
 
 
@@ -64,38 +79,62 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     config, id = container["Config"], container["Id"]
     name = (config["Labels"] or {}).get("com.docker.compose.service", container["Name"][1:])
     variables = dict(each.partition("=")[::2] for each in config["Env"] or ())
-    programs = {Path(each).name for each in (container["Path"], *container["Args"][:1])}
-    image = config["Image"].rpartition("/")[2].partition(":")[0]
-    place = ["docker", "exec", id]
+    image = re.sub(r"(:[^/]*|@.*)$", "", config["Image"])
+    programs = [each.rpartition("/")[2] for each in (container["Path"], *container["Args"][:1])]
+    marks, ports = " ".join([image, *programs]), " ".join(config.get("ExposedPorts") or ())
+    place = ["docker", "exec", "--interactive", id]
 
     def started(databases: Callable[[], list[Database]]) -> list[Database]:
-        lines_of(["docker", "start", id])
+        output_of(["docker", "start", id])
         return databases()
 
-    if "postgres" in programs or image in ("postgres", "postgis", "pgvector", "timescaledb"):
-        user = variables.get("POSTGRES_USER", "postgres")
-        found.add("postgres", name, lambda: started(lambda: Postgres.all(place, user, f"{name}/")))
-    elif programs & {"mariadbd", "mysqld"} or image in ("mariadb", "mysql"):
+    # An app's own image can be named after its database, and declares no port of that.
+    if "postgres" in programs or (_POSTGRES.search(marks) and "5432/" in ports):
+        named = (variables.get(each) for each in ("POSTGRES_USER", "POSTGRESQL_USERNAME"))
+        user = next(filter(None, named), "postgres")
+        login = [*place, "sh", "-c", _POSTGRES_LOGIN, "-"]
+        found.add("postgres", name, lambda: started(lambda: Postgres.all(login, user, f"{name}/")))
+    elif {"mariadbd", "mysqld"} & {*programs} or (_MARIADB.search(marks) and "3306/" in ports):
         found.add("mariadb", name, lambda: started(lambda: MariaDB.all(place, f"{name}/")))
+    elif _OTHER_SQL.search(f"{marks} {ports}"):
+        found.unread.append(("other", name))
     else:
-        found.skipped += [name] if _OTHER_STORES.search(image) else []
+        has_volume = any(each["Type"] == "volume" for each in container.get("Mounts") or ())
+        if _OTHER_STORES.search(image) or has_volume:
+            found.skipped.append(name if _OTHER_STORES.search(image) else f"{name}'s other files")
         # It may write while its database is read.
         with suppress(Unreadable):
-            lines_of(["docker", "kill", id])
+            output_of(["docker", "kill", id])
 
 
-def _files(folders: Sequence[str]) -> Iterator[str]:
-    for folder in folders:
-        for parent, children, names in os.walk(folder):
-            children[:] = sorted(each for each in children if not _PASSED_OVER.fullmatch(each))
-            yield from (f"{parent}/{each}" for each in names if not _PASSED_OVER.fullmatch(each))
+def _files(folder: str, roots: Sequence[str]) -> Iterator[os.DirEntry[str]]:
+    """Yield a folder's files, but not those of another root, which has its own turn."""
+    pending = [folder]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as listing:
+            entries = [each for each in listing if not _PASSED_OVER.fullmatch(each.name)]
+            yield from (each for each in entries if each.is_file(follow_symlinks=False))
+            # A server's folder holds thousands of files, and none of another kind.
+            if _SERVER_FILES.keys().isdisjoint(each.name for each in entries):
+                folders = (each.path for each in entries if each.is_dir(follow_symlinks=False))
+                pending += (
+                    each for each in folders if not (each in roots or _SYSTEM.fullmatch(each))
+                )
 
 
-def _is_sqlite(name: str) -> bool:
-    with suppress(OSError):
-        status = (path := Path(name)).lstat()
-        # A pipe or a device has no size.
-        if status.st_size and status.st_size % 512 == 0 and not path.is_symlink():
-            with path.open("rb") as file:
-                return file.read(len(MAGIC)) == MAGIC
-    return False
+def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
+    if engine := _SERVER_FILES.get(file.name):
+        # A container's may be a bind mount, and is read through its server.
+        contained = any("/" in each.name and each.engine == engine for each in found.databases)
+        if not (contained or file.path.startswith(_VOLUMES)):
+            found.unread.append(("other", name.rpartition("/")[0]))
+    elif (size := file.stat().st_size) and size % 512 == 0:
+        with open(file, "rb") as opened:
+            start = opened.read(len(_SQLITE))
+        if start == _SQLITE:
+            # Its library is slow to load under emulation.
+            from .sqlite import SQLite
+
+            found.databases.append(SQLite(file.path, name, size))
+        elif start[8:12] == _DUCKDB:
+            found.unread.append(("other", name))

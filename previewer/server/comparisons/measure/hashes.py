@@ -1,99 +1,157 @@
-"""The hashes of the columns that have changed, in a scratch file, so that memory stays flat."""
+"""The hashes of the columns that matter, in scratch files. Only those in use are in memory."""
 
-import re
-import sqlite3
-from array import array
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from previewer.server.comparisons.db_reader.digests import FRAME
+import numpy as np
+
+from previewer.server.comparisons.db_reader.digests import FORMS, FRAME
+from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, Places, take
 from previewer.server.comparisons.measure.pairing import ColumnPair
-from previewer.server.comparisons.measure.survey import Ask, Unmeasured
+from previewer.server.comparisons.measure.survey import Ask, Side, Unmeasured
 
-Side = Literal["before", "after"]
-MAX_FRAME_ROWS = 2**21
-_CHECK_EVERY = 1_000_000  # of SQLite's instructions
+# The most parts of documents and texts, on both sides together.
+MAX_PARTS = 20_000_000
+# The form that takes the place of a key's or a reference's values. It says which row is meant.
+_IDENTITY = "identity"
 
 
-class Hashes:
-    """The hashes of columns' values, in SQLite.
+@dataclass(frozen=True)
+class Values:
+    """A column's values, each as it is printed and as what it means."""
 
-    Each column gets the tables `before_N` and `after_N`, of `key`, `value` and `cut`.
-    """
+    raw: Hashes
+    meaning: Hashes
 
-    def __init__(self, connection: sqlite3.Connection, columns: Sequence[ColumnPair]) -> None:
-        self.execute = connection.execute
-        self.numbers = {column: number for number, column in enumerate(columns)}
-        self._connection = connection
-        for number in self.numbers.values():
-            for side in ("before", "after"):
-                self.execute(f"CREATE TABLE {side}_{number} (key INT, value INT, cut INT)")
+    def __getitem__(self, places: Places) -> "Values":
+        return Values(
+            raw := take(self.raw, places), raw if self.is_plain else take(self.meaning, places)
+        )
 
-    def count(self, query: str) -> int:
-        return int(self.execute(f"SELECT count(*) FROM {query}").fetchone()[0])
+    @property
+    def is_plain(self) -> bool:
+        return self.meaning is self.raw
+
+    @property
+    def present(self) -> Mask:
+        mask: Mask = self.raw != NULL
+        return mask
+
+    def equal(self, other: "Values") -> Mask:
+        mask: Mask = (self.raw == other.raw) | (self.meaning == other.meaning)
+        return mask
+
+
+class HashFiles:
+    def __init__(
+        self,
+        folder: Path,
+        wanted: Mapping[ColumnPair, Mapping[Side, Mapping[str, object]]],
+        check: Callable[[], None],
+    ) -> None:
+        """`wanted` has the forms to ask of each column. `check` ends the work by raising."""
+        self._folder = folder
+        self._wanted = wanted
+        self._check = check
+        self._numbers = {column: number for number, column in enumerate(wanted)}
+        self._sizes = Counter[tuple[Side, int, str]]()
+        self._parts = 0
+
+    def __contains__(self, column: ColumnPair) -> bool:
+        return column in self._numbers
+
+    def needs(self, side: Side) -> bool:
+        return any(side in each for each in self._wanted.values())
 
     def load(self, side: Side, ask: Ask) -> None:
-        wanted, room, pending = [], {}, bytearray()
-        for column, number in self.numbers.items():
-            if (own := getattr(column, side)) and (table := getattr(column.table, side)).rows:
-                names = {"database": column.table.database, "table": table.name, "name": own.name}
-                cut = _length_afterwards(column) if side == "before" else 0
-                wanted.append(names | {"number": number, "retyped": column.is_retyped, "cut": cut})
-                room[number] = table.rows
+        """Ask one side for its hashes. A guest can forge them, so their number is held to its rows."""
+        wanted, rows, pending = [], {}, bytearray()
+        for column, number in self._numbers.items():
+            if side in self._wanted[column]:
+                table, (engine, database) = column.table.on(side), column.table.database
+                names = {"table": table.name, "name": column.on(side).name, "number": number}
+                wanted.append(
+                    {"engine": engine, "database": database, **names, **self._wanted[column][side]}
+                )
+                rows[number] = table.rows
 
-        def take(data: bytes) -> None:
+        def receive(data: bytes) -> None:
             pending.extend(data)
             while len(pending) >= FRAME.size:
-                number, rows, null = FRAME.unpack_from(pending)
-                if rows and not 0 < rows <= min(room.get(number, 0), MAX_FRAME_ROWS):
+                number, form, count, null = FRAME.unpack_from(pending)
+                if not (number in rows and 0 <= form < len(FORMS) and count >= 0):
                     raise _unsteady()
-                if len(pending) < (end := FRAME.size + 24 * rows):
+                self._check_room((side, number, FORMS[form]), count, rows[number])
+                if len(pending) < (end := FRAME.size + 8 * count):
                     return
-                if rows:
-                    room[number] -= rows
-                    self._insert(f"{side}_{number}", array("q", pending[FRAME.size : end]), null)
+                hashes = np.frombuffer(pending[FRAME.size : end], np.int64)
+                self._append((side, number, FORMS[form]), np.where(hashes == null, NULL, hashes))
                 del pending[:end]
 
         if wanted:
-            ask({"columns": wanted}, take)
-        if any(room.values()):
+            ask({"columns": wanted}, receive)
+        for number, count in rows.items():
+            sizes = [self._sizes[side, number, form] for form in FORMS]
+            if sizes[0] != count or {*sizes[1:-3]} - {0, count} or len({*sizes[-3:]}) > 1:
+                raise _unsteady()
+
+    def values(self, side: Side, column: ColumnPair) -> Values:
+        """Return the values, or for a key or a reference that was translated, the rows they mean."""
+        if (identity := self.form(side, column, _IDENTITY)) is not None:
+            return Values(identity, identity)
+        return self.stored(side, column)
+
+    def stored(self, side: Side, column: ColumnPair) -> Values:
+        raw, meaning = (self.form(side, column, each) for each in ("raw", "meaning"))
+        if raw is None:
+            table = column.table.before if side == "before" else column.table.after
+            raw = np.full(table.rows if table else 0, NULL)
+        return Values(raw, raw if meaning is None else meaning)
+
+    def parts(self, side: Side, column: ColumnPair) -> tuple[Places, Hashes, Hashes]:
+        """Return the row, the path and the hash of each part of the column's values."""
+        found = (self.form(side, column, each) for each in FORMS[-3:])
+        rows, paths, parts = (np.empty(0, np.int64) if each is None else each for each in found)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < column.table.on(side).rows:
             raise _unsteady()
+        return rows, paths, parts
 
-    def _insert(self, table: str, hashes: Sequence[int], null: int) -> None:
-        rows = len(hashes) // 3
-        keys, values, cuts = (hashes[start : start + rows] for start in range(0, 3 * rows, rows))
-        insert = f"INSERT INTO {table} VALUES (?, nullif(?, {null:d}), ?)"
-        self._connection.executemany(insert, zip(keys, values, cuts, strict=True))
+    def form(self, side: Side, column: ColumnPair, form: str) -> Hashes | None:
+        self._check()
+        key = side, self._numbers.get(column, -1), form
+        return np.fromfile(self._path(key), np.int64) if self._sizes[key] else None
 
+    def translate(self, side: Side, column: ColumnPair, identities: Hashes) -> None:
+        self._path(key := (side, self._numbers[column], _IDENTITY)).unlink(missing_ok=True)
+        self._sizes[key] = 0
+        self._append(key, identities)
 
-@contextmanager
-def scratch_hashes(
-    file: Path, columns: Sequence[ColumnPair], check: Callable[[], None]
-) -> Iterator[Hashes]:
-    """Yield empty `Hashes` in a scratch file.
+    def is_translated(self, column: ColumnPair) -> bool:
+        number = self._numbers.get(column, -1)
+        return bool(
+            self._sizes["before", number, _IDENTITY] + self._sizes["after", number, _IDENTITY]
+        )
 
-    `check` is called at intervals, and ends the work by raising.
-    """
-    with closing(sqlite3.connect(file)) as connection:
-        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-        connection.set_progress_handler(check, _CHECK_EVERY)
+    def _check_room(self, key: tuple[Side, int, str], count: int, rows: int) -> None:
+        if key[2] not in FORMS[-3:]:
+            if self._sizes[key] + count > rows:
+                raise _unsteady()
+        elif self._parts + count > 3 * MAX_PARTS:
+            raise Unmeasured(f"The documents and texts that changed have over {MAX_PARTS:,} parts.")
+
+    def _append(self, key: tuple[Side, int, str], hashes: Hashes) -> None:
+        self._sizes[key] += len(hashes)
+        self._parts += len(hashes) if key[2] in FORMS[-3:] else 0
         try:
-            yield Hashes(connection, columns)
-        except sqlite3.OperationalError as error:
-            # SQLite keeps only the fact that `check` has raised.
-            check()
-            raise Unmeasured(f"The server could not keep the hashes: {error}.") from error
+            with self._path(key).open("ab") as file:
+                file.write(hashes.tobytes())
+        except OSError as error:
+            raise Unmeasured(f"The server could not keep the hashes: {error.strerror}.") from error
 
-
-def _length_afterwards(column: ColumnPair) -> int:
-    """Return the length, in characters, to which a truncated value would have been cut."""
-    if not (column.after and column.after.sums):
-        return 0
-    declared = re.search(r"char\D*\((\d{1,9})\)", column.after.type)
-    longest = column.after.sums.longest
-    return min(longest, int(declared[1])) if declared else longest
+    def _path(self, key: tuple[Side, int, str]) -> Path:
+        return self._folder / "-".join(map(str, key))
 
 
 def _unsteady() -> Unmeasured:

@@ -1,168 +1,79 @@
-"""Counting the values that have left a column, and have not arrived in any other."""
+"""The fate of every value: kept, converted or lost."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from previewer.server.comparisons.measure.hashes import Hashes
-from previewer.server.comparisons.measure.pairing import TELLING_WIDTH, ColumnPair
+import numpy as np
 
-# The most values that are compared one by one, on both sides together.
-MAX_VALUES = 20_000_000
-
-# Numbers the rows that have the same value, so that duplicates can be matched one for one.
-_NUMBERED = (
-    "SELECT rowid AS id, *, row_number() OVER (PARTITION BY value) AS nth "
-    "FROM {} WHERE value NOT NULL"
-)
-_COUNTED = "SELECT value, count(*) AS times FROM {} WHERE value NOT NULL GROUP BY value"
+from previewer.server.comparisons.measure.account import Account
+from previewer.server.comparisons.measure.hashes import HashFiles
+from previewer.server.comparisons.measure.in_row import InRow, duplicate_of
+from previewer.server.comparisons.measure.moves import Moves
+from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair
+from previewer.server.comparisons.measure.references import Link
+from previewer.server.comparisons.measure.relations import Relations
 
 
 @dataclass
-class Loss:
-    # The lost values, by how they went: dropped, deleted, nulled, truncated or overwritten.
-    counts: Counter[str] = field(default_factory=Counter)
-    moved_to: list[ColumnPair] = field(default_factory=list)
+class Fates:
+    # A column that has no account has kept every value.
+    accounts: dict[ColumnPair, Account] = field(default_factory=dict)
+    rekeyed: set[TablePair] = field(default_factory=set)
+    # The references that were followed to their rows, each with its parent.
+    parents: dict[ColumnPair, TablePair] = field(default_factory=dict)
 
 
-def may_have_lost(column: ColumnPair) -> bool:
-    had = column.before and column.before.sums and column.before.sums.values
-    measured = column.after is None or column.after.sums
-    return bool(had and measured and not column.is_intact)
+def judge(files: HashFiles, tables: Sequence[TablePair], links: Sequence[Link]) -> Fates:
+    """Settle each value by the first that fits: in its place, moved, converted, or else lost."""
+    relations = Relations(files, tables, links)
+    moves = Moves(files, relations.rows, links)
+    fates = Fates(rekeyed=relations.rekeyed, parents=relations.parents)
+    for table in tables:
+        if table in relations.rows:
+            fates.accounts |= _judge_table(files, table, relations, moves)
+        unread = (each for each in table.columns if each.may_have_lost and each not in files)
+        fates.accounts |= {each: _judge_by_sums(each) for each in unread}
+    return fates
 
 
-def may_have_gained(column: ColumnPair) -> bool:
-    has = column.after and column.after.sums and column.after.sums.values
-    measured = column.before is None or column.before.sums
-    return bool(has and measured and not column.is_intact)
+def _judge_table(
+    files: HashFiles, table: TablePair, relations: Relations, moves: Moves
+) -> dict[ColumnPair, Account]:
+    to = relations.rows[table].to
+    in_row = InRow(files, table, to)
+    accounts = {
+        each: in_row.open_account(each)
+        for each in table.columns
+        if each in files and (each.may_have_lost or (each.before and each in relations.parents))
+    }
+    if (
+        (key := table.surrogate)
+        and key in accounts
+        and table in relations.rekeyed
+        and key not in relations.parents
+    ):
+        # What such a key meant is in the references to it, and those have accounts of their own.
+        accounts[key].keep(to >= 0)
+    for column, account in accounts.items():
+        in_row.find_moves(column, account)
+    moves.settle(table, accounts)
+    for column, account in accounts.items():
+        in_row.find_conversions(column, account)
+        in_row.close_account(column, account)
+        if column in relations.parents and column.after:
+            account.lost += Counter(repointed=relations.astray(column))
+        # Only the counts are needed from here on, and all tables' rows together are many.
+        account.gone = account.gone[:0].copy()
+    return accounts
 
 
-def needing_hashes(columns: Iterable[ColumnPair]) -> list[ColumnPair]:
-    """Return the columns whose values must be compared one by one.
-
-    None must be where nothing can have been lost, or where a whole column is gone and no other has
-    gained values.
-    """
-    changed = [each for each in columns if may_have_lost(each) or may_have_gained(each)]
-    if not (any(map(may_have_lost, changed)) and any(map(may_have_gained, changed))):
-        return [each for each in changed if may_have_lost(each) and _has_rows_left(each)]
-    return changed
-
-
-def size_of(columns: Iterable[ColumnPair]) -> int:
-    return sum(
-        table.rows
-        for each in columns
-        for column, table in ((each.before, each.table.before), (each.after, each.table.after))
-        if column and table
-    )
-
-
-def whole_loss(column: ColumnPair) -> Loss:
-    """Count every value as lost, for a column with no rows left where no other has gained any."""
-    assert column.before and column.before.sums
-    return Loss(Counter({"deleted" if column.after else "dropped": column.before.sums.values}))
-
-
-def count_losses(hashes: Hashes) -> dict[ColumnPair, Loss]:
-    targets, losses = list(filter(may_have_gained, hashes.numbers)), {}
-    for column in filter(may_have_lost, hashes.numbers):
-        _find_gone(hashes, column)
-        loss = losses[column] = Loss()
-        # The column's own table comes first, since there a value can be followed row by row.
-        for target in sorted(targets, key=lambda each: each.table is not column.table):
-            if target is not column and _take_moved(hashes, column, target):
-                loss.moved_to.append(target)
-        loss.counts.update(dict(hashes.execute("SELECT how, count(*) FROM gone GROUP BY how")))
-        hashes.execute("DROP TABLE gone")
-    return losses
-
-
-def _has_rows_left(column: ColumnPair) -> bool:
-    return bool(column.after and column.table.after and column.table.after.rows)
-
-
-def _find_gone(hashes: Hashes, column: ColumnPair) -> None:
-    """Fill the table `gone` with the values that the column no longer has."""
-    number, table = hashes.numbers[column], column.table
-    old, new = f"before_{number}", f"after_{number}"
-    if not _has_rows_left(column):
-        how = "deleted" if column.after else "dropped"
-        query = f"SELECT key, value, '{how}' AS how FROM {old} WHERE value NOT NULL"
-    elif table.keyed:
-        hashes.execute(f"CREATE INDEX IF NOT EXISTS {new}_keys ON {new} (key, value)")
-        query = f"""
-            SELECT old.key, old.value, CASE
-                WHEN new.key IS NULL THEN 'deleted' WHEN new.value IS NULL THEN 'nulled'
-                WHEN new.value = old.cut THEN 'truncated' ELSE 'overwritten' END AS how
-            FROM {old} AS old LEFT JOIN {new} AS new ON new.key = old.key
-            WHERE old.value NOT NULL AND new.value IS NOT old.value"""
+def _judge_by_sums(column: ColumnPair) -> Account:
+    """Judge a column with no rows left, in a migration that gave no other column any value."""
+    account, count = Account(np.zeros(0, np.bool_)), column.on("before").values
+    if column.after is None and (twin := duplicate_of(column)):
+        account.converted["duplicated"] = count
+        account.moved_to.append(twin)
     else:
-        assert table.before and table.after
-        nulls = [hashes.count(f"{each} WHERE value IS NULL") for each in (old, new)]
-        how = "nulled" if nulls[1] > nulls[0] else "overwritten"
-        how = "deleted" if table.after.rows < table.before.rows else how
-        query = f"""
-            SELECT key, value, CASE WHEN cut != value AND cut IN (SELECT value FROM {new})
-                THEN 'truncated' ELSE '{how}' END AS how
-            FROM ({_NUMBERED.format(old)}) LEFT JOIN ({_COUNTED.format(new)}) USING (value)
-            WHERE nth > ifnull(times, 0)"""
-    hashes.execute(f"CREATE TABLE gone AS {query}")
-
-
-def _gained(hashes: Hashes, column: ColumnPair) -> str:
-    """Make a table of the values that the column did not have before, and return its name."""
-    number = hashes.numbers[column]
-    name, old, new = (f"{each}_{number}" for each in ("gained", "before", "after"))
-    if column.before is None:
-        query = f"SELECT key, value FROM {new} WHERE value NOT NULL"
-    elif column.table.keyed:
-        query = (
-            f"SELECT key, value FROM {new} WHERE value NOT NULL EXCEPT SELECT key, value FROM {old}"
-        )
-    else:
-        query = f"""
-            SELECT key, value FROM ({_NUMBERED.format(new)})
-            LEFT JOIN ({_COUNTED.format(old)}) USING (value) WHERE nth > ifnull(times, 0)"""
-    hashes.execute(f"CREATE TABLE IF NOT EXISTS {name} AS {query}")
-    hashes.execute(f"CREATE INDEX IF NOT EXISTS {name}_values ON {name} (value, key)")
-    return name
-
-
-def _take_moved(hashes: Hashes, source: ColumnPair, target: ColumnPair) -> bool:
-    """Take from `gone` what has arrived in the target, unless that may be by chance.
-
-    Return whether anything was taken.
-    """
-    assert source.before and source.before.sums and target.after
-    if not (gone := hashes.count("gone")):
-        return False
-    gained, sums = _gained(hashes, target), source.before.sums
-    if not (present := hashes.count(f"gone WHERE value IN (SELECT value FROM {gained})")):
-        return False
-    arrivals, telling = hashes.count(gained), sums.width >= TELLING_WIDTH and not sums.uniform
-    if source.table is target.table and source.table.keyed:
-        moved = f"SELECT gone.rowid FROM gone JOIN {gained} USING (key, value)"
-    elif present == gone and _is_lookup(hashes, gained, telling or "int" not in target.after.type):
-        moved = "SELECT rowid FROM gone"
-        telling = True
-    else:
-        moved = f"""
-            SELECT id FROM ({_NUMBERED.format("gone")})
-            JOIN ({_COUNTED.format(gained)}) USING (value) WHERE nth <= times"""
-    count = hashes.count(f"({moved})")
-    # A new column's default is no copy of a flag that happened to be the same in every row.
-    is_default = (
-        sums.uniform and sums.width < 8 and sums.values > 1 and source.table is target.table
-    )
-    if not count or is_default or not (telling or count == gone == arrivals):
-        return False
-    hashes.execute(f"DELETE FROM gone WHERE rowid IN ({moved})")
-    return True
-
-
-def _is_lookup(hashes: Hashes, gained: str, may_be: bool) -> bool:
-    """Whether `gained` has each of several values once, as a table that others refer to does."""
-    distinct = hashes.count(f"(SELECT DISTINCT value FROM {gained})")
-    several = hashes.count("(SELECT DISTINCT value FROM gone LIMIT 2)") > 1
-    return may_be and several and distinct == hashes.count(gained)
+        account.lost["deleted" if column.after else "dropped"] = count
+    return account
