@@ -51,6 +51,8 @@ def state(preview: dict[str, Any]) -> str:
 def source(preview: dict[str, Any]) -> str:
     if preview["repository"]:
         return f"{preview['repository']}#{preview['pull_request']}"
+    if branch := preview.get("branch"):
+        return f"{branch['repository']}:{branch['name']}"
     if upload := preview["upload"]:
         return f"{upload['repository']}@{upload['owner'] or 'admin'}"
     return str(preview["source"])
@@ -61,6 +63,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         return print_json(preview)
     others = list(preview["urls"].items())[1:]
     expiry, until = preview["expires_at"], preview["data_until"]
+    lasts = (preview["kept"] or preview.get("branch")) and not until
     rows = [
         ("Name", preview["name"]),
         ("URL", preview["url"]),
@@ -79,7 +82,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         ("OAuth callback", in_full and preview["oauth_callback"]),
         ("Runtime", preview["runtime"]),
         ("Node", preview["node"]),
-        ("Expires", "never" if preview["kept"] and not until else expiry and local_time(expiry)),
+        ("Expires", "never" if lasts else expiry and local_time(expiry)),
         ("Data waits until", until and local_time(until)),
         *deploy_rows(preview["deploy"]),
         ("Blocked hosts", " ".join(preview["blocked"])),

@@ -20,6 +20,8 @@ COOKIE_PREFIX = "previewer-"
 # No code host's login has parentheses.
 ADMIN_NAME = "(admin)"
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+# Only the name of a branch's preview ends so. A pull request's ends in `-pr-` and its number.
+_BRANCH_ENDING = re.compile(r"-br-[0-9a-f]{8}\Z")
 
 
 def check_name(name: str) -> str:
@@ -28,6 +30,11 @@ def check_name(name: str) -> str:
             f"{name[:80]!r} cannot be a preview's name.",
             f"Use up to {MAX_NAME} lower-case letters, digits and single hyphens, "
             f"such as {slug(name)!r}.",
+        )
+    if _BRANCH_ENDING.search(name):
+        raise Invalid(
+            f"{name} ends as the name of a branch's preview does, and is kept for one.",
+            "Choose another name.",
         )
     return name
 
@@ -55,6 +62,17 @@ def pull_request_name(full_name: str, number: int, *, distinct: bool = False) ->
     if distinct or len(stem + suffix) > MAX_NAME:
         suffix = f"-{hashlib.sha256(full_name.lower().encode()).hexdigest()[:6]}{suffix}"
     return slug(stem, MAX_NAME - len(suffix)) + suffix
+
+
+def branch_name(full_name: str, key: str, branch: str) -> str:
+    """Return the name of a branch's preview, such as `shop-main-br-0c1d2e3f`.
+
+    It ends in a hash of the key, since many repositories and branches can have the same slugs.
+    """
+    suffix = f"-br-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    room = MAX_NAME - len(suffix)
+    own = slug(branch, room - 9)
+    return f"{slug(full_name.partition('/')[2], room - len(own) - 1)}-{own}{suffix}"
 
 
 def process_label(name: str, project: "Project", process: str) -> str:

@@ -38,6 +38,7 @@ from previewer.server.web.routing import Parts
 # Each is a folder beside this file, with a function `install(core)`.
 FEATURES = (
     "pulls",
+    "branches",
     "uploads",
     "secrets",
     "shells",

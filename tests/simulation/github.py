@@ -39,7 +39,10 @@ class SimulatedGitHub:
         self.hidden = False
         self.writers = {MAINTAINER, COLLEAGUE}
         self.pulls = {}
-        self.statuses = {}
+        # Those besides the default, and the names of all that were ever deleted.
+        self.branches, self.deleted = {}, set()
+        # The pull requests' by commit, and the branches' by commit and name.
+        self.statuses, self.branch_statuses = {}, {}
         self.deployments = []
         # Every webhook that it has made, as its id, event and body.
         self.webhooks = []
@@ -61,6 +64,10 @@ class SimulatedGitHub:
                 ("GET", "/contents/previewer.toml", self._contents),
             )
         ]
+
+    @property
+    def heads(self):
+        return {"main": self.default, **self.branches}
 
     def send(self, request, token, shape):
         name = "github.read" if request.method == "GET" else "github.write"
@@ -122,7 +129,11 @@ class SimulatedGitHub:
         return self._comments[int(id)]
 
     def _set_status(self, request, sha):
-        self.statuses[sha] = request.body
+        if (name := request.body["context"]) == "previewer":
+            self.statuses[sha] = request.body
+        else:
+            self._world.leaks.on_status(name, request.body["description"])
+            self.branch_statuses[sha, name] = request.body
         return {"id": 1}
 
     def _add_deployment(self, request):

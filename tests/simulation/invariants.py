@@ -222,6 +222,8 @@ class Invariants:
 
     def _kind_by_name(self, name):
         """Copies are named after their originals."""
+        if "-br-" in name:
+            return "team"
         number = name.partition("-pr-")[2].partition("-")[0]
         return self._world.github.pulls[int(number)].kind if number else "team"
 

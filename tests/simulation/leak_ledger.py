@@ -88,6 +88,9 @@ class LeakLedger:
         if not self.repository_was_private:
             self.check_comment(number, text)
 
+    def on_status(self, name, text):
+        require("planted-" not in text, f"10: the status {name} has a guest's text")
+
     def check_comment(self, number, text):
         if "planted-" in text:
             preview = self._world.store.previews.last(pull_request_id=f"1#{number}")

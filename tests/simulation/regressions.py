@@ -6,6 +6,8 @@ from unittest.mock import patch
 
 from previewer.common.errors import NotFound, PreviewerError
 from previewer.server import policy
+from previewer.server.checks import status as check_status
+from previewer.server.checks import verdict
 from previewer.server.deploy import deployer
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.forges.writer import Check
@@ -13,14 +15,13 @@ from previewer.server.machines.firewall import Firewall
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.slots import BuildSlots
 from previewer.server.model import Fate, Preview, is_scratch, split_pull_request_id
-from previewer.server.previews import checkpoints, spec
+from previewer.server.previews import checkpoints, closing, spec
 from previewer.server.previews.commands import CommandRunner
 from previewer.server.previews.forecasts import Forecasts
 from previewer.server.previews.records import PreviewRecords
 from previewer.server.previews.retries import Retries
 from previewer.server.previews.shelving import Shelving
 from previewer.server.previews.sweep import Sweep
-from previewer.server.pulls import check, closing, reporter
 from previewer.server.pulls.intake import Intake
 from previewer.server.source import commit
 from previewer.server.web.access import Access
@@ -116,15 +117,15 @@ def keep_the_newest_ten():
 
 
 def judge_what_is_served():
-    of_head = check._of_head
+    of_head = verdict._of_head
 
     def by_headline(status):
         serving = status.summary.serving
-        if status.summary.headline == "restored" and serving.sha != status.pull.head_sha:
+        if status.summary.headline == "restored" and serving.sha != status.head.head_sha:
             return Check("skipped", "Skipped: the preview was restored to another commit")
         return of_head(status)
 
-    return patch.object(check, "_of_head", by_headline)
+    return patch.object(verdict, "_of_head", by_headline)
 
 
 def say_that_data_stays():
@@ -177,14 +178,14 @@ def let_the_dump_reach_everyone():
 
 
 def post_private_logs():
-    privacy_of = reporter.privacy_of
+    privacy_of = check_status.privacy_of
 
     def telling(settings, store, owner):
         privacy = privacy_of(settings, store, owner)
         by_access = privacy.reason in ("default_branch", "commit")
         return replace(privacy, withheld=None) if by_access else privacy
 
-    return patch.object(reporter, "privacy_of", telling)
+    return patch.object(check_status, "privacy_of", telling)
 
 
 def let_readers_read_private_logs():

@@ -8,6 +8,7 @@ from previewer.server.model import Deploy, Phase, Preview, is_scratch, now, uplo
 from previewer.server.orphans.service import find_orphans
 from previewer.server.previews.retention import data_ends_at
 from previewer.server.previews.summary import summarize
+from tests.simulation.branch_ledger import check_branches
 from tests.simulation.github import COLLEAGUE, ID, ORIGIN
 from tests.simulation.scheduler import require
 from tests.simulation.source import DROP, project_of
@@ -35,6 +36,7 @@ def come_to_rest(world):
         _check_polled_commands(world)
     for pull in world.github.pulls.values():
         _check_pull(world, pull, troubled)
+    check_branches(world, troubled)
     for preview in world.store.previews.all(removed_at=None):
         _check_preview(world, preview, preview.id in troubled)
     world.invariants.after_step()
@@ -170,7 +172,7 @@ def check_gate(world, pull):
 
 def _check_preview(world, preview, troubled):
     store, name = world.store, preview.name
-    pull = store.pull_requests.last(id=preview.pull_request_id)
+    pull = store.head_of(preview)
     summary, machine = summarize(preview, pull), world.backend.machine(preview.id)
     if not summary.available:
         require(troubled, f"4: {name} is shown as unavailable")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from previewer.common.config.project import FILE_NAME, parse_project
-from previewer.common.errors import Invalid
+from previewer.common.errors import Invalid, Unavailable
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Config:
     on_data_loss: str = "report"
     memory: str = "1GiB"
     services: tuple = ()
+    branches: tuple = ()
     broken: bool = False
     # The command of the last step.
     check: str = "check"
@@ -43,6 +44,7 @@ def project_of(config):
         'processes.web = { run = "serve", port = 8000 }',
         f'preview.forks = "{config.forks}"',
         f'preview.on_data_loss = "{config.on_data_loss}"',
+        f"preview.branches = {json.dumps(config.branches)}",
         f'preview.bots = "{config.bots}"',
         f'preview.access = "{config.access}"' if config.access else "",
         "" if config.allow is None else f"egress.allow = {json.dumps(config.allow)}",
@@ -95,6 +97,23 @@ class GitMirror:
             self.set_default(github.default.sha)
 
         self._world.faults.call("git.fetch", download)
+
+    def branches(self, remote):
+        def listing():
+            if (github := self._world.github).hidden:
+                raise Unavailable("git ls-remote failed: not found.")
+            return {name: head.sha for name, head in github.heads.items()}
+
+        return self._world.faults.call("git.list", listing)
+
+    def fetch_branch(self, remote, branch):
+        def download():
+            if (head := self._world.github.heads.get(branch)) is None:
+                raise Unavailable("git fetch failed: no such ref.")
+            self.hold(head)
+            return head.sha
+
+        return self._world.faults.call("git.fetch", download)
 
     def fetch_fork(self, remote, pull, max_bytes):
         self._world.faults.call("git.fetch", lambda: self.hold(self._world.github.pulls[pull].head))

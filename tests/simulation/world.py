@@ -71,7 +71,10 @@ class World:
         self.commits = Commits()
         allow = choose((None, ("api.example", "cdn.example")))
         config = Config(
-            allow=allow, forks=choose(("approve", "auto")), on_data_loss=choose(("report", "fail"))
+            allow=allow,
+            forks=choose(("approve", "auto")),
+            on_data_loss=choose(("report", "fail")),
+            branches=choose(((), ("release/*", "pr-1"))),
         )
         self.github = SimulatedGitHub(self, self.commits.add(None, config=config))
         self.backend = MemoryBackend(Disk())
@@ -288,6 +291,7 @@ def _settings(folder, awake_memory, bases, builds, polls, dump):
                 "awake_memory": awake_memory,
                 "bases": bases,
                 "builds": builds,
+                "branch_previews": 2,
                 "fork_previews": 2,
                 "waiting_forks": 2,
             },

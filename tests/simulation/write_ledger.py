@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from previewer.server.model import Phase, is_scratch, now
 from previewer.server.previews.retention import data_ends_at, kept_until
+from tests.simulation.branch_ledger import may_be_closed
 from tests.simulation.scheduler import require
 
 # What a reviewer may count on without having read any date.
@@ -130,7 +131,7 @@ class WriteLedger:
             require(row in within_reach or excused, f"1: a write of {write.at} is out of reach")
 
     def _check_removal(self, preview):
-        forgotten = preview.status.phase is Phase.EXPIRED and not preview.pull_request_id
+        forgotten = preview.status.phase is Phase.EXPIRED and not preview.follows_head
         has_reason = self._was_removed(preview) or preview.spec.closed_at or forgotten
         require(has_reason, f"1: nobody removed {preview.name}")
 
@@ -149,6 +150,9 @@ class WriteLedger:
     def _check_end_of_machine(self, preview):
         """It was closed, or had been idle for a week in which it could have been visited."""
         world = self._world
+        if preview.branch:
+            require(may_be_closed(world, preview.branch), f"1: {preview.name} lost its machine")
+            return
         pull = world.github.pulls.get(preview.number)
         if (pull and pull.was_closed) or preview.spec.closed_at or world.invariants.other_database:
             return

@@ -189,6 +189,11 @@ class FullRepo(Repo):
         self.full_name = full_name
         self.announce("repository", {"action": "renamed", "repository": self.json()})
 
+    def delete_branch(self, name):
+        self.bare.git("update-ref", "-d", ref := f"refs/heads/{name}")
+        payload = {"ref": ref, "after": "0" * 40, "deleted": True, "repository": self.json()}
+        self.announce("push", payload)
+
     def set_private(self, private):
         self.private = private
 

@@ -91,6 +91,16 @@ class World:
         response = self.server.api(f"/previews/{quote(reference, safe='')}")
         return response.json() if response.is_success else None
 
+    def of_branch(self, repo, name):
+        """Wait for a branch's preview, and return the API's view of it."""
+        wanted = {"repository": repo.full_name, "name": name}
+
+        def look():
+            listed = self.server.api("/previews").json()
+            return next((each for each in listed if each["branch"] == wanted), None)
+
+        return self.wait_for(f"a preview of {name}", look, 60)
+
     def until(self, pull, **expected):
         def look():
             found = self.preview(pull)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validator, model_validator
 
 from previewer.common.config import document, values
+from previewer.common.config.branches import BranchPatterns
 from previewer.common.config.document import Section
 from previewer.common.config.patterns import Patterns
 from previewer.common.config.services import BUCKET_PATH, POSTGRES, S3, SERVICES
@@ -169,6 +170,10 @@ class PreviewOptions(Section):
     drafts: StrictBool = Field(default=False, description="Whether drafts get a preview.")
     paths: Annotated[Patterns, Field(min_length=1)] | None = Field(
         default=None, description="Only pull requests that touch these patterns get a preview."
+    )
+    branches: BranchPatterns = Field(
+        default=(),
+        description='Up to 20 patterns of branches that get a preview, such as `"release/*"`.',
     )
     forks: Annotated[Literal["approve", "auto", "never"], values.FOLDED] = Field(
         default="approve",

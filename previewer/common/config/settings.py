@@ -249,6 +249,9 @@ class Limits(Section):
         description="The longest `preview.expire_after`, and how long a kept preview's data waits "
         "after its pull request closes.",
     )
+    branch_previews: StrictInt = Field(
+        default=10, ge=0, description="Previews of one repository's branches."
+    )
     keep_closed: Duration = Field(
         default=timedelta(days=14),
         description="How long the data of a closed or expired preview waits.",

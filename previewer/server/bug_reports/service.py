@@ -102,7 +102,9 @@ class BugReports:
             raise Conflict(
                 f"A preview keeps {MAX_OF_STRANGERS} reports from people outside its team, and "
                 f"{MAX_OF_ONE_STRANGER} from each.",
-                "Comment on the pull request, or ask for a share link.",
+                "Comment on the pull request, or ask for a share link."
+                if preview.pull_request_id
+                else "Ask for a share link.",
             )
 
     def _has_machine(self, report: BugReport) -> bool:

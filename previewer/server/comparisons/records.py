@@ -91,7 +91,7 @@ class Comparisons:
 
     def record(self, comparison: Comparison, **results: Any) -> Comparison:
         with self.store.transaction():
-            self.previews.report(self.store.previews.get(comparison.preview_id).pull_request_id)
+            self.previews.report_on(self.store.previews.get(comparison.preview_id))
             comparison = self.store.comparisons.update(comparison.id, measured=True, **results)
             if comparison.values_lost and comparison.deploy_id and comparison.before_id:
                 checkpoints.protect(self.store, comparison.before_id)
@@ -105,7 +105,7 @@ class Comparisons:
     def drop(self, comparison: Comparison, reason: str) -> None:
         with self.store.transaction():
             self.store.comparisons.delete(id=comparison.id)
-            self.previews.report(self.store.previews.get(comparison.preview_id).pull_request_id)
+            self.previews.report_on(self.store.previews.get(comparison.preview_id))
             if not comparison.finished:
                 discard_snapshot(self.store, comparison.id, reason)
 
@@ -151,9 +151,9 @@ class Comparisons:
     def _add(self, preview: Preview, comparison: Comparison) -> None:
         with self.store.transaction():
             earlier = self.store.comparisons.all(preview_id=preview.id)
-            gated = (
-                policy.still_applied(earlier, comparison.after) if preview.pull_request_id else []
-            )
+            gated = policy.still_applied(earlier, comparison.after) if preview.follows_head else []
+            if preview.branch_id:
+                gated = policy.made_by(gated, comparison.after.sha)
             needed = [
                 each
                 for each in gated
@@ -162,7 +162,7 @@ class Comparisons:
             for each in earlier[:-KEPT]:
                 if each.finished and each not in needed:
                     self.drop(each, "retention")
-            if comparison.deploy_id and not preview.pull_request_id:
+            if comparison.deploy_id and not preview.follows_head:
                 # With no check to rest on them, only the last of a run of saves is of interest.
                 for each in earlier:
                     if each.deploy_id and not each.measured:

@@ -176,6 +176,7 @@ def preview_variables(
         "PREVIEW_NAME": owner.name,
         "PREVIEW_SHA": sha,
         "PREVIEW_PR": str(owner.number or ""),
+        "PREVIEW_BRANCH": owner.branch or "",
         "PREVIEW_RANDOM": owner.keys.random,
     }
     for name, url in process_urls(settings, owner, project).items():

@@ -47,7 +47,8 @@ def choose_start_point(
     if (data := serving or (fallback.release if fallback else None)) is None:
         return StartPoint(preview.spec.start or find_base())
     changed = commit.lacks(data)
-    keeps = not changed or commit.project.preview.on_migration_edit == "keep"
+    # A branch's data lasts as production's does, through merges that revert or squash migrations.
+    keeps = not changed or preview.branch_id or commit.project.preview.on_migration_edit == "keep"
     # A rewind must not get such a change past `check_data`.
     if keeps or data.strands_data(commit.project):
         return StartPoint(serving or fallback)

@@ -100,12 +100,12 @@ class Writer(ABC):
         }
         self._post_status(sha, status | {"target_url": check.url} if check.url else status)
 
-    def set_check(self, posted: Posted, check: Check) -> int | None:
-        """Write a pull request's check run and return its id, or else set a commit status."""
-        self.set_status(posted.sha, CHECK_NAME, check)
+    def set_check(self, posted: Posted, check: Check, name: str = CHECK_NAME) -> int | None:
+        """Write a check run and return its id, or else set a commit status."""
+        self.set_status(posted.sha, name, check)
         return None
 
-    def find_check(self, posted: Posted) -> int | None:
+    def find_check(self, posted: Posted, name: str = CHECK_NAME) -> int | None:
         """Return the id of the check run that was sent with this key. A status has none."""
         return None
 

@@ -23,6 +23,8 @@ _PAGES = {
     State.FAILED: pages.FAILED,
     State.EXPIRED: pages.EXPIRED,
 }
+# The pages of a preview whose data waits.
+_WAITING = (pages.CLOSED, pages.BRANCH_CLOSED, pages.EXPIRED)
 
 
 def page_for(preview: Preview) -> Page | None:
@@ -31,7 +33,7 @@ def page_for(preview: Preview) -> Page | None:
     if summary.headline == "removed":
         return pages.GONE
     if summary.headline == "closed":
-        return pages.CLOSED
+        return pages.closed(preview)
     if not summary.available:
         return pages.UNAVAILABLE
     if summary.headline == "unapproved":
@@ -39,13 +41,13 @@ def page_for(preview: Preview) -> Page | None:
     if summary.halted:
         return pages.HALTED
     if preview.spec.suspended and not summary.serving:
-        return pages.SUSPENDED
+        return pages.BRANCH_SUSPENDED if preview.branch_id else pages.SUSPENDED
     return _PAGES.get(summary.state)
 
 
 def has_ended(preview: Preview) -> bool:
     """Whether no wait can bring an answer from the preview's own machine."""
-    return page_for(preview) in (pages.GONE, pages.CLOSED, pages.FAILED, pages.EXPIRED)
+    return page_for(preview) in (pages.GONE, pages.FAILED, *_WAITING)
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,11 @@ class Notices:
     def _in_detail(self, page: Page, preview: Preview, pull: PullRequest | None) -> Page:
         if page is pages.GONE and pull:
             return pages.DISMISSED if pull.open else pages.PURGED
+        if page is pages.GONE and (branch := self.store.branches.last(id=preview.branch_id)):
+            return pages.BRANCH_DISMISSED if branch.open else pages.BRANCH_PURGED
         if page is pages.NOT_ANSWERING and preview.status.looping:
             return pages.CRASHING
-        if page is pages.CLOSED or page is pages.EXPIRED:
+        if page in _WAITING:
             return replace(page, advice=f"{page.advice} {self._of_its_data(preview)}")
         return page
 
@@ -83,7 +87,8 @@ class Notices:
             return "It has no data waiting."
         unused = may_end_early(preview, self.store.checkpoints.all(preview_id=preview.id))
         sooner = ", or until the server needs the room, as nobody has used it" if unused else ""
-        way_back = "if the pull request is reopened" if preview.spec.closed_at else "with it"
+        reopened = "with the branch" if preview.branch_id else "if the pull request is reopened"
+        way_back = reopened if preview.spec.closed_at else "with it"
         return f"Its data waits until {moment(ends_at)}{sooner}, and comes back {way_back}."
 
     async def pull_request_url(self, visitor: Caller, preview: Preview) -> str | None:

@@ -107,6 +107,10 @@ SUSPENDED = Page(
     "This preview is not being built",
     "Its pull request no longer asks for one, as when it is a draft. The comment there says why.",
 )
+BRANCH_CLOSED = replace(CLOSED, advice="Its branch was deleted, or is no longer previewed.")
+BRANCH_DISMISSED = replace(GONE, advice=f"{GONE.advice} A push to its branch builds a new one.")
+BRANCH_PURGED = replace(GONE, advice=f"{BRANCH_CLOSED.advice} No data is left.")
+BRANCH_SUSPENDED = replace(SUSPENDED, advice="The status of its branch's newest commit says why.")
 NO_FORK_DOMAIN = Page(
     503,
     "quiet",
@@ -188,6 +192,10 @@ MAYBE_SAVED = "What you sent may have been saved. Look for it before you send it
 def unknown(address: Address) -> Page:
     """Return the page for an address that no preview answers."""
     return NO_TENANT if address.is_tenant else UNKNOWN
+
+
+def closed(preview: Preview) -> Page:
+    return BRANCH_CLOSED if preview.branch_id else CLOSED
 
 
 def refused_response(reason: str) -> Page:

@@ -10,6 +10,7 @@ from previewer.server.model.access import (
     TokenLimits,
 )
 from previewer.server.model.base import Base, Builder
+from previewer.server.model.branch import Branch, Head, branch_id
 from previewer.server.model.bug_report import AppCookie, AppSession, BugReport
 from previewer.server.model.certificate import Certificate
 from previewer.server.model.checkpoint import Checkpoint, Reason, Removal, UsedName
@@ -75,6 +76,7 @@ __all__ = [
     "AuditEntry",
     "Base",
     "BaseView",
+    "Branch",
     "BrokenPath",
     "BugReport",
     "Builder",
@@ -96,6 +98,7 @@ __all__ = [
     "Fate",
     "Gift",
     "Grant",
+    "Head",
     "Heartbeat",
     "Holding",
     "Holdings",
@@ -138,6 +141,7 @@ __all__ = [
     "UsedName",
     "Value",
     "Workload",
+    "branch_id",
     "is_scratch",
     "makers_origin",
     "new_id",

@@ -13,6 +13,7 @@ from pydantic import Field
 from previewer.common.config.project import Process
 from previewer.common.runtimes import RuntimeName
 from previewer.server.model.access import Gift
+from previewer.server.model.branch import branch_name_in
 from previewer.server.model.data import Use
 from previewer.server.model.origin import UPLOAD_ORIGIN
 from previewer.server.model.pull import split_pull_request_id
@@ -20,7 +21,7 @@ from previewer.server.model.record import now
 from previewer.server.model.release import Release, Start
 from previewer.server.model.workload import Holdings, Workload
 
-Source = Literal["pull_request", "upload", "copy", "empty"]
+Source = Literal["pull_request", "branch", "upload", "copy", "empty"]
 
 
 class Phase(StrEnum):
@@ -102,6 +103,7 @@ class Preview(Workload):
 
     source: Source
     pull_request_id: str | None = None
+    branch_id: str | None = None
     # Who asked for it, as the audit trail names them.
     maker: str | None = None
     # The limited token that made the preview, and the gift that took it from that token, if any.
@@ -153,6 +155,15 @@ class Preview(Workload):
     @property
     def number(self) -> int | None:
         return split_pull_request_id(self.pull_request_id)[1] if self.pull_request_id else None
+
+    @property
+    def branch(self) -> str | None:
+        return branch_name_in(self.branch_id) if self.branch_id else None
+
+    @property
+    def follows_head(self) -> bool:
+        """Whether the code host says which commit it wants, as for a pull request or a branch."""
+        return bool(self.pull_request_id or self.branch_id)
 
     @property
     def settled(self) -> bool:

@@ -58,3 +58,8 @@ class Workload(Record):
     def number(self) -> int | None:
         """The number of the workload's pull request, if it has one."""
         return None
+
+    @property
+    def branch(self) -> str | None:
+        """The name of the branch, if the workload is a branch's preview."""
+        return None

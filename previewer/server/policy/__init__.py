@@ -12,7 +12,7 @@ from previewer.server.policy.access import (
     right_to_open,
 )
 from previewer.server.policy.confinement import confine
-from previewer.server.policy.data_loss import still_applied, unaccepted
+from previewer.server.policy.data_loss import made_by, still_applied, unaccepted
 from previewer.server.policy.egress import PUBLIC, allowed_hosts, allowed_in_step, is_within
 from previewer.server.policy.mail import mail_hosts
 from previewer.server.policy.privacy import Privacy, PrivacyReason, because, is_rule, privacy
@@ -58,6 +58,7 @@ __all__ = [
     "is_stranger",
     "is_trusted",
     "is_within",
+    "made_by",
     "mail_hosts",
     "may_get_deployment",
     "may_take_upload",

@@ -1,4 +1,4 @@
-"""Which comparisons keep a pull request's check from passing."""
+"""Which comparisons keep a commit's check from passing."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,14 @@ def still_applied(comparisons: Sequence[Comparison], release: Release) -> list[C
     """Return the comparisons of deploys whose migrations the release has, unchanged."""
     applied = release.applied.items()
     return [each for each in comparisons if each.deploy_id and each.migrations.items() <= applied]
+
+
+def made_by(comparisons: Sequence[Comparison], sha: str) -> list[Comparison]:
+    """Return the comparisons of the commit's own deploys. A branch's check rests on no others.
+
+    A branch keeps its migrations for good, so one loss would otherwise mark every later commit.
+    """
+    return [each for each in comparisons if each.deploy_id and each.after.sha == sha]
 
 
 def unaccepted(

@@ -43,7 +43,7 @@ def check_room(store: Store, preview: Preview, fate: Fate, limits: Limits) -> No
         return
     saved = store.checkpoints.all(preview_id=preview.id)
     automatic = sum(each.is_automatic for each in saved)
-    if automatic - len(expendable(saved, preview.held)) >= limits.checkpoints:
+    if automatic - len(expendable(saved, _rewindable(preview))) >= limits.checkpoints:
         raise Conflict(
             f"{preview.name} already keeps {limits.checkpoints} automatic checkpoints, and this "
             "needs one more.",
@@ -138,7 +138,12 @@ def prune(store: Store, preview: Preview) -> None:
     # Checkpoints go one at a time, since each removal may raise the use of others.
     while spare := [
         each
-        for each in expendable(store.checkpoints.all(preview_id=preview.id), preview.held)
+        for each in expendable(store.checkpoints.all(preview_id=preview.id), _rewindable(preview))
         if each.name not in in_use
     ]:
         remove(store, spare[0], "retention")
+
+
+def _rewindable(preview: Preview) -> Release | None:
+    """Return the release from which an edit could rewind the data. A branch's is never rewound."""
+    return None if preview.branch_id else preview.held

@@ -89,6 +89,16 @@ class DeployRunner:
         fate = fates.of_deploy(preview, commit, start, free_name, reset=reset)
         checkpoints.check_room(store, preview, fate, self.settings.limits)
         store.deploys.update(deploy.record.id, fate=fate)
+        if (
+            preview.branch_id
+            and fate.data == "kept"
+            and preview.held
+            and commit.lacks(preview.held)
+        ):
+            deploy.log.say(
+                "Migrations that the data has had were edited, renamed or removed. A branch's data "
+                "is kept all the same. To go back, restore a checkpoint or reset the preview."
+            )
         builder = self.bases.builder_for(preview.origin, preview.isolated)
         if builder and builder.error and not isinstance(start.source, Release):
             deploy.log.say(

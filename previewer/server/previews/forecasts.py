@@ -72,6 +72,6 @@ class Forecasts:
         release = None
         if machine and (sha := machine.stamp.sha):
             release = stamped_release(preview, sha, self.mirrors, self.settings.limits)
-            spec = spec if preview.pull_request_id else replace(spec, sha=sha)
+            spec = spec if preview.follows_head else replace(spec, sha=sha)
         status = replace(preview.status, release=release, fallback=None, fallback_release=None)
         return preview.model_copy(update={"spec": spec, "status": status})

@@ -71,9 +71,9 @@ class Freezing:
             uploaded = self.store.commands.count(
                 owner_id=preview.id, kind="deploy", status="pending"
             )
-            # The code host says which commit a pull request wants. Any other preview keeps its
-            # machine's commit.
-            if not (preview.pull_request_id or uploaded):
+            # The code host says which commit a pull request or a branch wants. Any other preview
+            # keeps its machine's commit.
+            if not (preview.follows_head or uploaded):
                 self.previews.want(preview.id, spec.identified, release.sha)
 
 

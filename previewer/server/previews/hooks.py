@@ -10,13 +10,15 @@ from previewer.server.runloop.hook import Hook
 
 class Hooks:
     def __init__(self) -> None:
-        # These two are called with the id, after the transaction commits. Listeners must not block.
+        # These three get the id, after the transaction commits. Listeners must not block.
         self.preview_changed = Hook[[str]]()
         self.pull_request_changed = Hook[[str]]()
-        # These two get a repository's id. The first is called in the transaction that records the
-        # new rules.
+        self.branch_changed = Hook[[str]]()
+        # These three get a repository's id. The first is called in the transaction that records
+        # the new rules, and the last after each webhook, poll or sweep of the whole repository.
         self.rules_changed = Hook[[str]]()
         self.rules_wanted = Hook[[str]]()
+        self.repository_synced = Hook[[str]]()
         # Called before the success is recorded, and before visitors' requests go on.
         self.deploy_succeeded = Hook[[Preview, Deploy, Succeeded]]()
         # Called with the preview's id, however the deploy has ended.

@@ -16,7 +16,7 @@ def expires_at(
     preview: Preview, limits: Limits, last_visit: datetime | None = None
 ) -> datetime | None:
     exempt = preview.spec.pinned or preview.status.phase in (Phase.EXPIRED, Phase.FROZEN)
-    if exempt or preview.spec.closed_at or preview.spec.sha is None:
+    if exempt or preview.branch_id or preview.spec.closed_at or preview.spec.sha is None:
         return None
     since = max(preview.active_at, last_visit or preview.active_at)
     return since + min(_options(preview).expire_after, limits.expire_after)

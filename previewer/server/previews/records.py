@@ -77,14 +77,14 @@ class PreviewRecords:
             preview = self.store.previews.get(id)
             if (status := transition(preview.status, *args, **kwargs)) == preview.status:
                 return preview
-            self.report(preview.pull_request_id)
+            self.report_on(preview)
             return self.store.previews.update(id, status=status)
 
     def touch(self, id: str, at: datetime | None = None) -> Preview:
         """Record that the preview was used, which puts off its sleep and its expiry."""
         with self.store.transaction():
             preview = self.store.previews.get(id)
-            self.report(preview.pull_request_id)
+            self.report_on(preview)
             return self.store.previews.update(id, active_at=max(preview.active_at, at or now()))
 
     def put_off_expiry(self, preview: Preview, outage: timedelta) -> Preview:
@@ -137,6 +137,7 @@ class PreviewRecords:
         provenance: Provenance = "team",
         isolated: bool = False,
         pull_request_id: str | None = None,
+        branch_id: str | None = None,
         maker: str | None = None,
         token_id: str | None = None,
     ) -> Preview:
@@ -152,6 +153,7 @@ class PreviewRecords:
                 provenance=provenance,
                 isolated=isolated,
                 pull_request_id=pull_request_id,
+                branch_id=branch_id,
                 maker=maker,
                 token_id=token_id,
                 spec=wanted,
@@ -214,11 +216,13 @@ class PreviewRecords:
     def dismiss(self, preview: Preview) -> None:
         """Remove the preview at a person's wish.
 
-        An open pull request then has none until a push.
+        An open pull request or a branch then has none until a push.
         """
         with self.store.transaction():
             if (pull := self.store.pull_requests.last(id=preview.pull_request_id)) and pull.open:
                 self.store.pull_requests.update(pull.id, dismissed_sha=pull.head_sha)
+            if (branch := self.store.branches.last(id=preview.branch_id)) and branch.open:
+                self.store.branches.update(branch.id, dismissed_sha=branch.head_sha)
             self.want(preview.id, spec.removed)
 
     def command(
@@ -258,7 +262,7 @@ class PreviewRecords:
             self.store.commands.update(
                 command.id, status=status, error=error, fate=fate, finished_at=now()
             )
-            self.report(self.store.previews.get(command.owner_id).pull_request_id)
+            self.report_on(self.store.previews.get(command.owner_id))
 
     def begin_deploy(self, deploy: Deploy, command: Command | None) -> Preview:
         """Record that a deploy begins, before anything touches the machine."""
@@ -290,12 +294,18 @@ class PreviewRecords:
                 self.store.reports.put(PostedState(id=pull_request_id, stale=True))
                 self.store.after_commit(lambda: self.hooks.pull_request_changed(pull_request_id))
 
+    def report_on(self, preview: Preview) -> None:
+        """Have the code host told of a change to the preview of a pull request or a branch."""
+        self.report(preview.pull_request_id)
+        if id := preview.branch_id:
+            self.store.after_commit(lambda: self.hooks.branch_changed(id))
+
     def report_all(self, origin: str) -> None:
-        """Report on the pull requests that a change to this origin's secrets or rules concerns."""
+        """Report on the previews that a change to this origin's secrets or rules concerns."""
         with self.store.transaction():
             for each in self.store.previews.all(removed_at=None):
                 if origin in (each.origin, own_origin(each.id)):
-                    self.report(each.pull_request_id)
+                    self.report_on(each)
 
     def _is_taken(self, name: str) -> bool:
         return bool(self.store.previews.count(name=name, removed_at=None))
@@ -303,5 +313,5 @@ class PreviewRecords:
     def _announce(self, preview: Preview) -> Preview:
         self.store.after_commit(lambda: self.call_worker(preview.id))
         self.store.after_commit(lambda: self.hooks.preview_changed(preview.id))
-        self.report(preview.pull_request_id)
+        self.report_on(preview)
         return preview

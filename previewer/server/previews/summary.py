@@ -6,7 +6,7 @@ from typing import Literal
 
 from previewer.server import policy
 from previewer.server.machines.gates import Refused
-from previewer.server.model import Phase, Preview, PullRequest, Release
+from previewer.server.model import Head, Phase, Preview, PullRequest, Release
 
 
 class State(StrEnum):
@@ -65,9 +65,9 @@ class Summary:
     unapproved_sha: str | None = None
 
 
-def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summary:
+def summarize(preview: Preview | None, head: Head | None = None) -> Summary:
     if preview is None:
-        return Summary("refused" if pull and pull.refusal else "absent")
+        return Summary("refused" if head and head.refusal else "absent")
     status = preview.status
     removed, closed = preview.spec.removed_at is not None, preview.spec.closed_at is not None
     halted = status.phase in (Phase.BROKEN, Phase.FROZEN)
@@ -77,7 +77,8 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
         # A restore is brief, so requests wait for it, as they do for a wake.
         state = State.RUNNING
     settled = preview.settled or closed or status.phase is Phase.FROZEN
-    refusal = pull.refusal if pull and pull.open else None
+    refusal = head.refusal if head and head.open else None
+    pull = head if isinstance(head, PullRequest) else None
     unapproved_sha = pull.head_sha if pull and pull.open and policy.awaits_approval(pull) else None
 
     headline: Headline
@@ -97,7 +98,7 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
         headline = "failed"
     else:
         headline = "restored" if status.restored else "ready"
-    errors = (status.fault, refusal if pull and pull.refusal_is_fault else None, status.error)
+    errors = (status.fault, refusal if head and head.refusal_is_fault else None, status.error)
     return Summary(
         headline,
         state,
@@ -111,12 +112,18 @@ def summarize(preview: Preview | None, pull: PullRequest | None = None) -> Summa
     )
 
 
+def how_to_reopen(preview: Preview) -> str:
+    if preview.branch_id:
+        return "Have its branch exist and match preview.branches again"
+    return "Reopen its pull request"
+
+
 def why_not_running(preview: Preview) -> Refused:
     """Return the error for a shell or a stream that the preview's gate has refused."""
     summary = summarize(preview)
     reasons = {
         "removed": ("It was removed.", None),
-        "closed": ("It is closed.", "Reopen its pull request to bring it back."),
+        "closed": ("It is closed.", f"{how_to_reopen(preview)} to bring it back."),
         "unapproved": ("It waits for approval.", "The comment on its pull request says how."),
         "expired": ("It has expired.", "Wake it to bring it back."),
     }

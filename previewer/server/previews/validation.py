@@ -13,6 +13,7 @@ from previewer.server.model import (
 from previewer.server.previews import checkpoints
 from previewer.server.previews.decide import THAWING_COMMANDS
 from previewer.server.previews.records import PreviewRecords
+from previewer.server.previews.summary import how_to_reopen
 from previewer.server.store import Store
 
 
@@ -35,7 +36,11 @@ def check_command(
     if preview.spec.closed_at and kind not in allowed_when_closed:
         raise Conflict(
             f"{preview.name} is closed, so it gets no machine.",
-            "Reopen its pull request, or copy its data with `previewer clone`.",
+            f"{how_to_reopen(preview)}, or copy its data with `previewer clone`.",
+        )
+    if kind in DEPLOYING_COMMANDS and preview.spec.suspended and preview.branch_id:
+        raise Conflict(
+            "Its branch gets no deploys for now.", "The status of its newest commit says why."
         )
     if kind in DEPLOYING_COMMANDS and preview.spec.suspended:
         raise Conflict(

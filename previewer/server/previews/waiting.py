@@ -34,6 +34,9 @@ class WaitingData:
             return None
         if self._has_nothing(preview):
             return preview.waiting_since
+        if preview.branch_id:
+            # No delivery names a branch, so there is always time to list the branches first.
+            return max(ends_at, self._started_at) + GRACE
         if ends_at <= now() < max(ends_at, self._started_at) + GRACE and self._has_news(preview):
             return now() + RECHECK
         return ends_at

@@ -60,6 +60,7 @@ def _follow(
         settings=settings,
         reader=reader,
         call_intake=queues.intake.add,
+        on_synced=core.hooks.repository_synced,
     )
     eligibility = EligibilityCheck(
         limits=core.settings.limits,

@@ -9,6 +9,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.config.units import format_duration
 from previewer.common.guest import is_mail, plain
 from previewer.server import policy
+from previewer.server.checks.status import link
 from previewer.server.deploy.plan import process_urls
 from previewer.server.forges.comments import comment_templates
 from previewer.server.forges.slash import OWN_MARK, STATUS_MARKER
@@ -36,7 +37,6 @@ from previewer.server.pulls.status import PullStatus
 # With the templates' own cuts, these keep a comment well under a code host's least limit, 64 KiB.
 LOG_BYTES = 8000
 LOG_LINES = 60
-MAX_PATH = 2000
 NEWEST_LISTED, WRITTEN_LISTED = 5, 3
 MAX_BLOB_URL = 600
 
@@ -56,17 +56,6 @@ _templates.filters.update(
     allow_line=lambda hosts: f"allow = {json.dumps(list(hosts))}",
 )
 _templates.tests["mail"] = is_mail
-
-
-def link(settings: Settings, status: PullStatus) -> str | None:
-    """Return the URL for reviewers, if any. During a first deploy, it shows the deploying page."""
-    preview, serving = status.preview, status.summary.serving
-    if preview is None or not (serving or status.summary.headline == "deploying"):
-        return None
-    path = quote(serving.project.preview.open if serving else status.landing, safe="/?#&=%:+,")
-    return settings.preview_url(preview.name, preview.isolated) + (
-        path if len(path) <= MAX_PATH else "/"
-    )
 
 
 def render_comment(

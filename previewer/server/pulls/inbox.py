@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
+from previewer.common.config.branches import matching_branches
 from previewer.common.config.forge import ForgeSettings
 from previewer.common.errors import Unavailable
 from previewer.server.forges import events
-from previewer.server.model import Delivery, SlashCommand
+from previewer.server.model import Delivery, SlashCommand, branch_id
 from previewer.server.store import Store
+from previewer.server.store.rules import rules_of
 
 # Comments in one repository whose writer's permission is not known yet. Anyone can write them.
 MAX_UNJUDGED = 500
@@ -28,7 +30,7 @@ class Inbox:
 
     def receive(self, id: str, name: str, event: events.Event | None) -> str | None:
         """Store the delivery, or say why it is of no use."""
-        if event is None or isinstance(event, events.BranchEvent):
+        if event is None:
             return f"this {name} event affects no preview"
         if isinstance(event, events.InstallationEvent):
             return self._receive_installation(id, name, event)
@@ -37,12 +39,19 @@ class Inbox:
         # close.
         if not (self._settings.allows(repository.full_name) or self._knows(repository.id)):
             return f"{repository.full_name} is not among {self._settings.table}.repositories"
+        if isinstance(event, events.BranchEvent) and not self._is_previewed(event):
+            if not self._knows(repository.id):
+                # Its patterns have never been read. The next sweep does that.
+                self._store.remember(repository, live=False)
+            return "preview.branches does not name this branch"
         with self._store.transaction():
             self._store.remember(repository, live=False)
             if isinstance(event, events.CommentEvent):
                 self._keep_command(
                     event.comment.model_copy(update={"id": event.comment.id or f"rerun-{id}"})
                 )
+            elif isinstance(event, events.BranchEvent):
+                self._keep(id, name, repository.id, None)
             else:
                 self._keep(id, name, repository.id, event.number, event.pusher)
         return None
@@ -57,6 +66,12 @@ class Inbox:
                 self._store.repositories.update(each, installation_id=event.installation_id)
                 self._keep(f"{id}/{each}", name, each, None)
         return None
+
+    def _is_previewed(self, event: events.BranchEvent) -> bool:
+        store, repository = self._store, event.repository
+        patterns = rules_of(store, repository.origin).options.branches
+        followed = store.branches.count(id=branch_id(repository.id, event.branch), open=True)
+        return bool(followed or matching_branches(patterns, [event.branch]))
 
     def _knows(self, repository_id: str) -> bool:
         return bool(self._store.repositories.count(id=repository_id))

@@ -9,10 +9,9 @@ from previewer.server import policy
 from previewer.server.bases.catalog import Bases
 from previewer.server.forges.reader import LivePullRequest, Reader
 from previewer.server.model import Preview, PullRequest, Repository, split_pull_request_id
-from previewer.server.previews import spec, transitions
+from previewer.server.previews import closing, spec, transitions
 from previewer.server.previews.lookup import PreviewLookup
 from previewer.server.previews.records import PreviewRecords
-from previewer.server.pulls import closing
 from previewer.server.pulls.eligibility import fingerprint
 from previewer.server.pulls.verdict import EligibilityCheck, Verdict
 from previewer.server.store import Store

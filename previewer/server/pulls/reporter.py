@@ -4,7 +4,6 @@ Any write may take effect although its answer is lost. So each is recorded as un
 is sent, and whatever may have been created is looked for before it is created again.
 """
 
-import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,9 @@ from typing import Any
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Invalid, NotFound, PreviewerError, Unavailable
 from previewer.server import policy
+from previewer.server.checks.posting import can_show, digest, located, send_check
+from previewer.server.checks.status import link
+from previewer.server.checks.verdict import last_check_of
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.forges.forge import Forge
 from previewer.server.forges.local_links import hidden_links
@@ -21,12 +23,10 @@ from previewer.server.forges.slash import STATUS_MARKER
 from previewer.server.forges.writer import Check, Deployments, Writer, check_key
 from previewer.server.model import Posted, PostedState
 from previewer.server.previews.link_paths import LinkPaths
-from previewer.server.pulls.check import check_of, last_check_of
-from previewer.server.pulls.comment import LOG_BYTES, link, render_comment
+from previewer.server.pulls.check import check_of
+from previewer.server.pulls.comment import LOG_BYTES, render_comment
 from previewer.server.pulls.status import PullStatus
 from previewer.server.store import Store
-from previewer.server.store.privacy import privacy_of, viewable_base
-from previewer.server.store.rules import rules_of
 
 log = logging.getLogger(__name__)
 
@@ -70,22 +70,8 @@ class Reporter:
         store = self._store
         with store.transaction():
             preview = store.previews.last(pull_request_id=id)
-            deploys = store.deploys.all(owner_id=preview.id) if preview else []
-            checkpoints = store.checkpoints.all(preview_id=preview.id) if preview else []
-            compared = store.comparisons.all(preview_id=preview.id) if preview else []
-            gated = preview and rules_of(store, preview.origin).options.on_data_loss == "fail"
-            pull = store.pull_requests.get(id)
-            return PullStatus(
-                pull,
-                preview,
-                deploy=deploys[-1] if deploys else None,
-                checkpoints=tuple(checkpoints),
-                comparisons=tuple(compared),
-                gated=bool(gated),
-                history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
-                privacy=privacy_of(self._settings, store, preview) if preview else policy.Privacy(),
-                has_base=bool(preview and viewable_base(self._settings, store, preview)),
-            )
+            status = PullStatus(store.pull_requests.get(id))
+            return status.with_preview(self._settings, store, preview)
 
     def _post(self, status: PullStatus) -> None:
         if status.preview and status.summary.headline == "deploying":
@@ -141,42 +127,36 @@ class _Publication:
 
         Until `verified`, the record may be from an older copy of the database, so it is checked.
         """
-        unchanged = self._report.comment_digest == _digest(body)
+        unchanged = self._report.comment_digest == digest(body)
         if unchanged and verified:
             return
         self._save(comment_digest=None)
         if self._report.comment_id and not unchanged:
             with suppress(NotFound):
                 self._writer.edit_comment(self._report.comment_id, body)
-                self._save(comment_digest=_digest(body))
+                self._save(comment_digest=digest(body))
                 return
         found = self._writer.find_comment(self._status.pull.number, STATUS_MARKER)
         if found and found.body != self._writer.as_posted(body):
             self._writer.edit_comment(found.id, body)
         id = found.id if found else self._writer.create_comment(self._status.pull.number, body)
-        self._save(comment_id=id, comment_digest=_digest(body))
+        self._save(comment_id=id, comment_digest=digest(body))
 
     def check(self, wanted: Check | None) -> None:
         posted, head = self._report.check_run, self._status.pull.head_sha
-        if posted and not posted.finished and posted.id is None:
-            posted = posted.model_copy(update={"id": self._writer.find_check(posted)})
+        posted = posted and located(self._writer, posted)
         if posted and not posted.finished and (posted.sha != head or wanted is None):
             self._finish_check(posted)
             posted = None
         if wanted is None:
             return
-        # The code host does not take a completed check run back to running.
-        if posted is None or posted.sha != head or (posted.finished and not wanted.conclusion):
+        if posted is None or posted.sha != head or not can_show(posted, wanted):
             posted = Posted(sha=head, key=check_key(self._status.pull.number))
-        if posted.digest != _digest(wanted):
-            self._save(check_run=posted.model_copy(update={"digest": None, "finished": False}))
-            try:
-                id = self._writer.set_check(posted, wanted)
-            except NotFound:
-                self._save(check_run=None)
-                raise
-            shown = {"id": id, "digest": _digest(wanted), "finished": bool(wanted.conclusion)}
-            self._save(check_run=posted.model_copy(update=shown))
+        try:
+            send_check(self._writer, posted, wanted, lambda each: self._save(check_run=each))
+        except NotFound:
+            self._save(check_run=None)
+            raise
 
     def deployments(self, url: str | None) -> None:
         if (deployments := self._writer.deployments) is None:
@@ -199,7 +179,7 @@ class _Publication:
         posted = next((each for each in self._report.deployments if each.sha == sha), None)
         if posted is None:
             posted, id = self._track(Posted(sha=sha)), None
-        elif posted.digest == _digest(url):
+        elif posted.digest == digest(url):
             return posted
         else:
             id = posted.id or deployments.find_deployment(posted)
@@ -210,7 +190,7 @@ class _Publication:
         except NotFound:
             self._forget(posted)
             raise
-        return self._track(posted, digest=_digest(url))
+        return self._track(posted, digest=digest(url))
 
     def _retire(self, deployments: Deployments, posted: Posted) -> None:
         self._track(posted, digest=None)
@@ -232,7 +212,3 @@ class _Publication:
 
     def _save(self, **changes: Any) -> None:
         self._report = self._reports.update(self._report.id, **changes)
-
-
-def _digest(content: str | Check) -> str:
-    return hashlib.sha256(repr(content).encode()).hexdigest()

@@ -44,6 +44,7 @@ class RepositorySync:
     bases: Bases
     previews: PreviewRecords
     call_intake: Callable[[str], None]
+    on_synced: Callable[[str], None]
     # By id, how private each repository was when its comments were last brought up to date.
     _reported: dict[str, tuple[bool, bool]] = field(default_factory=dict)
 
@@ -77,10 +78,12 @@ class RepositorySync:
             # The repository is empty, deleted or withdrawn. Asking again would not change that.
             log.warning("a repository cannot be read", extra={"repository": id, "why": str(error)})
         store.deliveries.update_each(deliveries, handled=True)
+        self.on_synced(id)
 
     def give_up(self, id: str, _: Exception) -> None:
         """Mark the repository's deliveries as handled. The next sweep looks again."""
         self.store.deliveries.update_each(self._unhandled(id), handled=True)
+        self.on_synced(id)
 
     def discover(self) -> list[str]:
         """Store the repositories that the settings name, and return the ids of the new ones."""

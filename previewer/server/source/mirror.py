@@ -1,5 +1,6 @@
 """Commits on the host, in bare repositories. Nothing is ever checked out or run here."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -27,6 +28,7 @@ from previewer.server.source.git import (
 
 DEFAULT_REF = "refs/previewer/default"
 FETCHED_REF = "refs/previewer/fetched"
+BRANCH_REFS = "refs/previewer/branches"
 KEPT_REFS = "refs/previewer/kept"
 UNUSED_SECONDS = 24 * 3600
 # What has just been fetched may not be on record yet.
@@ -77,6 +79,29 @@ class GitMirror:
                 ) from None
             raise
         self.set_default(self._resolve(FETCHED_REF))
+
+    def branches(self, remote: Remote) -> dict[str, str]:
+        """Return the remote's branches, each with its commit. This needs no mirror on the disk.
+
+        A name that is not UTF-8 gets backslashes, which no other name has.
+        """
+        try:
+            listing = self._git("ls-remote", "--heads", "--", remote.url, config=remote.config)
+        except GitFailed as error:
+            raise Unavailable(error.message, "It will be tried again.") from error
+        lines = listing.decode(errors="backslashreplace").split("\n")
+        refs = (each.partition("\trefs/heads/") for each in lines)
+        return {name: sha for sha, _, name in refs if name}
+
+    def fetch_branch(self, remote: Remote, branch: str) -> str:
+        """Bring a branch up to date, even after a force-push, and return its commit."""
+        self._check_room(self._max_bytes)
+        # Under their own names, a deleted `a` would stand in the way of a new `a/b`.
+        ref = f"{BRANCH_REFS}/{hashlib.sha256(branch.encode()).hexdigest()}"
+        self._fetch(remote, [f"+refs/heads/{branch}:{ref}"])
+        if not (sha := self._resolve(ref)):
+            raise Unavailable("The mirror was pruned while the branch was being fetched.")
+        return sha
 
     def fetch_fork(self, remote: Remote, pull: int, max_bytes: int) -> None:
         """Fetch a fork's pull request, with a size limit that acts before the disk fills."""
@@ -232,7 +257,8 @@ class GitMirror:
         if self._size() < self._max_bytes // 4:
             return
         with self._changing:
-            old = self._git("for-each-ref", "--format=%(refname)", "refs/pull", KEPT_REFS).split()
+            prunable = ("refs/pull", BRANCH_REFS, KEPT_REFS)
+            old = self._git("for-each-ref", "--format=%(refname)", *prunable).split()
             new = {f"{KEPT_REFS}/{sha}": sha for sha in keep if self.has(sha)}
             changes = [f"delete {ref}" for ref in map(bytes.decode, old) if ref not in new]
             changes += [f"update {ref} {sha}" for ref, sha in new.items()]

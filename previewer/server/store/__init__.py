@@ -9,6 +9,7 @@ from previewer.server.model import (
     AuditEntry,
     Base,
     BaseView,
+    Branch,
     BugReport,
     Builder,
     Certificate,
@@ -20,6 +21,7 @@ from previewer.server.model import (
     Delivery,
     Deploy,
     Event,
+    Head,
     Heartbeat,
     Lease,
     Member,
@@ -63,6 +65,7 @@ class Store:
         self.default_branches = Table(database, "default_branches", DefaultBranch)
         self.deliveries = Table(database, "deliveries", Delivery)
         self.pull_requests = Table(database, "pull_requests", PullRequest)
+        self.branches = Table(database, "branches", Branch)
         self.slash_commands = Table(database, "summonses", SlashCommand)
         self.reports = Table(database, "reports", PostedState)
         self.previews = PreviewTable(database, "previews", Preview)
@@ -96,6 +99,12 @@ class Store:
 
     def repository_of(self, origin: str) -> Repository | None:
         return self.repositories.last(id=repository_id_of(origin))
+
+    def head_of(self, preview: Preview) -> Head | None:
+        """Return the pull request or the branch that the preview follows."""
+        if preview.branch_id:
+            return self.branches.last(id=preview.branch_id)
+        return self.pull_requests.last(id=preview.pull_request_id)
 
     def remember(self, told: Repository, *, live: bool) -> Repository:
         """Store what the code host has said of a repository, and return the merged record.

@@ -114,14 +114,14 @@ class Housekeeping:
                     # A deploy that has just begun may be about to rewind to one.
                     if preview := store.previews.last(id=id, phase=Phase.ASLEEP):
                         checkpoints.prune(store, preview)
-                        self.previews.report(preview.pull_request_id)
+                        self.previews.report_on(preview)
                 self.previews.call_worker(id)
 
     def _remove_forgotten_previews(self) -> None:
         store, long_ago = self.store, now() - self.limits.expire_after - REMOVED_KEPT
         for each in store.previews.all(phase=Phase.EXPIRED, pull_request_id=None, removed_at=None):
             has_data = each.held or store.checkpoints.count(preview_id=each.id)
-            if each.active_at < long_ago and not has_data:
+            if each.active_at < long_ago and not (has_data or each.branch_id):
                 self.previews.want(each.id, spec.removed)
 
     def _trim_history(self) -> None:

@@ -75,6 +75,8 @@ class Uploads:
             self.previews.check_room("team", upload.name, upload.origin)
         elif preview.source == "pull_request":
             raise Conflict(f"{upload.name} is a pull request's preview.", "Choose another --name.")
+        elif preview.source == "branch":
+            raise Conflict(f"{upload.name} is a branch's preview.", "Choose another --name.")
         elif not _is_same_project(preview, upload) and not _is_admins(upload):
             raise Forbidden(
                 f"{upload.name} is someone else's, or of another repository.",

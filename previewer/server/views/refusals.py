@@ -61,13 +61,16 @@ NO_NAME = Page(
     "may free a name. To lift the limit, ask the operator for a wildcard certificate.",
 )
 NO_VIEW = Page(
-    410, "quiet", "There is no view here", "It may have ended. Follow its link on the pull request."
+    410,
+    "quiet",
+    "There is no view here",
+    "It may have ended. Follow the link that led to it again.",
 )
 NOT_YOUR_VIEW = Page(
     401,
     "quiet",
     "This address is that of one visitor's view",
-    "Follow the view's link on the pull request, and keep its cookies, to get a view of your own.",
+    "Follow the link that led to the view, and keep its cookies, to get a view of your own.",
 )
 CHANGES_GONE = Page(
     410,

@@ -45,7 +45,7 @@ class ViewPages:
             case ["base"] if base := self.views.of_base(visit.preview):
                 return await self._enter(visit, base, await self._grant(visit))
             case ["base"] if visit.preview.spec.closed_at:
-                return await self.notices.respond(visit, pages.CLOSED)
+                return await self.notices.respond(visit, pages.closed(visit.preview))
             case ["base"]:
                 return pages.respond(visit.request, refusals.NO_BASE, links=way_back(visit))
         return None

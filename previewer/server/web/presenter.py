@@ -63,6 +63,11 @@ class UploadJson(TypedDict):
     secrets: bool
 
 
+class BranchJson(TypedDict):
+    repository: str
+    name: str
+
+
 class MakingTokenJson(TypedDict):
     id: str
     # The token's name, as the audit trail gives it.
@@ -100,6 +105,7 @@ class PreviewJson(TypedDict):
     source: Source
     repository: str | None
     pull_request: int | None
+    branch: BranchJson | None
     upload: UploadJson | None
     # The limited token that made it.
     token: MakingTokenJson | None
@@ -155,8 +161,8 @@ class Presenter:
 
     def preview(self, preview: Preview) -> PreviewJson:
         settings, store, status = self._settings, self._store, preview.status
-        pull = store.pull_requests.get(preview.pull_request_id) if preview.pull_request_id else None
-        summary, deploy = summarize(preview, pull), store.deploys.last(owner_id=preview.id)
+        head, repository = store.head_of(preview), store.repository_of(preview.origin)
+        summary, deploy = summarize(preview, head), store.deploys.last(owner_id=preview.id)
         serving = summary.serving
         expiry = expires_at(preview, settings.limits, self._gates.last_activity(preview.id))
         return PreviewJson(
@@ -183,8 +189,11 @@ class Presenter:
             subdomains=preview.has_tenants,
             restored=status.restored if status.release else None,
             source=preview.source,
-            repository=store.repositories.get(pull.repository_id).full_name if pull else None,
+            repository=repository.full_name if repository and preview.number else None,
             pull_request=preview.number,
+            branch=BranchJson(repository=repository.full_name, name=preview.branch)
+            if repository and preview.branch
+            else None,
             upload=self._upload(preview),
             token=_making_token(preview),
             processes={name: each.schedule for name, each in preview.processes.items()},

@@ -208,6 +208,22 @@ def test_pruning_keeps_the_named_commits_and_frees_the_rest(github, repo, small,
     assert small.has(fetch_pull(small, github, repo, 1))
 
 
+def test_pruning_keeps_a_branchs_named_commit_and_frees_a_deleted_branchs(
+    github, repo, small, tmp_path
+):
+    remote = Remote(repo.clone_url, github.token)
+    gone, kept = (repo.push(name, {"a": name}) for name in ("a", "staging"))
+    assert small.branches(remote).items() > {("a", gone), ("staging", kept)}
+    assert not small.exists()
+    assert [small.fetch_branch(remote, name) for name in ("a", "staging")] == [gone, kept]
+    repo.delete_branch("a")
+    assert repo.push("a/b", {"a": "b"}) == small.fetch_branch(remote, "a/b")
+    fetch_pull(small, github, repo, LIMIT // 3)
+    age(tmp_path / "git")
+    small.prune([kept])
+    assert [small.has(sha) for sha in (gone, kept)] == [False, True]
+
+
 def test_pruning_spares_what_has_just_been_fetched(github, repo, small):
     sha = fetch_pull(small, github, repo, LIMIT // 2)
     small.prune([])

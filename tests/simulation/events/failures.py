@@ -116,7 +116,7 @@ def break_calls(world, random):
         (
             *(f"node.{each}" for each in NODE_CALLS),
             *("node.", "node.", "guest.", "guest.send", "guest.step", "guest.start"),
-            *("github.", "github.read", "github.write", "git.fetch"),
+            *("github.", "github.read", "github.write", "git.fetch", "git.list"),
         )
     )
     about_one = calls.startswith(("node", "guest")) and random.random() < 0.4

@@ -67,7 +67,7 @@ def change_rules(world, random):
     github.default = world.commits.add(github.default, config=config)
     world.invariants.bots_were_trusted |= bool(config and config.bots == "trusted")
     world.leaks.branch_said_public |= bool(config and config.access == "public")
-    _send(world, random, github.announce("push", ref="refs/heads/main"))
+    send(world, random, github.announce("push", ref="refs/heads/main"))
     return config
 
 
@@ -75,7 +75,7 @@ def change_rules(world, random):
 def toggle_visibility(world, random):
     world.github.private = not world.github.private
     world.invariants.on_visibility(world.github.private)
-    _send(world, random, world.github.announce("repository", action="edited"))
+    send(world, random, world.github.announce("repository", action="edited"))
     return f"private: {world.github.private}"
 
 
@@ -176,7 +176,7 @@ def edit_comment(world, random):
 
 def announce(world, random, pull, action):
     pull.updated_at = now()
-    _send(world, random, world.github.announce("pull_request", action=action, number=pull.number))
+    send(world, random, world.github.announce("pull_request", action=action, number=pull.number))
 
 
 def name_of(pull):
@@ -194,10 +194,10 @@ def comment_on(world, random, pull, login, body):
 def _announce_comment(world, random, pull, comment, action):
     issue = {"number": pull.number, "pull_request": {}}
     webhook = world.github.announce("issue_comment", action=action, issue=issue, comment=comment)
-    _send(world, random, webhook)
+    send(world, random, webhook)
 
 
-def _send(world, random, webhook):
+def send(world, random, webhook):
     """Most arrive at once. Some are late, and some are lost."""
     if (roll := random.random()) < 0.92:
         delay = random.expovariate(0.1) if roll < 0.1 else 0

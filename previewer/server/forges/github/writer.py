@@ -35,18 +35,18 @@ class GitHubWriter(Writer):
         path = f"/issues/comments/{comment_id}/reactions"
         self._write("POST", path, _COMMENTS, {"content": reaction})
 
-    def find_check(self, posted: Posted) -> int | None:
+    def find_check(self, posted: Posted, name: str = CHECK_NAME) -> int | None:
         if not self._github.is_app:
             return None
-        query = {"check_name": CHECK_NAME, "filter": "all", "per_page": 100}
+        query = {"check_name": name, "filter": "all", "per_page": 100}
         request = Request("GET", f"/commits/{posted.sha}/check-runs", _CHECKS, query)
         runs = self._github.call(self._repository, request, schemas.CheckRuns).check_runs
         return next((run.id for run in runs if run.external_id == posted.key), None)
 
-    def set_check(self, posted: Posted, check: Check) -> int | None:
+    def set_check(self, posted: Posted, check: Check, name: str = CHECK_NAME) -> int | None:
         # Only an App can write check runs.
         if not self._github.is_app:
-            return super().set_check(posted, check)
+            return super().set_check(posted, check, name)
         body: dict[str, object] = {
             "status": "completed" if check.conclusion else "in_progress",
             "conclusion": check.conclusion,
@@ -56,7 +56,7 @@ class GitHubWriter(Writer):
         }
         if posted.id:
             return self._write("PATCH", f"/check-runs/{posted.id}", _CHECKS, body)
-        body |= {"name": CHECK_NAME, "head_sha": posted.sha, "external_id": posted.key}
+        body |= {"name": name, "head_sha": posted.sha, "external_id": posted.key}
         return self._write("POST", "/check-runs", _CHECKS, body)
 
     def find_deployment(self, posted: Posted) -> int | None:

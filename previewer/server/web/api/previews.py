@@ -45,7 +45,7 @@ async def list_previews(
 ) -> list[PreviewJson]:
     """List the previews that you may see.
 
-    With `closed`, it lists instead those whose pull requests are closed and whose data waits.
+    With `closed`, it lists instead the closed ones whose data waits.
     """
     found = await asyncio.to_thread(lookup.closed if asked.closed else lookup.listed)
     readable = await access.only("read", found)

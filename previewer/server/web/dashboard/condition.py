@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from previewer.server.machines.slots import BuildSlots
-from previewer.server.model import Deploy, Phase, Preview, PullRequest
+from previewer.server.model import Deploy, Head, Phase, Preview
 from previewer.server.previews.fates import describe
 from previewer.server.previews.summary import State, Summary, summarize
 from previewer.server.store import Store
@@ -42,9 +42,9 @@ class Conditions:
     store: Store
     slots: BuildSlots
 
-    def of(self, preview: Preview, pull: PullRequest | None) -> Condition:
-        summary = summarize(preview, pull)
-        troubles = list(self._troubles(preview, pull, summary))
+    def of(self, preview: Preview, head: Head | None) -> Condition:
+        summary = summarize(preview, head)
+        troubles = list(self._troubles(preview, head, summary))
         if summary.headline == "closed":
             return Condition("closed", "quiet", [])
         if not summary.available:
@@ -60,9 +60,7 @@ class Conditions:
         pushed = summary.headline == "deploying" and not preview.spec.suspended
         return pushed or preview.id in self.slots.queue()[1]
 
-    def _troubles(
-        self, preview: Preview, pull: PullRequest | None, summary: Summary
-    ) -> Iterator[Trouble]:
+    def _troubles(self, preview: Preview, head: Head | None, summary: Summary) -> Iterator[Trouble]:
         status, wanted = preview.status, (preview.spec.sha or "")[:7]
         if not summary.available:
             yield Trouble("bad", "Its node does not answer")
@@ -70,9 +68,9 @@ class Conditions:
             yield Trouble("bad", "Its machine does not run", status.fault)
         if status.release and status.certificate_error:
             yield Trouble("bad", "Its link does not open", status.certificate_error)
-        if pull and pull.open and pull.refusal:
-            tone: Tone = "bad" if pull.refusal_is_fault else "warn"
-            yield Trouble(tone, f"{pull.head_sha[:7]} was not deployed", pull.refusal)
+        if head and head.open and head.refusal:
+            tone: Tone = "bad" if head.refusal_is_fault else "warn"
+            yield Trouble(tone, f"{head.head_sha[:7]} was not deployed", head.refusal)
         elif summary.unapproved_sha:
             yield Trouble("warn", f"{summary.unapproved_sha[:7]} needs approval")
         if status.phase is not Phase.DEPLOYING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from previewer.server.model import Preview
+from previewer.server.model import Preview, PullRequest
 from previewer.server.previews.lookup import PreviewLookup
 from previewer.server.previews.summary import State
 from previewer.server.store import Store
@@ -58,14 +58,15 @@ class Row:
 
 
 def row_of(preview: Preview, store: Store, present: Presenter, conditions: Conditions) -> Row:
-    pull = store.pull_requests.get(preview.pull_request_id) if preview.pull_request_id else None
+    head = store.head_of(preview)
+    pull = head if isinstance(head, PullRequest) else None
     shown, repository = present.preview(preview), store.repository_of(preview.origin)
     uploader = (shown["upload"] and shown["upload"]["owner"]) or ""
     return Row(
         shown,
-        conditions.of(preview, pull),
+        conditions.of(preview, head),
         repository.full_name if repository else "",
-        *((pull.title, pull.branch, pull.author) if pull else ("", "", uploader)),
+        *((pull.title, pull.branch, pull.author) if pull else ("", preview.branch or "", uploader)),
     )
 
 

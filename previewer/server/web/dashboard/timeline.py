@@ -26,6 +26,10 @@ _EVENTS = {
     "purged": "Its data was deleted, as its wait had ended",
     "dropped": "Its unused data was deleted, to make room",
 }
+_BRANCH_EVENTS = _EVENTS | {
+    "closed": "Its branch was deleted, or is no longer previewed",
+    "reopened": "Its branch is back",
+}
 _COMMANDS = {"remove_checkpoint": "Remove", "report": "Bug report", "diff": "Compare with"}
 _TONES: dict[str, Tone] = {
     "succeeded": "good",
@@ -62,11 +66,12 @@ def title_of(command: Command) -> str:
 
 
 def timeline(store: Store, preview: Preview) -> list[Entry]:
-    entries = sorted(_entries(store, preview.id), key=lambda each: each.at, reverse=True)
+    entries = sorted(_entries(store, preview), key=lambda each: each.at, reverse=True)
     return [each for number, each in enumerate(entries) if number < SHOWN or each.checkpoint]
 
 
-def _entries(store: Store, id: str) -> Iterator[Entry]:
+def _entries(store: Store, preview: Preview) -> Iterator[Entry]:
+    id, titles = preview.id, _BRANCH_EVENTS if preview.branch_id else _EVENTS
     events, commands = store.events.all(preview_id=id), store.commands.all(owner_id=id)
     deploys, checkpoints = store.deploys.all(owner_id=id), store.checkpoints.all(preview_id=id)
     reports = {each.command_id: each for each in store.bug_reports.all(preview_id=id)}
@@ -79,7 +84,7 @@ def _entries(store: Store, id: str) -> Iterator[Entry]:
     actors |= {key: each.author for key, each in reports.items()}
 
     for event in events:
-        yield Entry(event.id, event.created_at, _EVENTS[event.kind], event.actor, event.sha)
+        yield Entry(event.id, event.created_at, titles[event.kind], event.actor, event.sha)
     for deploy in deploys:
         yield Entry(
             f"deploy-{deploy.id}",

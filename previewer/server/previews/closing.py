@@ -1,4 +1,4 @@
-"""What closing and reopening a pull request ask of its preview. Call each in a transaction."""
+"""What closing and reopening a pull request or a branch ask of its preview, in a transaction."""
 
 from previewer.common.names import MAX_NAME, slug
 from previewer.server.model import Phase, Preview, now

@@ -1,0 +1,125 @@
+"""Listing a repository's branches with git, and fetching those that get a preview."""
+
+import logging
+from dataclasses import dataclass, field
+
+from previewer.common.config.branches import matching_branches
+from previewer.common.config.project import FILE_NAME
+from previewer.common.errors import Invalid, NoRoom, NotFound, TooLarge, Unavailable
+from previewer.server.bases.catalog import Bases
+from previewer.server.branches.intake import BranchIntake
+from previewer.server.forges.forge import Forge
+from previewer.server.model import Repository, branch_id
+from previewer.server.previews.default_branches import DefaultBranches
+from previewer.server.source.git import Remote
+from previewer.server.source.mirror import GitMirror, GitMirrors
+from previewer.server.store import Store
+from previewer.server.store.rules import rules_of
+
+log = logging.getLogger(__name__)
+
+# How many branches beyond the limit are told so in a status. The log counts the others.
+MAX_TOLD = 50
+NO_FILE = f"This commit has no {FILE_NAME}."
+NOT_UTF8 = "The name of this branch is not UTF-8."
+
+
+@dataclass(frozen=True, kw_only=True)
+class BranchSync:
+    store: Store
+    forge: Forge
+    mirrors: GitMirrors
+    default_branches: DefaultBranches
+    bases: Bases
+    intake: BranchIntake
+    # By repository, the default branch's commit whose patterns this process last looked for.
+    _examined: dict[str, str] = field(default_factory=dict)
+
+    def sync(self, id: str) -> None:
+        """Bring the previews of a repository's branches up to date. This can be repeated."""
+        repository = self.store.repositories.get(id)
+        if not any(map(self.forge.settings.allows, (repository.full_name, repository.first_name))):
+            self.intake.close_all_but(repository, ())
+            return
+        try:
+            # Its last known address may be another repository's by now.
+            repository = self.store.remember(self.forge.reader.reread(repository), live=True)
+            remote = Remote(repository.clone_url, self.forge.reader.git_token(repository))
+            heads = self.mirrors[repository.origin].branches(remote)
+            # A list without the default branch is an empty repository's, or is not the host's.
+            if repository.default_branch in heads:
+                self._read_patterns(repository, remote, heads[repository.default_branch])
+                self._follow_all(repository, remote, heads)
+        except NotFound as error:
+            # Lost access looks the same as deletion. Only a list that lacks a branch closes it.
+            log.warning("branches cannot be listed", extra={"repository": id, "why": str(error)})
+
+    def _read_patterns(self, repository: Repository, remote: Remote, sha: str) -> None:
+        """Record the default branch's rules, even of a repository that has no preview yet."""
+        if self._examined.get(repository.id) == sha:
+            return
+        origin, mirror = repository.origin, self.mirrors[repository.origin]
+        known = mirror.exists() or rules_of(self.store, origin).project
+        # An App is often installed on every repository, most of which want no previews.
+        if known or self.forge.reader.has_file(repository, sha, FILE_NAME):
+            if mirror.default_sha() != sha:
+                mirror.fetch(remote, repository.default_branch)
+            self.default_branches.read(origin)
+        else:
+            # The 404 for the file may have meant that access was lost, and then this raises.
+            self.forge.reader.reread(repository)
+        self._examined[repository.id] = sha
+
+    def _follow_all(self, repository: Repository, remote: Remote, heads: dict[str, str]) -> None:
+        names = self._wanted(repository, heads)
+        self.intake.close_all_but(repository, names)
+        told, failure = 0, None
+        for name in names:
+            if not self.intake.has_room(repository, name):
+                known = self.store.branches.count(id=branch_id(repository.id, name), open=True)
+                if (told := told + 1) <= MAX_TOLD or known:
+                    self.intake.turn_away(repository, name, heads[name])
+                continue
+            try:
+                self._follow(repository, remote, name, heads[name])
+            except Unavailable as error:
+                failure = error
+        if told:
+            extra = {"repository": repository.full_name, "branches": told}
+            log.warning("branches get no preview, because of limits.branch_previews", extra=extra)
+        if failure:
+            raise failure
+
+    def _wanted(self, repository: Repository, heads: dict[str, str]) -> list[str]:
+        rules = rules_of(self.store, repository.origin)
+        if rules.project:
+            return matching_branches(rules.options.branches, heads)
+        # A file that has gone from the default branch is a fault, and closes nothing.
+        store = self.store
+        return [
+            each.name
+            for each in store.branches.all(repository_id=repository.id, open=True)
+            if each.name in heads
+            and (each.dismissed_sha or store.previews.count(branch_id=each.id, removed_at=None))
+        ]
+
+    def _follow(self, repository: Repository, remote: Remote, name: str, sha: str) -> None:
+        mirror = self.mirrors[repository.origin]
+        if self.intake.is_dismissed(repository, name, sha):
+            return
+        try:
+            if "\\" in name:
+                raise Invalid(NOT_UTF8)
+            if not mirror.has(sha):
+                sha = mirror.fetch_branch(remote, name)
+            _require_project(mirror, sha)
+        except (Invalid, NoRoom, TooLarge) as fault:
+            self.intake.refuse(repository, name, sha, str(fault))
+        else:
+            if self.intake.accept(repository, name, sha):
+                self.bases.follow_default(repository.origin, isolated=False)
+
+
+def _require_project(mirror: GitMirror, sha: str) -> None:
+    if mirror.project(sha) is None:
+        raise Invalid(NO_FILE)
