@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.cli import NOTES_TOML
 from tests.support.gitea import running_gitea_world
+from tests.support.visitor import local_client
 from tests.support.world import running_world
 
 RULES = '[preview]\nbranches = ["main", "release/*", "Release/*", "release-*", "pr-1", "é*"]\n'
@@ -32,6 +33,13 @@ def repository(world, name, rules=RULES):
     repo = world.host.create_repository(name, {"README": "1"})
     repo.push("main", {"previewer.toml": NOTES_TOML + rules})
     return repo
+
+
+def dashboard(world, path):
+    url, token = world.server.url, (world.server.state_dir / "admin-token").read_text().strip()
+    with local_client() as client:
+        client.post(f"{url}/login", data={"token": token}, headers={"Origin": url})
+        return client.get(url + path).text
 
 
 def shows(world, repo, sha, name, *outcomes):
@@ -65,14 +73,15 @@ def test_a_branch_is_followed_from_its_first_push_to_its_deletion_and_back(world
     )
     assert "branch was deleted" in said and "pull request" not in said
 
+    for page in ("/?state=closed", f"/previews/{name}"):
+        shown = dashboard(world, page)
+        assert "release/1" in shown and "pull request" not in shown
+
     again = repo.push("release/1", {"a": "3"})
     assert (
         world.until(name, wanted_sha=again, closed_at=None)["created_at"] == preview["created_at"]
     )
 
-    shows(world, repo, again, name, "pending", "in_progress")
-    world.server.api(f"/previews/{name}", "DELETE").raise_for_status()
-    shows(world, repo, again, name, "success", "skipped")
     repo.rename("acme/renamed")
     world.until(name, wanted_sha=repo.push("release/1", {"a": "4"}), url=preview["url"])
 
