@@ -40,7 +40,7 @@ class _Sums:
 
 
 def summarize(database: Database, table: Table) -> tuple[int, list[dict[str, Any]]]:
-    """Return its number of rows, and each column's sums. Without a key, a row's place is its key."""
+    """Return its number of rows, and each column's sums. With no key, a row's place is one."""
     rows, sums = 0, [_Sums() for _ in table["columns"]]
     places = [[each["name"] for each in table["columns"]].index(key) for key in table["key"]]
     for batch in database.read(table, table["columns"]):

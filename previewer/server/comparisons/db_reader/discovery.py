@@ -129,7 +129,7 @@ def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
         if not (contained or file.path.startswith(_VOLUMES)):
             found.unread.append(("other", name.rpartition("/")[0]))
     elif (size := file.stat().st_size) and size % 512 == 0:
-        with open(file, "rb") as opened:
+        with open(file, "rb") as opened:  # noqa: PTH123, since pathlib is slow to import
             start = opened.read(len(_SQLITE))
         if start == _SQLITE:
             # Its library is slow to load under emulation.

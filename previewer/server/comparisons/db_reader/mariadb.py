@@ -110,7 +110,8 @@ class MariaDB(Database):
         }
         references: dict[tuple[str, str], dict[str, Any]] = {}
         for table, name, column, parent, to in self._ask(
-            "table_name, constraint_name, column_name, referenced_table_name, referenced_column_name",
+            "table_name, constraint_name, column_name, "
+            "referenced_table_name, referenced_column_name",
             f"{_OWN.format('key_column_usage')} AND referenced_table_name IS NOT NULL "
             "ORDER BY ordinal_position",
         ):

@@ -28,7 +28,8 @@ SELECT jsonb_strip_nulls(jsonb_build_object(
     'role', CASE WHEN relkind = 'm' THEN 'derived' WHEN relkind = 'f' THEN 'unread' END,
     'empty', NOT relispopulated,
     'bytes', (SELECT sum(pg_total_relation_size(each)) FROM unnest(members) AS each),
-    'files', (SELECT jsonb_object_agg(oid, relfilenode::text) FROM pg_class WHERE oid = ANY (members)),
+    'files', (
+        SELECT jsonb_object_agg(oid, relfilenode::text) FROM pg_class WHERE oid = ANY (members)),
     'columns', (
         SELECT jsonb_agg(jsonb_build_object(
             'name', attname, 'sql', quote_ident(attname), 'id', attnum,
@@ -63,15 +64,16 @@ SELECT jsonb_strip_nulls(jsonb_build_object(
 FROM listed JOIN pg_class c ON c.oid = root JOIN pg_namespace n ON n.oid = relnamespace
 """
 # A lock that blocks only writes is in no log, so this lists what takes one to make: an index's
-# file, a trigger, and a foreign key, which puts triggers on both its tables. An index that was built
-# concurrently was made valid by a later transaction than the one that gave it its columns.
+# file, a trigger, and a foreign key, which puts triggers on both its tables. An index that was
+# built concurrently was made valid by a later transaction than the one that gave it its columns.
 _WRITE_LOCKS = """
 SELECT jsonb_agg(made) FROM (
     SELECT 'index ' || i.relfilenode FROM pg_index x JOIN pg_class i ON i.oid = indexrelid
     JOIN pg_attribute a ON (attrelid, attnum) = (indexrelid, 1)
     WHERE indrelid = ANY (members) AND i.relkind = 'i'
         AND (x.xmin = a.xmin OR (i.xmin <> x.xmin AND i.relfilenode <> i.oid))
-    UNION ALL SELECT concat('trigger ', oid, tgenabled) FROM pg_trigger WHERE tgrelid = ANY (members)
+    UNION ALL
+    SELECT concat('trigger ', oid, tgenabled) FROM pg_trigger WHERE tgrelid = ANY (members)
 ) AS marks(made)
 """
 _LARGE_OBJECTS = "(large objects)"

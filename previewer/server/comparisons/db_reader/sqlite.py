@@ -37,7 +37,7 @@ class SQLite(Database):
         roles = {
             name: self._role(name, sql) for name, sql in listed.items() if kinds[name] == "virtual"
         }
-        # A virtual table whose rows cannot be read is stood for by the tables that it keeps them in.
+        # A virtual table whose rows cannot be read is stood for by the tables that hold them.
         opaque = {name for name, role in roles.items() if role == "unread"}
         for name in listed.keys() - roles.keys():
             if owner := _owner(name, opaque):
@@ -87,7 +87,7 @@ class SQLite(Database):
             return self._connection.execute(query, values).fetchall()
 
     def _role(self, name: str, sql: str) -> str:
-        """Return a virtual table's role. A full-text index may have its rows, or only their words."""
+        """Return a virtual table's role. A full-text index has its rows, or only their words."""
         module, content = _MODULE.search(sql), _CONTENT.search(sql)
         if (module and module[1].lower() in _DERIVED) or (content and content[1]):
             return "derived"

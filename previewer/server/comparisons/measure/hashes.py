@@ -66,7 +66,7 @@ class HashFiles:
         return any(side in each for each in self._wanted.values())
 
     def load(self, side: Side, ask: Ask) -> None:
-        """Ask one side for its hashes. A guest can forge them, so their number is held to its rows."""
+        """Ask one side for its hashes. A guest can forge them, so their number is checked."""
         wanted, rows, pending = [], {}, bytearray()
         for column, number in self._numbers.items():
             if side in self._wanted[column]:
@@ -98,7 +98,7 @@ class HashFiles:
                 raise _unsteady()
 
     def values(self, side: Side, column: ColumnPair) -> Values:
-        """Return the values, or for a key or a reference that was translated, the rows they mean."""
+        """Return the values, or for a translated key or reference, the rows that they mean."""
         if (identity := self.form(side, column, _IDENTITY)) is not None:
             return Values(identity, identity)
         return self.stored(side, column)

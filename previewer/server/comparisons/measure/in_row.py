@@ -112,7 +112,7 @@ class InRow:
                 account.convert(apart, "retyped")
 
     def _settle_small(self, column: ColumnPair, account: Account) -> None:
-        """Settle empty text that became NULL, and times that an app's own code sets at each save."""
+        """Settle empty text that became NULL, and times that an app sets at each save."""
         if column.after is None:
             return
         blanked = (self._old(column).raw == BLANK) & ~self._new(column).present
@@ -156,7 +156,7 @@ class InRow:
             ]
 
     def _settle_replaced(self, column: ColumnPair, account: Account) -> None:
-        """Settle a dropped column's values if one like it tells them apart, or has had them all along."""
+        """Settle a dropped column's values if another tells them apart, or had them all along."""
         before, old = column.on("before"), self._old(column)
         if column.after is not None:
             return
@@ -243,9 +243,10 @@ def duplicate_of(column: ColumnPair) -> ColumnPair | None:
     before, key = column.on("before"), column.table.key("after")
     for other in column.table.columns:
         after = other.after
-        if after and other not in key and not after.derived and has_same(before, after):
-            if before.is_telling or are_named_alike(before, after):
-                return other
+        if after is None or other in key or after.derived or not has_same(before, after):
+            continue
+        if before.is_telling or are_named_alike(before, after):
+            return other
     return None
 
 

@@ -90,7 +90,9 @@ class Moves:
         """
         source, to = column.table, self._rows[column.table].to
         theirs = self._likely_ties(target.table, "after", target)
-        ours = [(each, "before") for each in self._likely_ties(source, "before", column)]
+        ours: list[tuple[ColumnPair, Side]] = [
+            (each, "before") for each in self._likely_ties(source, "before", column)
+        ]
         ours += [
             (each, "after")
             for each in self._likely_ties(source, "after", None)
@@ -185,7 +187,7 @@ class Moves:
         return self._index
 
     def _gained(self, column: ColumnPair) -> Values:
-        """Return the values afterwards, with NULL in the place of those that their rows had before."""
+        """Return the values afterwards, with NULL for those that their rows had before."""
         new, to = self._files.values("after", column), self._rows[column.table].to
         places = np.arange(len(new.raw))
         places[to[(to >= 0) & self._files.values("before", column).equal(new[to])]] = -1

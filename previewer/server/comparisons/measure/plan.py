@@ -122,8 +122,6 @@ def _cut(column: ColumnPair) -> dict[str, object] | None:
     if not (old.sums and new.sums):
         return None
     length = min(new.sums.longest, new.length or new.sums.longest)
-    if new.kind in (*_TEXTS, "bytes"):
-        is_cut = 0 < length < old.sums.longest
-    else:
-        is_cut = column.is_retyped
+    is_text = new.kind in (*_TEXTS, "bytes")
+    is_cut = 0 < length < old.sums.longest if is_text else column.is_retyped
     return {"kind": new.kind, "length": length, "scale": new.scale} if is_cut else None

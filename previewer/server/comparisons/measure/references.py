@@ -1,5 +1,6 @@
 """Which columns refer to which tables' rows, as declared or as their names suggest. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -80,18 +81,11 @@ def _suggested(tables: Sequence[TablePair], side: Side) -> Iterator[Link]:
         own = column.before if side == "before" else column.after
         *stem, last = (words(own.name) if own else []) or [""]
         if last in ("id", "uuid") and stem:
-            name = (column.table.database, _singular(stem))
-            if len(to := keys.get((*name, False)) or keys.get((*name, True), [])) == 1:
+            parent = (column.table.database, _singular(stem))
+            if len(to := keys.get((*parent, False)) or keys.get((*parent, True), [])) == 1:
                 yield from [Link(side, (column,), (to[0],), False)] if to[0] is not column else []
 
 
 def _singular(name: Sequence[str]) -> str:
     """Return a stem that a noun shares with its plural."""
-    return (
-        "".join(name)
-        .removesuffix("s")
-        .removesuffix("e")
-        .removesuffix("y")
-        .removesuffix("i")
-        .removesuffix("s")
-    )
+    return re.sub("(ies|y|s?es|e|s+)$", "", "".join(name))

@@ -54,7 +54,7 @@ class Relations:
             self._guess_links(table)
 
     def astray(self, column: ColumnPair) -> int:
-        """Count the references that went to their parent's twin, as far as its children show that."""
+        """Count the references that went to their parent's twin, by the sizes of the families."""
         links = [each for each in self._from[column.table] if each in self._translated]
         own = {link.side: link for link in links if column in link.columns}
         if len(own) < 2:
@@ -102,7 +102,7 @@ class Relations:
                     if each.after and (each is own or each.before is None):
                         self._files.translate("after", each, self._identity(table, "after"))
         elif any(not each.is_intact and each.after for each in key):
-            # A key that means something has changed its values, and references must follow it too.
+            # References must also follow a key that means something, if its values change.
             self.rekeyed.add(table)
 
     def _translate_links(self, table: TablePair) -> None:

@@ -95,7 +95,7 @@ class _Matching:
         self.rows = Rows(np.full(count, -1), mix(np.arange(count), np.full(count, -3)))
 
     def add(self, columns: Sequence[ColumnPair], *, unique: bool = False) -> None:
-        """Match the rows that are left by these columns. With `unique`, leave any that has a twin."""
+        """Match the rows that are left by these columns. With `unique`, leave twins."""
         old, new = np.flatnonzero(self.rows.to < 0), np.flatnonzero(self._free)
         if not (len(old) and len(new) and columns):
             return
@@ -133,7 +133,7 @@ class _Matching:
         return kept
 
     def _stable(self, columns: Sequence[ColumnPair]) -> Iterator[ColumnPair]:
-        """Yield the columns in which the rows that are left have, as a whole, the values they had."""
+        """Yield the columns in which the rows that are left have the values that they had."""
         old, new = np.flatnonzero(self.rows.to < 0), np.flatnonzero(self._free)
         for each in columns if len(old) and len(new) else ():
             if (match(*self._signatures([each], old, new)) >= 0).sum() == min(len(old), len(new)):

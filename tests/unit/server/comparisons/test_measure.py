@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from previewer.server.comparisons.db_reader.digests import canonical
-from previewer.server.comparisons.measure import losses, survey
+from previewer.server.comparisons.db_reader.meanings import meaning_in
+from previewer.server.comparisons.measure import plan, survey
 from previewer.server.comparisons.measure.survey import Unmeasured
 from tests.support.comparing import compare_folders, losses_in, migrate
 
@@ -35,7 +35,7 @@ USERS = {"id": 1, "name": 1, "city": 1, "admin": 1}
         ("DELETE FROM users WHERE id = 99", {f"users.{each}": {"deleted": 1} for each in USERS}),
         ("DELETE FROM log WHERE rowid = 1", {"log.line": {"deleted": 1}}),
         ("DROP TABLE log", {"log.line": {"dropped": 3}}),
-        ("UPDATE users SET id = id + 1000", {"users.id": {"overwritten": 100}}),
+        ("UPDATE users SET id = id + 1000", {}),
         ("UPDATE users SET name = city, city = name", {}),
         ("ALTER TABLE users ADD tel; UPDATE users SET tel = phone, phone = NULL", {}),
         (
@@ -82,7 +82,7 @@ def test_the_schemas_changes_are_named(tmp_path):
     assert (people.rows_before, people.rows_after, losses_in(tables.values())) == (100, 100, {})
 
 
-@pytest.mark.parametrize(("module", "limit"), [(survey, "MAX_DATABASE"), (losses, "MAX_VALUES")])
+@pytest.mark.parametrize(("module", "limit"), [(survey, "MAX_DATABASE"), (plan, "MAX_VALUES")])
 def test_past_a_limit_losses_are_unknown_and_not_zero(tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 10)
     users = migrate(tmp_path, SHOP, "DELETE FROM users WHERE id > 70")["users"]
@@ -104,17 +104,35 @@ def test_a_damaged_database_and_the_lack_of_any_are_named(tmp_path):
 @pytest.mark.parametrize(
     "forms",
     [
-        (b"10", b"10.00", b"10.0"),
-        (b"1.5", b"1.50"),
-        (b"t", b"1", b"true"),
-        (b"2026-01-02", b"2026-01-02 00:00:00", b"2026-01-02T00:00:00.000+00"),
-        (b'{"a":1,"b":2}', b'{"b": 2, "a": 1}'),
+        {
+            "integer": b"10",
+            "decimal": b"10.00",
+            "float": b"1.0e+01",
+            "text": b"10",
+            "json": b"10.0",
+        },
+        {"single": b"1.100000023841858", "decimal": b"1.10", "float": b"1.10000000000000008882"},
+        {"boolean": b"t", "integer": b"1", "text": b"TRUE", "json": b"true"},
+        {
+            "date": b"2026-01-02",
+            "timestamp": b"2026-01-02 00:00:00.000",
+            "text": b"2026-01-02T02:00+02:00",
+        },
+        {"json": b'{"a":"\\u00e9","b":2.0}', "text": '{"b": 2, "a": "é"}'.encode()},
+        {
+            "uuid": b"0a" * 4 + b"-0a0a" * 3 + b"-" + b"0a" * 6,
+            "text": b"0A" * 16,
+            "bytes": b"\n" * 16,
+        },
     ],
+    ids=lambda forms: next(iter(forms)),
 )
-def test_a_value_is_the_same_in_each_type_that_holds_it(forms):
-    assert len({canonical(each) for each in forms}) == 1 and canonical(forms[0]) != canonical(
-        b"100"
-    )
+def test_a_value_means_the_same_in_each_type_that_holds_it(forms):
+    assert len({meaning_in(kind)(value) for kind, value in forms.items()}) == 1
+
+
+def test_text_means_more_than_the_number_that_it_spells():
+    assert meaning_in("text")(b"007") != meaning_in("integer")(b"7")
 
 
 @pytest.mark.parametrize("seed", range(25))
