@@ -11,6 +11,7 @@ from benchmarks import (
     egress,
     first_deploy,
     gateway,
+    growth,
     pause,
     runtimes,
     secrets,
@@ -26,7 +27,7 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
-        *(views, comparisons, density, copies, webhooks, dashboard, runtimes, sleepers),
+        *(views, comparisons, growth, density, copies, webhooks, dashboard, runtimes, sleepers),
     )
 }
 

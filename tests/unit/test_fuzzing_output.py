@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from previewer.common.config.settings import Limits
 from previewer.common.guest import coloured
-from previewer.server.comparisons.db_reader.digests import END, FRAME
+from previewer.server.comparisons.db_reader.digests import FORMS, FRAME
 from previewer.server.comparisons.measure import compare
 from previewer.server.comparisons.measure.survey import Unmeasured
 from previewer.server.deploy.diagnosis import MAX_LINE, MAX_LINES, diagnose
@@ -86,6 +86,7 @@ def _survey(*digests):
         {
             "name": name,
             "type": "varchar(9)",
+            "kind": "json" if name == "b" else "text",
             "options": 0,
             "sums": sums | {"digest": each, "row_digest": each},
         }
@@ -93,6 +94,7 @@ def _survey(*digests):
     ]
     table = {"name": "t", "id": None, "file": None, "rows": 2, "key": ["a"], "columns": columns}
     tables = [table | {"indexes": {"i": 1}, "constraints": {}}]
+    tables[0]["references"] = [{"columns": ["b"], "table": "t", "to": ["a"]}]
     return {"databases": [{"engine": "sqlite", "name": "db", "tables": tables}], "skipped": []}
 
 
@@ -100,11 +102,11 @@ def _survey(*digests):
 @given(st.lists(st.integers(1, 4), min_size=5, max_size=5), st.data())
 def test_a_guests_surveys_and_hashes(tmp_path_factory, digests, data):
     # One part at most is spoilt, since the first that is refused hides the rest.
-    spoilt = data.draw(st.sampled_from([None, None, None, "before", "after", "hashes"]))
+    spoilt = data.draw(st.sampled_from([None, None, None, "before", "after", "hashes", "parts"]))
     surveys = {"before": _survey(*digests[:2]), "after": _survey(*digests[2:])}
     if spoilt in surveys:
         surveys[spoilt] = data.draw(altered(surveys[spoilt], (1, "b")))
-    hashes = st.lists(st.integers(-1, 2), min_size=6, max_size=6)
+    hashes = st.lists(st.integers(-1, 2), min_size=2, max_size=2)
 
     def open_side(side):
         def ask(request, output):
@@ -112,12 +114,13 @@ def test_a_guests_surveys_and_hashes(tmp_path_factory, digests, data):
                 output(json.dumps(surveys[side]).encode())
                 return
             frames = (
-                FRAME.pack(each["number"], 2, 0) + array("q", data.draw(hashes)).tobytes()
+                FRAME.pack(each["number"], form, 2, 2) + array("q", data.draw(hashes)).tobytes()
                 for each in request["columns"]
+                for form in range(len(FORMS) if each["parts"] and spoilt == "parts" else 5)
             )
-            stream = b"".join(frames) + END
+            stream = b"".join(frames)
             if spoilt == "hashes":
-                stream = data.draw(damaged(stream, words=(END, b"\xff" * 8)))
+                stream = data.draw(damaged(stream, words=(bytes(8), b"\xff" * 8)))
             output(stream)
 
         return nullcontext(ask)

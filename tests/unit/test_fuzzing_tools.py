@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import httpx
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import ValidationError
@@ -21,8 +21,8 @@ from previewer.cli.client import Client
 from previewer.cli.mcp_server import server_for
 from previewer.cli.mcp_tools import Tools
 from previewer.common.errors import PreviewerError
+from previewer.server.comparisons.db_reader import meanings
 from previewer.server.comparisons.db_reader.__main__ import survey
-from previewer.server.comparisons.db_reader.digests import canonical
 from previewer.server.comparisons.db_reader.discovery import discover
 from tests.support.fuzzing import damaged, fewer_examples, must_reach, phrase, reached, soup
 
@@ -132,7 +132,15 @@ def test_a_sqlite_file_whose_schema_is_not_text_is_unreadable(tmp_path):
     assert surveyed(str(tmp_path)) == [{"engine": "sqlite", "name": "db", "unreadable": True}]
 
 
-@given(soup("2026-01-02", "T03:04:05", ".500", "+00", "Z", "1.50", '{"a": 1e999}', "9" * 5000))
-def test_a_retyped_value_is_the_same_with_the_spaces_that_pad_it(text):
-    assume(text not in ("t", "f", "true", "false"))
-    assert canonical(text.encode()) == canonical(text.encode() + b"  ")
+KINDS = st.sampled_from([*meanings._MEANINGS, "bytes"])
+PIECES = ("0001-01-01", "9999-12-31", "T23:59:59", ".9999999", "+14:00", "Z", "-1.50", "e999", "[")
+
+
+@given(
+    soup(*PIECES, '{"a": 1e999}', '"\\ud800"', "NaN", "9" * 300), KINDS, KINDS, st.integers(0, 6)
+)
+def test_any_text_in_any_type_has_a_meaning_and_cuts_and_parts(text, kind, target, size):
+    value = text.encode(errors="replace")
+    cuts = meanings.cuts_for(kind, {"kind": target, "scale": size, "length": size})
+    assert all(isinstance(form(value), bytes) for form in (meanings.meaning_in(kind), *cuts))
+    assert len(meanings.parts_of(value, words=True)) <= meanings.MAX_PARTS

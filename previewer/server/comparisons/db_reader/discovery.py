@@ -28,13 +28,12 @@ _VOLUMES = "/var/lib/docker/"
 # The first bytes of databases that are single files, and the files that mark a server's folder.
 _SQLITE, _DUCKDB = b"SQLite format 3\0", b"DUCK"
 _SERVER_FILES = {"PG_VERSION": "postgres", "ibdata1": "mariadb"}
-# A container is known by its image's whole name, its program, or a port that its image declares.
-_POSTGRES = re.compile(r"postgres(?!t|ql?[-_]exporter|[-_]exporter)|postgis|pgvector|timescale")
-_MARIADB = re.compile(r"(mariadb|mysql|percona)d?(?![\w-]*exporter)")
-_OTHER_SQL = re.compile(
-    r"mssql|sqlserv|sql-edge|oracle|db2|firebird|cockroach|clickhouse|tidb|yugabyte|questdb|crate"
-    r"|\b(1433|1521|3050|26257|5432|3306)/tcp"
-)
+# An app's image can be named after anything, so a database's is known by a port that it declares.
+_POSTGRES = re.compile("postgres|postgis|pgvector|timescale|paradedb|pgvecto")
+_MARIADB = re.compile("mariadb|mysql|percona")
+# Those of PostgreSQL, MySQL, SQL Server, Oracle, Firebird, CockroachDB, ClickHouse and YugabyteDB.
+_SQL_PORTS = re.compile(r"\b(5432|3306|1433|1521|3050|26257|8123|5433)/tcp")
+_OTHER_SQL = re.compile(r"(^|/)(mssql|azure-sql-edge|oracle-(xe|free)|db2|tidb|questdb|crate)(/|$)")
 _OTHER_STORES = re.compile("mongo|redis|valkey|elasticsearch|opensearch|cassandra|neo4j|couch")
 _POSTGRES_LOGIN = 'PGPASSWORD=${POSTGRES_PASSWORD:-$POSTGRESQL_PASSWORD} exec "$@"'
 
@@ -96,7 +95,7 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         found.add("postgres", name, lambda: started(lambda: Postgres.all(login, user, f"{name}/")))
     elif {"mariadbd", "mysqld"} & {*programs} or (_MARIADB.search(marks) and "3306/" in ports):
         found.add("mariadb", name, lambda: started(lambda: MariaDB.all(place, f"{name}/")))
-    elif _OTHER_SQL.search(f"{marks} {ports}"):
+    elif _SQL_PORTS.search(ports) or _OTHER_SQL.search(image):
         found.unread.append(("other", name))
     else:
         has_volume = any(each["Type"] == "volume" for each in container.get("Mounts") or ())

@@ -121,7 +121,7 @@ class Relations:
                     self._translate(link, targets)
 
     def _guess_links(self, table: TablePair) -> None:
-        """Translate a column that no constraint or name explains, if that accounts for all of it."""
+        """Translate a column that no constraint or name explains, if that explains it all."""
         parents = [
             each for each in self.rekeyed if each.surrogate and each.database == table.database
         ]
