@@ -5,44 +5,56 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, nullcontext
 
 from previewer.server.comparisons.measure import compare
 from previewer.server.comparisons.measure.survey import program
 
 
+def reader(scratch, services=(), files=None, variables=os.environ, printed=None):
+    """Return a function that runs the db_reader on these services and this folder of files."""
+
+    def ask(request, output):
+        places = {"services": list(services), "folders": [str(files)] if files else []}
+        (packed := scratch / "db_reader.zip").write_bytes(program(request | places))
+        answer = subprocess.check_output(
+            [sys.executable, "-S", "-m", "db_reader"],
+            env={**variables, "PYTHONHASHSEED": "7", "PYTHONPATH": str(packed)},
+        )
+        if printed is not None:
+            printed.append(answer)
+        for start in range(0, len(answer), 1000):
+            output(answer[start : start + 1000])
+
+    return ask
+
+
 def compare_folders(folder, printed=None):
     """It has `before` and `after` in it. All that the db_reader prints is added to `printed`."""
 
-    @contextmanager
     def open_side(side):
-        def ask(request, output):
-            (packed := folder / "db_reader.zip").write_bytes(
-                program({**request, "services": [], "folders": [str(folder / side)]})
-            )
-            variables = os.environ | {"PYTHONHASHSEED": "7", "PYTHONPATH": str(packed)}
-            answer = subprocess.check_output(
-                [sys.executable, "-S", "-m", "db_reader"], env=variables
-            )
-            if printed is not None:
-                printed.append(answer)
-            for start in range(0, len(answer), 1000):
-                output(answer[start : start + 1000])
-
-        yield ask
+        return nullcontext(reader(folder, files=folder / side, printed=printed))
 
     return compare(open_side, folder, lambda: None)[0]
 
 
+def migrate_file(folder, schema, migration, printed=None):
+    """Return the changes that a migration makes to a SQLite file, as a list of databases."""
+    (folder / "before").mkdir()
+    _run_script(folder / "before", schema)
+    shutil.copytree(folder / "before", folder / "after")
+    _run_script(folder / "after", migration)
+    return compare_folders(folder, printed)
+
+
+def _run_script(folder, script):
+    with closing(sqlite3.connect(folder / "app.db")) as database:
+        database.executescript(f"PRAGMA synchronous = OFF; {script}")
+
+
 def migrate(folder, schema, migration, printed=None):
     """Returns the tables of the one database, by name."""
-    for side, script in (("before", schema), ("after", migration)):
-        shutil.copytree(folder / "before", folder / side) if side == "after" else (
-            folder / side
-        ).mkdir()
-        with closing(sqlite3.connect(folder / side / "app.db")) as database:
-            database.executescript(f"PRAGMA synchronous = OFF; {script}")
-    (database,) = compare_folders(folder, printed)
+    (database,) = migrate_file(folder, schema, migration, printed)
     assert database.tables, database.unmeasured
     return {each.name: each for each in database.tables}
 
