@@ -8,10 +8,11 @@ BATCH_BYTES = 1024**2
 
 # For each column that was asked for, its values in some of the rows, as text.
 Batch = Sequence[Sequence[bytes]]
-# The fields of `Column` and `Table` in measure/survey.py, where they are described. Each also has
-# `sql`, which is how a query names it, and a definition is still text.
+# The fields of these three in measure/survey.py, where they are described. A column and a table
+# also have `sql`, which is how a query names them, and a definition is still text.
 Column = dict[str, Any]
 Table = dict[str, Any]
+Sums = dict[str, Any]
 
 
 class Unreadable(Exception):
@@ -42,6 +43,10 @@ class Database(ABC):
     @abstractmethod
     def read(self, table: Table, columns: Sequence[Column]) -> Iterator[Batch]:
         """Yield the values as the engine prints them. The caller must take every batch."""
+
+    def summarize(self, table: Table) -> tuple[int, list[Sums]] | None:
+        """Return a table's number of rows and its columns' sums, if the engine can compute them."""
+        return None
 
     def decode(self, column: Column, values: Sequence[bytes]) -> Sequence[bytes]:
         """Undo the engine's escapes, so that a value is the same in every engine."""

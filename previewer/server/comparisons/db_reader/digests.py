@@ -7,7 +7,7 @@ from itertools import compress
 from struct import Struct
 from typing import Any
 
-from .database import Database, Table
+from .database import Database, Sums, Table
 
 # A column's number, its form's, a count, and the hash of NULL. That many hashes follow.
 FRAME = Struct("=qqqq")
@@ -39,8 +39,10 @@ class _Sums:
             self.documents |= any(each[:1] in (b"{", b"[") for each in present[:20])
 
 
-def summarize(database: Database, table: Table) -> tuple[int, list[dict[str, Any]]]:
+def summarize(database: Database, table: Table) -> tuple[int, list[Sums]]:
     """Return its number of rows, and each column's sums. With no key, a row's place is one."""
+    if computed := database.summarize(table):
+        return computed
     rows, sums = 0, [_Sums() for _ in table["columns"]]
     places = [[each["name"] for each in table["columns"]].index(key) for key in table["key"]]
     for batch in database.read(table, table["columns"]):

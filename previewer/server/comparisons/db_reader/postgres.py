@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from . import postgres_sums
 from .client import Client, unescape
-from .database import Batch, Column, Database, Table, Unreadable, new_table
+from .database import Batch, Column, Database, Sums, Table, Unreadable, new_table
 from .kinds import typed
 
 # Whatever a database or a role sets, values print the same, and no row is hidden in silence.
@@ -84,13 +85,19 @@ SELECT lsn - (pg_walfile_name_offset(lsn)).file_offset || ' '
     || txid_snapshot_xmax(txid_current_snapshot()) % 4294967296
 FROM pg_current_wal_lsn() AS lsn
 """
-# Locks against reads are logged, so that a standby can take them too.
+# Locks against reads are logged, so that a standby can take them too. The server runs pg_waldump,
+# since only it knows where that is. The first run fails if that part of the log is gone. The second
+# may end in the middle of a record.
 _LOCKS = r"""
-CREATE EXTENSION IF NOT EXISTS pg_walinspect;
+CREATE TEMPORARY TABLE logged (line text);
+SELECT format('COPY logged FROM PROGRAM %L', format(
+    '%1$s -n 1 >/dev/null && {{ %1$s -r Standby -e %2$s || true; }}',
+    format('%L -p pg_wal -t %s -s {start}', setting || '/pg_waldump', timeline_id),
+    pg_current_wal_flush_lsn()))
+FROM pg_config, pg_control_checkpoint() WHERE name = 'BINDIR' \gexec
 SELECT DISTINCT coalesce(pg_partition_root(taken[3]::oid)::oid, taken[3]::oid)
-FROM pg_get_wal_records_info('{start}', pg_current_wal_flush_lsn()),
-    regexp_matches(description, 'xid (\d+) db (\d+) rel (\d+)', 'g') AS taken
-WHERE record_type = 'LOCK' AND taken[1]::bigint >= {transaction:d}
+FROM logged, regexp_matches(line, 'xid (\d+) db (\d+) rel (\d+)', 'g') AS taken
+WHERE taken[1]::bigint >= {transaction:d}
     AND taken[2]::oid = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
 
@@ -143,6 +150,9 @@ class Postgres(Database):
         copy = rf"COPY ({query}) TO STDOUT (NULL E'\001N')"
         return self._client.batches(self._database, copy, len(columns))
 
+    def summarize(self, table: Table) -> tuple[int, list[Sums]]:
+        return postgres_sums.summarize(self._ask, table)
+
     def decode(self, column: Column, values: Sequence[bytes]) -> Sequence[bytes]:
         if column["kind"] == "bytes":
             return [each if each == self.null else bytes.fromhex(each.decode()) for each in values]
@@ -160,7 +170,7 @@ class Postgres(Database):
             if self._ask("SHOW wal_level") == ["minimal"]:
                 return None
             return set(self._ask(_LOCKS.format(start=start, transaction=int(transaction))))
-        except Unreadable:  # before version 15, or that part of the log is gone
+        except Unreadable:  # before version 12, or that part of the log is gone
             return None
 
     def _ask(self, query: str) -> list[str]:
