@@ -1,0 +1,1 @@
+"""Generated migrations whose verdict is known by construction. It knows no measuring code."""
