@@ -3,7 +3,8 @@
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, repeat
+from operator import xor
 from struct import Struct
 from typing import Any
 
@@ -23,8 +24,9 @@ class _Sums:
     values = length = longest = digest = row_digest = sample = 0
     documents = False
 
-    def add(self, keys: Sequence[object], values: Sequence[bytes], null: bytes) -> None:
-        self.row_digest += sum(map(hash, zip(keys, values, strict=True)))
+    def add(self, keys: Sequence[int], values: Sequence[bytes], null: bytes) -> None:
+        # A pair's own hash is nearly the sum of its members', and would often miss a shuffle.
+        self.row_digest += sum(map(xor, keys, map(hash, values)))
         if (
             present := list(compress(values, map(null.__ne__, values)))
             if null in values
@@ -46,10 +48,12 @@ def summarize(database: Database, table: Table) -> tuple[int, list[Sums]]:
     rows, sums = 0, [_Sums() for _ in table["columns"]]
     places = [[each["name"] for each in table["columns"]].index(key) for key in table["key"]]
     for batch in database.read(table, table["columns"]):
-        keys: Sequence[object] = range(rows, rows := rows + len(batch[0]))
-        if places:
-            members = [batch[each] for each in places]
-            keys = list(map(b"\t".join, zip(*members, strict=True))) if places[1:] else members[0]
+        members = [batch[each] for each in places] or [
+            [b"%d" % each for each in range(rows, rows + len(batch[0]))]
+        ]
+        # With the tab, a key's hash is not that of its own value.
+        keys = list(map(hash, map(b"\t".join, zip(*members, repeat(b""), strict=False))))
+        rows += len(keys)
         for each, values in zip(sums, batch, strict=True):
             each.add(keys, values, database.null)
     return rows, [

@@ -186,7 +186,11 @@ class InRow:
             are_named_alike(before, target.on("after")) or self._is_document(target)
         ):
             return False
-        return bool((found == (gone & (self._to >= 0))).all())
+        alive = gone & (self._to >= 0)
+        # Or the target has nothing in these rows but their values, and several different ones.
+        filled = alive & self._new(target).present
+        is_partial_copy = (found == filled).all() and _distinct(self._old(column).raw[found]) > 1
+        return bool((found == alive).all() or is_partial_copy)
 
     def _has_grown(self, column: ColumnPair) -> Mask:
         """Return the rows whose document still has every leaf that it had, in its place."""

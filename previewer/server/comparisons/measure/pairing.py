@@ -164,8 +164,11 @@ def _pair_table(database: tuple[str, str], old: Table | None, new: Table | None)
     def is_renamed(before: Column, after: Column) -> bool:
         if numbered and before.id == after.id:
             return True
-        if not (before.sums and has_same(before, after)) or after.derived != before.derived:
+        if not (before.sums and after.sums) or after.derived != before.derived:
             return False
+        if not has_same(before, after):
+            # Under other keys, it can be known only by its values as a whole.
+            return before.is_telling and before.sums.digest == after.sums.digest
         # Any two empty columns are alike, and so are two flags that were never set.
         telling = before.values and not (before.sums.uniform and before.sums.width < 8)
         in_place = (places[id(before)], before.type) == (places[id(after)], after.type)

@@ -3,6 +3,7 @@
 import pytest
 
 from previewer.server.comparisons.db_reader import discovery
+from previewer.server.comparisons.db_reader.digests import _Sums
 from tests.support.comparing import compare_folders, migrate
 
 ROWS = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20) INSERT INTO"
@@ -163,3 +164,12 @@ def test_a_containers_kind_is_known(monkeypatch, image, program, port, expected)
     discovery._add_container(found := discovery.Found(), container)
     kinds = [engine for engine, _ in found.unread] + ["skipped"] * len(found.skipped)
     assert kinds == ([expected] if expected else [])
+
+
+def test_no_exchange_of_two_rows_values_has_the_same_sums():
+    keys, digests = [hash(b"key %d" % each) for each in range(2)], set()
+    for value in range(500):
+        for order in (1, -1):
+            (sums := _Sums()).add(keys, [b"a", b"%d" % value][::order], b"NULL")
+            digests.add(sums.row_digest)
+    assert len(digests) == 1000
