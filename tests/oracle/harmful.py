@@ -20,7 +20,8 @@ def _lose(db, table, column, count):
 
 def _overwrite(db, table, column, values):
     """Expect these new values' losses. Without a key, which rows changed is not defined."""
-    assert (count := changed(column, values)), "The step does no harm."
+    count = changed(column, values)
+    assert count, "The step does no harm."
     db.expect(table, column, "lost", count if table.key else None)
 
 
