@@ -19,6 +19,13 @@ app = typer.Typer()
 
 Json = dict[str, Any]
 
+_OUTCOMES = {
+    "lost": "Values were lost.",
+    "not measured": "Not everything was measured, so values may have been lost.",
+    "converted": "Values were converted. Check that they still mean the same.",
+    "kept": "No value was lost.",
+}
+
 
 @app.command(cls=OnPreview)
 def diff(
@@ -67,32 +74,57 @@ def describe(found: Json) -> list[str]:
 
 def _lines(found: Json) -> Iterator[str]:
     start = found["checkpoint"] or "the base"
-    took = "" if found["seconds"] is None else f" The step migrate took {found['seconds']:.1f} s."
-    yield f"From {start} at {short(found['sha_before'])}, to {short(found['sha_after'])}.{took}"
+    outcome = _OUTCOMES[found["outcome"]] if found["databases"] else "There is no SQL database."
+    yield f"From {start} at {short(found['sha_before'])}, to {short(found['sha_after'])}. {outcome}"
     for database in found["databases"]:
-        changed = [each for each in database["tables"] if each["change"] != "none"]
-        verdict = database["unmeasured"] or ("" if changed else "No change.")
+        notable = [each for each in database["tables"] if _is_notable(each)]
+        verdict = database["unmeasured"] or ("" if notable else "No change.")
         yield f"{database['engine']} {database['name']}: {verdict}".rstrip()
-        for table in changed:
+        for table in notable:
             yield from _table_lines(table)
+    for how, words in found["conversions"].items():
+        yield f"A column that is marked {how} {words}."
     if found["skipped"]:
         yield f"Never measured: {', '.join(found['skipped'])}."
     if old := found["old_code"]:
-        result = f"{old['failing']} of {old['tried']} paths fail. No other was tried."
-        yield f"The old code on the new schema: {old['error'] or result}"
+        yield f"The old code on the new schema: {old['error'] or _trial(old)}"
         for each in old["paths"] or ():
             yield f"  {each['url']}: {each['before']}, now {each['after'] or 'no answer'}"
     if found["forgeable"]:
         yield "The preview is isolated, and its own code could have forged these counts."
 
 
+def _trial(old: Json) -> str:
+    if not old["tried"]:
+        return "Nothing was learned. Every path only redirected or was refused, as behind a login."
+    rest = f"{old['inconclusive']} more only redirected or were refused."
+    rest = rest if old["inconclusive"] else "No other was tried."
+    return f"{old['failing']} of {old['tried']} paths fail. {rest}"
+
+
+def _is_notable(table: Json) -> bool:
+    flags = (table[each] for each in ("unmeasured", "rewritten", "locked", "writes_locked"))
+    unknown = (each["values_lost"] is None for each in table["columns"])
+    return table["change"] != "none" or any(flags) or any(unknown)
+
+
 def _table_lines(table: Json) -> Iterator[str]:
     facts = [_change(table), f"rows {table['rows_before']:,} -> {table['rows_after']:,}"]
+    facts += [] if table["bytes"] is None else [f"{table['bytes']:,} bytes before"]
+    facts += ["new keys"] if table["rekeyed"] else []
     facts += ["rewritten"] if table["rewritten"] else []
-    facts += ["locked against reads"] if table["locked"] else []
+    if table["locked"]:
+        facts.append("locked against reads")
+    elif table["writes_locked"]:
+        reads = " and perhaps reads" if table["locked"] is None else " only"
+        facts.append(f"locked against writes{reads}")
     yield f"  {table['name']}: {', '.join(facts)}"
+    if table["unmeasured"]:
+        yield f"    Not measured. {table['unmeasured']}"
     for column in table["columns"]:
-        if column["change"] != "none":
+        if column["change"] != "none" or (
+            column["values_lost"] is None and not table["unmeasured"]
+        ):
             yield f"    {column['name']}: {', '.join(_column_facts(column))}"
     for kind, key in (("index", "indexes"), ("constraint", "constraints")):
         yield from (f"    {kind} {each['name']}: {each['change']}" for each in table[key])
@@ -104,8 +136,15 @@ def _column_facts(column: Json) -> Iterator[str]:
     yield from [" -> ".join(types)] if types else []
     yield from (f"moved to {each}" for each in column["moved_to"])
     yield from (f"values lost ({how}): {count:,}" for how, count in column["lost_by"].items())
-    yield from ["losses not measured"] if column["values_lost"] is None else []
+    for how, count in column["converted_by"].items():
+        yield f"values converted ({how}): {count:,}"
+    if column["values_lost"] is None:
+        yield "losses not measured"
+    elif parent := column["refers_to"]:
+        rows = "each row still points" if column["relation_holds"] else "some rows no longer point"
+        yield f"{rows} to the same row of {parent}"
 
 
 def _change(part: Json) -> str:
-    return f"renamed from {part['old_name']}" if part["old_name"] else str(part["change"])
+    change = "unchanged" if part["change"] == "none" else str(part["change"])
+    return f"renamed from {part['old_name']}" if part["old_name"] else change

@@ -159,9 +159,11 @@ class Tools:
         return _brief(self.client.await_deploy(copy))
 
     def diff(self, preview: Preview, checkpoint: str | None = None) -> str:
-        """Say what has changed in the databases since a checkpoint, and count the values lost.
+        """Say what has changed in the databases since a checkpoint.
 
-        Without a checkpoint, say what the last deploy's migration did.
+        Without a checkpoint, say what the last deploy's migration did. The first line has the
+        worst outcome: values were lost, not measured or converted, or none was lost. Converted
+        values are not known to be lost, nor to mean the same, so check them.
         """
         return "\n".join(diff.describe(diff.await_comparison(self.client, preview, checkpoint)))
 

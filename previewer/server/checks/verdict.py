@@ -87,6 +87,10 @@ def _of_migrations(status: HeadStatus[Head], release: Release) -> Check:
         )
     if status.gated and any(not each.is_complete for each in unaccepted):
         return Check("failure", "A migration could not be measured")
+    if status.gated and any(each.values_converted for each in unaccepted):
+        return Check(
+            "failure", f"A migration converts data. {status.where('previewer diff')} says how"
+        )
     if status.gated and unaccepted:
         return Check("failure", "An isolated preview's migration needs /preview accept-loss")
     if any(each.values_lost for each in applied):

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from previewer.common.errors import NotFound
 from previewer.server.model import BrokenPath, Comparison, DatabaseChange, Preview
+from previewer.server.model.comparison import CONVERSIONS, Outcome
 from previewer.server.store import Store
 from previewer.server.web.access import Access, Readable
 from previewer.server.web.routing import Routes
@@ -15,7 +16,9 @@ routes = Routes()
 
 class OldCodeJson(TypedDict):
     sha: str
+    # The paths that said something, and those that only redirected or were refused.
     tried: int
+    inconclusive: int
     failing: int
     # Paths can hold tokens, so these are only for those with write permission.
     paths: list[BrokenPath] | None
@@ -25,6 +28,8 @@ class OldCodeJson(TypedDict):
 class ComparisonJson(TypedDict):
     id: str
     status: Literal["pending", "measured", "finished"]
+    # The worst that became of any value. None while it is pending.
+    outcome: Outcome | None
     # None for a base.
     checkpoint: str | None
     sha_before: str | None
@@ -35,6 +40,8 @@ class ComparisonJson(TypedDict):
     forgeable: bool
     accepted_by: str | None
     databases: list[DatabaseChange]
+    # What each cause in the columns' `converted_by` means.
+    conversions: dict[str, str]
     skipped: list[str]
     old_code: OldCodeJson | None
 
@@ -68,8 +75,14 @@ async def _present(comparison: Comparison, preview: Preview, access: Access) -> 
     if old := comparison.old_code:
         paths = list(old.broken) if await access.caller.collaborates_on(preview) else None
         old_code = OldCodeJson(
-            sha=old.sha, tried=old.tried, failing=len(old.broken), paths=paths, error=old.error
+            sha=old.sha,
+            tried=old.tried,
+            inconclusive=old.inconclusive,
+            failing=len(old.broken),
+            paths=paths,
+            error=old.error,
         )
+    columns = (column for table in comparison.tables for column in table.columns)
     return ComparisonJson(
         id=comparison.id,
         status="finished"
@@ -77,6 +90,7 @@ async def _present(comparison: Comparison, preview: Preview, access: Access) -> 
         else "measured"
         if comparison.measured
         else "pending",
+        outcome=comparison.outcome if comparison.measured else None,
         checkpoint=comparison.checkpoint,
         sha_before=comparison.before.sha if comparison.before else None,
         sha_after=comparison.after.sha,
@@ -85,6 +99,7 @@ async def _present(comparison: Comparison, preview: Preview, access: Access) -> 
         forgeable=preview.isolated,
         accepted_by=comparison.accepted_by,
         databases=list(comparison.databases),
+        conversions={how: CONVERSIONS[how] for each in columns for how in each.converted_by},
         skipped=list(comparison.skipped),
         old_code=old_code,
     )

@@ -1,6 +1,6 @@
 """The commit from before a migration, on the data from after it. Production runs so for a while."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -19,8 +19,26 @@ from previewer.server.model import BrokenPath, OldCode, Release, StepResult, Wor
 from previewer.server.runloop.deadline import DeployFailed
 
 REQUEST_TIME = timedelta(seconds=20)
+# The statuses with which an app asks for a login.
+_REFUSALS = (401, 403)
 # What the old commit's steps need may still be in the package managers' caches.
 _OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true", "PIP_RETRIES": "0"}
+
+
+def judge_paths(sha: str, before: Mapping[str, int], after: Mapping[str, int | None]) -> OldCode:
+    """Return the result of a trial, from each path's status before and after the migration.
+
+    A redirect or a refusal usually comes before any query, so it says nothing unless it breaks.
+    """
+    broken, working = [], 0
+    for url, was in before.items():
+        now = after[url]
+        if now is None or now >= 500 or (now >= 400 and was < 400):
+            broken.append(BrokenPath(url=url, before=was, after=now))
+        elif was < 300 and now < 300:
+            working += 1
+    tried = working + len(broken)
+    return OldCode(sha=sha, tried=tried, inconclusive=len(before) - tried, broken=tuple(broken))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +63,11 @@ class OldCodeTrial:
             url: self._status(clone, old, url)
             for url in self._urls(clone.machine.owner, old, recent)
         }
-        answered = {url: status for url, status in before.items() if status and status < 400}
+        answered = {
+            url: status
+            for url, status in before.items()
+            if status and (status < 400 or status in _REFUSALS)
+        }
         if not answered:
             return OldCode(sha=old.sha, error="None of its paths answered on its own data.")
 
@@ -53,12 +75,7 @@ class OldCodeTrial:
         if error := self._put_back(clone, old):
             return OldCode(sha=old.sha, error=error)
         after = {url: self._status(clone, old, url) for url in answered}
-        broken = tuple(
-            BrokenPath(url=url, before=answered[url], after=status)
-            for url, status in after.items()
-            if status is None or status >= 400
-        )
-        return OldCode(sha=old.sha, tried=len(answered), broken=broken)
+        return judge_paths(old.sha, answered, after)
 
     def _urls(self, owner: Workload, old: Release, recent: Iterable[tuple[str, str]]) -> list[str]:
         settings, project = self.settings, old.project

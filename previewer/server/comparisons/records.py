@@ -93,7 +93,7 @@ class Comparisons:
         with self.store.transaction():
             self.previews.report_on(self.store.previews.get(comparison.preview_id))
             comparison = self.store.comparisons.update(comparison.id, measured=True, **results)
-            if comparison.values_lost and comparison.deploy_id and comparison.before_id:
+            if comparison.changed_values and comparison.deploy_id and comparison.before_id:
                 checkpoints.protect(self.store, comparison.before_id)
             return comparison
 
@@ -110,7 +110,7 @@ class Comparisons:
                 discard_snapshot(self.store, comparison.id, reason)
 
     def accept(self, preview: Preview, sha: str, login: str) -> None:
-        """Accept the losses of the commit that was last deployed.
+        """Accept the losses and conversions of the commit that was last deployed.
 
         The commit is named, so that nobody accepts what a later push has done.
         """
@@ -154,11 +154,7 @@ class Comparisons:
             gated = policy.still_applied(earlier, comparison.after) if preview.follows_head else []
             if preview.branch_id:
                 gated = policy.made_by(gated, comparison.after.sha)
-            needed = [
-                each
-                for each in gated
-                if each.values_lost or preview.isolated or not each.is_complete
-            ]
+            needed = [each for each in gated if preview.isolated or each.outcome != "kept"]
             for each in earlier[:-KEPT]:
                 if each.finished and each not in needed:
                     self.drop(each, "retention")

@@ -1,6 +1,7 @@
 """The measured effects of migrations. Every name in these records is text from a guest."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -12,8 +13,8 @@ Change = Literal["added", "dropped", "renamed", "altered", "none"]
 Outcome = Literal["lost", "not measured", "converted", "kept"]
 # Each cause of a conversion, as words that follow the column's name.
 CONVERSIONS = {
-    "retyped": "changed type, and different values stayed different",
-    "swapped": "has its values in another column that had values of its own",
+    "retyped": "changed type or form, and different values stayed different",
+    "swapped": "has its values in another column, in the place of that column's own",
     "reshaped": "was split, joined or rearranged, and all its parts are still in their rows",
     "unlinked": "has its values in another table, where no key was seen to lead to them",
     "duplicated": "is gone, and another column already had the same values",
@@ -78,6 +79,39 @@ class TableChange(Value):
     def values_converted(self) -> int:
         return sum(each.values_converted or 0 for each in self.columns)
 
+    @property
+    def why_unmeasured(self) -> str | None:
+        unknown = any(each.values_lost is None for each in self.columns)
+        return self.unmeasured or ("Its losses are unknown." if unknown else None)
+
+    @property
+    def lock(self) -> str | None:
+        """What the table is known to have been locked against."""
+        if self.locked or not self.writes_locked:
+            return "reads" if self.locked else None
+        return "writes, and perhaps reads" if self.locked is None else "writes only"
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether there is anything to say of it. A table can be locked and stay the same."""
+        return bool(self.change != "none" or self.why_unmeasured or self.rewritten or self.lock)
+
+
+class Conversion(NamedTuple):
+    values: int
+    # The column with its table, or both columns if they have exchanged their values.
+    names: tuple[str, ...]
+    how: str
+    # The type before, and the one afterwards if that is another.
+    types: tuple[str, ...]
+    moved_to: tuple[str, ...]
+
+
+class Relation(NamedTuple):
+    column: str
+    parent: str
+    holds: bool
+
 
 class DatabaseChange(Value):
     engine: str
@@ -98,8 +132,10 @@ class OldCode(Value):
     """The result of running the commit from before a migration on the data from after it."""
 
     sha: str
-    # How many paths answered before.
+    # How many paths said something: they gave a page both times, or are broken.
     tried: int = 0
+    # How many others said nothing, since they only redirected or were refused.
+    inconclusive: int = 0
     broken: tuple[BrokenPath, ...] = ()
     # Why the old commit could not be tried.
     error: str | None = None
@@ -148,6 +184,27 @@ class Comparison(Record):
         return sum(each.values_converted for each in self.tables)
 
     @property
+    def changed_values(self) -> bool:
+        """Whether some values are known to be only in the snapshot from before, as they were."""
+        return bool(self.values_lost or self.values_converted)
+
+    @property
+    def conversions(self) -> list[Conversion]:
+        """Each column's conversions: swaps first, and then the greatest."""
+        found = [each for database in self.databases for each in _conversions(database)]
+        return sorted(found, key=lambda each: (len(each.names) == 1, -each.values))
+
+    @property
+    def relations(self) -> list[Relation]:
+        """The references that were followed across a change of keys."""
+        return [
+            Relation(f"{table.name}.{each.name}", each.refers_to, bool(each.relation_holds))
+            for table in self.tables
+            for each in table.columns
+            if each.refers_to and each.values_lost is not None
+        ]
+
+    @property
     def outcome(self) -> Outcome:
         """The worst that became of any value."""
         if self.values_lost:
@@ -159,3 +216,23 @@ class Comparison(Record):
     @property
     def is_complete(self) -> bool:
         return self.measured and not (self.error or any(each.unmeasured for each in self.databases))
+
+
+def _conversions(database: DatabaseChange) -> Iterator[Conversion]:
+    columns = {
+        f"{table.name}.{each.name}": each for table in database.tables for each in table.columns
+    }
+    for name, column in columns.items():
+        targets = {each: columns[each] for each in column.moved_to if each in columns}
+        # A dropped column's values have the type of the column that took them.
+        after = column.type_after or next((each.type_after for each in targets.values()), None)
+        types = tuple(dict.fromkeys(filter(None, (column.type_before, after))))
+        for how, count in column.converted_by.items():
+            other, back = next(iter(targets.items()), (name, column))
+            is_exchange = (column.moved_to, back.moved_to) == ((other,), (name,))
+            if how == "swapped" and is_exchange and how in back.converted_by:
+                if name < other:
+                    words = "have had their values swapped"
+                    yield Conversion(count + back.converted_by[how], (name, other), words, (), ())
+            elif count:
+                yield Conversion(count, (name,), CONVERSIONS[how], types, column.moved_to)

@@ -22,7 +22,7 @@ def made_by(comparisons: Sequence[Comparison], sha: str) -> list[Comparison]:
 def unaccepted(
     comparisons: Sequence[Comparison], release: Release, *, isolated: bool
 ) -> list[Comparison]:
-    """Return the unaccepted comparisons that lost data or could not be made, oldest first.
+    """Return the unaccepted comparisons that did not find every value kept, oldest first.
 
     An isolated preview's own code could have forged its counts, so they settle nothing.
     """
@@ -38,6 +38,6 @@ def unaccepted(
             for each in relevant[relevant.index(comparison) :]
         )
         accepted = any(each.accepted_by for each in same)
-        return accepted or (measured_since and not (comparison.values_lost or isolated))
+        return accepted or (measured_since and not (comparison.changed_values or isolated))
 
     return [each for each in relevant if not is_settled(each)]

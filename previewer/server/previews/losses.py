@@ -1,14 +1,17 @@
 """What the comment says of comparisons: the losses, and each risk's count. Pure."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from previewer.server.model import Comparison, Risk, TableChange
+from previewer.server.model import ColumnChange, Comparison, Risk, TableChange
 
 _SUBJECT = re.compile(
-    r"(?:column (?P<table>\S+)\.(?P<column>\S+)|(?:table|rows of) (?P<whole>\S+))"
+    r"(?:column|field) (?P<table>[^\s?]+)\.(?P<column>[^\s?]+)(?: is redefined.*| to .*)?"
+    r"|(?:table|model|\w+ rows of) (?P<whole>[^\s?]+)"
 )
+_IN_PLACE = frozenset({"nulled", "truncated", "overwritten", "repointed"})
+_LOSSES = {"repointed": "no longer points to the same parent"}
 
 
 class LossLine(NamedTuple):
@@ -24,27 +27,81 @@ def loss_lines(comparison: Comparison) -> list[LossLine]:
     return sorted(lines, key=lambda line: -line.values)
 
 
-def measured_loss(risk: Risk, comparisons: Sequence[Comparison]) -> int | None:
-    """Return how many values a risky operation lost.
+def measured_loss(
+    risk: Risk, risks: Sequence[Risk], comparisons: Sequence[Comparison]
+) -> int | None:
+    """Return how many values a risky operation lost, given all the risks of its deploy.
 
     Return None if its migration has not been measured, or its losses cannot be told from the rest.
     """
     own = [each for each in comparisons if risk.path in each.migrations and each.is_complete]
     if not own:
         return None
-    if (named := _SUBJECT.search(risk.detail)) is None:
-        return None if own[-1].values_lost else 0
-    counts = [
-        column.values_lost or 0
-        for table in own[-1].tables
-        # Django's migrations name a model, whose table begins with its app's name.
-        if _is_called(
-            table.name, table.old_name, r"(.*[._])?", named["table"] or named["whole"], ""
-        )
-        for column in table.columns
-        if named["whole"] or _is_called(column.name, column.old_name, "", named["column"], "(_id)?")
+    if own[-1].outcome == "kept":
+        return 0
+    # An update is known only by its table, so it may have filled nothing but new columns.
+    if _is_update(risk) or (table := _table_of(risk, own[-1].tables)) is None:
+        return None
+    columns = _columns_of(risk, table)
+    caused = [
+        (column, cause, count)
+        for column in columns
+        for cause, count in column.lost_by.items()
+        if count and cause in _causes(risk)
     ]
-    return sum(counts) if counts or not own[-1].values_lost else None
+    if not caused:
+        is_intact = not any(each.values_lost or each.values_converted for each in columns)
+        return 0 if columns and is_intact else None
+    for other in (each for each in risks if each != risk):
+        shared = [column for column, cause, _ in caused if cause in _causes(other)]
+        if shared and _may_touch(other, table, shared):
+            return None
+    return sum(count for _, _, count in caused)
+
+
+def _is_update(risk: Risk) -> bool:
+    return risk.kind == "data rewrite" and not risk.detail.startswith("deletes")
+
+
+def _causes(risk: Risk) -> Collection[str]:
+    """Return the kinds of loss that the operation can cause."""
+    if _is_update(risk):
+        return _IN_PLACE if risk.detail.startswith("updates") else {*_IN_PLACE, "deleted"}
+    if risk.kind == "drop":
+        return {"dropped"}
+    # MySQL's CHANGE renames a column and gives it a type at once.
+    return _IN_PLACE if risk.kind in ("type change", "rename") else {"deleted"}
+
+
+def _may_touch(risk: Risk, table: TableChange, columns: Sequence[ColumnChange]) -> bool:
+    if (named := _SUBJECT.fullmatch(risk.detail)) is None:
+        return risk.kind not in ("drop", "rename")
+    if _table_of(risk, [table]) is None:
+        return False
+    return bool(named["whole"]) or any(each in columns for each in _columns_of(risk, table))
+
+
+def _table_of(risk: Risk, tables: Sequence[TableChange]) -> TableChange | None:
+    """Return the one table that the operation's subject names best."""
+    if (named := _SUBJECT.fullmatch(risk.detail)) is None:
+        return None
+    whole = _bare(named["table"] or named["whole"])
+    last = whole.rpartition(".")[2]
+    # Django's migrations name a model, whose table begins with its app's name.
+    for pattern in (re.escape(whole), re.escape(last), f".*[._]{re.escape(last)}"):
+        if found := [each for each in tables if _is_called(each, pattern)]:
+            return found[0] if len(found) == 1 else None
+    return None
+
+
+def _columns_of(risk: Risk, table: TableChange) -> Sequence[ColumnChange]:
+    named = _SUBJECT.fullmatch(risk.detail)
+    if not (named and named["column"]):
+        # SQLite's tables are changed by dropping them for a copy, which drops no value itself.
+        return table.columns if risk.kind != "drop" or table.change == "dropped" else ()
+    name = re.escape(_bare(named["column"]))
+    exact = [each for each in table.columns if _is_called(each, name)]
+    return exact or [each for each in table.columns if _is_called(each, f"{name}_id")]
 
 
 def _lines_of(table: TableChange) -> Iterator[LossLine]:
@@ -56,13 +113,17 @@ def _lines_of(table: TableChange) -> Iterator[LossLine]:
     for column in table.columns:
         for how, count in column.lost_by.items():
             if how != "deleted":
-                yield LossLine(count, f"{table.name}.{column.name}", how)
+                yield LossLine(count, f"{table.name}.{column.name}", _LOSSES.get(how, how))
 
 
 def _rows(count: int) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
 
 
-def _is_called(name: str, old_name: str | None, prefix: str, wanted: str, suffix: str) -> bool:
-    pattern = prefix + re.escape(wanted.rpartition(".")[2].strip('"`[]')) + suffix
-    return any(re.fullmatch(pattern, each, re.IGNORECASE) for each in (name, old_name) if each)
+def _bare(name: str) -> str:
+    return re.sub(r'["`\[\]]', "", name)
+
+
+def _is_called(part: TableChange | ColumnChange, pattern: str) -> bool:
+    names = filter(None, (part.name, part.old_name))
+    return any(re.fullmatch(pattern, each, re.IGNORECASE) for each in names)

@@ -275,7 +275,7 @@ def test_losses_come_first_and_each_risk_gets_its_count():
         "lost data:**\n\n- `shop_orders.total` dropped: 1,204 values lost\n- Rewritten" in comment
     )
     assert "#L3): 1,204 values lost\n" in comment and "forged" in comment
-    assert "in 2.5 s" in comment and "data back, comment `/preview restore was`" in comment
+    assert "2.5 s" not in comment and "data back, comment `/preview restore was`" in comment
 
 
 @pytest.mark.parametrize(
