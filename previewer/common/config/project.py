@@ -213,7 +213,7 @@ class PreviewOptions(Section):
     )
     on_data_loss: Annotated[Literal["report", "fail"], values.FOLDED] = Field(
         default="report",
-        description="Unless a migration keeps every value: `report` that, or also `fail` the check.",
+        description="Unless a migration keeps all values: `report` that, or also `fail` the check.",
     )
     sleep_after: Duration = Field(
         default=timedelta(minutes=10), description="How long it stays awake while nobody uses it."

@@ -54,7 +54,7 @@ def measured_loss(
         return 0 if columns and is_intact else None
     for other in (each for each in risks if each != risk):
         shared = [column for column, cause, _ in caused if cause in _causes(other)]
-        if shared and _may_touch(other, table, shared):
+        if shared and _may_touch(other, own[-1].tables, table, shared):
             return None
     return sum(count for _, _, count in caused)
 
@@ -73,10 +73,12 @@ def _causes(risk: Risk) -> Collection[str]:
     return _IN_PLACE if risk.kind in ("type change", "rename") else {"deleted"}
 
 
-def _may_touch(risk: Risk, table: TableChange, columns: Sequence[ColumnChange]) -> bool:
+def _may_touch(
+    risk: Risk, tables: Sequence[TableChange], table: TableChange, columns: Sequence[ColumnChange]
+) -> bool:
     if (named := _SUBJECT.fullmatch(risk.detail)) is None:
         return risk.kind not in ("drop", "rename")
-    if _table_of(risk, [table]) is None:
+    if _table_of(risk, [table]) is None or _table_of(risk, tables) not in (None, table):
         return False
     return bool(named["whole"]) or any(each in columns for each in _columns_of(risk, table))
 
