@@ -29,8 +29,9 @@ async def test_every_finding_is_shown(site):
         assert words in page
     _, timeline = await tab.open("/previews/shop")
     assert "have had their values swapped: 10 values converted" in timeline
-    response = await site.client.get("/api/v1/previews/shop/diff", headers=tab.headers)
+    response = await site.client.get("/api/v1/previews/shop/diff", headers=site.log_in()[1])
     answer = await response.json()
+    assert response.status == 200, answer
     assert answer["outcome"] == "lost" and set(answer["conversions"]) == {"swapped", "retyped"}
     assert answer["databases"][0]["tables"][0]["columns"][0]["values_converted"] == 5
     assert "values converted (swapped): 5" in "".join(describe(answer))
