@@ -116,7 +116,7 @@ def test_a_guests_surveys_and_hashes(tmp_path_factory, digests, data):
             frames = (
                 FRAME.pack(each["number"], form, 2, 2) + array("q", data.draw(hashes)).tobytes()
                 for each in request["columns"]
-                for form in range(len(FORMS) if each["parts"] and spoilt == "parts" else 5)
+                for form in range(len(FORMS) if each["parts"] and spoilt == "parts" else 6)
             )
             stream = b"".join(frames)
             if spoilt == "hashes":

@@ -14,6 +14,8 @@ Outcome = Literal["lost", "not measured", "converted", "kept"]
 # Each cause of a conversion, as words that follow the column's name.
 CONVERSIONS = {
     "retyped": "changed type or form, and different values stayed different",
+    "rescaled": "looks moved to another unit or time zone, and different values stayed different",
+    "relabelled": "has new labels for old ones, and different labels stayed different",
     "swapped": "has its values in another column, in the place of that column's own",
     "reshaped": "was split, joined or rearranged, and all its parts are still in their rows",
     "unlinked": "has its values in another table, where no key was seen to lead to them",

@@ -12,9 +12,9 @@ from .database import Database, Sums, Table
 
 # A column's number, its form's, a count, and the hash of NULL. That many hashes follow.
 FRAME = Struct("=qqqq")
-# The first five have a hash for each row, in one order for all of a table's columns. The last three
+# The first six have a hash for each row, in one order for all of a table's columns. The last three
 # have one for each part of a value: its row's number, its path and itself.
-FORMS = ("raw", "meaning", "cut", "other_cut", "recent", "part_row", "part_path", "part")
+FORMS = ("raw", "meaning", "cut", "other_cut", "recent", "residue", "part_row", "part_path", "part")
 # A time counts as recent within this of the guest's clock. Time zones differ by up to a day.
 RECENT_SECONDS = 2 * 86400
 _MASK = 2**63 - 1
@@ -91,12 +91,13 @@ def _forms(
     if asked["recent"]:
         since, until = (_clock(each * RECENT_SECONDS) for each in (-1, 1))
         yield "recent", (since <= each <= until for each in values)
-    if not (asked["meaning"] or asked["cut"] or asked["parts"]):
+    if not (asked["meaning"] or asked["cut"] or asked["residue"] or asked["parts"]):
         return
     # Its own imports are slow under emulation, and most comparisons need none of it.
     from . import meanings
 
     forms = {"meaning": meanings.meaning_in(kind)} if asked["meaning"] else {}
+    forms |= {"residue": meanings.residue_in(kind)} if asked["residue"] else {}
     cuts = meanings.cuts_for(kind, asked["cut"]) if asked["cut"] else ()
     for name, form in (*forms.items(), *zip(("cut", "other_cut"), cuts, strict=False)):
         yield name, [hash(each if each == null else form(each)) for each in values]

@@ -29,6 +29,13 @@ def meaning_in(kind: str) -> Form:
     return _MEANINGS.get(kind, _same)
 
 
+def residue_in(kind: str) -> Form:
+    """Return what a change of unit or of time zone leaves of a value."""
+    if kind in ("timestamp", "instant"):
+        return _within_quarter_hour
+    return lambda value: meaning_in(kind)(value).replace(b".", b"").replace(b"-0", b"-").strip(b"0")
+
+
 def cuts_for(kind: str, target: dict[str, Any]) -> list[Form]:
     """Return the ways in which a cast to the target's type could have cut a value short."""
     meaning, scale = meaning_in(kind), target["scale"]
@@ -163,6 +170,13 @@ def _round(value: bytes, scale: int, rounding: str) -> bytes:
         return value
     rounded = Decimal(value.decode()).quantize(Decimal(1).scaleb(-scale), rounding, _EXACT)
     return _number(f"{rounded:f}".encode())
+
+
+def _within_quarter_hour(value: bytes) -> bytes:
+    moment = _moment(value)
+    return (
+        b"%d %d %d" % (moment.minute % 15, moment.second, moment.microsecond) if moment else value
+    )
 
 
 def _round_time(value: bytes, scale: int, lead: float) -> bytes:

@@ -60,6 +60,8 @@ def _query(source: str, key: str, columns: Sequence[Column]) -> str:
 
 def _sums(column: Column, answer: list[Any]) -> Sums:
     values, digest, row_digest, sample, length, longest, documents = (each or 0 for each in answer)
+    if column["kind"] == "boolean":
+        length, longest = values, 1
     if column["kind"] in ("integer", "timestamp", "instant"):
         longest = len(str(longest)) if column["kind"] == "integer" else _TIME_WIDTH
         length = values * longest

@@ -24,6 +24,7 @@ from previewer.server.comparisons.measure.pairing import (
     are_named_alike,
     has_same,
 )
+from previewer.server.comparisons.measure.survey import SIDES
 
 # The most columns of its own table in which one column's values are looked for.
 MAX_TARGETS = 64
@@ -73,6 +74,7 @@ class InRow:
             return
         steps = (
             self._settle_retyped,
+            self._settle_rewritten,
             self._settle_small,
             self._settle_parts,
             self._settle_replaced,
@@ -110,6 +112,26 @@ class InRow:
             is_cut = 2 * (changed & self._is_cut(column)).sum() >= changed.sum()
             if not (is_cut or (is_understood and "other" not in (before.kind, after.kind))):
                 account.convert(apart, "retyped")
+
+    def _settle_rewritten(self, column: ColumnPair, account: Account) -> None:
+        """Settle a column that was rewritten by a rule which can be undone."""
+        old, new = self._old(column), self._new(column)
+        changed = account.gone & new.present
+        if column.after is None or not changed.any() or self._is_merged(old, new)[changed].any():
+            return
+        was, now = (self._files.form(side, column, "residue") for side in SIDES)
+        kept = old.raw[old.present & ~account.gone]
+        if was is not None and now is not None:
+            # Only zero is the same in every unit.
+            if (was == take(now, self._to))[changed].all() and _distinct(kept) <= 1:
+                account.convert(changed, "rescaled")
+        elif column.after.kind in ("text", "enum") and not self._is_cut(column)[changed].any():
+            # Each label of several rows has become, in all of them, one that no row had.
+            labels, renamed = old.raw[changed], new.raw[changed]
+            is_whole = not is_in(labels, kept).any() and not merged(renamed, labels).any()
+            is_shared = len(labels) >= 2 * _distinct(labels) and _distinct(old.raw) > 1
+            if is_whole and is_shared and not is_in(renamed, old.raw).any():
+                account.convert(changed, "relabelled")
 
     def _settle_small(self, column: ColumnPair, account: Account) -> None:
         """Settle empty text that became NULL, and times that an app sets at each save."""

@@ -17,6 +17,9 @@ from previewer.server.comparisons.measure.survey import Side
 # These keep the work linear. A column's values are looked up by a sample, each among so many
 # columns, and then sought in the best of those, through so many columns that may tie two rows.
 SAMPLE, MAX_HOLDERS, MAX_TARGETS, MAX_TIES = 200, 32, 4, 6
+# The share of the rows that a tie joins in which it must lead to the very value, and the number of
+# rows in which small values must agree for that to be no chance.
+FAITHFUL, MIN_PATTERN = 0.9, 20
 
 
 class Moves:
@@ -60,25 +63,32 @@ class Moves:
         if not held.any() or (after.serial and not are_named_alike(before, after)):
             return
         known = arrived.get(target.table, np.zeros_like(held))
+        best = np.zeros_like(held)
         for own, theirs, is_declared in self._ties(column, target):
-            tied = held & (own != NULL) & _is_among(_tied(own, old), _tied(theirs, new))
+            joined = account.gone & (own != NULL) & is_in(own, theirs[new.present])
+            tied = joined & _is_among(_tied(own, old), _tied(theirs, new))
+            # A tie that leads to other values in many rows leads to these by chance.
+            if tied.sum() < FAITHFUL * joined.sum():
+                continue
             is_flag = before.sums is not None and before.sums.uniform
-            is_whole = is_declared and tied.sum() == account.gone.sum()
+            is_sure = is_declared and (not is_flag or are_named_alike(before, after))
+            is_likely = before.is_telling and (2 * tied.sum() > held.sum() or is_declared)
             if not (
-                before.is_telling or (is_whole and (not is_flag or are_named_alike(before, after)))
+                is_sure or is_likely or (tied.sum() == joined.sum() >= MIN_PATTERN and not is_flag)
             ):
                 tied &= known
-            # Any tie that no key declares is believed only if it explains most of what is there.
-            if tied.any() and (is_declared or 2 * tied.sum() > held.sum()):
-                account.keep(tied, target)
-                arrived[target.table] = known = known | tied
-            if not (held := held & account.gone).any():
-                return
+            best = max(best, tied, key=np.count_nonzero)
+            if (best == held).all():
+                break
+        if account.keep(best, target):
+            arrived[target.table] = known = known | best
+        if not (held := held & account.gone).any() or best.any():
+            return
         if frozenset((column.table, target.table)) in self._related:
             account.misplaced |= (
                 2 * int(held.sum()) > int(account.gone.sum()) and not known[held].all()
             )
-        elif before.is_telling:
+        elif before.is_telling and (before.kind != "integer" or (held == account.gone).all()):
             account.convert(held, "unlinked", target)
 
     def _ties(

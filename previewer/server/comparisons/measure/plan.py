@@ -13,6 +13,7 @@ from previewer.server.comparisons.measure.survey import SIDES, Column, Side
 # The most values that are compared one by one, on both sides together.
 MAX_VALUES = 20_000_000
 _TIMES = ("timestamp", "instant")
+_NUMBERS = ("integer", "decimal", "float", "single")
 _TEXTS = ("text", "other")
 
 Wanted = dict[ColumnPair, dict[Side, dict[str, object]]]
@@ -105,6 +106,7 @@ class _Forms:
             "meaning": may_cross or column.is_retyped or (in_place and is_loose),
             "cut": _cut(column) if in_place and side == "before" else None,
             "recent": in_place and side == "after" and own.kind in _TIMES,
+            "residue": in_place and own.kind in (*_TIMES, *_NUMBERS) and _is_wholly_there(column),
             "parts": self._parts(column, own) if changed else None,
         }
 
@@ -114,6 +116,10 @@ class _Forms:
             return "leaves"
         short = own.sums is not None and own.sums.width <= 200
         return "words" if own.kind in _TEXTS and reshaped and short else None
+
+
+def _is_wholly_there(column: ColumnPair) -> bool:
+    return column.on("before").values == column.on("after").values
 
 
 def _cut(column: ColumnPair) -> dict[str, object] | None:

@@ -41,6 +41,13 @@ def outcomes(tables):
 
 CASES = {
     "cents": (retype("price", "INT", "price * 100"), {"users.price": {"retyped": 20}}),
+    "cents in place": ("UPDATE users SET price = price * 100", {"users.price": {"rescaled": 20}}),
+    "a surcharge": ("UPDATE users SET price = price + 1", {"users.price": {"overwritten": 20}}),
+    "a label": ("UPDATE users SET bio = 'none' WHERE bio = ''", {"users.bio": {"relabelled": 3}}),
+    "two labels merge": (
+        "UPDATE users SET bio = 'about 9' WHERE bio = ''",
+        {"users.bio": {"overwritten": 3}},
+    ),
     "rounded": (retype("price", "INT", "round(price)"), {"users.price": {"truncated": 15}}),
     "cents under another name": (
         "ALTER TABLE users ADD price_cents INT; UPDATE users SET price_cents = price * 100;"
