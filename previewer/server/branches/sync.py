@@ -1,6 +1,7 @@
 """Listing a repository's branches with git, and fetching those that get a preview."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from previewer.common.config.branches import matching_branches
@@ -42,9 +43,11 @@ class BranchSync:
             self.intake.close_all_but(repository, ())
             return
         try:
+            if self._is_quiet(repository):
+                return
             # Its last known address may be another repository's by now.
             repository = self.store.remember(self.forge.reader.reread(repository), live=True)
-            remote = Remote(repository.clone_url, self.forge.reader.git_token(repository))
+            remote = self._remote(repository)
             heads = self.mirrors[repository.origin].branches(remote)
             # A list without the default branch is an empty repository's, or is not the host's.
             if repository.default_branch in heads:
@@ -53,6 +56,24 @@ class BranchSync:
         except NotFound as error:
             # Lost access looks the same as deletion. Only a list that lacks a branch closes it.
             log.warning("branches cannot be listed", extra={"repository": id, "why": str(error)})
+
+    def _is_quiet(self, repository: Repository) -> bool:
+        """Whether no branch is previewed, and the default branch has not moved. Git alone is asked.
+
+        Most repositories are quiet, and so cost none of the code host's rate limit.
+        """
+        store, origin = self.store, repository.origin
+        followed = store.branches.count(repository_id=repository.id, open=True)
+        if followed or rules_of(store, origin).options.branches:
+            return False
+        with suppress(Unavailable):
+            heads = self.mirrors[origin].branches(self._remote(repository))
+            examined = (repository.default_branch, self._examined.get(repository.id))
+            return not heads or examined in heads.items()
+        return False
+
+    def _remote(self, repository: Repository) -> Remote:
+        return Remote(repository.clone_url, self.forge.reader.git_token(repository))
 
     def _read_patterns(self, repository: Repository, remote: Remote, sha: str) -> None:
         """Record the default branch's rules, even of a repository that has no preview yet."""

@@ -57,8 +57,10 @@ class RepositorySync:
         # A repository that is quiet and has no previews is not worth a mirror.
         active = bool(deliveries or previews())
         uploads = self._uploads_of(repository)
+        found = False
         try:
             repository = self._read(repository) if active or uploads else repository
+            found = True
             self._report_visibility(repository)
             self._check_owners(repository, uploads)
             if previews() and not self.mirrors[repository.origin].exists():
@@ -78,7 +80,9 @@ class RepositorySync:
             # The repository is empty, deleted or withdrawn. Asking again would not change that.
             log.warning("a repository cannot be read", extra={"repository": id, "why": str(error)})
         store.deliveries.update_each(deliveries, handled=True)
-        self.on_synced(id)
+        # A repository can have its pull requests switched off, and still have branches.
+        if found:
+            self.on_synced(id)
 
     def give_up(self, id: str, _: Exception) -> None:
         """Mark the repository's deliveries as handled. The next sweep looks again."""
