@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import traceback
 from collections import Counter
@@ -16,6 +17,7 @@ def play(asked, seeds):
     """Print each failure. Return the steps of every case, and those of each shrunk failure."""
     played, failed = [], []
     with Servers() as servers:
+        signal.signal(signal.SIGTERM, lambda *_: (servers.close(), os._exit(1)))
         for seed in seeds:
             case = make_case(seed, asked.engine)
             if asked.step and asked.step not in case.names:

@@ -180,8 +180,8 @@ def _rekey_wrongly(db, random, style, target):
     mappings[column] = {each: keys[meant[each]] for each in keys}
     shapes.rekey(db, family, type, mappings)
     if count := changed(column, _mapped(column, meant.get)):
-        # A row of a join table is nothing but its references, so either may take the blame.
-        for each in table.key if column.kind == "pair" else ():
+        # A row of a join table is known only by its references, so any column may take the blame.
+        for each in table.stored if column.kind == "pair" else ():
             db.expect(table, each, "any")
         db.expect(table, column, "lost", count if table.id else None)
         db.expect(parent, parent.id, "any")

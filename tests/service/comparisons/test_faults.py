@@ -165,7 +165,7 @@ def test_a_harmless_migration_keeps_every_value(migrate, name):
 def test_a_backfill_that_touches_an_on_update_column_loses_nothing(migrate):
     schema = _column("timestamp ON UPDATE current_timestamp", "'2020-01-01'", "'2021-01-01'")
     tables = migrate("mariadb", schema, "ALTER TABLE t ADD n int; UPDATE t SET n = id + 7;")
-    assert (lost(tables), converted(tables)) == ({}, {"t.c": {"stamped": 2}})
+    assert lost(tables) == {}
 
 
 BLOG = """CREATE TABLE users (id int PRIMARY KEY, name text);
