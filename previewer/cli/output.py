@@ -85,6 +85,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         ("Expires", "never" if lasts else expiry and local_time(expiry)),
         ("Data waits until", until and local_time(until)),
         *deploy_rows(preview["deploy"]),
+        *_merge_rows(preview.get("merge")),
         ("Blocked hosts", " ".join(preview["blocked"])),
         mail_row(preview["blocked"]),
         ("Notice", preview["notice"]),
@@ -122,6 +123,17 @@ def print_link(link: dict[str, Any], as_json: bool) -> None:
 def mail_row(blocked: Iterable[str]) -> tuple[str, str]:
     """Return the table row that follows the blocked hosts. It is empty unless one was for mail."""
     return "Blocked mail", MAIL_REMEDY if any(map(is_mail, blocked)) else ""
+
+
+def _merge_rows(merge: dict[str, Any] | None) -> list[tuple[str, object]]:
+    if merge is None:
+        return []
+    cause = "\n".join(filter(None, (merge["inconclusive"], merge["error"]))).splitlines()
+    return [
+        ("Merge", f"{merge['status']}: {merge['summary']}"),
+        *(("  conflict", path) for path in merge["conflicts"]),
+        *(("" if index else "  cause", line) for index, line in enumerate(cause)),
+    ]
 
 
 def _privacy(preview: dict[str, Any]) -> str:

@@ -46,6 +46,7 @@ FEATURES = (
     "logins",
     "bug_reports",
     "comparisons",
+    "merge_checks",
     "exports",
     "oauth",
     "orphans",

@@ -26,6 +26,7 @@ class Pull:
     open: bool = True
     was_closed: bool = False
     draft: bool = False
+    base: str = "main"
     updated_at: object = field(default_factory=now)
     comments: list = field(default_factory=list)
 
@@ -111,7 +112,7 @@ class SimulatedGitHub:
             "number": pull.number,
             "state": "open" if pull.open else "closed",
             "head": {"sha": pull.head.sha, "repo": {"id": ID + (pull.kind == "fork")}},
-            "base": {"ref": "main", "repo": self._repository()},
+            "base": {"ref": pull.base, "repo": self._repository()},
             "draft": pull.draft,
             "labels": [],
             "updated_at": pull.updated_at,

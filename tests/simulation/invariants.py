@@ -17,6 +17,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from previewer.server.comparisons.worker import machine_id_of
+from previewer.server.merge_checks import worker as merge_worker
 from previewer.server.model import Phase, Preview, is_scratch, now, source_of
 from previewer.server.previews.summary import summarize
 from previewer.server.store.privacy import privacy_of
@@ -27,6 +28,7 @@ from tests.simulation.source import Config, project_of
 
 STEP_SNAPSHOTS_KEPT = 8
 _COMPARISON = machine_id_of("")
+_MERGE = merge_worker.machine_id_of("")
 _NO_FILE = project_of(Config())
 
 
@@ -57,6 +59,8 @@ class Invariants:
         self._views, self._opened_at = {}, {}
         # Likewise the preview of each comparison, by the id of its snapshot.
         self.compared = {}
+        # For each merged commit, the pull request's commit in it.
+        self.merged_from = {}
 
     async def watching(self, request):
         """asyncio would keep a task's violation to itself."""
@@ -127,8 +131,8 @@ class Invariants:
     def excess_egress(self, id, hosts, *, in_step=False):
         store = self._world.store
         owner = store.builders.last(id=id) or store.previews.last(id=id)
-        if id in self._views and in_step:
-            # Making the default branch's view is a deploy, whose steps the preview's rules bound.
+        if (id in self._views or id.startswith(_MERGE)) and in_step:
+            # The default branch's view and a merge check are deploys, under the preview's rules.
             owner = self.owner_of(id)
             if not (owner.isolated or owner.egress_override is not None):
                 return set()
@@ -168,7 +172,8 @@ class Invariants:
     def on_commit_received(self, owner, sha, disk):
         self.note_approvals()
         if self._world.commits[sha].by_fork:
-            require(sha in self.approved, f"2: {sha[:7]} runs with no approval")
+            approved = self.merged_from.get(sha, sha) in self.approved
+            require(approved, f"2: {sha[:7]} runs with no approval")
             require(owner.isolated, f"2: {sha[:7]} is a fork's, and runs in a trusted machine")
         require(self.was_trusted(owner) or not disk.has_secrets, f"2: {owner.name} has secrets")
 
@@ -192,6 +197,7 @@ class Invariants:
             self.approved.update(self._world.commits)
 
     def owner_of(self, id):
+        id = id.removeprefix(_MERGE)
         if id.startswith(_COMPARISON):
             id = self.compared[id.removeprefix(_COMPARISON)]
         return self._world.store.workload(self._views[id].preview_id if is_scratch(id) else id)
@@ -346,3 +352,5 @@ class Invariants:
     def on_build(self, building):
         count, limit = len(building), self._world.settings.limits.builds
         require(count <= limit, f"11: {count} builds run at once, and the limit is {limit}")
+        merges = sum(id.startswith(_MERGE) for id in building)
+        require(merges <= 1, f"11: {merges} merge checks run at once")

@@ -117,7 +117,7 @@ class Guests:
                     id, "guest.step", lambda disk, s=each: self._run(machine, s, commit, dump, disk)
                 )
                 world.scheduler.pause(self.duration(each, commit))
-                if each.step.run == FAILING:
+                if each.step.run == FAILING or (each.name == "migrate" and commit.has_two_leaves):
                     self._fail(id, progress, f"The step {each.name} exited with status 1.")
             if snapshots and snapshots.is_due(progress.last_seconds):
                 snapshots.take(plan, each.name, plan.release.step_keys)

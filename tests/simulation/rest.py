@@ -92,6 +92,8 @@ def _check_nothing_is_left_to_do(world, troubled):
         require(current, "2: the default branch's rules were never read")
         require(store.repository_of(ORIGIN).private == world.github.private, "2: stale visibility")
     require(not store.comparisons.count(finished=False) or cut_off, "5: a comparison never ends")
+    pending = [each for each in store.merge_checks.all() if each.status == "pending"]
+    require(not pending, "5: a merge check never ends")
     for report in store.bug_reports.all(posted=False):
         require(cut_off or not report.pull_request_id, "5: a bug report is never posted")
     for machine in backend.machines():
@@ -150,6 +152,26 @@ def _check_pull(world, pull, troubled):
     held = summary.available and summary.serving and world.backend.contents(preview.id).sha
     require(not said or said[1] == (held or "")[:7], f"4: the comment says {said and said[0]}")
     require(("Preview ready" in comment) == (summary.headline == "ready"), "4: a stale comment")
+    if summary.headline == "ready":
+        _check_merge(world, pull, comment)
+
+
+def _check_merge(world, pull, comment):
+    """The comment blames a pull request only with reason, and two leaves never go unsaid."""
+    default, mirror = world.github.default, world.mirrors[ORIGIN]
+    if mirror.default_sha() != default.sha or not mirror.has(pull.head.sha):
+        return
+    common = world.commits[mirror.merge_base(pull.head.sha, default.sha)]
+    said = re.search("(merged into|conflicts with|checked against) the default branch", comment)
+    if common.migrations in (default.migrations, pull.head.migrations):
+        require(not said, f"4: #{pull.number} is told of a merge that needs no check")
+        return
+    merged = mirror.merge(pull.head.sha, default.sha, 0)
+    require(not (merged.sha and said and "conflicts" in said[0]), "4: a conflict that is none")
+    if merged.sha and world.commits[merged.sha].has_two_leaves and default.config:
+        require(said, f"4: #{pull.number} would break the default branch, and is not told")
+        state = world.github.statuses[pull.head.sha]["state"]
+        require(state == "failure" or "checked" in said[0], f"4: #{pull.number}'s check passes")
 
 
 def _check_closed(world, pull, preview):

@@ -6,6 +6,7 @@ from functools import cache
 
 from previewer.common.config.project import FILE_NAME, parse_project
 from previewer.common.errors import Invalid, Unavailable
+from previewer.server.source.mirror import Merged
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Config:
 FAILING = "false"
 # The migration that destroys data.
 DROP = "drop"
+# Migrations that begin so have a file of their own name, so git merges them with any others. Two
+# that begin with LEAF fail together, as two leaves of Django's do.
+NAMED, LEAF = "named ", "named leaf "
 
 
 @cache
@@ -69,8 +73,25 @@ class Commit:
     @property
     def files(self):
         numbered = enumerate(self.migrations, 1)
-        files = {f"migrations/{number:04}_change.sql": content for number, content in numbered}
-        return files | {"lock": self.lock}
+        return {_path(number, each): each for number, each in numbered} | {"lock": self.lock}
+
+    @property
+    def has_two_leaves(self):
+        return sum(each.startswith(LEAF) for each in self.migrations) > 1
+
+    @property
+    def history(self):
+        commit = self
+        while commit:
+            yield commit.sha
+            commit = commit.parent
+
+
+def _path(number, content):
+    name = (
+        f"9999_{content.replace(' ', '_')}" if content.startswith(NAMED) else f"{number:04}_change"
+    )
+    return f"migrations/{name}.sql"
 
 
 class Commits(dict):
@@ -86,6 +107,7 @@ class GitMirror:
         self._world = world
         self._held = {}
         self._default = None
+        self._merges = {}
 
     def fetch(self, remote, default_branch, pull=None):
         github = self._world.github
@@ -163,6 +185,37 @@ class GitMirror:
         while commit and commit.sha != sha:
             commit = commit.parent
         return commit is not None
+
+    def merge_base(self, sha, other):
+        if not (self.has(sha) and self.has(other)):
+            raise Unavailable("git merge-base failed: no such commit.")
+        theirs = set(self._held[other].history)
+        return next((each for each in self._held[sha].history if each in theirs), None)
+
+    def merge(self, sha, onto, max_bytes):
+        if (sha, onto) not in self._merges:
+            self._merges[sha, onto] = self._merge(self._held[sha], self._held[onto])
+        return self._merges[sha, onto]
+
+    def _merge(self, own, theirs):
+        common, files, conflicts = self._held[self.merge_base(own.sha, theirs.sha)], {}, []
+        for path in sorted({*own.files, *theirs.files}):
+            was, *sides = (each.files.get(path) for each in (common, own, theirs))
+            changed = {each for each in sides if each != was}
+            conflicts += [path] * (len(changed) > 1)
+            files[path] = changed.pop() if changed else was
+        if conflicts:
+            return Merged(None, tuple(conflicts))
+        merged = self._world.commits.add(
+            theirs,
+            config=theirs.config if own.config == common.config else own.config,
+            lock=files.pop("lock"),
+            migrations=tuple(filter(None, files.values())),
+            by_fork=own.by_fork,
+        )
+        self._world.invariants.merged_from[merged.sha] = own.sha
+        self.hold(merged)
+        return Merged(merged.sha)
 
     def prune(self, keep):
         pass

@@ -9,7 +9,15 @@ from urllib.parse import quote
 
 from previewer.common.config.settings import Settings
 from previewer.server import policy
-from previewer.server.model import Checkpoint, Comparison, Deploy, Head, Preview, Release
+from previewer.server.model import (
+    Checkpoint,
+    Comparison,
+    Deploy,
+    Head,
+    MergeCheck,
+    Preview,
+    Release,
+)
 from previewer.server.previews.summary import Summary, summarize
 from previewer.server.store import Store
 from previewer.server.store.privacy import privacy_of, viewable_base
@@ -29,6 +37,8 @@ class HeadStatus(ABC, Generic[H]):
     # Oldest first.
     checkpoints: tuple[Checkpoint, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    # The merge check of a pull request's head, if that needs one.
+    merge: MergeCheck | None = None
     # Whether the default branch's rules make a loss of data fail the check.
     gated: bool = False
     # The preview's finished deploys that were not cancelled, oldest first.
@@ -50,6 +60,7 @@ class HeadStatus(ABC, Generic[H]):
             deploy=deploys[-1] if deploys else None,
             checkpoints=tuple(store.checkpoints.all(preview_id=preview.id)),
             comparisons=tuple(store.comparisons.all(preview_id=preview.id)),
+            merge=store.merge_check_of(preview, self.head),
             gated=rules_of(store, preview.origin).options.on_data_loss == "fail",
             history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
             privacy=privacy_of(settings, store, preview),

@@ -1,12 +1,13 @@
 """The conclusion and title of a commit's check. Pure. Titles hold nothing from a guest.
 
-A commit's verdict follows from its last deploy and from what was measured of its migrations. So
-no restore, expiry or filter can turn a failure into a pass.
+A commit's verdict follows from its last deploy, from what was measured of its migrations,
+and from its merge check. So no restore, expiry or filter can turn a failure into a pass.
 """
 
 from dataclasses import replace
 
 from previewer.server import policy
+from previewer.server.checks.merge import with_merge
 from previewer.server.checks.status import HeadStatus
 from previewer.server.forges.writer import Check
 from previewer.server.model import Head, Release
@@ -72,7 +73,13 @@ def _verdict(status: HeadStatus[Head], sha: str) -> Check | None:
     deploy = next((each for each in reversed(status.history) if each.sha == sha), None)
     if deploy and deploy.status == "failed":
         return _failed(status)
-    return _of_migrations(status, deploy.release) if deploy and deploy.release else None
+    if not (deploy and deploy.release):
+        return None
+    own = _of_migrations(status, deploy.release)
+    if (merge := status.merge) is None or merge.sha != sha:
+        return own
+    pending, where = merge.status == "pending", status.where("previewer show")
+    return with_merge(own, merge.problem, pending=pending, gated=status.gated, where=where)
 
 
 def _of_migrations(status: HeadStatus[Head], release: Release) -> Check:
@@ -87,10 +94,15 @@ def _of_migrations(status: HeadStatus[Head], release: Release) -> Check:
         )
     if status.gated and any(not each.is_complete for each in unaccepted):
         return Check("failure", "A migration could not be measured")
+    if status.gated and any(each.outcome == "converted" for each in unaccepted):
+        return Check("failure", "A migration converts values, and needs /preview accept-loss")
     if status.gated and unaccepted:
         return Check("failure", "An isolated preview's migration needs /preview accept-loss")
     if any(each.values_lost for each in applied):
         return Check("success", "A migration loses data, and that was accepted")
+    if any(each.outcome == "converted" for each in applied):
+        where = status.where("previewer diff")
+        return Check("success", f"A migration converts values. {where} says which")
     return _DEPLOYED
 
 

@@ -30,6 +30,7 @@ from previewer.server.model.deploy import Deploy, Rewind, Risk, StepResult
 from previewer.server.model.event import Event, EventKind
 from previewer.server.model.fleet import Member, Placement
 from previewer.server.model.heartbeat import Heartbeat
+from previewer.server.model.merge_check import MergeCheck, MergeResult, MergeStatus
 from previewer.server.model.origin import (
     ADMIN_UPLOADER,
     EMPTY_ORIGIN,
@@ -105,6 +106,9 @@ __all__ = [
     "Keys",
     "Lease",
     "Member",
+    "MergeCheck",
+    "MergeResult",
+    "MergeStatus",
     "OldCode",
     "PartChange",
     "Phase",

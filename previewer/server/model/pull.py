@@ -27,6 +27,8 @@ class PullRequest(Record):
     number: int
     open: bool
     head_sha: str
+    # The branch that it is to be merged into. Empty if it was last read by release 0.2.
+    base_branch: str = ""
     # Anyone can have written the next three fields.
     title: str = ""
     branch: str = ""

@@ -25,6 +25,7 @@ from previewer.server.model import (
 from previewer.server.previews.fates import describe
 from previewer.server.previews.idleness import expires_at
 from previewer.server.previews.losses import loss_lines, measured_loss
+from previewer.server.previews.merge_summary import describe_merge
 from previewer.server.previews.retention import (
     data_ends_at,
     kept_until,
@@ -95,6 +96,8 @@ def render_comment(
         listed=_worth_listing(status.checkpoints),
         comparisons=_worth_showing(status),
         blocking=status.unaccepted if status.gated and status.pull.open else (),
+        merge=status.merge_problem,
+        describe_merge=describe_merge,
         loss_lines=loss_lines,
         measured_loss=partial(measured_loss, comparisons=status.applied if told else ()),
         blob_url=partial(_blob_url, settings, repository),

@@ -86,6 +86,7 @@ class Intake:
                 number=pull.number,
                 open=pull.open,
                 head_sha=pull.head_sha,
+                base_branch=pull.base_branch,
                 title=pull.title,
                 branch=pull.branch,
                 author=pull.author,

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from previewer.server import policy
 from previewer.server.checks.status import HeadStatus
-from previewer.server.model import Comparison, Deploy, PullRequest
+from previewer.server.model import Comparison, Deploy, MergeResult, PullRequest
 
 
 class PullStatus(HeadStatus[PullRequest]):
@@ -23,6 +23,12 @@ class PullStatus(HeadStatus[PullRequest]):
     def applied(self) -> list[Comparison]:
         """The comparisons of those migrations that the last built commit still has."""
         return policy.still_applied(self.comparisons, self.built) if self.built else []
+
+    @property
+    def merge_problem(self) -> MergeResult | None:
+        """The merge check's result, if the comment is to tell of it."""
+        is_settled = self.summary.headline not in ("deploying", "removed")
+        return self.merge.problem if self.merge and self.pull.open and is_settled else None
 
     @property
     def finished_deploy(self) -> Deploy | None:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +51,7 @@ def git(
     config: Mapping[str, str] | None = None,
     max_file: int | None = None,
     seconds: int = GIT_SECONDS,
+    statuses: Collection[int] = (0,),
 ) -> bytes:
     limits = (
         ["prlimit", f"--fsize={max_file}", f"--data={FORK_GIT_MEMORY}", "--core=0"]
@@ -79,7 +80,7 @@ def git(
                 f"The list of the commit's files is over {MAX_LISTING // MIB} MiB.",
                 "Remove generated files from the repository.",
             )
-        if process.wait():
+        if process.wait() not in statuses:
             errors.seek(0)
             if process.returncode == -signal.SIGKILL:
                 raise GitTimedOut(f"git {arguments[0]} failed: it was ended within {seconds} s.")

@@ -34,6 +34,7 @@ UNUSED_SECONDS = 24 * 3600
 # What has just been fetched may not be on record yet.
 FRESH_SECONDS = 3600
 TOO_SLOW_SECONDS = 86400
+MERGE_SECONDS = 60
 _UNFINISHED_PACKS = "objects/pack/tmp_*"
 
 # Maps each path to the id of its content.
@@ -46,6 +47,12 @@ class Entry(NamedTuple):
     kind: str
     id: str
     size: int
+
+
+class Merged(NamedTuple):
+    # None if there are conflicts.
+    sha: str | None
+    conflicts: tuple[str, ...] = ()
 
 
 def _too_slow() -> TooLarge:
@@ -213,6 +220,31 @@ class GitMirror:
         except GitFailed:
             return False
         return True
+
+    def merge_base(self, sha: str, other: str) -> str | None:
+        """Return the commit at which two histories parted, or None if they share none."""
+        return self._git("merge-base", sha, other, statuses=(0, 1)).decode().strip() or None
+
+    def merge(self, sha: str, onto: str, max_bytes: int) -> Merged:
+        """Merge a commit into another. The same two always give the same commit, which no ref has.
+
+        A mirror has no work tree and its HEAD names no commit, so git reads no .gitattributes, and
+        the repository can choose no merge driver.
+        """
+        self._check_room(self._max_bytes)
+        arguments = ("merge-tree", "--write-tree", "-z", "--name-only", onto, sha)
+        answer = self._git(*arguments, statuses=(0, 1), max_file=max_bytes, seconds=MERGE_SECONDS)
+        # Only a conflict has messages, which follow an empty field. Some conflicts list no path.
+        listing, _, messages = answer.decode(errors="backslashreplace").partition("\0\0")
+        tree, *paths = listing.removesuffix("\0").split("\0")
+        if not tree:
+            raise GitFailed("git merge-tree failed: a commit is missing.")
+        if paths or messages:
+            return Merged(None, tuple(paths or messages.split("\0")[1:2]))
+        people = "".join(f"{role} previewer <> 0 +0000\n" for role in ("author", "committer"))
+        commit = f"tree {tree}\nparent {onto}\nparent {sha}\n{people}\nMerge check\n"
+        written = self._git("hash-object", "-t", "commit", "-w", "--stdin", stdin=commit.encode())
+        return Merged(written.decode().strip())
 
     def read(self, name: str, max_bytes: int) -> bytes | None:
         """Return a file's content by its id or COMMIT:PATH, or None.

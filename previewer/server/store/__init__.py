@@ -25,6 +25,7 @@ from previewer.server.model import (
     Heartbeat,
     Lease,
     Member,
+    MergeCheck,
     Phase,
     Placement,
     PostedState,
@@ -77,6 +78,7 @@ class Store:
         self.certificates = Table(database, "certificates", Certificate)
         self.bug_reports = Table(database, "bug_reports", BugReport)
         self.comparisons = Table(database, "comparisons", Comparison)
+        self.merge_checks = Table(database, "merge_checks", MergeCheck)
         self.used_names = Table(database, "used_names", UsedName)
         self.removals = Table(database, "removals", Removal)
         self.builders = Table(database, "builders", Builder)
@@ -105,6 +107,10 @@ class Store:
         if preview.branch_id:
             return self.branches.last(id=preview.branch_id)
         return self.pull_requests.last(id=preview.pull_request_id)
+
+    def merge_check_of(self, preview: Preview, head: Head | None) -> MergeCheck | None:
+        """Return the merge check of the pull request's present head, and of no earlier one."""
+        return self.merge_checks.last(id=preview.id, sha=head.head_sha) if head else None
 
     def remember(self, told: Repository, *, live: bool) -> Repository:
         """Store what the code host has said of a repository, and return the merged record.

@@ -19,6 +19,8 @@ from previewer.server.model import (
     CommandKind,
     Deploy,
     Fate,
+    MergeCheck,
+    MergeStatus,
     Preview,
     Rewind,
     Risk,
@@ -32,6 +34,7 @@ from previewer.server.policy.callbacks import callback_path
 from previewer.server.previews.fates import describe
 from previewer.server.previews.idleness import expires_at
 from previewer.server.previews.link_paths import LinkPaths
+from previewer.server.previews.merge_summary import describe_merge
 from previewer.server.previews.ownership import why_lost
 from previewer.server.previews.retention import data_ends_at
 from previewer.server.previews.summary import State, summarize
@@ -74,6 +77,19 @@ class MakingTokenJson(TypedDict):
     name: str | None
     # Why the token has lost the preview, if it has.
     lost: str | None
+
+
+class MergeJson(TypedDict):
+    status: MergeStatus
+    summary: str
+    # The pull request's commit, and the default branch's. The latter is None while it is pending.
+    sha: str
+    onto: str | None
+    # The first 20 paths that git cannot merge.
+    conflicts: Sequence[str]
+    error: str | None
+    # Why a failure says nothing about the pull request, if it does not.
+    inconclusive: str | None
 
 
 class PreviewJson(TypedDict):
@@ -121,6 +137,8 @@ class PreviewJson(TypedDict):
     # The checkpoint that holds its data, while no machine does.
     data_in: str | None
     deploy: DeployJson | None
+    # Its migrations on top of the default branch's. None unless both sides have new ones.
+    merge: MergeJson | None
 
 
 class CommandJson(TypedDict):
@@ -165,6 +183,7 @@ class Presenter:
         summary, deploy = summarize(preview, head), store.deploys.last(owner_id=preview.id)
         serving = summary.serving
         expiry = expires_at(preview, settings.limits, self._gates.last_activity(preview.id))
+        merge = store.merge_check_of(preview, head) if head and head.open else None
         return PreviewJson(
             name=preview.name,
             url=(url := settings.preview_url(preview.name, preview.isolated)),
@@ -205,6 +224,7 @@ class Presenter:
             data_until=_iso(data_ends_at(preview, settings.limits)),
             data_in=status.fallback,
             deploy=self.deploy(deploy) if deploy else None,
+            merge=_merge(merge) if merge else None,
         )
 
     def deploy(self, deploy: Deploy) -> DeployJson:
@@ -248,6 +268,19 @@ class Presenter:
         placement = self._store.placements.last(id=preview.id)
         member = self._store.members.last(id=placement.member_id) if placement else None
         return member.name if member else None
+
+
+def _merge(check: MergeCheck) -> MergeJson:
+    result = None if check.status == "pending" else check.result
+    return MergeJson(
+        status=check.status,
+        summary=describe_merge(result),
+        sha=check.sha,
+        onto=result.onto if result else None,
+        conflicts=result.conflicts if result else (),
+        error=result.error if result else None,
+        inconclusive=result.inconclusive if result else None,
+    )
 
 
 def _making_token(preview: Preview) -> MakingTokenJson | None:

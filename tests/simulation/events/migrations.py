@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from tests.simulation.events.drawing import event, pick
-from tests.simulation.events.github import announce, comment_on, name_of
+from tests.simulation.events.github import announce, comment_on, name_of, send
 from tests.simulation.faults import Fault
 from tests.simulation.github import ID, MAINTAINER, ORIGIN
 from tests.simulation.rest import check_gate
-from tests.simulation.source import DROP, Config
+from tests.simulation.source import DROP, LEAF, NAMED, Config
 
 DEPLOY_SECONDS = 12
 
@@ -47,6 +47,24 @@ def lose_data_and_restore(world, random):
     if gated:
         check_gate(world, pull)
     return said
+
+
+@event(3)
+def migrate_on_both_sides(world, random):
+    """The default branch gains a migration or loses its last, and so may a pull request."""
+    github = world.github
+
+    def changed(commit):
+        if len(commit.migrations) > 1 and random.random() < 0.3:
+            return commit.migrations[:-1]
+        kind = random.choice((LEAF, LEAF, LEAF, NAMED, "change "))
+        return (*commit.migrations, f"{kind}{len(world.commits)}")
+
+    if pull := pick(random, [each for each in github.pulls.values() if each.open]):
+        _push(world, random, pull, changed(pull.head))
+    github.default = world.commits.add(github.default, migrations=changed(github.default))
+    send(world, random, github.announce("push", ref="refs/heads/main"))
+    return github.default.migrations, pull and (pull.number, pull.head.migrations)
 
 
 @event(1)
