@@ -5,9 +5,12 @@ from dataclasses import replace
 import pytest
 
 from previewer.server.merge_checks.worker import machine_id_of
+from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.web.presenter import Presenter
+from tests.simulation.github import ORIGIN, Pull
 from tests.simulation.node import REGISTRY
 from tests.simulation.source import FAILING, LEAF, NAMED, Config
+from tests.simulation.world import SECRET
 
 FAILS = "This fails to migrate when merged into the default branch"
 OURS, THEIRS, HARMLESS = ("init", f"{LEAF}a"), ("init", f"{LEAF}b"), ("init", f"{NAMED}c")
@@ -16,6 +19,7 @@ OURS, THEIRS, HARMLESS = ("init", f"{LEAF}a"), ("init", f"{LEAF}b"), ("init", f"
 def land(world, **changes):
     world.github.default = world.commits.add(world.github.default, **changes)
     world.deliver(world.github.announce("push", ref="refs/heads/main"))
+    world.until(lambda: world.mirrors[ORIGIN].default_sha() == world.github.default.sha)
     world.wait(1)
 
 
@@ -107,11 +111,13 @@ def test_the_default_branch_can_mend_it_and_a_failure_stands_until_then(world):
 
 def test_one_that_opens_behind_is_checked_and_one_without_migrations_is_not(world):
     old = world.github.default
-    opened(world, migrations=old.migrations)
-    new = world.commits.add(old, migrations=THEIRS)
-    behind, plain = world.open(migrations=OURS), world.open()
-    world.github.default = new
-    land(world)
+    land(world, migrations=THEIRS)
+    for number, migrations in enumerate((OURS, old.migrations), 1):
+        head = world.commits.add(old, migrations=migrations)
+        world.github.pulls[number] = Pull(number, "team", head)
+        world.deliver(world.github.announce("pull_request", action="opened", number=number))
+    world.settle()
+    behind, plain = (world.store.previews.last(name=f"shop-pr-{each}").id for each in (1, 2))
     assert result(world, behind)["status"] == "fails" and merge_of(world, plain) is None
     assert merge_of(world, opened(world, migrations=(*THEIRS, "more"))) is None
 
@@ -167,7 +173,9 @@ def test_fifty_pull_requests_make_one_run_each_and_no_write(world, runs, writes)
 
 @pytest.mark.parametrize(("migrations", "state"), [(HARMLESS, "success"), (THEIRS, "failure")])
 def test_a_check_that_fails_on_data_loss_waits_for_the_merge(world, migrations, state):
-    world.configure(Config(on_data_loss="fail"))
+    world.configure(Config(on_data_loss="fail"), bases=2)
+    land(world)
+    world.until(world.store.bases.count)
     id = opened(world)
     world.wait(3)
     assert check_of(world, id)[0] == "success"
@@ -180,7 +188,10 @@ def test_a_check_that_fails_on_data_loss_waits_for_the_merge(world, migrations, 
 @pytest.mark.parametrize(("rule", "state"), [("report", "success"), ("fail", "failure")])
 def test_a_broken_default_branch_is_not_blamed_on_the_pull_request(world, rule, state):
     world.configure(Config(on_data_loss=rule), bases=2)
+    land(world)
+    world.until(world.store.bases.count)
     id = opened(world, migrations=HARMLESS)
+    assert check_of(world, id)[0] == "success"
     land(world, migrations=(*OURS, THEIRS[1]))
     assert "default branch fails by itself" in result(world, id)["inconclusive"]
     assert check_of(world, id)[0] == state and FAILS not in world.comments(id)[0]
@@ -222,6 +233,17 @@ def test_a_private_previews_cause_is_not_posted(world):
     assert "planted-" in result(world, id)["error"]
     comment = world.comments(id)[0]
     assert FAILS in comment and "exited" not in comment and "prints the cause" in comment
+
+
+def test_a_secret_in_the_cause_is_masked(world, monkeypatch):
+    def fail(id, progress, message):
+        raise DeployFailed(f"Cannot log in with {SECRET}.")
+
+    world.set_secret()
+    monkeypatch.setattr(world.guests, "_fail", fail)
+    id = opened(world)
+    land(world, migrations=THEIRS)
+    assert result(world, id)["error"] == "Cannot log in with ***."
 
 
 def test_a_run_gives_way_to_a_deploy_and_outlasts_a_restart(world):

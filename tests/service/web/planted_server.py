@@ -23,6 +23,8 @@ from previewer.server.model import (
     Comparison,
     DefaultBranch,
     Deploy,
+    MergeCheck,
+    MergeResult,
     OldCode,
     Phase,
     PostedState,
@@ -134,6 +136,8 @@ class Server:
             "old_code": OldCode(sha=release.sha, broken=[broken], error="planted-trial"),
         }
         comparison = store.comparisons.add(Comparison(**comparison))
+        merge = MergeResult(status="fails", onto=records.A, error="planted-merge")
+        store.merge_checks.add(MergeCheck(id=id, sha=release.sha, migrations_key="", result=merge))
         report = store.bug_reports.add(
             BugReport(
                 preview_id=id,
