@@ -28,7 +28,7 @@ from tests.support.github import FullGitHub
 
 # Each is planted where a guest or a visitor can put text. Those who may open the preview see it.
 PLANTED = {
-    *("page", "log", "error", "notice", "blocked", "command", "report", "path", "table"),
+    *("page", "log", "error", "notice", "blocked", "command", "report", "path", "table", "merge"),
     *("trial", "broken", "baselog", "baseerror"),
 }
 # Each way to be private on a public repository.

@@ -1,4 +1,5 @@
 import re
+from dataclasses import astuple
 from datetime import UTC, datetime
 from functools import cache
 
@@ -18,6 +19,8 @@ from previewer.server.model import (
     Comparison,
     DatabaseChange,
     Deploy,
+    MergeCheck,
+    MergeResult,
     OldCode,
     Phase,
     PullRequest,
@@ -100,6 +103,10 @@ def compared(table="orders", column="total", lost=1204, tables=1, **fields):
     return Comparison(preview_id="p", deploy_id="d", after=records.release(), **defaults | fields)
 
 
+def merge_check(**result):
+    return MergeCheck(sha=A, migrations_key="", result=MergeResult(onto=B, **result))
+
+
 def stand(*, pull=(), preview=(), deploy=(), options=(), checkpoints=(), **measured):
     options = PROJECT.preview.model_copy(update=dict(options))
     project = PROJECT.model_copy(update={"preview": options})
@@ -168,6 +175,8 @@ def with_text(text, steps=1):
     )
     old_code = OldCode(sha=A, error=text)
     lossy = [compared(text, text, tables=steps, skipped=[text] * steps, old_code=old_code)] * steps
+    fails = merge_check(status="fails", error=text)
+    conflicts = merge_check(status="conflicts", conflicts=[text] * steps, conflict_count=steps)
     saved = stand(checkpoints=["report"])
     return [
         *(
@@ -176,6 +185,8 @@ def with_text(text, steps=1):
         ),
         render(deploy=migrated, checkpoints=[text] * steps, comparisons=lossy, privacy=PRIVATE),
         render(deploy=migrated, checkpoints=[text] * steps, options=options, comparisons=lossy),
+        render(deploy=migrated, options=options, comparisons=lossy, merge=fails),
+        render(merge=conflicts),
         render(comparisons=[compared(error=text)]),
         render(preview={"restored": text}),
         render_reply(command, [text] * 5),
@@ -324,6 +335,28 @@ def test_a_commits_verdict_stands_whatever_the_preview_serves(since, gated):
     before, after = stand(**measured), stand(**measured, **since)
     assert check_of(after, "", None) == check_of(before, "", None)
     assert "1,204 values lost" in render_comment(Settings(), SHOP, after, "")
+
+
+def test_a_conversion_fails_only_a_gated_check_and_is_never_called_a_loss():
+    fields = compared(lost=0).model_dump()
+    fields["databases"][0]["tables"][0]["columns"][0]["values_converted"] = 3
+
+    def check(gated, **more):
+        comparisons = [Comparison(**fields | more)]
+        status = stand(preview={"isolated": True}, comparisons=comparisons, gated=gated)
+        return astuple(check_of(status, "", None))[:2]
+
+    passes = "success", "A migration converts values. The comment says which"
+    assert check(False) == check(True, accepted_by="robin") == passes
+    assert check(True) == ("failure", "A migration converts values, and needs /preview accept-loss")
+
+
+@pytest.mark.parametrize(("inconclusive", "conclusion"), [(None, "failure"), ("Busy.", "neutral")])
+def test_accepting_a_loss_lifts_no_merge_check(inconclusive, conclusion):
+    merge = merge_check(status="fails", inconclusive=inconclusive)
+    parts = {"comparisons": [compared(accepted_by="robin")], "merge": merge}
+    assert check_of(stand(**parts), "", None).conclusion == conclusion
+    assert check_of(stand(**parts, gated=True), "", None).conclusion == "failure"
 
 
 def test_a_gated_commit_that_was_never_deployed_is_not_skipped():
