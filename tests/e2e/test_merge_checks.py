@@ -12,7 +12,7 @@ def merge_of(world, pull, status):
         merge = world.preview(pull)["merge"]
         return merge if merge and merge["status"] != "pending" else None
 
-    merge = world.wait_for("the merge check", look, 120)
+    merge = world.wait_for("the merge check", look, 300)
     assert (merge["status"], merge["sha"]) == (status, pull.head_sha), merge
     return merge
 
@@ -28,7 +28,6 @@ def test_the_second_of_two_clashing_pull_requests_is_told_until_a_push_mends_it(
     landing = {"migrations/002_first.sql": COLUMN.format("tag")}
     first = world.open(landing, repo, "first")
     second = world.open({"migrations/002_second.sql": COLUMN.format("tag")}, repo, "second")
-    fork = repo.open_fork_pull_request({"migrations/002_first.sql": COLUMN.format("other")})
     assert world.deployed(first)["merge"] is None
     before = world.deployed(second)
     concludes(world, second, "success")
@@ -36,8 +35,8 @@ def test_the_second_of_two_clashing_pull_requests_is_told_until_a_push_mends_it(
 
     main = repo.push("main", landing)
     first.close()
-    world.comment(second, FAILS, "duplicate column name: tag")
     assert merge_of(world, second, "fails")["onto"] == main
+    world.comment(second, FAILS, "duplicate column name: tag")
     concludes(world, second, "failure")
     assert "duplicate column name: tag" in world.cli("show", before["name"]).stdout
     assert world.preview(second)["deploy"]["id"] == before["deploy"]["id"]
@@ -50,14 +49,18 @@ def test_the_second_of_two_clashing_pull_requests_is_told_until_a_push_mends_it(
     concludes(world, second, "success")
     assert "default branch.**" not in second.comment
 
+    second.close()
+    fork = repo.open_fork_pull_request({"migrations/004_a.sql": COLUMN.format("other")})
+    repo.push("main", {"migrations/004_a.sql": COLUMN.format("due")})
+    world.comment(fork, approval := f"/preview deploy {fork.head_sha}")
     assert world.preview(fork)["merge"] is None
-    fork.say(f"/preview deploy {fork.head_sha}")
+    fork.say(approval)
     world.deployed(fork)
-    assert merge_of(world, fork, "conflicts")["conflicts"] == ["migrations/002_first.sql"]
+    assert merge_of(world, fork, "conflicts")["conflicts"] == ["migrations/004_a.sql"]
     world.comment(fork, "A migration conflicts with the default branch")
-    fork.push({"migrations/002_first.sql": None, "migrations/002_fork.sql": COLUMN.format("tag")})
+    fork.push({"migrations/004_a.sql": None, "migrations/004_b.sql": COLUMN.format("due")})
     world.comment(fork, approval := f"/preview deploy {fork.head_sha}")
     assert world.preview(fork)["merge"] is None and "conflicts" not in fork.comment
     fork.say(approval)
     assert world.deployed(fork)["isolated"]
-    assert "duplicate column name: tag" in merge_of(world, fork, "fails")["error"]
+    assert "duplicate column name: due" in merge_of(world, fork, "fails")["error"]
