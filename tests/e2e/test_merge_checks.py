@@ -1,6 +1,6 @@
 """Two pull requests whose migrations each pass, and break the default branch together."""
 
-COLUMN = "ALTER TABLE notes ADD COLUMN {} TEXT;"
+TABLE = "CREATE TABLE {} (name TEXT);"
 FAILS = "fails to migrate when merged into the default branch"
 # Only the default branch's seeded data and its migration, in that order, let this one pass.
 MENDED = """CREATE TABLE proof (seeded INT CHECK (seeded = 1));
@@ -25,20 +25,20 @@ def test_the_second_of_two_clashing_pull_requests_is_told_until_a_push_mends_it(
     repo = world.repository()
     repo.push("main", {})
     world.bases(repo)
-    landing = {"migrations/002_first.sql": COLUMN.format("tag")}
+    landing = {"migrations/002_first.sql": TABLE.format("tag")}
     first = world.open(landing, repo, "first")
-    second = world.open({"migrations/002_second.sql": COLUMN.format("tag")}, repo, "second")
+    second = world.open({"migrations/002_second.sql": TABLE.format("tag")}, repo, "second")
     assert world.deployed(first)["merge"] is None
     before = world.deployed(second)
     concludes(world, second, "success")
-    world.cli.shell(before["name"], "bash sql.sh \"INSERT INTO notes VALUES ('mine', 'x')\"")
+    world.cli.shell(before["name"], "bash sql.sh \"INSERT INTO notes VALUES ('mine')\"")
 
     main = repo.push("main", landing)
     first.close()
     assert merge_of(world, second, "fails")["onto"] == main
-    world.comment(second, FAILS, "duplicate column name: tag")
+    world.comment(second, FAILS, "table tag already exists")
     concludes(world, second, "failure")
-    assert "duplicate column name: tag" in world.cli("show", before["name"]).stdout
+    assert "table tag already exists" in world.cli("show", before["name"]).stdout
     assert world.preview(second)["deploy"]["id"] == before["deploy"]["id"]
     assert world.notes(before["url"]) == ["seeded", "mine"]
     assert "002_first.sql" not in world.cli.shell(before["name"], "ls migrations")
@@ -50,17 +50,17 @@ def test_the_second_of_two_clashing_pull_requests_is_told_until_a_push_mends_it(
     assert "default branch.**" not in second.comment
 
     second.close()
-    fork = repo.open_fork_pull_request({"migrations/004_a.sql": COLUMN.format("other")})
-    repo.push("main", {"migrations/004_a.sql": COLUMN.format("due")})
+    fork = repo.open_fork_pull_request({"migrations/004_a.sql": TABLE.format("other")})
+    repo.push("main", {"migrations/004_a.sql": TABLE.format("due")})
     world.comment(fork, approval := f"/preview deploy {fork.head_sha}")
     assert world.preview(fork)["merge"] is None
     fork.say(approval)
     world.deployed(fork)
     assert merge_of(world, fork, "conflicts")["conflicts"] == ["migrations/004_a.sql"]
     world.comment(fork, "A migration conflicts with the default branch")
-    fork.push({"migrations/004_a.sql": None, "migrations/004_b.sql": COLUMN.format("due")})
+    fork.push({"migrations/004_a.sql": None, "migrations/004_b.sql": TABLE.format("due")})
     world.comment(fork, approval := f"/preview deploy {fork.head_sha}")
     assert world.preview(fork)["merge"] is None and "conflicts" not in fork.comment
     fork.say(approval)
     assert world.deployed(fork)["isolated"]
-    assert "duplicate column name: due" in merge_of(world, fork, "fails")["error"]
+    assert "table due already exists" in merge_of(world, fork, "fails")["error"]

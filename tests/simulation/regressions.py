@@ -144,7 +144,7 @@ def remove_on_404():
     def credulous(self, id):
         repository_id, number = split_pull_request_id(id)
         try:
-            self.github.pull_request(self.store.repositories.get(repository_id), number)
+            self.reader.pull_request(self.store.repositories.get(repository_id), number)
         except NotFound:
             if preview := self.lookup.of_pull_request(id):
                 self.previews.want(preview.id, spec.removed)
