@@ -147,7 +147,7 @@ def _worth_showing(status: PullStatus) -> list[Comparison]:
     """Return the last comparison, and earlier ones for as long as their losses stand."""
     if status.summary.headline in ("deploying", "removed"):
         return []
-    lossy = [each for each in status.unaccepted if each.values_lost or status.gated]
+    lossy = [each for each in status.unaccepted if each.changed_values or status.gated]
     return [each for each in status.applied if each in (*lossy, status.applied[-1])][::-1][:3]
 
 

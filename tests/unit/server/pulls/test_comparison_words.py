@@ -67,7 +67,7 @@ def rekeyed(lost=()):
     [
         (of(SWAP, UNREAD, LOSS, unmeasured="One."), "lost data", "loses data"),
         (of(SWAP, UNREAD, unmeasured="One."), "were measured only in part", "not be measured"),
-        (of(SWAP), "converted", "converts data"),
+        (of(SWAP), "converted", "converts values"),
         (of(*rekeyed(), skipped=["redis"]), "lost no values", "is ready"),
         (compared(databases=(), skipped=["redis"]), "had no SQL database", "is ready"),
     ],
