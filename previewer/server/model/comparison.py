@@ -21,6 +21,7 @@ CONVERSIONS = {
     "unlinked": "has its values in another table, where no key was seen to lead to them",
     "duplicated": "is gone, and another column already had the same values",
     "blanked": "has NULL in the place of empty text",
+    "filled": "has values in the place of empty text",
     "stamped": "was set to the present time in rows that were changed",
 }
 

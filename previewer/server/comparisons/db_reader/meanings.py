@@ -23,6 +23,8 @@ _UUID = re.compile(rb"[\dA-Fa-f]{8}(-?[\dA-Fa-f]{4}){4}[\dA-Fa-f]{8}")
 _ZEROS = re.compile(rb"(\.\d*[1-9])0+$|\.0+$")
 _WORD = re.compile(rb"[^\s,;]+")
 _MAY_SPELL = re.compile(rb"[\[{]|\d{4}-|[\dA-Fa-f]{8}|(?i:t|f|true|false)$")
+# PostgreSQL prints one host's address as a network.
+_HOST = re.compile(rb"([\d.]{7,15})/32|([\da-f.]*:[\da-f.:]+)/128")
 
 
 def meaning_in(kind: str) -> Form:
@@ -117,6 +119,8 @@ def _uuid(value: bytes) -> bytes:
 
 def _text(value: bytes) -> bytes:
     """Return what a text spells. A number is not read, since `007` is more than seven."""
+    if value.endswith((b"/32", b"/128")) and (host := _HOST.fullmatch(value)):
+        return host[1] or host[2]
     if not _MAY_SPELL.match(value):
         return value
     if value[:1] in b"[{":

@@ -23,6 +23,7 @@ from previewer.server.comparisons.measure.pairing import (
     TablePair,
     are_named_alike,
     has_same,
+    is_default_of_flag,
 )
 from previewer.server.comparisons.measure.survey import SIDES
 
@@ -74,8 +75,8 @@ class InRow:
             return
         steps = (
             self._settle_retyped,
-            self._settle_rewritten,
             self._settle_small,
+            self._settle_rewritten,
             self._settle_parts,
             self._settle_replaced,
         )
@@ -134,11 +135,13 @@ class InRow:
                 account.convert(changed, "relabelled")
 
     def _settle_small(self, column: ColumnPair, account: Account) -> None:
-        """Settle empty text that became NULL, and times that an app sets at each save."""
+        """Settle empty text that became NULL or was filled in, and times set at each save."""
         if column.after is None:
             return
-        blanked = (self._old(column).raw == BLANK) & ~self._new(column).present
-        account.convert(blanked & (self._to >= 0), "blanked")
+        blank = (self._old(column).raw == BLANK) & (self._to >= 0)
+        account.convert(blank & ~self._new(column).present, "blanked")
+        if not (account.gone & (self._to >= 0) & ~blank).any():
+            account.convert(blank, "filled")
         if _STAMP.search(column.name):
             for other in self._others(column):
                 written = ~self._old(other).equal(self._new(other))
@@ -200,13 +203,7 @@ class InRow:
         before = column.on("before")
         if before.is_telling or self._files.is_translated(column):
             return True
-        # A new column's default is no copy of a flag that happened to be the same in every row.
-        is_flag = (
-            before.sums and before.sums.uniform and before.sums.width < 8 and before.values > 1
-        )
-        if is_flag and not (
-            are_named_alike(before, target.on("after")) or self._is_document(target)
-        ):
+        if is_default_of_flag(before, target.on("after")) and not self._is_document(target):
             return False
         alive = gone & (self._to >= 0)
         # Or the target has nothing in these rows but their values, and several different ones.

@@ -9,7 +9,7 @@ import numpy as np
 from previewer.server.comparisons.measure.account import Account
 from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, is_in, mix
 from previewer.server.comparisons.measure.hashes import HashFiles, Values
-from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, are_named_alike
+from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, are_named_alike, is_default_of_flag
 from previewer.server.comparisons.measure.references import Link
 from previewer.server.comparisons.measure.rows import Rows
 from previewer.server.comparisons.measure.survey import Side
@@ -62,6 +62,8 @@ class Moves:
         held = account.gone & _is_among(old, new)
         if not held.any() or (after.serial and not are_named_alike(before, after)):
             return
+        if is_default_of_flag(before, after):
+            return
         known = arrived.get(target.table, np.zeros_like(held))
         best = np.zeros_like(held)
         for own, theirs, is_declared in self._ties(column, target):
@@ -77,7 +79,8 @@ class Moves:
                 is_sure or is_likely or (tied.sum() == joined.sum() >= MIN_PATTERN and not is_flag)
             ):
                 tied &= known
-            best = max(best, tied, key=np.count_nonzero)
+            # Each tie may be NULL in other rows. Small values would agree through one or another.
+            best = best | tied if before.is_telling else max(best, tied, key=np.count_nonzero)
             if (best == held).all():
                 break
         if account.keep(best, target):
@@ -89,7 +92,9 @@ class Moves:
                 2 * int(held.sum()) > int(account.gone.sum()) and not known[held].all()
             )
         elif before.is_telling and (before.kind != "integer" or (held == account.gone).all()):
-            account.convert(held, "unlinked", target)
+            # A few labels that rows share can be anywhere, and say nothing without their rows.
+            if 2 * len(np.unique(old.raw[held])) > held.sum() or are_named_alike(before, after):
+                account.convert(held, "unlinked", target)
 
     def _ties(
         self, column: ColumnPair, target: ColumnPair
@@ -108,18 +113,25 @@ class Moves:
             for each in self._likely_ties(source, "after", None)
             if each.may_have_gained
         ]
-        pairs = []
+        pairs, has_reference = [], False
         for own, side in ours:
             for other in theirs:
-                is_declared = (
-                    (self._parents.get((other, "after")) is source and own in source.key(side))
-                    or (
-                        self._parents.get((own, side)) is target.table
-                        and other in target.table.key("after")
-                    )
-                    or (own.name == other.name and not (target.table.before and other.is_intact))
+                refers = (
+                    self._parents.get((other, "after")) is source and own in source.key(side)
+                ) or (
+                    self._parents.get((own, side)) is target.table
+                    and other in target.table.key("after")
                 )
-                pairs.append((is_declared, own, side, other))
+                is_namesake = (
+                    own.name == other.name
+                    and not (target.table.before and other.is_intact)
+                    and self._names_a_row(own, side)
+                )
+                pairs.append((refers or is_namesake, own, side, other))
+                has_reference |= refers
+        if has_reference and not column.on("before").is_telling:
+            # Where a reference says which row is which, small values that agree otherwise mislead.
+            pairs = [each for each in pairs if each[0]]
         for is_declared, own, side, other in sorted(pairs, key=lambda each: not each[0]):
             values = self._files.values(side, own)
             values = values[to] if side == "after" else values
@@ -130,6 +142,10 @@ class Moves:
                 len(mine) > SAMPLE and is_declared
             ):
                 yield mine, yours, is_declared
+
+    def _names_a_row(self, column: ColumnPair, side: Side) -> bool:
+        is_key = column in column.table.key(side) or (column, side) in self._parents
+        return is_key or column.on(side).is_telling
 
     def _likely_ties(
         self, table: TablePair, side: Side, besides: ColumnPair | None

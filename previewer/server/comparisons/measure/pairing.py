@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from previewer.server.comparisons.measure.survey import Column, Database, Side, Survey, Table
+from previewer.server.comparisons.measure.survey import TELLING_WIDTH, Column, Database, Side, Survey, Table
 
 T = TypeVar("T", Column, Table)
 
@@ -130,6 +130,16 @@ def are_named_alike(old: Column, new: Column) -> bool:
     """Whether one name is the other with more words, as `price_cents` is `price`."""
     was, now = (set(words(each.name)) - _FILLERS for each in (old, new))
     return bool(was and now) and (was <= now or now <= was)
+
+
+def is_default_of_flag(old: Column, new: Column) -> bool:
+    """Whether `new` has one value throughout, which may equal a small one of `old` by chance."""
+    if not (old.sums and new.sums and new.sums.uniform) or old.is_telling:
+        return False
+    if not old.sums.uniform:
+        return new.values >= old.values
+    is_flag = old.sums.width < (8 if old.values > 1 else TELLING_WIDTH)
+    return is_flag and not are_named_alike(old, new)
 
 
 def has_same(old: Column, new: Column) -> bool:

@@ -112,6 +112,7 @@ def test_a_damaged_database_and_the_lack_of_any_are_named(tmp_path):
             "json": b"10.0",
         },
         {"single": b"1.100000023841858", "decimal": b"1.10", "float": b"1.10000000000000008882"},
+        {"other": b"10.0.0.1/32", "text": b"10.0.0.1"},
         {"boolean": b"t", "integer": b"1", "text": b"TRUE", "json": b"true"},
         {
             "date": b"2026-01-02",

@@ -13,8 +13,11 @@ CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, email TEXT, price DECIMAL
 {ROWS} users SELECT i, 'Ann' || i || ' Lee' || i, i || '@example.com', i * 1.25,
     json_object('theme', 'dark ' || i, 'size', i), iif(i < 4, '', 'about ' || i),
     '2020-01-01 10:00:00', nullif(i / 5, 0) FROM n;
-CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INT, buyer INT, item TEXT);
-{ROWS} orders SELECT i, 1 + i % 7, 1 + i % 3, 'item ' || i FROM n;
+CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INT, buyer INT, item TEXT, stage TEXT,
+    paid BOOL, due BOOL, gift BOOL);
+{ROWS} orders SELECT i, 1 + i % 7, 1 + i % 3, 'item ' || i, iif(i % 2, 'draft', 'ready'),
+    i % 3 = 0, i % 3 > 0, i > 9 FROM n;
+CREATE TABLE site (is_open BOOL, title TEXT); INSERT INTO site VALUES (1, 'The shop');
 CREATE TABLE carts (id INTEGER PRIMARY KEY); INSERT INTO carts VALUES (1), (2), (3);
 CREATE TABLE lines (cart INT REFERENCES carts, sku TEXT);
 {ROWS} lines SELECT 1 + i % 3, 'sku ' || i FROM n;
@@ -43,10 +46,36 @@ CASES = {
     "cents": (retype("price", "INT", "price * 100"), {"users.price": {"retyped": 20}}),
     "cents in place": ("UPDATE users SET price = price * 100", {"users.price": {"rescaled": 20}}),
     "a surcharge": ("UPDATE users SET price = price + 1", {"users.price": {"overwritten": 20}}),
-    "a label": ("UPDATE users SET bio = 'none' WHERE bio = ''", {"users.bio": {"relabelled": 3}}),
+    "a label": (
+        "UPDATE orders SET stage = 'new' WHERE stage = 'draft'",
+        {"orders.stage": {"relabelled": 10}},
+    ),
     "two labels merge": (
-        "UPDATE users SET bio = 'about 9' WHERE bio = ''",
-        {"users.bio": {"overwritten": 3}},
+        "UPDATE orders SET stage = 'ready' WHERE stage = 'draft'",
+        {"orders.stage": {"overwritten": 10}},
+    ),
+    "blanks are filled": (
+        "UPDATE users SET bio = hex(randomblob(9)) WHERE bio = ''",
+        {"users.bio": {"filled": 3}},
+    ),
+    "opposite flags are reset": (
+        "UPDATE orders SET paid = 0, due = 1",
+        {"orders.paid": {"overwritten": 6}, "orders.due": {"overwritten": 6}},
+    ),
+    "a flag goes, and another has its value as a default": (
+        "ALTER TABLE site ADD shows_ads BOOL DEFAULT 1; ALTER TABLE site DROP is_open",
+        {"site.is_open": {"dropped": 1}},
+    ),
+    "a flag is copied for some rows": (
+        "CREATE TABLE payments (order_id INT REFERENCES orders, gift BOOL, paid BOOL);"
+        "INSERT INTO payments SELECT id, gift, paid AND id < 7 FROM orders;"
+        "ALTER TABLE orders DROP paid",
+        {"orders.paid": {"dropped": 20}},
+    ),
+    "labels that another table has too": (
+        "CREATE TABLE phases AS SELECT 'draft' AS title UNION SELECT 'ready';"
+        "ALTER TABLE orders DROP stage",
+        {"orders.stage": {"dropped": 20}},
     ),
     "rounded": (retype("price", "INT", "round(price)"), {"users.price": {"truncated": 15}}),
     "cents under another name": (
