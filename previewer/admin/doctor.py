@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 from urllib.parse import urlsplit
 
 import httpx
@@ -33,6 +33,13 @@ from previewer.server.policy import is_rule
 LOW_DISK = 10 * GIB
 CERTIFICATE_DAYS = 14
 SECONDS = 10
+_DUMP_STATES = {
+    "unmasked": "given to previews as it is",
+    "masking": "being masked",
+    "ready": "masked",
+    "stale": "stale, so previews get an earlier one",
+    "failed": "of no use, so new previews fail",
+}
 
 
 def examine(settings: Settings, config: Path, missing_programs: Mapping[str, str]) -> list[Finding]:
@@ -47,6 +54,7 @@ def examine(settings: Settings, config: Path, missing_programs: Mapping[str, str
         _mirrors(settings),
         _server(settings),
         *_orphans(settings),
+        *_dumps(settings),
         *map(_names, domains_of(settings)),
         examine_forks(settings),
         *_certificates(settings),
@@ -178,6 +186,16 @@ def _orphans(settings: Settings) -> Iterator[Finding]:
         yield Finding("orphans", "warn", f"{count} machines or snapshots have no record", remedy)
     else:
         yield Finding("orphans", "ok", "every machine and snapshot has its record")
+
+
+def _dumps(settings: Settings) -> Iterator[Finding]:
+    for each in (ask_server(settings, "/dumps") if settings.dumps else None) or ():
+        detail = f"that of {each['repository']} is {_DUMP_STATES[each['state']]}"
+        if each["error"]:
+            status: Final = "warn" if each["masked_at"] else "fail"
+            yield Finding("dump", status, detail, each["error"])
+        else:
+            yield Finding("dump", "ok", detail)
 
 
 def _names(domain: str) -> Finding:

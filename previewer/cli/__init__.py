@@ -12,6 +12,7 @@ from previewer.cli import (
     demo,
     diff,
     doctor,
+    dumps,
     egress,
     env,
     exports,
@@ -74,6 +75,7 @@ for group in (
 app.add_typer(checkpoints.app, name="checkpoint")
 app.add_typer(env.app, name="env")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(dumps.app, name="dump")
 app.add_typer(orphans.app, name="orphans")
 
 

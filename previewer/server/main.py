@@ -48,6 +48,7 @@ FEATURES = (
     "comparisons",
     "merge_checks",
     "exports",
+    "dumps",
     "oauth",
     "orphans",
     "upkeep",

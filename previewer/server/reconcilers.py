@@ -22,6 +22,7 @@ from previewer.server.previews.actions import ActionRunner
 from previewer.server.previews.adoption import Adoption
 from previewer.server.previews.commands import CommandRunner
 from previewer.server.previews.deploys import DeployRunner
+from previewer.server.previews.dump_wait import DumpWait
 from previewer.server.previews.freezing import Freezing
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.observer import Observer
@@ -146,6 +147,7 @@ def _reconciler(core: Core, deployer: Deployer, uptime: Uptime) -> Reconciler:
         backend=core.backend,
         machines=core.machines,
         bases=core.bases,
+        dump_wait=DumpWait(previews=core.previews, deploy_inputs=core.deploy_inputs),
         stopping=core.stopping,
         observer=observer,
         actions=_actions(core, deployer, lifecycle, outages),

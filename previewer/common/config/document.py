@@ -46,15 +46,15 @@ def matching(pattern: str, fault: str) -> AfterValidator:
 
 def parse_document(model: type[T], data: bytes, name: str, context: object = None) -> T:
     try:
-        return model.model_validate(_parse_toml(data, name), context=context)
+        return model.model_validate(parse_toml(data, name), context=context)
     except ValidationError as error:
         raise summarise(name, describe(model, error)) from None
 
 
-def _parse_toml(data: bytes, name: str) -> dict[str, Any]:
-    if len(data) > MAX_BYTES:
+def parse_toml(data: bytes, name: str, limit: int = MAX_BYTES) -> dict[str, Any]:
+    if len(data) > limit:
         raise Invalid(
-            f"{name} is larger than {MAX_BYTES // 1024} KiB.",
+            f"{name} is larger than {limit // 1024} KiB.",
             "Move long commands and values into files of their own.",
         )
     try:

@@ -189,6 +189,18 @@ class MirrorSettings(Section):
     )
 
 
+class DumpSettings(Section):
+    file: LocalPath = Field(description="The dump.")
+    mask: LocalPath | None = Field(
+        default=None, description="A mask file. With one, previews get only the masked dump."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, value: object) -> object:
+        return value if isinstance(value, dict | DumpSettings) else {"file": value}
+
+
 class Limits(Section):
     previews: StrictInt = Field(
         default=200, ge=1, description="Previews that may exist, besides expired and closed ones."
@@ -307,7 +319,7 @@ class Settings(Section):
     images: dict[ImageName, ImageSettings] = Field(
         default={}, max_length=20, description="Guest images besides previewer's own."
     )
-    dumps: dict[RepositoryPattern, LocalPath] = Field(
+    dumps: dict[RepositoryPattern, DumpSettings] = Field(
         default={}, description="For each repository, a file that its step `seed` is given."
     )
     limits: Limits = Field(default=Limits(), description="Caps on what repositories may ask for.")
@@ -374,9 +386,11 @@ class Settings(Section):
     def node_dir(self) -> Path:
         return self.node.state_dir or self.state_dir / "node"
 
-    def dump_for(self, full_name: str) -> Path | None:
-        found = (file for each, file in self.dumps.items() if matches_repository(each, full_name))
-        return next(found, None)
+    def dump_for(self, full_name: str) -> DumpSettings | None:
+        """Return the first dump whose pattern matches, and a masked one before any other."""
+        found = [dump for each, dump in self.dumps.items() if matches_repository(each, full_name)]
+        # TOML puts the plain form first, where a wide pattern would hide a repository's mask.
+        return min(found, key=lambda each: each.mask is None, default=None)
 
     def domain(self, isolated: bool) -> str:
         return (self.isolated_domain if isolated else None) or self.preview_domain

@@ -123,6 +123,19 @@ class Bases:
                 self.store.allowlists.delete(id=builder.origin)
             self._call(self.store.builders.update(builder.id, removed_at=now()))
 
+    def rebuild(self, builder: Builder) -> None:
+        with self.store.transaction():
+            builder = self.store.builders.get(builder.id)
+            self._rebuild(builder, builder.sha)
+
+    def drop_seeded(self, origin: str) -> None:
+        """Delete the origin's bases that were given a dump."""
+        with self.store.transaction():
+            for base in (
+                each for each in self.store.bases.all(origin=origin) if "dump" in each.holds
+            ):
+                self._delete(base, "the dump's mask file has changed")
+
     def collect(self) -> None:
         """Give up the bases and builders that are not needed."""
         store = self.store

@@ -39,6 +39,7 @@ COLD_EVERY = timedelta(days=7)
 BACKOFF = Backoff.of(60, 5 * 60, 25 * 60)
 # An awaited preview calls the builder when it serves, but not when it is removed or expires.
 WAIT_RECHECK = timedelta(minutes=1)
+MASKING_RECHECK = timedelta(seconds=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,9 @@ class BaseWorker:
             elif awaited_preview(self.store, builder):
                 self.machines.remove(id)
                 self.queue.add_at(id, now() + WAIT_RECHECK)
+            elif self.deploy_inputs.masking_progress(builder):
+                self.machines.remove(id)
+                self.queue.add_at(id, now() + MASKING_RECHECK)
             elif command or due or not builder.settled or self._may_be_allowed_now(builder):
                 if not self.machines.request_slot(
                     Instance.of(builder), background=self._yields(builder)

@@ -7,6 +7,7 @@ leaves that record `running`, to be rolled back.
 
 from dataclasses import dataclass, field
 
+from previewer.common.config.project import SEED
 from previewer.common.config.settings import Limits
 from previewer.common.errors import NoRoom, PreviewerError, Unavailable
 from previewer.common.protocol import Shape, Stamp
@@ -88,6 +89,8 @@ class Attempt:
             per_clone_values=per_clone_values,
             secret_versions=variables.versions,
         )
+        if variables.dump and any(each.name == SEED and not each.skip for each in plan.steps):
+            variables.dump.check_masked()
         self.store.deploys.update(
             self.record.id,
             rewind=start.rewind,

@@ -85,6 +85,11 @@ class DeployInputs:
         repository = self.store.repository_of(owner.origin) if self.gets_secrets(owner) else None
         return find_dump(self.settings, repository.full_name) if repository else None
 
+    def masking_progress(self, owner: Workload) -> str | None:
+        """Return how far the masking of the owner's dump is, while that is under way."""
+        dump = self.dump(owner) if self.settings.dumps else None
+        return dump.masked.progress() if dump and dump.masked else None
+
     def _credentials(self, owner: Workload) -> Credentials | None:
         if self.git_credentials and (repository := self.store.repository_of(owner.origin)):
             return self.git_credentials(repository, self.gets_secrets(owner))

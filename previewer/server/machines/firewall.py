@@ -76,7 +76,8 @@ class Firewall:
         """
         with self._sending[id], suppress(NotFound):
             scratch = self._scratch.get(id)
-            owner = self._store.workload(scratch.owner_id if scratch else id)
+            unrecorded = scratch.unrecorded_owner if scratch else None
+            owner = unrecorded or self._store.workload(scratch.owner_id if scratch else id)
             new = self._message(*self._wanted(id, owner))
             self._backend.set_egress(id, new.model_copy(update={"cut": cut, "forget": forget}))
 
@@ -127,7 +128,7 @@ class Firewall:
         project = incoming.project if incoming else self._project(owner)
         step = incoming.step if incoming else None
         if scratch and not (step and scratch.steps_have_network):
-            return self._with(owner, project, (), []), []
+            return self._with(owner, None if scratch.unrecorded_owner else project, (), []), []
         secrets = self._secrets(owner)
         hosts = self._allowed_in(step, owner, project) if step else self.allowed(owner)
         return self._with(owner, project, hosts, secrets), secrets

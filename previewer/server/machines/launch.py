@@ -30,11 +30,13 @@ class Instance:
 
 @dataclass(frozen=True, kw_only=True)
 class Scratch:
-    """A throwaway machine of a preview's. It reaches no network, and outlasts no server."""
+    """A throwaway machine, as a rule a preview's. It reaches no network, and outlasts no server."""
 
     # The id begins with SCRATCH_PREFIX.
     id: str
     owner_id: str
+    # The owner of a machine that is no preview's. That machine reaches not even its own URLs.
+    unrecorded_owner: Workload | None = None
     # What the build queue calls the machine, such as "a comparison".
     purpose: str
     # Called when it gets a build slot, when a visitor waits, and when its memory is wanted.

@@ -189,7 +189,9 @@ class Machines:
 
     def add_scratch(self, scratch: Scratch) -> Instance:
         """Claim a scratch machine that outlasts one pass of its worker. This does not block."""
-        machine = Instance(scratch.id, self.store.previews.get(scratch.owner_id))
+        machine = Instance(
+            scratch.id, scratch.unrecorded_owner or self.store.previews.get(scratch.owner_id)
+        )
         self.dispatcher.scratch[scratch.id] = scratch
         return machine
 

@@ -85,6 +85,8 @@ class Status:
     crashed: bool = False
     # A process that keeps exiting.
     looping: str | None = None
+    # How far the masking is for which its next deploy waits.
+    masking: str | None = None
     # Why its last deploy failed, and why its machine does not run.
     error: str | None = None
     fault: str | None = None

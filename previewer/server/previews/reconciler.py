@@ -15,6 +15,7 @@ from previewer.server.machines.machines import Machines
 from previewer.server.model import Phase, now
 from previewer.server.previews.actions import ActionRunner
 from previewer.server.previews.decide import Action, Situation, decide, wants_deploy
+from previewer.server.previews.dump_wait import DumpWait
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.observer import Observer
 from previewer.server.previews.outages import Outages
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 NODE_RECHECK = timedelta(seconds=3)
 BASE_RECHECK = timedelta(seconds=30)
+DUMP_RECHECK = timedelta(seconds=1)
 # Giving up on one of these actions ends its deploy or command, so the next gets all its tries.
 _SETTLED_BY_GIVING_UP = (Action.ROLL_BACK, Action.RUN_COMMAND, Action.THAW)
 
@@ -39,6 +41,7 @@ class Reconciler:
     outages: Outages
     lifecycle: Lifecycle
     bases: Bases
+    dump_wait: DumpWait
     machines: Machines
     revisit: Callable[[str, datetime], None]
     stopping: threading.Event
@@ -72,12 +75,16 @@ class Reconciler:
         situation, due = self.observer.observe(id, machine)
         situation = replace(situation, draining=draining, paused=self._retries.paused(id))
         waits_for_base = wants_deploy(situation) and self.bases.must_wait(situation.preview)
-        action = decide(situation, has_slot=self._has_slot(situation, waits_for_base))
+        waits_for_dump = self.dump_wait.note(situation)
+        action = decide(
+            situation, has_slot=self._has_slot(situation, waits_for_base or waits_for_dump)
+        )
         if action is Action.REST or self._retries.backing_off(id, action):
             times = (
                 due,
                 self._retries.next_try(id),
                 now() + BASE_RECHECK if waits_for_base else None,
+                now() + DUMP_RECHECK if waits_for_dump else None,
             )
             if soonest := min(filter(None, times), default=None):
                 self.revisit(id, soonest)
@@ -85,10 +92,10 @@ class Reconciler:
         self._try(action, situation)
         return True
 
-    def _has_slot(self, situation: Situation, waits_for_base: bool) -> bool:
+    def _has_slot(self, situation: Situation, waits: bool) -> bool:
         preview = situation.preview
         # A slot is not held through other steps, which may be slow or failing.
-        if waits_for_base or decide(situation, has_slot=True) is not Action.DEPLOY:
+        if waits or decide(situation, has_slot=True) is not Action.DEPLOY:
             self.machines.release_slot(preview.id)
             return False
         return self.machines.request_slot(Instance.of(preview))

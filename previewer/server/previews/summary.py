@@ -107,7 +107,8 @@ def summarize(preview: Preview | None, head: Head | None = None) -> Summary:
         available=status.unavailable_since is None,
         halted=halted,
         error=next(filter(None, errors), None),
-        notice=" ".join(filter(None, (_looping(preview), status.notice))) or None,
+        notice=" ".join(filter(None, (_masking(preview), _looping(preview), status.notice)))
+        or None,
         unapproved_sha=unapproved_sha,
     )
 
@@ -131,6 +132,11 @@ def why_not_running(preview: Preview) -> Refused:
         return Refused("Its node does not answer.", "It comes back with the node.")
     failed = ("Its machine does not run.", "`previewer show` says why.")
     return Refused(*reasons.get(summary.headline, failed))
+
+
+def _masking(preview: Preview) -> str | None:
+    progress = preview.status.masking
+    return progress and f"Its deploy waits while the dump is masked: {progress}."
 
 
 def _looping(preview: Preview) -> str | None:

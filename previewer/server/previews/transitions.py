@@ -184,6 +184,10 @@ def noticed(status: Status, notice: str) -> Status:
     return replace(status, notice=notice)
 
 
+def awaits_masking(status: Status, progress: str | None) -> Status:
+    return replace(status, masking=progress)
+
+
 def found_unhealthy(status: Status, error: str) -> Status:
     return replace(status, error=status.error or error)
 

@@ -115,6 +115,7 @@ class PreviewJson(TypedDict):
     available: bool
     error: str | None
     notice: str | None
+    masking: str | None
     certificate_error: str | None
     subdomains: bool
     restored: str | None
@@ -204,6 +205,7 @@ class Presenter:
             available=summary.available,
             error=summary.error,
             notice=summary.notice,
+            masking=preview.status.masking,
             certificate_error=status.certificate_error if serving else None,
             subdomains=preview.has_tenants,
             restored=status.restored if status.release else None,

@@ -9,7 +9,12 @@ import numpy as np
 from previewer.server.comparisons.measure.account import Account
 from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, is_in, mix
 from previewer.server.comparisons.measure.hashes import HashFiles, Values
-from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, are_named_alike, is_default_of_flag
+from previewer.server.comparisons.measure.pairing import (
+    ColumnPair,
+    TablePair,
+    are_named_alike,
+    is_default_of_flag,
+)
 from previewer.server.comparisons.measure.references import Link
 from previewer.server.comparisons.measure.rows import Rows
 from previewer.server.comparisons.measure.survey import Side

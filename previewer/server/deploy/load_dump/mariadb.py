@@ -32,7 +32,7 @@ _SANDBOX = pattern(rb"/\*M?!999999\\-.*?\*/")
 _DELIMITER = pattern(rb"DELIMITER[ \t]+\S+\s*")
 _USE = pattern(rb"USE\s+(?:`((?:[^`]|``)*)`|([\w$]+))")
 _SQL_MODE = pattern(rb"%b*SET\s+sql_mode\s*=(.*)" % _SPACE)
-_DATA = pattern(rb"(?:CREATE\s+(?:OR\s+REPLACE\s+)?TABLE|INSERT|REPLACE)\s")
+_DATA = pattern(rb"(?:CREATE\s+(?:OR\s+REPLACE\s+)?TABLE|(?P<rows>INSERT|REPLACE))\s")
 _DROPPED = pattern(
     rb"%b*(?:GRANT|REVOKE|USE|FLUSH|(?:CREATE|DROP)\s+(?:OR\s+REPLACE\s+)?(?:DATABASE|SCHEMA)"
     rb"|(?:CREATE|ALTER|DROP)\s+(?:OR\s+REPLACE\s+)?(?:USER|ROLE)"
@@ -64,7 +64,8 @@ def pieces(lines: Iterable[bytes]) -> Iterator[Piece]:
             elif found := _SQL_MODE.match(statement):
                 escapes = b"NO_BACKSLASH_ESCAPES" not in found[1].upper()
                 syntax = _syntax(syntax.delimiter, escapes)
-            yield Piece(database, _rewrite(statement), bool(_DATA.match(statement)))
+            data = _DATA.match(statement)
+            yield Piece(database, _rewrite(statement), bool(data), bool(data and data["rows"]))
     if unfinished > 0:
         raise Refused(CUT_SHORT)
 

@@ -36,7 +36,7 @@ _BOUNDARY = re.compile(rb"^-- PostgreSQL database (?:cluster )?dump( complete)?\
 _COMMAND = pattern(rb"\\.*")
 _CONNECT = pattern(rb"""\\c(?:onnect)?\s+(?:-reuse\S+\s+"dbname='(.*)'"|"(.*)"|([^\s;]+))""")
 _COPY = pattern(rb"COPY\s.*\sFROM\s+stdin\b")
-_DATA = pattern(rb"(?:CREATE\s+(?:UNLOGGED\s+)?TABLE|INSERT|COPY)\s")
+_DATA = pattern(rb"(?:CREATE\s+(?:UNLOGGED\s+)?TABLE|(?P<rows>INSERT|COPY))\s")
 _DROPPED = pattern(
     rb"(?:GRANT|REVOKE|ALTER\s+DEFAULT\s+PRIVILEGES|SECURITY\s+LABEL|REASSIGN\s+OWNED"
     rb"|(?:RE)?SET\s+(?:SESSION\s+AUTHORIZATION|ROLE|default_tablespace)"
@@ -94,10 +94,11 @@ def pieces(lines: Iterable[bytes]) -> Iterator[Piece]:
             statement = script.statement(syntax)
             if found := _CONFORMING.match(statement):
                 syntax = _SYNTAX if found[1].lower() == b"on" else _WITH_BACKSLASHES
-            yield Piece(database, _rewrite(statement), bool(_DATA.match(statement)))
+            data = _DATA.match(statement)
+            yield Piece(database, _rewrite(statement), bool(data), bool(data and data["rows"]))
             if _COPY.match(statement):
-                yield Piece(database, script.rest_of_line())
-                yield from (Piece(database, each) for each in _rows(script))
+                yield Piece(database, script.rest_of_line(), is_rows=True)
+                yield from (Piece(database, each, is_rows=True) for each in _rows(script))
     if unfinished > 0:
         raise Refused(CUT_SHORT)
 

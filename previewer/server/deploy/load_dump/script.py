@@ -41,6 +41,8 @@ class Piece(NamedTuple):
     text: bytes
     # Whether it makes or fills a table.
     has_data: bool = False
+    # Whether it is all or part of a statement that adds rows.
+    is_rows: bool = False
 
 
 def blank(text: bytes) -> bytes:

@@ -1,0 +1,1 @@
+-- A preview's status can have `masking`: how far the masking is for which its next deploy waits.
