@@ -1,12 +1,19 @@
 """The table `[gitea]` of the server's configuration."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from previewer.common.config.addresses import Url
+from previewer.common.config.document import matching
 from previewer.common.config.forge import ForgeSettings
 from previewer.common.config.values import Trimmed
+
+# An entry that matches nobody would leave its bot trusted.
+AccountPattern = Annotated[
+    Trimmed,
+    matching(r"[A-Za-z0-9_.*?-]+", 'must be one account\'s name, such as "ci" or "renovate*"'),
+]
 
 
 class GiteaSettings(ForgeSettings):
@@ -16,7 +23,7 @@ class GiteaSettings(ForgeSettings):
     file_path = "src/commit"
 
     url: Url = Field(description="Gitea's address, as in its `ROOT_URL`.")
-    bots: tuple[Trimmed, ...] = Field(
+    bots: tuple[AccountPattern, ...] = Field(
         default=("renovate*", "dependabot*", "*-bot", "*_bot"),
         max_length=100,
         description="The accounts that are bots, in any letter case. Gitea does not mark them.",
