@@ -36,6 +36,26 @@ def test_what_would_never_match_is_refused(text):
         patterns(text)
 
 
+@pytest.mark.parametrize("text", ['["!main"]', '["!release/old", "release/*"]', '["release/.*"]'])
+def test_what_would_not_do_what_it_seems_to_is_refused(text):
+    with pytest.raises(Invalid, match=r"preview\.branches"):
+        patterns(text)
+
+
+@pytest.mark.parametrize(
+    ("given", "found"),
+    [
+        (["**"], ["renovated"]),
+        (["re*/*", "*bot*"], []),
+        (["renovate/*", "dependabot*"], ["renovate/a", "dependabot-pip-a"]),
+        (["dependabot/**", "!**/a"], []),
+    ],
+)
+def test_a_bots_branch_matches_only_by_the_bots_name(given, found):
+    names = ["dependabot/pip/a", "dependabot-pip-a", "renovate/a", "renovated"]
+    assert matching_branches(given, names) == found
+
+
 def test_stray_spaces_are_dropped():
     assert patterns('[" main "]').preview.branches == ("main",)
 
