@@ -83,6 +83,8 @@ class Notices:
         return page
 
     def _of_its_data(self, preview: Preview) -> str:
+        if preview.held and preview.branch_id and not preview.spec.closed_at:
+            return "Its data waits for as long as its branch exists."
         if not (preview.held and (ends_at := data_ends_at(preview, self.settings.limits))):
             return "It has no data waiting."
         unused = may_end_early(preview, self.store.checkpoints.all(preview_id=preview.id))

@@ -45,7 +45,9 @@ def wait_of(preview: Preview, limits: Limits) -> timedelta:
 
 def data_ends_at(preview: Preview, limits: Limits) -> datetime | None:
     """Return when the waiting data of a closed or expired preview is deleted."""
-    waits = preview.spec.closed_at or preview.status.phase is Phase.EXPIRED
+    # A branch that is back can lack a machine for long, at a limit or on a broken commit.
+    expired = preview.status.phase is Phase.EXPIRED and not preview.branch_id
+    waits = preview.spec.closed_at or expired
     if not (waits and preview.waiting_since) or preview.spec.removed_at:
         return None
     return preview.waiting_since + wait_of(preview, limits)
@@ -60,6 +62,8 @@ def has_waiting_data(preview: Preview, checkpoints: Sequence[Checkpoint]) -> boo
 def may_end_early(preview: Preview, checkpoints: Sequence[Checkpoint]) -> bool:
     """Whether a preview's waiting data may go to make room, as nobody has used or saved any."""
     if preview.status.phase is not Phase.EXPIRED or preview.spec.pinned or preview.spec.start:
+        return False
+    if preview.branch_id and not preview.spec.closed_at:
         return False
     return all(each.is_automatic and each.use is Use.UNUSED for each in checkpoints)
 
