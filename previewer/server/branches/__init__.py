@@ -40,6 +40,6 @@ def install(core: Core) -> Feature:
     core.hooks.rules_changed.add(lambda id: store.after_commit(lambda: repositories.add(id)))
     core.hooks.branch_changed.add(reports.add)
     return Feature(
-        workers=[Worker(repositories, sync.sync), Worker(reports, reporter.sync)],
+        workers=[Worker(repositories, sync.sync, sync.give_up), Worker(reports, reporter.sync)],
         timers=[Timer(core.settings.sweep_interval, report_all)],
     )

@@ -11,6 +11,10 @@ from previewer.server.model import Branch, Preview, Repository, Spec, branch_id
 from previewer.server.previews import closing, spec
 from previewer.server.previews.records import PreviewRecords
 from previewer.server.store import Store
+from previewer.server.store.rules import rules_of
+
+# How many of a repository's branches that have no preview are told why.
+MAX_TOLD = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,11 @@ class BranchIntake:
         id = branch_id(repository.id, name)
         return bool(self.store.branches.count(id=id, head_sha=sha, dismissed_sha=sha))
 
+    def knows(self, repository: Repository, name: str, sha: str) -> bool:
+        """Whether the commit is on record as the branch's head."""
+        id = branch_id(repository.id, name)
+        return bool(self.store.branches.count(id=id, open=True, head_sha=sha))
+
     def accept(self, repository: Repository, name: str, sha: str) -> bool:
         """Want the commit deployed, if the server has room. Return whether the preview is new."""
         id = branch_id(repository.id, name)
@@ -43,6 +52,12 @@ class BranchIntake:
         with self.store.transaction():
             if self.is_dismissed(repository, name, sha):
                 return False
+            try:
+                if self._preview(id) is None:
+                    self.previews.check_room("team")
+            except Conflict as full:
+                self._refuse(repository, name, sha, str(full), fault=self._is_gated(repository))
+                return False
             branch, preview = self._record(repository, name, sha)
             try:
                 if preview:
@@ -50,14 +65,24 @@ class BranchIntake:
                 else:
                     self._create(repository, branch)
             except Conflict as full:
-                self.store.branches.update(id, refusal=str(full))
+                gated = self._is_gated(repository)
+                self.store.branches.update(id, refusal=str(full), refusal_is_fault=gated)
                 return False
             return preview is None
 
     def refuse(self, repository: Repository, name: str, sha: str, why: str) -> None:
         """Record the fault that keeps a commit from being deployed. The preview goes on serving."""
+        self._refuse(repository, name, sha, why, fault=True)
+
+    def lose_sight(self, repository: Repository, why: str) -> None:
+        """Have each preview say why pushes may be missed. The next `accept` takes that back."""
+        branches = self.store.branches
         with self.store.transaction():
-            self._record(repository, name, sha, why, fault=True)
+            for id in branches.ids(repository_id=repository.id, open=True, refusal=None):
+                # A commit that is still being deployed would be told that it is not.
+                if (preview := self._preview(id)) and preview.settled:
+                    branches.update(id, refusal=why, refusal_is_fault=True)
+                    self.previews.report_on(preview)
 
     def turn_away(self, repository: Repository, name: str, sha: str) -> None:
         """Record that the repository has no place for the branch."""
@@ -65,12 +90,10 @@ class BranchIntake:
             f"This repository has reached its limit of {self.limits.branch_previews} previews of "
             "branches, which is limits.branch_previews."
         )
-        id = branch_id(repository.id, name)
         with self.store.transaction():
-            if not self.is_dismissed(repository, name, sha):
-                self._record(repository, name, sha, why)
-                if preview := self._preview(id):
-                    self.previews.want(preview.id, spec.suspended, True)
+            self._refuse(repository, name, sha, why, fault=self._is_gated(repository))
+            if preview := self._preview(branch_id(repository.id, name)):
+                self.previews.want(preview.id, spec.suspended, True)
 
     def close_all_but(self, repository: Repository, names: Collection[str]) -> None:
         for branch in self.store.branches.all(repository_id=repository.id, open=True):
@@ -80,6 +103,26 @@ class BranchIntake:
                     if preview := self._preview(branch.id):
                         closing.close(self.previews, preview)
                 self.call_reporter(branch.id)
+
+    def _refuse(
+        self, repository: Repository, name: str, sha: str, why: str, *, fault: bool
+    ) -> None:
+        with self.store.transaction():
+            if not self.is_dismissed(repository, name, sha) and self._may_tell(repository, name):
+                self._record(repository, name, sha, why, fault=fault)
+
+    def _may_tell(self, repository: Repository, name: str) -> bool:
+        """Whether a refusal may go on record. A wide pattern can match thousands of branches."""
+        id = branch_id(repository.id, name)
+        followed = set(self.store.branches.ids(repository_id=repository.id, open=True))
+        if id in followed or self._preview(id):
+            return True
+        live = self.store.previews.all(origin=repository.origin, source="branch", removed_at=None)
+        return len(followed - {each.branch_id for each in live}) < MAX_TOLD
+
+    def _is_gated(self, repository: Repository) -> bool:
+        """Whether a loss of data fails the check. A limit must then not let a commit pass."""
+        return rules_of(self.store, repository.origin).options.on_data_loss == "fail"
 
     def _record(
         self,

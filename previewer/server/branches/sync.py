@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 
 from previewer.common.config.branches import matching_branches
 from previewer.common.config.project import FILE_NAME
-from previewer.common.errors import Invalid, NoRoom, NotFound, TooLarge, Unavailable
+from previewer.common.errors import Invalid, NoRoom, NotFound, TooLarge, Unavailable, explain
 from previewer.server.bases.catalog import Bases
 from previewer.server.branches.intake import BranchIntake
 from previewer.server.forges.forge import Forge
-from previewer.server.model import Repository, branch_id
+from previewer.server.model import Repository
 from previewer.server.previews.default_branches import DefaultBranches
-from previewer.server.source.git import Remote
+from previewer.server.source.git import GitFailed, Remote
 from previewer.server.source.mirror import GitMirror, GitMirrors
 from previewer.server.store import Store
 from previewer.server.store.rules import rules_of
 
 log = logging.getLogger(__name__)
 
-# How many branches beyond the limit are told so in a status. The log counts the others.
-MAX_TOLD = 50
 NO_FILE = f"This commit has no {FILE_NAME}."
 NOT_UTF8 = "The name of this branch is not UTF-8."
 
@@ -35,10 +33,13 @@ class BranchSync:
     intake: BranchIntake
     # By repository, the default branch's commit whose patterns this process last looked for.
     _examined: dict[str, str] = field(default_factory=dict)
+    # By repository, the heads that its last pass listed and did not get through.
+    _unfinished: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def sync(self, id: str) -> None:
         """Bring the previews of a repository's branches up to date. This can be repeated."""
         repository = self.store.repositories.get(id)
+        self._unfinished.pop(id, None)
         if not any(map(self.forge.settings.allows, (repository.full_name, repository.first_name))):
             self.intake.close_all_but(repository, ())
             return
@@ -51,11 +52,28 @@ class BranchSync:
             heads = self.mirrors[repository.origin].branches(remote)
             # A list without the default branch is an empty repository's, or is not the host's.
             if repository.default_branch in heads:
+                self._unfinished[id] = heads
                 self._read_patterns(repository, remote, heads[repository.default_branch])
                 self._follow_all(repository, remote, heads)
         except NotFound as error:
             # Lost access looks the same as deletion. Only a list that lacks a branch closes it.
             log.warning("branches cannot be listed", extra={"repository": id, "why": str(error)})
+            self.give_up(id, error)
+
+    def give_up(self, id: str, error: Exception) -> None:
+        """Report why the branches could not be listed or fetched. The next sweep tries again."""
+        repository, intake = self.store.repositories.get(id), self.intake
+        if (heads := self._unfinished.pop(id, None)) is None:
+            why = "The server could not list the repository's branches, and may miss pushes."
+            intake.lose_sight(repository, f"{why} {explain(error)}")
+            return
+        mirror = self.mirrors[repository.origin]
+        why = f"The server could not fetch from the repository. {explain(error)}"
+        for name in self._wanted(repository, heads):
+            if not intake.has_room(repository, name):
+                intake.turn_away(repository, name, heads[name])
+            elif not (intake.knows(repository, name, heads[name]) and mirror.has(heads[name])):
+                intake.refuse(repository, name, heads[name], why)
 
     def _is_quiet(self, repository: Repository) -> bool:
         """Whether no branch is previewed, and the default branch has not moved. Git alone is asked.
@@ -94,22 +112,24 @@ class BranchSync:
     def _follow_all(self, repository: Repository, remote: Remote, heads: dict[str, str]) -> None:
         names = self._wanted(repository, heads)
         self.intake.close_all_but(repository, names)
-        told, failure = 0, None
+        turned_away, failure = 0, None
+        unfetched = self._unfinished[repository.id] = {name: heads[name] for name in names}
         for name in names:
             if not self.intake.has_room(repository, name):
-                known = self.store.branches.count(id=branch_id(repository.id, name), open=True)
-                if (told := told + 1) <= MAX_TOLD or known:
-                    self.intake.turn_away(repository, name, heads[name])
+                turned_away += 1
+                self.intake.turn_away(repository, name, heads[name])
                 continue
             try:
                 self._follow(repository, remote, name, heads[name])
-            except Unavailable as error:
+                del unfetched[name]
+            except (Unavailable, GitFailed) as error:
                 failure = error
-        if told:
-            extra = {"repository": repository.full_name, "branches": told}
+        if turned_away:
+            extra = {"repository": repository.full_name, "branches": turned_away}
             log.warning("branches get no preview, because of limits.branch_previews", extra=extra)
         if failure:
             raise failure
+        del self._unfinished[repository.id]
 
     def _wanted(self, repository: Repository, heads: dict[str, str]) -> list[str]:
         rules = rules_of(self.store, repository.origin)

@@ -81,7 +81,7 @@ class RepositorySync:
             log.warning("a repository cannot be read", extra={"repository": id, "why": str(error)})
         store.deliveries.update_each(deliveries, handled=True)
         # A repository can have its pull requests switched off, and still have branches.
-        if found:
+        if found or store.branches.count(repository_id=id, open=True):
             self.on_synced(id)
 
     def give_up(self, id: str, _: Exception) -> None:

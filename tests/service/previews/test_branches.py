@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from previewer.server.previews.summary import summarize
 from tests.simulation.faults import Fault
 from tests.simulation.source import DROP, Config
 
 RULES = Config(branches=("staging", "release/*"))
 
 
-def push(world, name="staging", **changes):
+def push(world, name="staging", *, settle=True, **changes):
     github = world.github
     head = world.commits.add(github.heads.get(name, github.default), **changes)
     if name == "main":
@@ -18,7 +19,8 @@ def push(world, name="staging", **changes):
     else:
         github.branches[name] = head
     world.deliver(github.announce("push", ref=f"refs/heads/{name}"))
-    world.settle()
+    if settle:
+        world.settle()
     return head.sha
 
 
@@ -134,3 +136,91 @@ def test_nothing_is_left_of_a_deleted_branch_in_the_end(world):
     for days in (15, 31, 1):
         world.pass_days(days)
     assert not (world.store.previews.count() or world.store.branches.count())
+
+
+@pytest.mark.parametrize("obstacle", ["no place", "full server", "broken file", "no fetch"])
+def test_the_data_of_a_branch_that_came_back_outlasts_whatever_keeps_it_undeployed(world, obstacle):
+    limits = {"no place": {"branch_previews": 1}, "full server": {"previews": 1}}
+    id = staging(world, **limits.get(obstacle, {}))
+    delete(world)
+    push(world, "release/1")
+    if obstacle == "no fetch":
+        world.faults.active.append(Fault("git.fetch", "for ever"))
+    push(world, settle=False, config=replace(RULES, broken=obstacle == "broken file"))
+    world.wait(300)
+    for days in (15, 1):
+        world.pass_days(days)
+    assert world.preview(id).held and not world.preview(id).spec.removed_at
+
+    world.faults.heal()
+    delete(world, "release/1")
+    push(world, config=RULES)
+    assert world.answers(id) and len(world.rows(id)) == 2
+
+
+@pytest.mark.parametrize("branch", ["staging", "main", "release/new"])
+def test_a_commit_that_cannot_be_fetched_is_told_so_until_it_can(world, branch):
+    id = staging(world)
+    push(world, "main", config=replace(RULES, branches=(*RULES.branches, "main")))
+    served = world.preview(id).spec.sha
+    world.faults.active.append(Fault("git.fetch", "for ever"))
+    sha = push(world, branch)
+    world.wait(300)
+    state, words = status(world, sha)
+    assert state == "failure" and "could not fetch" in words
+    assert status(world, served) == ("success", "The preview is ready") and world.answers(id)
+
+    world.faults.heal()
+    world.until(lambda: status(world, sha) == ("success", "The preview is ready"), 700)
+
+
+@pytest.mark.parametrize("cause", ["git", "404"])
+def test_a_preview_whose_branch_cannot_be_listed_says_so_and_fails_no_commit(world, cause):
+    id = staging(world)
+
+    def error():
+        return summarize(world.preview(id), world.store.head_of(world.preview(id))).error
+
+    world.github.hidden = cause == "404"
+    world.faults.active.append(Fault("git.list", "for ever"))
+    world.wait(900)
+    assert "could not list" in (error() or "") and world.answers(id)
+    assert status(world, world.preview(id).spec.sha)[0] == "success"
+
+    world.github.hidden = False
+    world.faults.heal()
+    world.until(lambda: error() is None, 700)
+
+
+@pytest.mark.parametrize("limit", ["previews", "branch_previews"])
+@pytest.mark.parametrize(("rule", "state"), [("report", "success"), ("fail", "failure")])
+def test_a_limit_lets_no_unmeasured_commit_pass_a_gate(world, limit, rule, state):
+    staging(world, replace(RULES, on_data_loss=rule), **{limit: 1})
+    assert status(world, push(world, "release/1", migrations=("init", DROP)))[0] == state
+
+
+@pytest.mark.parametrize("why", ["previews", "branch_previews", "no file"])
+def test_only_so_many_branches_are_told_that_they_get_no_preview(world, why):
+    id = staging(world, **({} if why == "no file" else {why: 1}))
+    delete(world)
+    push(world, "release/0")
+    config = None if why == "no file" else RULES
+    for number in range(1, 61):
+        head = world.commits.add(world.github.default, config=config)
+        world.github.branches[f"release/{number}"] = head
+    push(world, "main", config=replace(RULES, branches=("release/*", "staging")))
+    world.wait(60)
+    told = [e for e in world.github.branch_statuses.values() if "ot deployed" in e["description"]]
+    assert len(told) == 50
+
+    push(world, settle=False, config=config)
+    world.wait(60)
+    assert not world.preview(id).spec.closed_at
+
+
+def test_a_wildcard_gives_no_bots_branch_a_trusted_preview(world):
+    staging(world, Config(branches=("**", "!main")))
+    push(world, "dependabot/npm_and_yarn/left-pad-2")
+    push(world, "renovate/left-pad-2.x")
+    world.wait(600)
+    assert [each.branch for each in world.store.previews.all()] == ["staging"]
