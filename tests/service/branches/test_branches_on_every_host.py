@@ -18,7 +18,7 @@ def world(request, tmp_path_factory):
     if request.param == "gitea, polled":
         settings |= {
             "gitea.webhook_secret": None,
-            "gitea.repositories": ["acme/life", "acme/names"],
+            "gitea.repositories": ["acme/life", "acme/names", "acme/text"],
         }
         settings |= {"gitea.poll_interval": "1s", "sweep_interval": "1s"}
     if request.param == "github app":
@@ -84,6 +84,19 @@ def test_a_branch_is_followed_from_its_first_push_to_its_deletion_and_back(world
 
     repo.rename("acme/renamed")
     world.until(name, wanted_sha=repo.push("release/1", {"a": "4"}), url=preview["url"])
+
+
+def test_a_branchs_name_stays_text_and_a_private_repositorys_preview_is_private(world):
+    repo = repository(world, "acme/text", '[preview]\nbranches = ["release/*"]\n')
+    repo.set_private(True)
+    branch = "release/<b>$(id)`id`\"'&\x9b"
+    sha = repo.push(branch, {"a": "1"})
+    preview = world.of_branch(repo, branch)
+    shows(world, repo, sha, preview["name"], "pending", "in_progress")
+    assert preview["private"] and "\x9b" not in world.cli("ls").stdout
+    for page in ("/", f"/previews/{preview['name']}"):
+        shown = dashboard(world, page)
+        assert "release/&lt;b&gt;$(id)" in shown and "release/<b>" not in shown
 
 
 def test_names_never_collide(world):
