@@ -239,3 +239,23 @@ def test_locks_and_rewrites_are_named_with_the_size_of_the_table(migrate, migrat
         assert tables[name].rows_before == {"users": 3, "posts": 6, "events": 8}[name]
         # Each has at least two pages: of rows and of its index, or of two partitions.
         assert 2 * 8192 <= tables[name].bytes <= 8 * 8192
+
+
+def test_numbers_that_wrap_into_four_bytes_are_not_kept(migrate):
+    schema = _column("bigint", 3_232_235_777, 4_294_967_295, 7)
+    tables = migrate("postgres", schema, "ALTER TABLE t ALTER c TYPE int USING c::bit(32)::int")
+    assert {*lost(tables), *converted(tables)} == {"t.c"}
+
+
+@pytest.mark.parametrize("name", ["migrations", "yoyo_orders", "sqlite_imports"])
+def test_an_apps_table_is_read_although_it_is_named_like_a_tools(migrate, name):
+    schema = f"""CREATE TABLE other (id int); CREATE TABLE {name} (id int PRIMARY KEY, bird text);
+        INSERT INTO {name} VALUES (1, 'swift');"""
+    assert lost(migrate("postgres", schema, f"ALTER TABLE {name} DROP bird")) == {f"{name}.bird": 1}
+
+
+def test_a_tools_own_list_of_migrations_is_no_data(migrate):
+    schema = """CREATE TABLE other (id int);
+        CREATE TABLE migrations (id int PRIMARY KEY, migration text, batch int);
+        INSERT INTO migrations VALUES (1, 'create_users', 1);"""
+    assert set(migrate("sqlite", schema, "DELETE FROM migrations")) == {"other"}

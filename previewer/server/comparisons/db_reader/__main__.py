@@ -2,29 +2,18 @@
 
 import json
 import os
-import re
 import sys
 from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 from zipimport import zipimporter
 
+from .bookkeeping import is_bookkeeping
 from .database import Database, Table, Unreadable
 from .digests import frames, summarize
 from .discovery import Found, discover
 
 Json = dict[str, Any]
-
-# The tables in which migration tools and frameworks keep their own books.
-_BOOKKEEPING = re.compile(
-    r"(.*\.)?_*("
-    r"(django|schema|prisma|knex|drizzle|mikro_orm|sqlx|diesel_schema|seaql|payload)_migrations"
-    r"|(pg)?migrations|knex_migrations_lock|kysely_migration(_lock)?|sequelizemeta|typeorm_metadata"
-    r"|alembic_version|ar_internal_metadata|flyway_schema_history|databasechangelog(lock)?"
-    r"|goose_db_version|efmigrationshistory|doctrine_migration_versions|atlas_schema_revisions"
-    r"|yoyo_\w+|aerich|django_content_type|auth_permission|sqlite_\w+)",
-    re.IGNORECASE,
-)
 
 
 def survey(found: Found, request: Json) -> Json:
@@ -41,9 +30,7 @@ def survey(found: Found, request: Json) -> Json:
 
 
 def _survey_database(database: Database, request: Json) -> Json:
-    if not (
-        tables := [each for each in database.tables() if not _BOOKKEEPING.fullmatch(each["name"])]
-    ):
+    if not (tables := [each for each in database.tables() if not is_bookkeeping(each)]):
         return {}
     position, earlier = database.position(), request["positions"].get(database.name)
     locked = database.locked_since(earlier) if earlier else None

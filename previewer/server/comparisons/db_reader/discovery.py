@@ -26,7 +26,7 @@ _SYSTEM = re.compile(
 )
 _VOLUMES = "/var/lib/docker/"
 # The first bytes of databases that are single files, and the files that mark a server's folder.
-_SQLITE, _DUCKDB = b"SQLite format 3\0", b"DUCK"
+_SQLITE, _DUCKDB, _H2 = b"SQLite format 3\0", b"DUCK", b"H:2,"
 _SERVER_FILES = {"PG_VERSION": "postgres", "ibdata1": "mariadb"}
 # An app's image can be named after anything, so a database's is known by a port that it declares.
 _POSTGRES = re.compile("postgres|postgis|pgvector|timescale|paradedb|pgvecto")
@@ -34,6 +34,11 @@ _MARIADB = re.compile("mariadb|mysql|percona")
 # Those of PostgreSQL, MySQL, SQL Server, Oracle, Firebird, CockroachDB, ClickHouse and YugabyteDB.
 _SQL_PORTS = re.compile(r"\b(5432|3306|1433|1521|3050|26257|8123|5433)/tcp")
 _OTHER_SQL = re.compile(r"(^|/)(mssql|azure-sql-edge|oracle-(xe|free)|db2|tidb|questdb|crate)(/|$)")
+# These declare a database's port, and hold no data.
+_POOLS = re.compile("pgbouncer|pgpool|pgcat|proxysql|maxscale")
+# A database's image is also used for jobs, such as loading a seed. A shell may start the server.
+_JOBS = {"sh", "bash", "psql", "pg_restore", "pg_dump", "createdb", "mysql", "mariadb"}
+_STARTS_SERVER = re.compile(r"entrypoint|mysqld\b|mariadbd\b|pg_ctl|exec postgres")
 _OTHER_STORES = re.compile("mongo|redis|valkey|elasticsearch|opensearch|cassandra|neo4j|couch")
 _POSTGRES_LOGIN = 'PGPASSWORD=${POSTGRES_PASSWORD:-$POSTGRESQL_PASSWORD} exec "$@"'
 
@@ -44,6 +49,9 @@ class Found:
         # The stores that are no SQL databases, and the engine and name of each unread database.
         self.skipped: list[str] = []
         self.unread: list[tuple[str, str]] = []
+        # The folders that containers have mounted: those that are known as databases, and others.
+        self.served: list[str] = []
+        self.mounted: list[str] = []
 
     def add(self, engine: str, name: str, databases: Callable[[], list[Database]]) -> None:
         try:
@@ -87,6 +95,11 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         output_of(["docker", "start", id])
         return databases()
 
+    mounts = container.get("Mounts") or ()
+    folders = [f"{each['Source']}/" for each in mounts if each.get("Source")]
+    if _POOLS.search(image) or _is_finished_job(container, programs):
+        marks = ports = ""
+    owned = found.served
     # An app's own image can be named after its database, and declares no port of that.
     if "postgres" in programs or (_POSTGRES.search(marks) and "5432/" in ports):
         named = (variables.get(each) for each in ("POSTGRES_USER", "POSTGRESQL_USERNAME"))
@@ -98,12 +111,20 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     elif _SQL_PORTS.search(ports) or _OTHER_SQL.search(image):
         found.unread.append(("other", name))
     else:
-        has_volume = any(each["Type"] == "volume" for each in container.get("Mounts") or ())
+        owned, has_volume = found.mounted, any(each["Type"] == "volume" for each in mounts)
         if _OTHER_STORES.search(image) or has_volume:
             found.skipped.append(name if _OTHER_STORES.search(image) else f"{name}'s other files")
         # It may write while its database is read.
         with suppress(Unreadable):
             output_of(["docker", "kill", id])
+    owned.extend(folders)
+
+
+def _is_finished_job(container: dict[str, Any], programs: Sequence[str]) -> bool:
+    """Whether starting the container would run a client again, which could change the data."""
+    is_stopped = not container.get("State", {}).get("Running", True)
+    is_job = bool(_JOBS.intersection(programs))
+    return is_stopped and is_job and not _STARTS_SERVER.search(" ".join(container["Args"]))
 
 
 def _files(folder: str, roots: Sequence[str]) -> Iterator[os.DirEntry[str]]:
@@ -125,7 +146,12 @@ def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
     if engine := _SERVER_FILES.get(file.name):
         # A container's may be a bind mount, and is read through its server.
         contained = any("/" in each.name and each.engine == engine for each in found.databases)
-        if not (contained or file.path.startswith(_VOLUMES)):
+        if file.path.startswith(_VOLUMES):
+            # A volume that no container mounts is left over, and no migration reaches it.
+            is_unread = file.path.startswith(tuple(found.mounted))
+        else:
+            is_unread = not contained
+        if is_unread and not file.path.startswith(tuple(found.served)):
             found.unread.append(("other", name.rpartition("/")[0]))
     elif (size := file.stat().st_size) and size % 512 == 0:
         with open(file, "rb") as opened:  # noqa: PTH123, since pathlib is slow to import
@@ -135,5 +161,5 @@ def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
             from .sqlite import SQLite
 
             found.databases.append(SQLite(file.path, name, size))
-        elif start[8:12] == _DUCKDB:
+        elif start[8:12] == _DUCKDB or start.startswith(_H2):
             found.unread.append(("other", name))

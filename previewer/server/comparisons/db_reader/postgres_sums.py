@@ -30,7 +30,9 @@ def summarize(ask: Callable[[str], list[str]], table: Table) -> tuple[int, list[
 
 def _hash(column: Column, seed: object) -> str:
     if column["kind"] == "integer":
-        return f"hashint8extended({column['sql']}::int8, {seed})"
+        # The function folds the two halves, so 2**32 - 1 and -1 would have one hash.
+        number = f"{column['sql']}::int8"
+        return f"hashint8extended({number}, ({seed}) # ({number} >> 32))"
     if column["kind"] in ("timestamp", "instant"):
         return f"timestamp_hash_extended({column['sql']}::timestamp, {seed})"
     return f'hashtextextended({column["sql"]}::text COLLATE "C", {seed})'

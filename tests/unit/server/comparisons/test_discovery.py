@@ -1,0 +1,80 @@
+"""Which of a machine's files and containers the db_reader takes for databases."""
+
+import json
+
+import pytest
+
+from previewer.server.comparisons.db_reader import discovery
+
+
+def container(name, image, *command, port=5432, running=True, volume=None):
+    config = {"Image": image, "Labels": None, "Env": None, "ExposedPorts": {f"{port}/tcp": {}}}
+    return {
+        "Id": name,
+        "Name": f"/{name}",
+        "Path": "docker-entrypoint.sh",
+        "Args": list(command),
+        "Config": config,
+        "State": {"Running": running},
+        "Mounts": [{"Type": "volume", "Source": str(volume)}] if volume else [],
+    }
+
+
+@pytest.fixture
+def discover(monkeypatch, tmp_path):
+    """A function that returns what is named as unread, and the containers that were started."""
+
+    def discover(*containers):
+        started = []
+
+        def docker(command):
+            started.extend(command[2:] if command[1] == "start" else ())
+            return json.dumps(containers)
+
+        monkeypatch.setattr(discovery, "output_of", docker)
+        monkeypatch.setattr(discovery, "_VOLUMES", f"{tmp_path}/")
+        for engine in (discovery.Postgres, discovery.MariaDB):
+            monkeypatch.setattr(engine, "all", lambda *_: [])
+        found = discovery.discover(["docker"], [str(tmp_path)])
+        return [name for _, name in found.unread], started
+
+    return discover
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        container("job", "postgres:16", "psql", "-f", "migrate.sql", running=False),
+        container("job", "postgres:16", "sh", "-c", "psql -U postgres <seed.sql", running=False),
+        container("job", "mysql:8", "bash", "/seed.sh", port=3306, running=False),
+    ],
+    ids=["a client", "a shell's command", "a script"],
+)
+def test_a_finished_job_in_a_databases_image_is_not_run_again(discover, job):
+    servers = (
+        container("db", "postgres:16", "postgres", running=False),
+        container("tuned", "postgres:16", "-c", "fsync=off", running=False),
+        container("wrapped", "postgres:16", "sh", "/start.sh"),
+    )
+    assert discover(*servers, job) == ([], ["db", "tuned", "wrapped"])
+
+
+def test_a_server_in_a_container_of_no_known_kind_is_not_measured(discover, tmp_path):
+    for name in ("own", "known", "unused"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "PG_VERSION").write_text("16")
+    unread, _ = discover(
+        container("all", "acme/all-in-one", "supervisord", port=80, volume=tmp_path / "own"),
+        container("backup", "acme/backup", "cron", port=80, volume=tmp_path / "known"),
+        container("db", "postgres:16", "postgres", volume=tmp_path / "known"),
+    )
+    assert unread == ["own"]
+
+
+def test_a_connection_pool_is_no_database(discover):
+    assert discover(container("pool", "edoburu/pgbouncer:1.22", "pgbouncer")) == ([], [])
+
+
+def test_an_h2_file_is_not_measured(discover, tmp_path):
+    (tmp_path / "app.mv.db").write_bytes(b"H:2,block:2,blockSize:1000".ljust(8192))
+    assert discover()[0] == ["app.mv.db"]
