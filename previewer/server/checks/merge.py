@@ -11,7 +11,7 @@ def with_merge(
     """Return the check of a commit that has deployed, given its `own` verdict and its merge."""
     if own.conclusion == "failure":
         return own
-    if problem and (gated or not problem.inconclusive):
+    if problem and (gated or problem.blames_migrations):
         return Check("failure", f"{describe_merge(problem)}. {where} says why")
     if gated and pending and own.conclusion:
         return Check(None, "Trying the migrations on the default branch")

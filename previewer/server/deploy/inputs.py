@@ -81,6 +81,11 @@ class DeployInputs:
         holdings = policy.holdings_in(owner, given, dump=dump is not None)
         return Variables(values, versions, dump, holdings)
 
+    def has_own_values(self, owner: Workload) -> bool:
+        """Whether the owner has a variable or a secret that was set for it alone."""
+        own = own_origin(owner.id)
+        return bool(owner.env) or any(each.origin == own for each in secrets_of(self.store, owner))
+
     def dump(self, owner: Workload) -> Dump | None:
         repository = self.store.repository_of(owner.origin) if self.gets_secrets(owner) else None
         return find_dump(self.settings, repository.full_name) if repository else None

@@ -25,6 +25,9 @@ class Commits:
     def default_sha(self, origin: str) -> str | None:
         return self._mirrors[origin].default_sha()
 
+    def has(self, origin: str, sha: str) -> bool:
+        return self._mirrors[origin].has(sha)
+
     def merge(self, origin: str, sha: str, onto: str) -> str | MergeResult:
         """Return the id of the merged commit, or the result that names the conflicts."""
         merged = self._mirrors[origin].merge(sha, onto, self._limits.source)

@@ -15,6 +15,9 @@ from previewer.server.store import Store
 
 log = logging.getLogger(__name__)
 
+# What stands for the digest of migrations that could not be read.
+_UNREADABLE = "unreadable"
+
 
 @dataclass(frozen=True, kw_only=True)
 class MergeChecks:
@@ -105,7 +108,13 @@ class MergeChecks:
             key = self.commits.migrations_key(origin, sha, onto)
         except PreviewerError as error:
             log.warning("a merge check cannot read its commits", extra={"error": str(error)})
-            return known
+            if not (deploy and deploy.release and deploy.release.applied):
+                return known
+            if not self.commits.has(origin, sha):
+                # The next sweep fetches it again.
+                return known
+            # The run meets the same error, and reports that nothing could be checked.
+            key = _UNREADABLE
         if key is None:
             return None
         if known and known.migrations_key == key and not _is_outdated(known, onto, deploy):

@@ -4,7 +4,7 @@ The order matters. On a new database the two sides' migrations would be interlea
 production has had the default branch's before it gets the pull request's.
 """
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 from previewer.common.config.project import MIGRATE, SEED
@@ -26,6 +26,10 @@ from previewer.server.source.mirror import GitMirrors
 
 MAX_ERROR = 4000
 BROKEN_DEFAULT = "The default branch fails by itself too, so the cause may lie there."
+NO_NETWORK = (
+    "Its steps `migrate` and `seed` had no network, because the preview's own variables or secrets "
+    "could lead them to its database. The run asked for a host, so that may be the cause."
+)
 _FAULTS_OF_A_COMMIT = (DeployFailed, Invalid, TooLarge)
 
 
@@ -65,8 +69,16 @@ class Trial:
             self._migrate(run, merged, held or self._start(run, merged, merged))
         except _FAULTS_OF_A_COMMIT as failure:
             error = run.log.redact(explain(failure))[:MAX_ERROR]
+            if self._lacked_network(machine):
+                inconclusive = NO_NETWORK
             return MergeResult(status="fails", onto=onto, error=error, inconclusive=inconclusive)
         return MergeResult(status="passes", onto=onto)
+
+    def _lacked_network(self, machine: Instance) -> bool:
+        if not self.deploy_inputs.has_own_values(machine.owner):
+            return False
+        seen = self.backend.machine(machine.id)
+        return bool(seen and seen.blocked)
 
     def _load_default(self, run: _Run, onto: str, merged: Commit) -> Release | None:
         """Give the machine the default branch's data, unless the merge could not open that."""
@@ -143,7 +155,13 @@ class Trial:
         run.deadline.check()
         granted = self.deploy_inputs.grant_variables(machine.owner, commit.sha, commit.project)
         plan = plan_deploy(commit, granted.values, held, secret_versions=granted.versions)
-        with self.machines.building(machine, plan.project) as network:
+        # A database outside the machine is no throwaway copy, and must not get these migrations.
+        offline = (MIGRATE, SEED) if self.deploy_inputs.has_own_values(machine.owner) else ()
+        with self.machines.building(machine, plan.project) as usual:
+
+            def network(step: str) -> AbstractContextManager[None]:
+                return nullcontext() if step in offline else usual(step)
+
             if seen := self.backend.machine(machine.id):
                 shape = plan.project.machine.shape
                 shape = shape.model_copy(update={"disk": max(shape.disk, seen.shape.disk)})

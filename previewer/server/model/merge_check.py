@@ -22,6 +22,11 @@ class MergeResult(Value):
     # Why the failure says nothing about the pull request, in previewer's own words.
     inconclusive: str | None = None
 
+    @property
+    def blames_migrations(self) -> bool:
+        """Whether the migrations are known to conflict or to fail, and were not merely untried."""
+        return bool(self.migration_conflicts or (self.status == "fails" and not self.inconclusive))
+
 
 class MergeCheck(Record):
     """The merge check of one commit of a pull request. Its id is the preview's."""

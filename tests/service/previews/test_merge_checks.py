@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from previewer.common.errors import TooLarge
 from previewer.server.merge_checks.worker import machine_id_of
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.web.presenter import Presenter
+from tests.service.previews.test_scratch_machines import set_own_secret
 from tests.simulation.github import ORIGIN, Pull
 from tests.simulation.node import REGISTRY
 from tests.simulation.source import FAILING, LEAF, NAMED, Config
@@ -137,6 +139,7 @@ def test_a_conflict_needs_no_machine_and_says_whether_it_is_in_a_migration(world
     land(world, migrations=("init", "theirs"), lock="theirs")
     assert result(world, clash)["conflicts"] == ("migrations/0002_change.sql",)
     assert "A migration conflicts" in check_of(world, clash)[1]
+    assert check_of(world, clash)[0] == "failure"
     assert result(world, other)["conflicts"] == ("lock",) and not runs
     assert (
         "its migrations were not tried there.** Git cannot merge `lock`."
@@ -149,6 +152,58 @@ def test_a_conflict_needs_no_machine_and_says_whether_it_is_in_a_migration(world
     assert not writes
     land(world, lock="1")
     assert result(world, other)["status"] == "passes" and check_of(world, other)[0] == "success"
+
+
+@pytest.mark.parametrize(("rule", "state"), [("report", "success"), ("fail", "failure")])
+def test_a_conflict_in_another_file_says_nothing_of_the_migrations(world, rule, state):
+    world.configure(Config(on_data_loss=rule), bases=2)
+    land(world)
+    world.until(world.store.bases.count)
+    id = opened(world, lock="ours")
+    land(world, migrations=HARMLESS, lock="theirs")
+    assert result(world, id)["status"] == "conflicts"
+    assert check_of(world, id)[0] == state and "were not tried" in check_of(world, id)[1]
+    assert "❌" not in world.comments(id)[0]
+
+
+def test_commits_that_cannot_be_read_do_not_pass_in_silence(world, monkeypatch):
+    world.configure(Config(on_data_loss="fail"), bases=2)
+    land(world)
+    world.until(world.store.bases.count)
+    id, mirror = opened(world), world.mirrors[ORIGIN]
+    files = mirror.files
+
+    def too_large(sha, max_bytes):
+        if world.commits[sha].migrations == THEIRS:
+            raise TooLarge("The commit is too large.")
+        return files(sha, max_bytes)
+
+    monkeypatch.setattr(mirror, "files", too_large)
+    land(world, migrations=THEIRS)
+    assert result(world, id)["inconclusive"] and check_of(world, id)[0] == "failure"
+    land(world, migrations=HARMLESS)
+    assert result(world, id)["status"] == "passes" and check_of(world, id)[0] == "success"
+
+
+@pytest.mark.parametrize("migrations", [HARMLESS, THEIRS], ids=["passes", "fails"])
+def test_a_run_cannot_migrate_a_database_that_the_previews_own_secret_leads_to(
+    world, monkeypatch, migrations
+):
+    id, reach, run = opened(world), {}, world.guests._run
+
+    def note(machine, step, *rest):
+        if machine.id == machine_id_of(id):
+            reach[step.name] = world.backend.machine(machine.id).egress.allow
+        return run(machine, step, *rest)
+
+    monkeypatch.setattr(world.guests, "_run", note)
+    set_own_secret(world, id)
+    land(world, migrations=migrations)
+    merge = result(world, id)
+    assert (reach["install"], reach["migrate"], reach["seed"]) == (("*",), (), ())
+    # The simulation's steps all ask for a host.
+    assert merge["status"] == "passes" or "had no network" in merge["inconclusive"]
+    assert (merge["status"] == "passes") == (migrations == HARMLESS)
 
 
 def test_fifty_pull_requests_make_one_run_each_and_no_write(world, runs, writes):
