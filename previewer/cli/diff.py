@@ -90,6 +90,8 @@ def _lines(found: Json) -> Iterator[str]:
         yield f"The old code on the new schema: {old['error'] or _trial(old)}"
         for each in old["paths"] or ():
             yield f"  {each['url']}: {each['before']}, now {each['after'] or 'no answer'}"
+    if found["caveat"]:
+        yield found["caveat"]
     if found["forgeable"]:
         yield "The preview is isolated, and its own code could have forged these counts."
 

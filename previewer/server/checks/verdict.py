@@ -100,7 +100,7 @@ def _of_migrations(status: HeadStatus[Head], release: Release) -> Check:
         return Check("failure", "An isolated preview's migration needs /preview accept-loss")
     if any(each.values_lost for each in applied):
         return Check("success", "A migration loses data, and that was accepted")
-    if any(each.outcome == "converted" for each in applied):
+    if any(each.values_converted for each in applied):
         where = status.where("previewer diff")
         return Check("success", f"A migration converts values. {where} says which")
     return _DEPLOYED

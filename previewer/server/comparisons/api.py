@@ -38,6 +38,8 @@ class ComparisonJson(TypedDict):
     error: str | None
     # Whether the preview is isolated, so that its own code could have forged the counts.
     forgeable: bool
+    # What was not looked for, if an earlier release measured it.
+    caveat: str | None
     accepted_by: str | None
     databases: list[DatabaseChange]
     # What each cause in the columns' `converted_by` means.
@@ -97,6 +99,7 @@ async def _present(comparison: Comparison, preview: Preview, access: Access) -> 
         seconds=comparison.seconds,
         error=comparison.error,
         forgeable=preview.isolated,
+        caveat=comparison.caveat,
         accepted_by=comparison.accepted_by,
         databases=list(comparison.databases),
         conversions={how: CONVERSIONS[how] for each in columns for how in each.converted_by},

@@ -23,6 +23,10 @@ CONVERSIONS = {
     "blanked": "has NULL in the place of empty text",
     "stamped": "was set to the present time in rows that were changed",
 }
+EARLIER_RELEASE = (
+    "An earlier release of previewer measured this. It did not look for swaps, conversions or "
+    "broken relations, did not read every kind of table, and took a redirect for an answer."
+)
 
 
 class ColumnChange(Value):
@@ -150,6 +154,9 @@ class Comparison(Record):
     """
 
     preview_id: str
+    # 1 if release 0.2 measured it. That knew nothing of conversions, relations or locks against
+    # writes, so those fields have their defaults, and `OldCode.tried` includes redirects.
+    format: int = 2
     # None for a comparison that a person asked for.
     deploy_id: str | None = None
     # The snapshot from before, and its name if it is a checkpoint's and not a base's.
@@ -172,6 +179,11 @@ class Comparison(Record):
     skipped: tuple[str, ...] = ()
     old_code: OldCode | None = None
     accepted_by: str | None = None
+
+    @property
+    def caveat(self) -> str | None:
+        """What the release that measured it did not look for."""
+        return EARLIER_RELEASE if self.format == 1 and self.databases else None
 
     @property
     def tables(self) -> list[TableChange]:

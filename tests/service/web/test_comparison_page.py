@@ -14,6 +14,7 @@ async def test_every_finding_is_shown(site):
     found = of(SWAP, CAST, UNREAD, *LOCKS, *rekeyed({"repointed": 9}), unmeasured="One.")
     own = {"preview_id": preview.id, "deploy_id": deploy.id, "before": found.after}
     own["old_code"] = judge_paths(A, {"/": 302}, {"/": 302})
+    own["format"] = 1
     site.store.comparisons.add(found.model_copy(update=own))
 
     _, page = await tab.open(f"/previews/shop/comparisons/{found.id}")
@@ -25,6 +26,7 @@ async def test_every_finding_is_shown(site):
         "8.0 KiB before · locked against writes only",
         "Some rows no longer point to the same row of users",
         "Nothing was learned",
+        "An earlier release of previewer measured this",
     ):
         assert words in page
     _, timeline = await tab.open("/previews/shop")

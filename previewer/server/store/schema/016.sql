@@ -12,3 +12,9 @@ CREATE TABLE merge_checks (
 -- Earlier releases did not record a pull request's target, so each open one is read again.
 ALTER TABLE pull_requests ADD COLUMN base_branch TEXT NOT NULL DEFAULT '';
 UPDATE pull_requests SET fingerprint = NULL WHERE open;
+
+-- In format 2, the JSON in `databases` and `old_code` has conversions, relations, locks against
+-- writes, sizes, and the tables and paths of which nothing was learned. model/comparison.py
+-- describes each field. What an earlier release measured lacks them, and is shown with a caveat.
+ALTER TABLE comparisons ADD COLUMN format INTEGER NOT NULL DEFAULT 2;
+UPDATE comparisons SET format = 1 WHERE measured;

@@ -199,6 +199,7 @@ def test_diff_shows_all_of_it():
         "outcome": comparison.outcome,
         "sha_before": A,
         "sha_after": A,
+        "caveat": None,
         "forgeable": False,
         "conversions": {"swapped": CONVERSIONS["swapped"]},
         "old_code": {"tried": 0, "inconclusive": 2, "error": None, "paths": []},
@@ -213,3 +214,20 @@ def test_diff_shows_all_of_it():
         "Nothing was learned",
     ):
         assert words in said
+
+
+def test_a_risk_has_no_count_if_there_was_no_sql_database():
+    risk = Risk(kind="drop", path="m.sql", line=1, detail="table users")
+    found = compared(databases=(), skipped=["redis"], migrations={"m.sql": "1"})
+    assert measured_loss(risk, [risk], [found]) is None
+
+
+def test_a_conversion_is_in_the_title_although_another_table_was_not_measured():
+    status = stand(comparisons=[of(SWAP, UNREAD, unmeasured="One.")])
+    assert "converts values" in check_of(status, "", None).title
+
+
+def test_the_comment_says_what_an_earlier_release_did_not_look_for():
+    for parts in ({}, {"privacy": PRIVATE}):
+        assert "did not look for swaps" in comment(of(table("users"), format=1), **parts)
+        assert "earlier release" not in comment(of(table("users")), **parts)
