@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from previewer.server.comparisons.measure.account import Account
-from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, is_in, mix
+from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, find, is_in, match, mix
 from previewer.server.comparisons.measure.hashes import HashFiles, Values
 from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, are_named_alike, is_default_of_flag
 from previewer.server.comparisons.measure.references import Link
@@ -68,7 +68,9 @@ class Moves:
         best = np.zeros_like(held)
         for own, theirs, is_declared in self._ties(column, target):
             joined = account.gone & (own != NULL) & is_in(own, theirs[new.present])
-            tied = joined & _is_among(_tied(own, old), _tied(theirs, new))
+            # Where a tie repeats on both sides, one row must not vouch for many.
+            is_loose = not (_is_unique(own) or _is_unique(theirs[new.present]))
+            tied = joined & _is_among(_tied(own, old), _tied(theirs, new), singly=is_loose)
             # A tie that leads to other values in many rows leads to these by chance.
             if tied.sum() < FAITHFUL * joined.sum():
                 continue
@@ -80,7 +82,8 @@ class Moves:
             ):
                 tied &= known
             # Each tie may be NULL in other rows. Small values would agree through one or another.
-            best = best | tied if before.is_telling else max(best, tied, key=np.count_nonzero)
+            adds = before.is_telling and not is_loose
+            best = best | tied if adds else max(best, tied, key=np.count_nonzero)
             if (best == held).all():
                 break
         if account.keep(best, target):
@@ -113,7 +116,7 @@ class Moves:
             for each in self._likely_ties(source, "after", None)
             if each.may_have_gained
         ]
-        pairs, has_reference = [], False
+        ties, weak, is_decided = [], [], False
         for own, side in ours:
             for other in theirs:
                 refers = (
@@ -127,21 +130,25 @@ class Moves:
                     and not (target.table.before and other.is_intact)
                     and self._names_a_row(own, side)
                 )
-                pairs.append((refers or is_namesake, own, side, other))
-                has_reference |= refers
-        if has_reference and not column.on("before").is_telling:
-            # Where a reference says which row is which, small values that agree otherwise mislead.
-            pairs = [each for each in pairs if each[0]]
-        for is_declared, own, side, other in sorted(pairs, key=lambda each: not each[0]):
+                ties.append((refers, refers or is_namesake, own, side, other))
+        for refers, is_declared, own, side, other in sorted(ties, key=lambda t: (not t[0], not t[1])):
             values = self._files.values(side, own)
             values = values[to] if side == "after" else values
             held = self._files.values("after", other)
             use_meaning = not (values.is_plain or held.is_plain)
             mine, yours = (each.meaning if use_meaning else each.raw for each in (values, held))
-            if is_in(mine[mine != NULL][:: 1 + len(mine) // SAMPLE], yours).any() or (
-                len(mine) > SAMPLE and is_declared
-            ):
+            is_shared = is_in(mine[mine != NULL][:: 1 + len(mine) // SAMPLE], yours).any()
+            if not (is_shared or (len(mine) > SAMPLE and is_declared)):
+                continue
+            # Numbers may be the same in two tables by chance.
+            if refers or (is_declared and own.on(side).kind != "integer" and _is_unique(mine)):
+                is_decided = True
                 yield mine, yours, is_declared
+            else:
+                weak.append((mine, yours, is_declared))
+        # Once it is known which row is which, repeated values that agree in another way mislead.
+        if not is_decided or _is_unique(self._files.values("before", column).raw):
+            yield from weak
 
     def _names_a_row(self, column: ColumnPair, side: Side) -> bool:
         is_key = column in column.table.key(side) or (column, side) in self._parents
@@ -224,6 +231,14 @@ def _tied(tie: Hashes, values: Values) -> Values:
     return Values(raw := mix(tie, values.raw), raw if values.is_plain else mix(tie, values.meaning))
 
 
-def _is_among(old: Values, new: Values) -> Mask:
-    found = is_in(old.raw, new.raw)
-    return found if old.is_plain and new.is_plain else found | is_in(old.meaning, new.meaning)
+def _is_among(old: Values, new: Values, *, singly: bool = False) -> Mask:
+    """Return the old values that are among the new. With `singly`, each new one counts once."""
+    locate = match if singly else find
+    found: Mask = locate(old.raw, new.raw) >= 0
+    return found if old.is_plain and new.is_plain else found | (locate(old.meaning, new.meaning) >= 0)
+
+
+def _is_unique(values: Hashes) -> bool:
+    """Whether nearly every value differs from the others, as the times of rows do."""
+    present = values[values != NULL]
+    return len(np.unique(present)) >= FAITHFUL * len(present)

@@ -72,6 +72,19 @@ CASES = {
         "ALTER TABLE orders DROP paid",
         {"orders.paid": {"dropped": 20}},
     ),
+    "labels are copied for some rows": (
+        "CREATE TABLE steps (order_id INT REFERENCES orders, stage TEXT, buyer INT);"
+        "INSERT INTO steps SELECT id, stage, buyer FROM orders WHERE id <= 8;"
+        "ALTER TABLE orders DROP stage; ALTER TABLE orders DROP buyer",
+        {"orders.stage": {"dropped": 12}, "orders.buyer": {"dropped": 12}},
+    ),
+    "a table moves, and one of its flags is forgotten": (
+        "CREATE TABLE sales (user_id INT REFERENCES users, buyer INT, item TEXT, stage TEXT,"
+        "    paid BOOL, due BOOL);"
+        "INSERT INTO sales SELECT user_id, buyer, item, stage, paid, due FROM orders;"
+        "INSERT INTO sales SELECT user_id, 9, 'x', 'x', id % 2, 0 FROM orders; DROP TABLE orders",
+        {"orders.gift": {"dropped": 20}, "orders.id": {"dropped": 20}},
+    ),
     "labels that another table has too": (
         "CREATE TABLE phases AS SELECT 'draft' AS title UNION SELECT 'ready';"
         "ALTER TABLE orders DROP stage",
