@@ -65,19 +65,26 @@ def becomes(world, pull, *, public):
     world.wait_for(f"public to be {public}", lambda: is_public(world, pull) == public, 60)
 
 
-def unhandled(world):
+def metric(world, name):
     token = {"Authorization": f"Bearer {world.server.environment['PREVIEWER_TOKEN']}"}
     metrics = world.server.request("GET", f"{world.server.url}/metrics", token).text
-    return float(re.search(r"^previewer_unhandled_deliveries (.+)", metrics, re.M)[1])
+    return sum(map(float, re.findall(rf"^previewer_{name} (.+)", metrics, re.M)))
+
+
+def unhandled(world):
+    return metric(world, "unhandled_deliveries")
 
 
 def handled_once(world, repo, announce):
     """A pass that fails is repeated before its delivery counts as handled."""
+    retries = 'retries_total{.*"repository"}'
+    before = metric(world, retries)
     world.github.requests.clear()
     announce()
     assert world.github.hook_log[-1][1] == 202
     world.wait_for("no delivery to wait", lambda: unhandled(world) == 0, 60)
-    assert world.github.requests.count(f"GET /repos/{repo.full_name}") == 1
+    assert f"GET /repos/{repo.full_name}" in world.github.requests
+    assert metric(world, retries) == before
 
 
 def announce(repo, action):

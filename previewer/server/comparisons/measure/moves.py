@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from previewer.server.comparisons.measure.account import Account
 from previewer.server.comparisons.measure.arrays import NULL, Hashes, Mask, find, is_in, match, mix
 from previewer.server.comparisons.measure.hashes import HashFiles, Values
-from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, are_named_alike, is_default_of_flag
+from previewer.server.comparisons.measure.pairing import (
+    ColumnPair,
+    TablePair,
+    are_named_alike,
+    is_default_of_flag,
+)
 from previewer.server.comparisons.measure.references import Link
 from previewer.server.comparisons.measure.rows import Rows
 from previewer.server.comparisons.measure.survey import Side
@@ -45,8 +50,12 @@ class Moves:
         arrived: dict[TablePair, Mask] = {}
         sources = [each for each in accounts if each is not table.surrogate]
         for column in sorted(sources, key=lambda each: not each.on("before").is_telling):
-            for target in self._candidates(column, accounts[column].gone, arrived):
-                self._follow(column, accounts[column], target, arrived)
+            account = accounts[column]
+            targets = self._candidates(column, account.gone, arrived)
+            strays = [(self._follow(column, account, each, arrived), each) for each in targets]
+            for rows, target in strays:
+                if rows is not None and not account.misplaced:
+                    account.convert(rows, "unlinked", target)
         if (key := table.surrogate) and key in accounts and arrived:
             self._settle_key(key, accounts, arrived)
 
@@ -56,17 +65,18 @@ class Moves:
         account: Account,
         target: ColumnPair,
         arrived: dict[TablePair, Mask],
-    ) -> None:
+    ) -> Mask | None:
+        """Keep the values that a tie leads to. Return those that the target has with no tie."""
         before, after = column.on("before"), target.on("after")
         old, new = self._files.values("before", column), self._gained(target)
         held = account.gone & _is_among(old, new)
         if not held.any() or (after.serial and not are_named_alike(before, after)):
-            return
+            return None
         if is_default_of_flag(before, after):
-            return
+            return None
         known = arrived.get(target.table, np.zeros_like(held))
-        best = np.zeros_like(held)
-        for own, theirs, is_declared in self._ties(column, target):
+        sure, likely = np.zeros_like(held), np.zeros_like(held)
+        for own, theirs, is_declared, names_rows in self._ties(column, target):
             joined = account.gone & (own != NULL) & is_in(own, theirs[new.present])
             # Where a tie repeats on both sides, one row must not vouch for many.
             is_loose = not (_is_unique(own) or _is_unique(theirs[new.present]))
@@ -82,29 +92,33 @@ class Moves:
             ):
                 tied &= known
             # Each tie may be NULL in other rows. Small values would agree through one or another.
-            adds = before.is_telling and not is_loose
-            best = best | tied if adds else max(best, tied, key=np.count_nonzero)
-            if (best == held).all():
+            if names_rows or (before.is_telling and not is_loose):
+                sure |= tied
+            else:
+                likely = max(likely, tied, key=np.count_nonzero)
+            if ((sure | likely) == held).all():
                 break
-        if account.keep(best, target):
+        if account.keep(best := sure | likely, target):
             arrived[target.table] = known = known | best
         if not (held := held & account.gone).any() or best.any():
-            return
+            return None
         if frozenset((column.table, target.table)) in self._related:
             account.misplaced |= (
                 2 * int(held.sum()) > int(account.gone.sum()) and not known[held].all()
             )
         elif before.is_telling and (before.kind != "integer" or (held == account.gone).all()):
             # A few labels that rows share can be anywhere, and say nothing without their rows.
-            if 2 * len(np.unique(old.raw[held])) > held.sum() or are_named_alike(before, after):
-                account.convert(held, "unlinked", target)
+            if 2 * len(np.unique(old.raw)) > before.values or are_named_alike(before, after):
+                return held
+        return None
 
     def _ties(
         self, column: ColumnPair, target: ColumnPair
-    ) -> Iterator[tuple[Hashes, Hashes, bool]]:
+    ) -> Iterator[tuple[Hashes, Hashes, bool, bool]]:
         """Yield pairs of columns, one in each table, whose equal values would tie a row to a row.
 
-        The third item says whether a key, a reference or a common name speaks for the pair.
+        The third item says whether a key, a reference or a common name speaks for the pair, and
+        the fourth whether it also names one row.
         """
         source, to = column.table, self._rows[column.table].to
         theirs = self._likely_ties(target.table, "after", target)
@@ -116,7 +130,7 @@ class Moves:
             for each in self._likely_ties(source, "after", None)
             if each.may_have_gained
         ]
-        ties, weak, is_decided = [], [], False
+        ties, weak, decided = [], [], np.zeros(len(to), np.bool_)
         for own, side in ours:
             for other in theirs:
                 refers = (
@@ -131,7 +145,9 @@ class Moves:
                     and self._names_a_row(own, side)
                 )
                 ties.append((refers, refers or is_namesake, own, side, other))
-        for refers, is_declared, own, side, other in sorted(ties, key=lambda t: (not t[0], not t[1])):
+        for refers, is_declared, own, side, other in sorted(
+            ties, key=lambda t: (not t[0], not t[1])
+        ):
             values = self._files.values(side, own)
             values = values[to] if side == "after" else values
             held = self._files.values("after", other)
@@ -142,13 +158,27 @@ class Moves:
                 continue
             # Numbers may be the same in two tables by chance.
             if refers or (is_declared and own.on(side).kind != "integer" and _is_unique(mine)):
-                is_decided = True
-                yield mine, yours, is_declared
+                decided |= mine != NULL
+                yield mine, yours, True, True
             else:
                 weak.append((mine, yours, is_declared))
         # Once it is known which row is which, repeated values that agree in another way mislead.
-        if not is_decided or _is_unique(self._files.values("before", column).raw):
-            yield from weak
+        decided &= not _is_unique(self._files.values("before", column).raw)
+        for mine, yours, is_declared in chain(weak, self._whole_rows(column, target)):
+            yield np.where(decided, NULL, mine), yours, is_declared, False
+
+    def _whole_rows(
+        self, column: ColumnPair, target: ColumnPair
+    ) -> Iterator[tuple[Hashes, Hashes, bool]]:
+        """Yield the tie of all the other columns, if the target's table has them all by name."""
+        theirs = {each.name: each for each in target.table.columns if each.after}
+        ours = [each for each in column.table.columns if each.before and each is not column]
+        if ours and column.name == target.name and all(each.name in theirs for each in ours):
+            mine, yours = np.zeros((2, 1), np.int64)
+            for each in ours:
+                mine = mix(self._files.values("before", each).raw, mine)
+                yours = mix(self._files.values("after", theirs[each.name]).raw, yours)
+            yield mine, yours, True
 
     def _names_a_row(self, column: ColumnPair, side: Side) -> bool:
         is_key = column in column.table.key(side) or (column, side) in self._parents
@@ -235,7 +265,9 @@ def _is_among(old: Values, new: Values, *, singly: bool = False) -> Mask:
     """Return the old values that are among the new. With `singly`, each new one counts once."""
     locate = match if singly else find
     found: Mask = locate(old.raw, new.raw) >= 0
-    return found if old.is_plain and new.is_plain else found | (locate(old.meaning, new.meaning) >= 0)
+    return (
+        found if old.is_plain and new.is_plain else found | (locate(old.meaning, new.meaning) >= 0)
+    )
 
 
 def _is_unique(values: Hashes) -> bool:

@@ -10,7 +10,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from previewer.server.comparisons.measure.survey import TELLING_WIDTH, Column, Database, Side, Survey, Table
+from previewer.server.comparisons.measure.survey import (
+    TELLING_WIDTH,
+    Column,
+    Database,
+    Side,
+    Survey,
+    Table,
+)
 
 T = TypeVar("T", Column, Table)
 

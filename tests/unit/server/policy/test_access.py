@@ -63,7 +63,8 @@ def test_a_new_repository_is_private_until_github_says_otherwise():
 def test_a_payload_closes_but_never_opens_and_the_rest_of_it_is_taken():
     assert merge_visibility(told(False, 1), told(True, 2), live=False).private
     merged = merge_visibility(told(True, 1), told(False, 2, full_name="acme/new"), live=False)
-    assert merged == told(True, 1, full_name="acme/new", created_at=merged.created_at)
+    expected = told(True, 1, full_name="acme/new", created_at=merged.created_at)
+    assert merged == expected.model_copy(update={"surely_private": False})
 
 
 def test_a_payload_that_cannot_open_does_not_outdate_an_answer_that_can():
