@@ -106,11 +106,11 @@ class Moves:
             account.misplaced |= (
                 2 * int(held.sum()) > int(account.gone.sum()) and not known[held].all()
             )
-        elif before.is_telling and (before.kind != "integer" or (held == account.gone).all()):
-            # A few labels that rows share can be anywhere, and say nothing without their rows.
-            if 2 * len(np.unique(old.raw)) > before.values or are_named_alike(before, after):
-                return held
-        return None
+            return None
+        # A few labels that rows share can be anywhere, and say nothing without their rows.
+        is_varied = 2 * len(np.unique(old.raw)) > before.values or are_named_alike(before, after)
+        is_whole = before.kind != "integer" or (held == account.gone).all()
+        return held if before.is_telling and is_varied and is_whole else None
 
     def _ties(
         self, column: ColumnPair, target: ColumnPair
