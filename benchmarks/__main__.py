@@ -12,6 +12,7 @@ from benchmarks import (
     first_deploy,
     gateway,
     growth,
+    masking,
     pause,
     runtimes,
     secrets,
@@ -27,7 +28,8 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
-        *(views, comparisons, growth, density, copies, webhooks, dashboard, runtimes, sleepers),
+        *(views, comparisons, growth, masking, density, copies),
+        *(webhooks, dashboard, runtimes, sleepers),
     )
 }
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -192,8 +192,7 @@ def _dumps(settings: Settings) -> Iterator[Finding]:
     for each in (ask_server(settings, "/dumps") if settings.dumps else None) or ():
         detail = f"that of {each['repository']} is {_DUMP_STATES[each['state']]}"
         if each["error"]:
-            status: Final = "warn" if each["masked_at"] else "fail"
-            yield Finding("dump", status, detail, each["error"])
+            yield Finding("dump", "warn" if each["masked_at"] else "fail", detail, each["error"])
         else:
             yield Finding("dump", "ok", detail)
 

@@ -10,8 +10,8 @@ HEADINGS = {
     "For developers": "logs ssh exec run cp forward export env secret egress redeploy restart "
     "sleep wake clone rm",
     "For scripts and agents": "new token mcp",
-    "For operators": "setup host doctor serve node nodes image bases dump orphans audit backup backups "
-    "recover",
+    "For operators": "setup host doctor serve node nodes image bases dump orphans audit "
+    "backup backups recover",
 }
 
 

@@ -36,7 +36,7 @@ class Servers(ExitStack):
             scratch = Path(name)
             if engine == "sqlite":
                 return migrate_file(scratch, schema, migration)
-            server = self._server(engine)
+            server = self.server(engine)
             server.load(schema)
             # A comparison opens the earlier side, then the later, and then the earlier again.
             turns = [
@@ -55,7 +55,7 @@ class Servers(ExitStack):
             databases = compare(open_side, scratch, lambda: None)[0]
             return [each for each in databases if each.tables or each.unmeasured]
 
-    def _server(self, engine):
+    def server(self, engine):
         if engine not in self._started:
             folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix=f"{engine}-")))
             server = {"postgres": _Postgres, "mariadb": _MariaDB}[engine](folder)
@@ -141,19 +141,21 @@ class _MariaDB(_Server):
     def start(self):
         # The system's option files name the system's socket, and they outrank the environment.
         place = ["--no-defaults", f"--socket={self.folder}/socket"]
-        client = shutil.which("mariadb")
-        (wrapper := self.folder / "mariadb").write_text(
-            f'#!/bin/sh\nexec {client} {" ".join(place)} "$@"\n'
-        )
-        wrapper.chmod(0o755)
+        for name in ("mariadb", "mariadb-dump"):
+            (wrapper := self.folder / name).write_text(
+                f'#!/bin/sh\nexec {shutil.which(name)} {" ".join(place)} --user=root "$@"\n'
+            )
+            wrapper.chmod(0o755)
         self.variables["PATH"] = f"{self.folder}:{self.variables['PATH']}"
         settings = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}", "--skip-networking"]
-        settings += ["--skip-grant-tables", "--debug-no-sync", "--innodb-flush-method=nosync"]
+        settings += ["--debug-no-sync", "--innodb-flush-method=nosync"]
         settings += ["--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0"]
         settings += ["--innodb-log-file-size=32M", "--innodb-file-per-table=0"]
         settings += ["--character-set-server=utf8mb4", "--default-time-zone=+00:00"]
-        self._call(["mariadb-install-db", "--no-defaults", *settings, "--skip-test-db"])
+        accounts = ["--skip-test-db", "--auth-root-authentication-method=normal"]
+        self._call(["mariadb-install-db", "--no-defaults", *settings, *accounts])
         self._serve(["mariadbd", *place, *settings], ["mariadb"])
+        self.run("GRANT ALL ON *.* TO preview@localhost IDENTIFIED BY 'preview'", "mysql")
 
     def run(self, script, database="app"):
         self._call(

@@ -1,12 +1,12 @@
-"""The scratch machine in which real rows are loaded. It has no network, and no repository's code."""
+"""The scratch machine that gets the real rows. It has no network, and no repository's code."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from io import BufferedReader
 from pathlib import Path
-from typing import IO
 
 from previewer.common.config.project import Machine, Process, Project
 from previewer.common.config.settings import Limits
@@ -40,7 +40,7 @@ class MaskingMachines:
     guests: Guests
     stopping: threading.Event
 
-    def open_dump(self, path: Path) -> IO[bytes]:
+    def open_dump(self, path: Path) -> BufferedReader:
         """Open a dump, or say why no machine can be given it."""
         try:
             if not path.stat().st_size or not path.is_file():

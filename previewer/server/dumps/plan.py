@@ -143,7 +143,8 @@ def _broken_references(schema: Schema, rules: Rules) -> Iterator[str]:
                 continue
             for name, to in zip(link.columns, link.to, strict=True):
                 if own[name] != parent[to]:
-                    yield f"{table.name}.{name} refers to {link.table}.{to}, and needs the same rule"
+                    target = f"{link.table}.{to}"
+                    yield f"{table.name}.{name} refers to {target}, and needs the same rule"
 
 
 def _table(table: Table, rules: Mapping[str, Rule] | None, hasher: Hasher) -> Json:

@@ -91,24 +91,24 @@ def nearest(written: str, known: Sequence[str]) -> str:
 
 
 def _rule(written: object, *, in_document: bool = False) -> Rule:
-    match written:
-        case str() if (name := written.strip().lower()) in _NAMES:
+    if isinstance(written, str):
+        if (name := written.strip().lower()) in _NAMES:
             return Rule(name)
-        case str() if name == TO_DO:
+        if name == TO_DO:
             raise _Fault("still needs a rule")
-        case str():
-            others = nearest(name, _NAMES) or f"; the rules are {', '.join(_NAMES)}"
-            raise _Fault(f'has "{name[:40]}", which is no rule{others}')
-        case {"constant": str() | int() | float() as value, **others} if not others:
+        others = nearest(name, _NAMES) or f"; the rules are {', '.join(_NAMES)}"
+        raise _Fault(f'has "{name[:40]}", which is no rule{others}')
+    match list(written.items()) if isinstance(written, dict) else None:
+        case [("constant", str() | int() | float() as value)]:
             return Rule("constant", value)
-        case {"password": str() as value, **others} if not others:
-            if not 0 < len(value.encode()) <= MAX_PASSWORD or "\0" in value:
+        case [("constant", _)]:
+            raise _Fault("needs text in quotes, a number, true or false as its constant")
+        case [("password", str() as password)]:
+            if not 0 < len(password.encode()) <= MAX_PASSWORD or "\0" in password:
                 raise _Fault(f"needs a password of 1 to {MAX_PASSWORD} bytes")
-            return Rule("password", value)
-        case {"json": dict() as paths, **others} if not (others or in_document):
+            return Rule("password", password)
+        case [("json", dict() as paths)] if not in_document:
             return Rule("json", paths={path: _at(path, each) for path, each in paths.items()})
-        case {"constant": _}:
-            raise _Fault("needs text, a number, true or false as its constant, and no other key")
     raise _Fault(f"must be a rule's name, or one of {_FORMS}. A name with a dot needs quotes")
 
 

@@ -87,7 +87,7 @@ class MaskingWorker:
         rules = read_rules(dump.mask)
         with self.machines.open_dump(dump.source) as source:
             dump.update(progress="reading it")
-            dump_digest = self.vault.digest(hashlib.file_digest(source, "sha256").digest())  # type: ignore[arg-type]
+            dump_digest = self.vault.digest(hashlib.file_digest(source, "sha256").digest())
             rules_digest = self.vault.digest(repr(_in_order(rules)).encode())
             if last and (last.dump_digest, last.rules_digest) == (dump_digest, rules_digest):
                 return

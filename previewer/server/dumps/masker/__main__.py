@@ -11,7 +11,7 @@ from previewer.server.deploy.load_dump.main import engine_of
 
 from . import Json
 from .copying import write_masked
-from .engine import Engine
+from .engine import ClientFailed, Engine
 from .mariadb import MariaDB
 from .masks import Masks
 from .postgres import Postgres
@@ -24,9 +24,18 @@ def answer(request: Json) -> Json:
     if (name := engine_of(dump)) not in ENGINES:
         raise Refused("Only dumps by pg_dump, mariadb-dump and mysqldump can be masked.")
     engine = ENGINES[name](dump)
+    try:
+        return _carry_out(request, str(name), engine)
+    except ClientFailed as failure:
+        raise Refused(
+            f"The dump could not be read. {engine.explain_load(failure.errors)}"
+        ) from None
+
+
+def _carry_out(request: Json, name: str, engine: Engine) -> Json:
     if "tables" not in request:
         if request["services"]:
-            engine.start(Path(request["services"], str(name), "run"))
+            engine.start(Path(request["services"], name, "run"))
         engine.load_schema()
         return {"described": {"engine": name, "tables": engine.describe()}}
     masks = Masks(bytes.fromhex(request["key"]), request["words"], request["styles"])

@@ -79,7 +79,7 @@ class MariaDB(Engine):
         return ["mariadb", *_LOGIN, *common, *manner, database or "information_schema"]
 
     def create(self, database: str) -> None:
-        self.ask(f"CREATE OR REPLACE DATABASE {database}")
+        self.ask(f"SET foreign_key_checks = 0; CREATE OR REPLACE DATABASE {database}")
 
     def pieces(self) -> Iterator[Piece]:
         return self.of_one_database(mariadb.pieces(self.dump.lines()), mariadb.OWN_DATABASES)

@@ -90,7 +90,7 @@ class Masks:
 
 
 class _Password:
-    """Each hash becomes the known password's hash of the same kind. Any other value is scrambled."""
+    """Each hash becomes the known password's of the same kind. Any other value is scrambled."""
 
     def __init__(self, hashes: Mapping[str, str], scramble: Mask) -> None:
         self._hashes = hashes

@@ -62,7 +62,8 @@ WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|informa
 ORDER BY nspname, relname"""
 # A user mapping holds the password of another server.
 _DROP_USER_MAPPINGS = r"""
-SELECT format('DROP USER MAPPING FOR %I SERVER %I', usename, srvname) FROM pg_user_mappings \gexec"""
+SELECT format('DROP USER MAPPING FOR %I SERVER %I', usename, srvname)
+FROM pg_user_mappings \gexec"""
 # Of the database's own settings only the search path is kept, since any other can be a secret.
 _STATE = """
 SELECT format('SELECT pg_catalog.setval(%L, %s);', format('%I.%I', schemaname, sequencename),
