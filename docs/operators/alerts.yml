@@ -32,6 +32,11 @@ groups:
         for: 15m
         annotations:
           summary: Some previews' links do not open. Run `previewer doctor`.
+      - alert: PreviewerDumpStale
+        expr: previewer_stale_dumps > 0
+        for: 15m
+        annotations:
+          summary: A dump could not be masked or read. Run `previewer dump ls`.
       - alert: PreviewerBackupOld
         expr: >-
           previewer_backup_age_seconds > 2 * 86400

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from previewer.server.model import is_scratch
+from tests.support.backups import restic
 from tests.support.database_servers import Servers
 from tests.support.host import Host
 from tests.support.masking import PLANTED, make_dump, mask_file
@@ -56,7 +57,7 @@ def reaches(world, engine, **expected):
     return world.wait_for(f"the dump to be {expected}", look, 300)
 
 
-def has_planted_value(path):
+def contains(path, text):
     """Only a file's blocks are read, since disks and the storage's image are mostly holes."""
     with suppress(OSError), path.open("rb") as file:
         end = 0
@@ -65,7 +66,7 @@ def has_planted_value(path):
             start = os.lseek(file.fileno(), end, os.SEEK_DATA)
             end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
             for at in range(start, end, CHUNK):
-                if PLANTED in os.pread(file.fileno(), min(CHUNK, end - at) + len(PLANTED), at):
+                if text in os.pread(file.fileno(), min(CHUNK, end - at) + len(text), at):
                     return True
     return False
 
@@ -76,18 +77,18 @@ def files_with_planted_values(world):
     files = [world.server.log, *world.server.state_dir.rglob("*")]
     in_storage = [each for each in files if each.is_mount()]
     files = [each for each in files if not any(each.is_relative_to(one) for one in in_storage)]
-    return [each for each in files if each.is_file() and has_planted_value(each)]
+    return [each for each in files if each.is_file() and contains(each, PLANTED)]
 
 
 @pytest.mark.parametrize("engine", CLIENTS)
-def test_previews_get_only_masked_rows(world, operator, engine):
+def test_previews_get_only_masked_rows(world, operator, engine, tmp_path):
     dump, mask = (operator / f"{engine}.{each}" for each in ("sql", "toml"))
     repo = world.github.create_repository(
         f"acme/{engine}", {"previewer.toml": TOML.format(engine=engine)}
     )
     pull = world.open({"a": "1"}, repo)
     assert f"{engine}.toml cannot be read" in world.deployed(pull, "failed")["error"]
-    assert has_planted_value(dump)
+    assert contains(dump, PLANTED)
     first = world.cli("dump", "rules", str(dump))
     assert 'email = "email"' in first.stdout and "PLANTED" not in first.stdout + first.stderr
 
@@ -112,9 +113,7 @@ def test_previews_get_only_masked_rows(world, operator, engine):
     token = {"Authorization": f"Bearer {world.server.environment['PREVIEWER_TOKEN']}"}
     metrics = world.server.request("GET", f"{world.server.url}/metrics", token).text
     assert re.search(r"^previewer_stale_dumps [12]", metrics, re.M)
-    findings = json.loads(
-        world.cli("doctor", "--json", "--config", world.server.config, status=None).stdout
-    )
+    findings = json.loads(world.cli("doctor", "--json", "--config", world.server.config).stdout)
     assert any("is stale" in each["detail"] and each["status"] == "warn" for each in findings)
     world.cli("reset", name, "--yes")
     assert emails() == before
@@ -134,6 +133,15 @@ def test_previews_get_only_masked_rows(world, operator, engine):
     world.cli("checkpoint", "save", name, "kept")
     world.cli("sleep", name)
     assert files_with_planted_values(world) == []
+    if engine == "postgres":
+        world.cli("backup", backup := tmp_path / "backup", "--config", world.server.config)
+        password = world.server.config.with_name("backup-password")
+        parts = json.loads(restic(backup, "snapshots", "--json", password=password))
+        for part in (each["id"] for each in parts if each["tags"][-1] != "image"):
+            restic(backup, "restore", part, "--target", tmp_path / part, password=password)
+        streams = list(tmp_path.glob("*/stream"))
+        assert any(contains(each, new[0].encode()) for each in streams)
+        assert not any(contains(each, PLANTED) for each in streams)
     world.remove_previews()
 
 
