@@ -113,7 +113,8 @@ def test_previews_get_only_masked_rows(world, operator, engine, tmp_path):
     token = {"Authorization": f"Bearer {world.server.environment['PREVIEWER_TOKEN']}"}
     metrics = world.server.request("GET", f"{world.server.url}/metrics", token).text
     assert re.search(r"^previewer_stale_dumps [12]", metrics, re.M)
-    findings = json.loads(world.cli("doctor", "--json", "--config", world.server.config).stdout)
+    doctor = world.cli.start("doctor", "--json", "--config", world.server.config)
+    findings = json.loads(doctor.communicate()[0])
     assert any("is stale" in each["detail"] and each["status"] == "warn" for each in findings)
     world.cli("reset", name, "--yes")
     assert emails() == before

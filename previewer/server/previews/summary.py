@@ -107,7 +107,7 @@ def summarize(preview: Preview | None, head: Head | None = None) -> Summary:
         available=status.unavailable_since is None,
         halted=halted,
         error=next(filter(None, errors), None),
-        notice=" ".join(filter(None, (_masking(preview), _looping(preview), status.notice)))
+        notice=" ".join(filter(None, (masking_notice(preview), _looping(preview), status.notice)))
         or None,
         unapproved_sha=unapproved_sha,
     )
@@ -134,7 +134,8 @@ def why_not_running(preview: Preview) -> Refused:
     return Refused(*reasons.get(summary.headline, failed))
 
 
-def _masking(preview: Preview) -> str | None:
+def masking_notice(preview: Preview) -> str | None:
+    """Return how far the masking is. No guest chose a word of this, so anyone may read it."""
     progress = preview.status.masking
     return progress and f"Its deploy waits while the dump is masked: {progress}."
 

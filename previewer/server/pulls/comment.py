@@ -33,6 +33,7 @@ from previewer.server.previews.retention import (
     moment,
     wait_of,
 )
+from previewer.server.previews.summary import masking_notice
 from previewer.server.pulls.status import PullStatus
 
 # With the templates' own cuts, these keep a comment well under a code host's least limit, 64 KiB.
@@ -77,7 +78,7 @@ def render_comment(
         error=error if told or error == status.pull.refusal else None,
         halted=status.summary.halted,
         in_fleet=settings.fleet is not None,
-        notice=status.summary.notice if told else None,
+        notice=status.summary.notice if told else preview and masking_notice(preview),
         has_notice=bool(status.summary.notice),
         blocked=preview.status.blocked if preview and told else (),
         kept_until=partial(kept_until, preview=preview, limits=limits) if preview else None,
