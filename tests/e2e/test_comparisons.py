@@ -100,7 +100,7 @@ def test_a_loss_fails_the_check_over_later_pushes_until_it_is_accepted(world):
     pull.push({"migrations/003_drop.sql": drop, "previewer.toml": NOTES_TOML})
     assert concluded() == "failure"
     comment = world.comment(pull, "`notes.body` dropped: 2 values lost", "fails on the new schema")
-    assert "at 1 of 6 paths" in comment and "hush" not in comment and "/notes`" not in comment
+    assert "at 1 of 5 paths" in comment and "hush" not in comment and "/notes`" not in comment
     assert comment.count("2 values lost") == 2 and "/preview restore before-" in comment
     assert (
         f"{preview['url']}/notes: 200, now no answer" in world.cli("diff", preview["name"]).stdout
