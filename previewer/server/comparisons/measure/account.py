@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from previewer.server.comparisons.measure.arrays import Mask
 from previewer.server.comparisons.measure.pairing import ColumnPair
 
+FEW = 2
+
 
 @dataclass
 class Account:
@@ -16,6 +18,11 @@ class Account:
     moved_to: list[ColumnPair] = field(default_factory=list)
     # Whether the values are in a related table under other rows, so that nothing excuses them.
     misplaced: bool = False
+
+    def is_chance(self, found: Mask, offered: Mask) -> bool:
+        """Whether the values found are a few among many, both here and where they were found."""
+        count = int(found.sum())
+        return count <= FEW and FEW * count < min(int(self.gone.sum()), int(offered.sum()))
 
     def keep(self, rows: Mask, target: ColumnPair | None = None) -> int:
         """Settle those of the rows that are open, and return how many they are."""

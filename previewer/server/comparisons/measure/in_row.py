@@ -64,6 +64,8 @@ class InRow:
             found = account.gone & ~new.equal(was) & (old.equal(new) | self._is_leaf(old, target))
             if not (found.any() and self._is_no_chance(column, target, found, account.gone)):
                 continue
+            if account.is_chance(found, new.present & ~new.equal(was)):
+                continue
             if column.after and target.before and was.present[found].any() and before.values:
                 account.convert(found, "swapped", target)
             else:

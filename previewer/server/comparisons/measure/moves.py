@@ -98,7 +98,9 @@ class Moves:
                 likely = max(likely, tied, key=np.count_nonzero)
             if ((sure | likely) == held).all():
                 break
-        if account.keep(best := sure | likely, target):
+        if account.is_chance(best := sure | likely, new.present):
+            best &= known
+        if account.keep(best, target):
             arrived[target.table] = known = known | best
         if not (held := held & account.gone).any() or best.any():
             return None
@@ -108,7 +110,9 @@ class Moves:
             )
             return None
         # A few labels that rows share can be anywhere, and say nothing without their rows.
-        is_varied = 2 * len(np.unique(old.raw)) > before.values or are_named_alike(before, after)
+        is_varied = 2 * len(np.unique(old.raw)) > before.values and not account.is_chance(
+            held, new.present
+        )
         is_whole = before.kind != "integer" or (held == account.gone).all()
         return held if before.is_telling and is_varied and is_whole else None
 
