@@ -37,7 +37,8 @@ def _carry_out(request: Json, name: str, engine: Engine) -> Json:
         if request["services"]:
             engine.start(Path(request["services"], name, "run"))
         engine.load_schema()
-        return {"described": {"engine": name, "tables": engine.describe()}}
+        engine.check_empty(tables := engine.describe())
+        return {"described": {"engine": name, "tables": tables}}
     masks = Masks(bytes.fromhex(request["key"]), request["words"], request["styles"])
     with Path("masked.sql").open("wb") as output:
         rows = write_masked(engine, request["tables"], masks, output, lambda n: say({"tables": n}))

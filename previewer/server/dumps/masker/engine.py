@@ -15,13 +15,19 @@ from typing import IO, ClassVar, NamedTuple
 
 from previewer.server.deploy.load_dump import Refused
 from previewer.server.deploy.load_dump.files import Dump
-from previewer.server.deploy.load_dump.script import Pattern, Piece, blank
+from previewer.server.deploy.load_dump.script import Pattern, Piece, blank, pattern
 
 from . import Json
 
 START_SECONDS = 300
 # Only the end of a client's errors is read.
 ERROR_BYTES = 1 << 20
+# The statements that may read or change rows, and that no dump program writes.
+_BY_HAND = pattern(
+    rb"(?:DO(?!\s+(?:\$load\$|SETVAL))|WITH|MERGE|CALL|LOAD|ALTER\s+TABLE\s[^(]*\sRENAME"
+    rb"|CREATE\s+(?:\w+\s+){0,3}TABLE\s[^(]*\sSELECT)\s"
+)
+_DUMP_AGAIN = "Load it into a database, and dump that."
 
 
 class Codec(NamedTuple):
@@ -64,7 +70,18 @@ class Engine(ABC):
 
     def load_schema(self) -> None:
         self.create("preview")
-        self._load("preview", (blank(e.text) if e.is_rows else e.text for e in self.pieces()))
+        self._load("preview", self._without_rows())
+
+    def check_empty(self, tables: Sequence[Json]) -> None:
+        """Refuse rows that came with the schema, since the result would lack them."""
+        script = "".join(
+            f"SELECT {place} FROM {each['sql']} LIMIT 1;\n" for place, each in enumerate(tables)
+        )
+        if filled := self.ask(script, "preview"):
+            raise Refused(
+                f"The dump fills the table {tables[int(filled[0])]['name']} by other means than "
+                f"INSERT and COPY. {_DUMP_AGAIN}"
+            )
 
     def load_rows(self, tables: Sequence[Json]) -> None:
         self.create_source(tables)
@@ -90,6 +107,17 @@ class Engine(ABC):
                 if len(filled) > 1:
                     raise Refused("The dump has several databases. Make one of the app's alone.")
             yield each
+
+    def _without_rows(self) -> Iterator[bytes]:
+        line, has_rows = 1, False
+        for each in self.pieces():
+            if has_rows and not each.is_rows and _BY_HAND.match(each.text):
+                raise Refused(
+                    f"The dump's line {line} may change rows in a way that masking cannot follow. "
+                    f"{_DUMP_AGAIN}"
+                )
+            line, has_rows = line + each.text.count(b"\n"), has_rows or each.is_rows
+            yield blank(each.text) if each.is_rows else each.text
 
     def _load(self, database: str, script: Iterable[bytes]) -> None:
         try:

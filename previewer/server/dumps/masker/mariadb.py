@@ -35,6 +35,7 @@ WHERE constraint_schema = 'preview'"""
 # The definition of a table of any other engine can hold another server's password.
 _ENGINES = ("InnoDB", "Aria", "MyISAM", "MEMORY", "CSV", "ARCHIVE")
 _SESSION = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 0, unique_checks = 1;\n"
+_HISTORY = pattern(rb"(?:/\*M?!\d*\s*)?SET\s.*system_versioning_insert_history")
 _LENIENT = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
 _BINARY = re.compile("bit$|.*(blob|binary|point|linestring|polygon)$|geometry|vector")
 _ESCAPES = {
@@ -82,7 +83,10 @@ class MariaDB(Engine):
         self.ask(f"SET foreign_key_checks = 0; CREATE OR REPLACE DATABASE {database}")
 
     def pieces(self) -> Iterator[Piece]:
-        return self.of_one_database(mariadb.pieces(self.dump.lines()), mariadb.OWN_DATABASES)
+        for each in self.of_one_database(mariadb.pieces(self.dump.lines()), mariadb.OWN_DATABASES):
+            if _HISTORY.match(each.text):
+                raise Refused("The dump has deleted rows too. Make one without --dump-history.")
+            yield each
 
     def describe(self) -> list[Json]:
         tables: dict[str, Json] = {}

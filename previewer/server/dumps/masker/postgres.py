@@ -65,10 +65,13 @@ _DROP_USER_MAPPINGS = r"""
 SELECT format('DROP USER MAPPING FOR %I SERVER %I', usename, srvname)
 FROM pg_user_mappings \gexec"""
 # Of the database's own settings only the search path is kept, since any other can be a secret.
-_STATE = """
-SELECT format('SELECT pg_catalog.setval(%L, %s);', format('%I.%I', schemaname, sequencename),
-    last_value) FROM pg_sequences WHERE last_value IS NOT NULL;
-SELECT format('ALTER DATABASE preview SET %s;', setting)
+# pg_sequences has no position for a sequence that was restarted and not used since.
+_STATE = r"""
+SELECT format('SELECT format(%L, %L, last_value, is_called) FROM %s',
+    'SELECT pg_catalog.setval(%L, %s, %L);', name, name)
+FROM pg_sequences, format('%I.%I', schemaname, sequencename) AS name \gexec
+SELECT format('ALTER DATABASE preview SET %s;',
+    regexp_replace(setting, '^search_path=""$', 'search_path='''''))
 FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
 WHERE datname = 'preview' AND setting ~ '^search_path=.'"""
 _FORMS = "SET client_encoding = UTF8; SET timezone = UTC; SET datestyle = ISO;"
