@@ -5,6 +5,7 @@ worker -> machine -> session, which has plan hold the rules against the schema -
 
 from functools import partial
 
+from previewer import __version__
 from previewer.server.core import Core
 from previewer.server.dumps import api, listing
 from previewer.server.dumps.machine import MaskingMachines
@@ -30,9 +31,16 @@ def install(core: Core) -> Feature:
         stopping=core.stopping,
     )
     bases = SeededBases(settings=settings, store=core.store, bases=core.bases)
-    named = (MaskedDump.of(settings.state_dir, each) for each in settings.dumps.values())
+    named = {
+        pattern: dump
+        for pattern, each in sorted(settings.dumps.items())
+        if (dump := MaskedDump.of(settings.state_dir, each))
+    }
+    dumps = {each.folder.name: each for each in named.values()}
     worker = MaskingWorker(
-        dumps={each.folder.name: each for each in named if each},
+        dumps=dumps,
+        patterns={key: tuple(e for e in named if named[e] == dumps[key]) for key in dumps},
+        means=f"{__version__} {settings.limits.disk} {settings.limits.memory}",
         folder=settings.state_dir / FOLDER,
         backend=core.backend,
         vault=core.vault,
@@ -43,7 +51,7 @@ def install(core: Core) -> Feature:
     )
     behind = partial(listing.count_behind, settings)
     return Feature(
-        on_start=[worker.remove_unnamed],
+        on_start=[worker.remove_unnamed, worker.follow_settings],
         workers=[Worker(queue, worker.reconcile)],
         timers=[Timer(WATCH, worker.watch)] if worker.dumps else [],
         api=api.routes,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from previewer.common.config.settings import Settings
 from previewer.server.bases.catalog import Bases
+from previewer.server.machines.claims import discard_step_snapshots
 from previewer.server.model import Builder
 from previewer.server.store import Store
 from previewer.server.store.masked_dumps import MaskedDump
@@ -16,9 +17,10 @@ class SeededBases:
     bases: Bases
 
     def drop(self, dump: MaskedDump) -> None:
-        """Delete the bases that may hold what the present rules hide."""
+        """Delete the bases, and the snapshots of their steps, that may hold what the present rules hide."""
         for builder in self._builders(dump):
             self.bases.drop_seeded(builder.origin)
+            discard_step_snapshots(self.store, builder.id, "the dump's mask file has changed")
 
     def rebuild(self, dump: MaskedDump) -> None:
         for builder in self._builders(dump):

@@ -34,6 +34,10 @@ TRY_AGAIN = "To try again, touch the mask file."
 class MaskingWorker:
     # By their folders' names, which are the queue's keys.
     dumps: Mapping[str, MaskedDump]
+    # For each of those keys, the patterns of the repositories that get it.
+    patterns: Mapping[str, tuple[str, ...]]
+    # A text that changes with all that can mend a failure, besides the two files.
+    means: str
     folder: Path
     backend: Backend
     vault: Vault
@@ -49,6 +53,19 @@ class MaskingWorker:
         for each in self.folder.glob("*"):
             if each.name not in self.dumps:
                 shutil.rmtree(each, ignore_errors=True)
+
+    def follow_settings(self) -> None:
+        """Act on what has changed since the server last ran."""
+        for key, dump in self.dumps.items():
+            status = dump.status()
+            if status.result and status.patterns != self.patterns[key]:
+                # A repository that is new to it may have bases with the real rows.
+                self.on_rules_changed(dump)
+                self.on_made(dump)
+            stamp = "" if status.error and status.means != self.means else status.stamp
+            # A full disk must not stop the server. The next start does this again.
+            with suppress(OSError):
+                dump.update(stamp=stamp, means=self.means, patterns=self.patterns[key])
 
     def watch(self) -> None:
         for key, dump in self.dumps.items():
@@ -92,46 +109,55 @@ class MaskingWorker:
             if last and (last.dump_digest, last.rules_digest) == (dump_digest, rules_digest):
                 return
             source.seek(0)
-            rows = self._mask(dump, stamp, source, rules)
+            draft = dump.folder / "masked.new"
+            try:
+                rows = self._mask(dump, stamp, source, rules, draft)
+                if dump.stamp() != stamp:
+                    raise Unwanted
+                if last:
+                    if last.rules_digest != rules_digest:
+                        self.on_rules_changed(dump)
+                    # After a kill from here on, the file must not pass for the earlier pair's.
+                    unknown = {"dump_digest": "", "rules_digest": ""}
+                    dump.update(result=last.model_copy(update=unknown))
+                draft.replace(dump.file)
+            finally:
+                draft.unlink(missing_ok=True)
         result = Result(
             dump_digest=dump_digest, rules_digest=rules_digest, made_at=now(), rows=rows
         )
-        if last and last.rules_digest != rules_digest:
-            self.on_rules_changed(dump)
         dump.update(result=result)
         self.on_made(dump)
 
-    def _mask(self, dump: MaskedDump, stamp: str, source: IO[bytes], rules: Rules) -> int:
-        key, draft = bytes.fromhex(self.vault.digest(b"masking")), dump.folder / "masked.new"
+    def _mask(
+        self, dump: MaskedDump, stamp: str, source: IO[bytes], rules: Rules, draft: Path
+    ) -> int:
+        key = bytes.fromhex(self.vault.digest(b"masking"))
         dump.update(progress="starting a scratch machine")
-        try:
-            with (
-                self.machines.session(lambda: dump.stamp() != stamp) as masker,
-                draft.open("wb") as output,
-            ):
-                dump.update(progress="reading its schema")
-                schema = masker.describe(source)
-                dump.update(progress="loading its rows")
+        with (
+            self.machines.session(lambda: dump.stamp() != stamp) as masker,
+            draft.open("wb") as output,
+        ):
+            dump.update(progress="reading its schema")
+            schema = masker.describe(source)
+            dump.update(progress="loading its rows")
 
-                def report(done: int) -> None:
-                    # Each new text is an edit of every waiting pull request's comment.
-                    share = done * 4 // len(schema.tables) * 25
-                    text = f"{share}% of its tables are masked" if share else "masking its rows"
-                    dump.update(progress=text if share < 100 else "checking the result")
+            def report(done: int) -> None:
+                # Each new text is an edit of every waiting pull request's comment.
+                share = done * 4 // len(schema.tables) * 25
+                text = f"{share}% of its tables are masked" if share else "masking its rows"
+                dump.update(progress=text if share < 100 else "checking the result")
 
-                def write(data: bytes) -> None:
-                    try:
-                        output.write(data)
-                    except OSError as error:
-                        message = f"The server cannot keep the masked dump: {error.strerror}."
-                        raise Invalid(message, TRY_AGAIN) from None
+            def write(data: bytes) -> None:
+                try:
+                    output.write(data)
+                except OSError as error:
+                    message = f"The server cannot keep the masked dump: {error.strerror}."
+                    raise Invalid(message, TRY_AGAIN) from None
 
-                rows = masker.mask(schema, rules, dump.mask.name, key, write, report)
-                output.flush()
-                os.fsync(output.fileno())
-            draft.replace(dump.file)
-        finally:
-            draft.unlink(missing_ok=True)
+            rows = masker.mask(schema, rules, dump.mask.name, key, write, report)
+            output.flush()
+            os.fsync(output.fileno())
         return rows
 
     def _fail(self, dump: MaskedDump, earlier_tries: int, error: Exception) -> None:

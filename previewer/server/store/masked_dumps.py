@@ -37,6 +37,9 @@ class MaskingStatus(Value):
     # Why those files gave no masked dump.
     error: str | None = None
     result: Result | None = None
+    # What the server last ran with: its release and limits, and the patterns that name this dump.
+    means: str = ""
+    patterns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

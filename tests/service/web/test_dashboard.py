@@ -9,6 +9,7 @@ import pytest
 
 from previewer.common.config import package_tools
 from previewer.common.config.project import Project
+from previewer.common.config.settings import DumpSettings
 from previewer.server.auth.callers import Admin, Person
 from previewer.server.auth.identities import digest_of
 from previewer.server.model import (
@@ -25,6 +26,7 @@ from previewer.server.model import (
 from previewer.server.previews import checkpoints
 from previewer.server.shells.npm import NpmFiles
 from previewer.server.store.last_backup import LastBackup, note_backup
+from previewer.server.store.masked_dumps import MaskedDump, Result
 from tests.support import records
 from tests.support.records import PROCESS, A, B
 
@@ -160,6 +162,17 @@ async def test_the_admins_page_works_without_a_node(site):
     note_backup(site.settings.state_dir, LastBackup(at=now(), previews=3, whole=False))
     _, text = await Tab(site).open("/admin")
     assert "No node answers" in text and "of 3 previews, and is not whole" in text
+
+
+async def test_the_admins_page_shows_a_stale_dump(site, tmp_path):
+    named = DumpSettings(file=tmp_path / "shop.dump", mask=tmp_path / "mask.toml")
+    site.settings.dumps["acme/shop"] = named
+    dump = MaskedDump.of(site.settings.state_dir, named)
+    dump.update(stamp=dump.stamp(), ended=True, error="The column <b>.a has no rule.")
+    dump.file.touch()
+    dump.update(result=Result(dump_digest="a", rules_digest="b", made_at=now(), rows=1200))
+    _, text = await Tab(site).open("/admin")
+    assert "acme/shop stale" in text and "1,200 rows" in text and "<b>.a has no rule" in text
 
 
 @pytest.mark.parametrize(
