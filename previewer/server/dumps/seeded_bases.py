@@ -17,7 +17,7 @@ class SeededBases:
     bases: Bases
 
     def drop(self, dump: MaskedDump) -> None:
-        """Delete the bases, and the snapshots of their steps, that may hold what the present rules hide."""
+        """Delete the bases and step snapshots that may hold what the present rules hide."""
         for builder in self._builders(dump):
             self.bases.drop_seeded(builder.origin)
             discard_step_snapshots(self.store, builder.id, "the dump's mask file has changed")

@@ -56,7 +56,8 @@ SCHEMAS = {
         """CREATE TABLE a (email text PRIMARY KEY); INSERT INTO a VALUES ('PLANTED');
         CREATE TABLE t (n int, email text) PARTITION BY LIST (n);
         CREATE TABLE one (email text UNIQUE REFERENCES a, n int);
-        ALTER TABLE t ATTACH PARTITION one FOR VALUES IN (1); INSERT INTO t VALUES (1, 'PLANTED')""",
+        ALTER TABLE t ATTACH PARTITION one FOR VALUES IN (1);
+        INSERT INTO t VALUES (1, 'PLANTED')""",
         "SELECT n FROM one JOIN a USING (email)",
     ),
     "names that differ only in case": (

@@ -2,6 +2,7 @@
 
 import pytest
 
+from previewer.common.config.settings import DumpSettings
 from previewer.common.errors import Conflict, Forbidden
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.limited import Limited
@@ -107,7 +108,7 @@ def test_a_base_that_had_a_removed_secret_is_neither_cloned_nor_shown(world):
 
 def test_a_withdrawn_dump_keeps_the_network_closed(world, tmp_path):
     (dump := tmp_path / "shop.dump").touch()
-    configure(world, dumps={NAME: dump})
+    configure(world, dumps={NAME: DumpSettings(file=dump)})
     id = world.serving()
     configure(world, dumps={})
     world.command(id, "redeploy")
