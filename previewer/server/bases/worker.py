@@ -144,6 +144,8 @@ class BaseWorker:
             self.stopping.is_set()
             or self.store.builders.get(builder.id).removed_at is not None
             or (self.slots.contended and self._yields(builder))
+            # Its dump is being replaced, perhaps by one that hides more.
+            or self.deploy_inputs.masking_progress(builder) is not None
         )
 
     def _record_end(self, builder: Builder, record: Deploy, outcome: Outcome | None) -> Builder:

@@ -39,7 +39,7 @@ _BY_NAME = (
     (r"company|company_name|employer|organi[sz]ation", Rule("company")),
     (r".*(birth|born|dob\b).*", Rule("date")),
     (
-        r"(.*_)?(token|secret|api_key|salt|otp|ssn|iban|passport|tax_id|vat|card_number)",
+        r"(.*_)?(token|secret|(api|access|private)_key|totp|salt|otp|ssn|iban|passport|tax_id|vat|card_number)",
         Rule("token"),
     ),
     (r"(.*_)?(website|homepage|avatar_url)", Rule("url")),
@@ -47,14 +47,14 @@ _BY_NAME = (
     (r"(.*_)?(lat|latitude|lon|lng|longitude|salary|income|wage)", Rule("number")),
 )
 _HARMLESS = {
-    "integer": r"(.*_)?(id|pk|count|position|order|rank|version|priority|attempts|status|type)",
+    "integer": r"(.*_)?(id|pk|count|position|order|rank|version|priority|attempts|status|type|limit|level|size)",
     "uuid": r"(.*_)?(id|pk|uuid|guid)",
-    "timestamp": r".*(created|updated|modified|deleted|inserted|published|expire|joined|login).*",
+    "timestamp": r".*(created|updated|modified|deleted|inserted|published|expire|joined).*|(last|next)_.*",
     "boolean": r".*",
     "enum": r"(.*_)?(status|state|type|kind|role|visibility|priority|level)",
 }
 _SENSITIVE = re.compile(
-    "gender|sex|relig|ethnic|race|health|disab|pregnan|diagnos|marit|married|smok|politic|crim"
+    "gender|sex|relig|ethnic|race|health|disabil|pregnan|diagnos|marit|married|smok|politic|crim"
     "|hiv|birth|death|national|passport|tax|ssn|social|card|token|secret|session"
 )
 

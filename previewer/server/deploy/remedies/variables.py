@@ -23,7 +23,8 @@ causes = Causes()
     rf"\b(?=\w+_|\w+['\"`]? environment variable){_NAME}['\"`]?(?: environment variable)?"
     r" (?:is (?:required|not set|missing)|must (?:be set|not be empty))",
     lasting=True,
-    unless=r"Hash#fetch|optional|skipping|disabl|default|falling back|\binfo\b",
+    # Django numbers its warnings with a W.
+    unless=r"Hash#fetch|optional|skipping|disabl|default|falling back|\binfo\b|\.W\d{3}\)",
     in_containers=True,
 )
 def _no_variable(match: re.Match[str], given: Circumstances) -> str | None:

@@ -129,6 +129,9 @@ def _makers(
     prose = " ".join(word) + " "
     starts = [0, *(each.end() for each in re.finditer(" ", prose))]
 
+    short = sorted({each.lower() for each in word}, key=lambda each: (len(each), each))[:256]
+    spells = room >= 6 * (len(short[-1]) + 1)
+
     def a(digest: bytes) -> int:
         return digest[0] | (digest[1] & 3) << 8
 
@@ -147,8 +150,11 @@ def _makers(
     def text(digest: bytes, length: int) -> str:
         start = starts[a(digest)]
         drawn = (prose * (2 + length // len(prose)))[start : start + length]
-        drawn = drawn.rstrip().capitalize()
-        return fit(drawn, digest) if unique else drawn
+        if unique:
+            # Six short words tell values apart as well as the digits do, where there is room.
+            tag = " ".join(short[each] for each in digest[-6:]) if spells else digest[-6:].hex()
+            drawn = f"{drawn[: max(0, length - len(tag))].rpartition(' ')[0]} {tag}"
+        return drawn.strip().capitalize()
 
     def ip(digest: bytes, _: int) -> str:
         return f"fd00::{digest[:8].hex(':', 2)}" if unique else "10.{}.{}.{}".format(*digest)

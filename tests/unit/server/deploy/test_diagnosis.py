@@ -268,6 +268,7 @@ OTHER_CAUSES = [
     ("The SECRET_KEY setting must not be empty.", ""),
     ("SENTRY_DSN is not set, skipping\nError: odd", ""),
     ("SENTRY_DSN is not set\nTypeError: odd", ""),
+    ("?: (api.W002) settings.EMAIL_HOST is not set, cannot send email\nConflicting migrations", ""),
     ("Error: connect ECONNREFUSED 192.0.2.1:5432", ""),
     ("connecting to localhost:6379\nError: odd", ""),
     ('pg_restore: error: ERROR:  role "shop" does not exist', 'steps.seed = "load-dump"'),
