@@ -47,9 +47,11 @@ _BY_NAME = (
     (r"(.*_)?(lat|latitude|lon|lng|longitude|salary|income|wage)", Rule("number")),
 )
 _HARMLESS = {
-    "integer": r"(.*_)?(id|pk|count|position|order|rank|version|priority|attempts|status|type|limit|level|size)",
+    "integer": r"(.*_)?(id|pk|count|position|order|rank|version|priority|attempts"
+    r"|status|type|limit|level|size)",
     "uuid": r"(.*_)?(id|pk|uuid|guid)",
-    "timestamp": r".*(created|updated|modified|deleted|inserted|published|expire|joined).*|(last|next)_.*",
+    "timestamp": r".*(created|updated|modified|deleted|inserted|published|expire|joined).*"
+    r"|(last|next)_.*",
     "boolean": r".*",
     "enum": r"(.*_)?(status|state|type|kind|role|visibility|priority|level)",
 }
