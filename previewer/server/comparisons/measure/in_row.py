@@ -50,6 +50,11 @@ class InRow:
         account = Account(old.present & ~same)
         if after and account.gone.any():
             account.keep(self._has_grown(column))
+            if before.kind == after.kind == "enum":
+                was, now = np.array(before.labels, np.int64), np.array(after.labels, np.int64)
+                # A label was renamed if the type has lost the old one and gained the new one.
+                apart = new.present & ~self._is_merged(old, new)
+                account.keep(apart & ~is_in(old.raw, now) & ~is_in(new.raw, was))
             if after.stamped:
                 account.keep(self._is_recent(column))
         return account
@@ -104,11 +109,7 @@ class InRow:
         if after is None or not (changed := account.gone & new.present).any():
             return
         apart = changed & ~self._is_merged(old, new)
-        if before.kind == after.kind == "enum":
-            was, now = np.array(before.labels, np.int64), np.array(after.labels, np.int64)
-            # A label was renamed if the type has lost the old one and gained the new one.
-            account.keep(apart & ~is_in(old.raw, now) & ~is_in(new.raw, was))
-        elif before.kind != after.kind or (column.is_retyped and before.kind == "other"):
+        if before.kind != after.kind or (column.is_retyped and before.kind == "other"):
             # A cast that kept most values, or cut them, is understood. So it has spoilt the rest.
             kept = old.present & ~account.gone
             is_understood = _distinct(old.raw[kept]) > max(1, _distinct(old.raw[changed]))

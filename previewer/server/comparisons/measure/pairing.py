@@ -175,11 +175,23 @@ def _pair_table(database: tuple[str, str], old: Table | None, new: Table | None)
     places = {id(column): place for each in (was, now) for place, column in enumerate(each)}
     numbered = bool(old and new and old.id and old.id == new.id)
 
+    # A column that has another's place in a key of several is that one, whatever rows have gone.
+    in_key = {
+        id(column): (side.key.index(column.name), column.type)
+        for side in (old, new)
+        if side and len(side.key) > 1 and not numbered
+        for column in side.columns
+        if column.name in side.key
+    }
+
     def marks(column: Column) -> list[Hashable]:
-        return [*([("id", column.id)] if numbered else []), column.sums and column.sums.digest]
+        own = ("id", column.id) if numbered else in_key.get(id(column))
+        return [*([own] if own else []), column.sums and column.sums.digest]
 
     def is_renamed(before: Column, after: Column) -> bool:
         if numbered and before.id == after.id:
+            return True
+        if id(before) in in_key and in_key[id(before)] == in_key.get(id(after)):
             return True
         if not (before.sums and after.sums) or after.derived != before.derived:
             return False
