@@ -18,8 +18,8 @@ from pydantic import ValidationError
 
 from previewer.cli import openssh
 from previewer.cli.client import Client
-from previewer.cli.mcp_server import server_for
-from previewer.cli.mcp_tools import Tools
+from previewer.cli.mcp.server import server_for
+from previewer.cli.mcp.tools import Tools
 from previewer.common.errors import PreviewerError
 from previewer.server.comparisons.db_reader import meanings
 from previewer.server.comparisons.db_reader.__main__ import survey

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from previewer.cli import app
 from previewer.cli.client import Client
-from previewer.cli.mcp_tools import Tools
+from previewer.cli.mcp.tools import Tools
 from previewer.common.errors import Invalid
 from previewer.common.names import builder_name
 from previewer.server.deploy.logs import DeployLogs

@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from previewer import __version__
-from previewer.cli.mcp_tools import MAX_RESULT, Tools, bounded
+from previewer.cli.mcp.tools import MAX_RESULT, Tools, bounded
 from previewer.common.errors import PreviewerError
 
 INSTRUCTIONS = (
