@@ -56,6 +56,8 @@ class Client:
         self.token = token
         self.headers = {"Authorization": f"Bearer {token}", RELEASE_HEADER: RELEASE}
         self._same_release = False
+        # It may raise, which ends any wait at its next poll.
+        self.before_request: Callable[[], None] = lambda: None
         self._http = httpx.Client(
             base_url=self.api,
             headers=self.headers,
@@ -95,6 +97,7 @@ class Client:
         return response
 
     def _request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        self.before_request()
         try:
             response = self._http.request(method, path, **arguments)
         except (httpx.TransportError, httpx.InvalidURL) as error:

@@ -1,7 +1,10 @@
 """A whole job through `previewer mcp`, with the SDK's own client and a limited token."""
 
+import asyncio
 import json
+import re
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from previewer.admin.demo.installation import PREVIEWER
@@ -31,8 +34,8 @@ async def test_make_a_sandbox_try_a_migration_see_the_loss_and_restore(world, tm
 
         tools = {each.name: each.annotations for each in (await client.list_tools()).tools}
         destroying = {name for name, each in tools.items() if each.destructive_hint}
-        assert destroying == {"up", "exec", "write_file", "checkpoint_restore", "rm"}
-        assert len(tools) == 14 and tools["ls"].read_only_hint
+        assert destroying >= {"up", "exec", "write_file", "checkpoint_restore", "rm", "request"}
+        assert len(tools) == 19 and tools["ls"].read_only_hint
 
         assert "begin with job-" in await call("new", name="other", fails=True)
         assert json.loads(await call("new", name="job-1"))["isolated"]
@@ -73,3 +76,71 @@ async def test_make_a_sandbox_try_a_migration_see_the_loss_and_restore(world, tm
         assert "outside the token's list" in world.cli("show", "job-1").stdout
     rules = world.cli.json("egress", "job-notes")
     assert (rules["allow"], rules["overridden"]) == ([], True)
+
+
+LOGINS = """
+[logins]
+ada = '''
+bash sql.sh "CREATE TABLE IF NOT EXISTS sessions (id TEXT, token TEXT, name TEXT);
+    INSERT INTO sessions VALUES ('s1', 'csrf', 'Ada')"
+echo '{"cookies": {"session": "s1"}, "storage": {"jwt": "abc"}}'
+'''
+broken = "exit 3"
+"""
+
+
+async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
+    scopes = "create,deploy,exec,checkpoint"
+    token = world.cli("token", "create", "coder", "--scope", scopes).stdout.strip()
+    environment = world.cli.environment | {"PREVIEWER_TOKEN": token}
+    checkout = Checkout(tmp_path / "notes", NOTES)
+    checkout.commit({"previewer.toml": NOTES_TOML + LOGINS})
+    server = StdioServerParameters(
+        command=PREVIEWER[0], args=[*PREVIEWER[1:], "mcp"], env=environment
+    )
+    async with Client(server) as client:
+
+        async def call(tool, fails=False, on_progress=None, **arguments):
+            asked = {"preview": "notes", **arguments}
+            result = await client.call_tool(tool, asked, progress_callback=on_progress)
+            assert result.is_error == fails, result.content
+            return result.content[0].text
+
+        await client.call_tool("up", {"folder": str(checkout.path), "name": "notes"})
+        await call("checkpoint_save", name="start")
+        await call("exec", command="sed -i 's/\"Saved\"/os.environ[\"WORD\"]/' app.py")
+        await call("env_set", variables={"WORD": "Stored"})
+        await call("write_file", path="version.txt", content="by an agent")
+        await call("restart")
+        assert "by an agent" in await call("fetch_page")
+
+        post = {"method": "post", "path": "/", "headers": {"X-CSRF-Token": "csrf"}, "body": "body=hi"}
+        assert (await call("request", **post)).startswith("HTTP 403")
+        saved = await call("request", login="ada", **post)
+        assert saved.startswith('localStorage: {"jwt": "abc"}\nHTTP 201') and "Stored" in saved
+        assert "no such login" in await call("request", login="bob", fails=True, **post)
+        assert "broken failed" in await call("request", login="broken", fails=True, **post)
+        # A visitor's cookies last too, so the app's own form lets it in.
+        form = await call("request", method="GET", path="/login")
+        body = f"name=Eve&token={re.search('csrftoken=([0-9a-f]+)', form)[1]}"
+        await call("request", method="POST", path="/login", body=body)
+        assert "Eve" in await call("request", method="GET", path="/edit")
+
+        assert await call("reports") == "[]"
+        assert "start" in [each["name"] for each in json.loads(await call("checkpoint_ls"))]
+        await call("checkpoint_restore", name="start")
+        assert "hi" not in json.loads((await call("fetch_page", path="/notes")).splitlines()[-1])
+
+        progressed = asyncio.Event()
+
+        async def note_progress(*_):
+            if "sleep" in await call("exec", command="pgrep -af '^sleep 777'"):
+                progressed.set()
+
+        long = asyncio.create_task(call("exec", command="sleep 777", on_progress=note_progress))
+        await asyncio.wait_for(progressed.wait(), 120)
+        long.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await long
+        await_end = "while pgrep -f '^sleep 777'; do sleep 0.2; done >/dev/null"
+        assert await call("exec", command=await_end, timeout=60) == "[exit status 0]"

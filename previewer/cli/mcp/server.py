@@ -1,16 +1,19 @@
 """The MCP server: which tools it has, what each may do, and the bound on their results."""
 
 import json
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
 from typing import Any
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from previewer import __version__
-from previewer.cli.mcp.tools import MAX_RESULT, Tools, bounded
+from previewer.cli.mcp.calls import check_cancelled, run_call
+from previewer.cli.mcp.output import MAX_RESULT, bounded
+from previewer.cli.mcp.tools import Tools
 from previewer.common.errors import PreviewerError
 
 INSTRUCTIONS = (
@@ -29,10 +32,13 @@ def server_for(tools: Tools) -> MCPServer:
     server = MCPServer(
         "previewer", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
     )
+    tools.client.before_request = check_cancelled
     offered: list[tuple[ToolAnnotations, list[Callable[..., Any]]]] = [
         (_READS, [tools.ls, tools.show, tools.logs, tools.diff, tools.read_file, tools.fetch_page]),
+        (_READS, [tools.checkpoint_ls, tools.reports]),
         (_ADDS, [tools.new, tools.checkpoint_save, tools.clone]),
         (_DESTROYS, [tools.up, tools.exec, tools.write_file, tools.checkpoint_restore, tools.rm]),
+        (_DESTROYS, [tools.restart, tools.env_set, tools.request]),
     ]
     for annotations, functions in offered:
         for function in functions:
@@ -40,14 +46,19 @@ def server_for(tools: Tools) -> MCPServer:
     return server
 
 
-def _as_text(function: Callable[..., Any]) -> Callable[..., str]:
+def _as_text(function: Callable[..., Any]) -> Callable[..., Awaitable[str]]:
     @wraps(function)
-    def call(**arguments: Any) -> str:
+    async def call(context: Context, **arguments: Any) -> str:
+        async def report(seconds: float) -> None:
+            await context.report_progress(seconds, message=f"Running for {seconds:.0f} s")
+
         try:
-            result = function(**arguments)
+            result = await run_call(partial(function, **arguments), report)
         except PreviewerError as error:
             raise ToolError(bounded(str(error), MAX_RESULT)) from error
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         return bounded(text, MAX_RESULT)
 
+    # The SDK takes a tool's arguments from its signature, and finds the context by its annotation.
+    call.__annotations__ = {**function.__annotations__, "context": Context}
     return call

@@ -1,36 +1,30 @@
 """What each MCP tool does, as a client of the API. Their docstrings are what a model reads."""
 
-import io
-import ssl
+import shutil
 import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import httpx
 from pydantic import Field
 
 from previewer.cli import diff, openssh
 from previewer.cli.checkout import Checkout
-from previewer.cli.client import Client, Json, preview_path, resolvable
+from previewer.cli.client import Client, Json, preview_path
+from previewer.cli.mcp.calls import is_cancelled
+from previewer.cli.mcp.output import PAGE, Ends
+from previewer.cli.mcp.visits import Request, Visits
 from previewer.cli.transfer import send_checkout
 from previewer.cli.uploads import destination
 from previewer.common.errors import Invalid, PreviewerError, Unavailable
 from previewer.common.guest import plain
 from previewer.common.names import is_builder_name
 
-# The longest result, in characters. Of longer text, the beginning and the end are kept.
-MAX_RESULT = 40_000
-# Limits in bytes. A page leaves room in a result for what a tool says around it.
-PAGE = 30_000
 MAX_WRITE = 1024 * 1024
-# How long to wait for a machine that is being deployed, and for a page that keeps coming.
+# How long to wait for a machine that is being deployed.
 WAIT_SECONDS = 660
-PAGE_SECONDS = 20
 
 _BRIEF = ("name", "url", "state", "sha", "isolated", "private_because", "error")
 
@@ -39,39 +33,10 @@ Argument = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
 Preview = Annotated[Argument, Field(description="A preview's name, or owner/repo#12.")]
 
 
-def bounded(text: str, most: int) -> str:
-    """Return the text with its middle cut out, if it has more than `most` characters."""
-    if len(text) <= most:
-        return text
-    half = most // 2
-    return f"{text[:half]}\n[cut: {len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
-
-
-class _Ends:
-    """A sink that keeps the beginning and the end of output, however much there is."""
-
-    def __init__(self) -> None:
-        self._head = self._tail = b""
-        self._size = 0
-
-    def write(self, data: bytes) -> None:
-        room = PAGE // 2 - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-(PAGE // 2) :]
-        self._size += len(data)
-
-    def flush(self) -> None:
-        pass
-
-    def __str__(self) -> str:
-        left_out = self._size - len(self._head) - len(self._tail)
-        gap = f"\n[cut: {left_out:,} bytes left out]\n".encode() if left_out else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
-
-
-@dataclass(frozen=True)
 class Tools:
-    client: Client
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._visits = Visits(client)
 
     def ls(self) -> list[Json]:
         """List the previews that this token may see."""
@@ -134,7 +99,7 @@ class Tools:
 
         Given a builder's name, it reads the log of its last build.
         """
-        of_builder, output = is_builder_name(preview), _Ends()
+        of_builder, output = is_builder_name(preview), Ends()
         if of_builder and process:
             raise Invalid("A builder runs no processes.", "Leave out `process`.")
         found = self.client.builder(preview) if of_builder else self.client.preview(preview)
@@ -191,28 +156,54 @@ class Tools:
         return f"Wrote {len(data):,} bytes to {path}."
 
     def fetch_page(self, preview: Preview, path: str = "/") -> str:
-        """GET a path of the preview's app, as a visitor would. Redirects are not followed."""
-        if not path.startswith("/"):
-            raise Invalid("A path begins with a slash.", "This tool reaches only the preview.")
-        site = httpx.URL(self.client.preview(preview)["url"])
-        headers = {"Host": site.netloc.decode(), "X-Previewer-Token": self.client.token}
+        """GET a path of the preview's app, as a new visitor would. Redirects are not followed."""
+        return self._visits.once(preview, Request("GET", path))
+
+    def request(
+        self,
+        preview: Preview,
+        method: Annotated[str, Field(pattern="^[A-Za-z]{1,20}$")],
+        path: Argument,
+        headers: Annotated[dict[str, str], Field(max_length=50)] | None = None,
+        body: Annotated[str, Field(max_length=MAX_WRITE)] | None = None,
+        login: Argument | None = None,
+        new_session: bool = False,
+    ) -> str:
+        """Send any request to the preview's app. Redirects are not followed.
+
+        `login` is one of the project's `[logins]`. Each login, and the visitor with none, keeps its
+        cookies from call to call. Set `new_session` to log in again, as after a restore.
+        """
+        asked = Request(method.upper(), path, headers or {}, body)
+        return self._visits.in_session(preview, asked, login, anew=new_session)
+
+    def restart(self, preview: Preview, process: str | None = None) -> str:
+        """Restart the processes, or one of them, and wait until they are healthy.
+
+        They then run the files that `write_file` or `exec` has changed.
+        """
+        self.client.command(preview, "restart", process)
+        return f"Restarted {process or 'the processes'}."
+
+    def env_set(self, preview: Preview, variables: dict[str, str | None]) -> str:
+        """Set the preview's own variables, and restart its processes. Null removes one."""
+        path = f"{preview_path(preview)}/env"
+        command = self.client.send("PATCH", path, json={"env": variables}).json()["command"]
+        if command is None:
+            return "Nothing runs now, so the next deploy gets the change."
         try:
-            with httpx.stream(
-                "GET",
-                f"{resolvable(site)}{path}",
-                headers=headers,
-                timeout=120,
-                verify=ssl.create_default_context(),
-            ) as response:
-                body, whole = _beginning(response)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise Unavailable(f"{site} does not answer: {error}.", "See `show`.") from error
-        told = (
-            f"{k}: {v}" for k, v in response.headers.items() if k in ("content-type", "location")
-        )
-        cut = "" if whole else f"\n[cut after {len(body):,} bytes]"
-        text = plain(body.decode(errors="replace"))
-        return "\n".join([f"HTTP {response.status_code}", *told, "", text + cut])
+            self.client.finish(command)
+        except PreviewerError as error:
+            raise PreviewerError(error.message, "The change is kept.") from None
+        return "The processes have started with the change."
+
+    def checkpoint_ls(self, preview: Preview) -> list[Json]:
+        """List a preview's checkpoints, oldest first."""
+        return self.client.checkpoints(preview)
+
+    def reports(self, preview: Preview) -> list[Json]:
+        """List reviewers' bug reports. Each names the checkpoint that has what its reviewer saw."""
+        return list(self.client.get(f"{preview_path(preview)}/reports"))
 
     def _succeed(self, preview: str, command: list[str], given: bytes = b"") -> str:
         status, output = self._run(preview, command, WAIT_SECONDS, given)
@@ -224,32 +215,24 @@ class Tools:
         self, preview: str, command: list[str], seconds: int, given: bytes = b""
     ) -> tuple[int | None, str]:
         """Run a command in the machine, and return its status and output. A timeout gives None."""
-        line, output = openssh.execution(self.client, preview, *command), _Ends()
+        line, output = openssh.execution(self.client, preview, *command), Ends()
         with tempfile.TemporaryFile() as stdin:
             stdin.write(given)
             stdin.seek(0)
             ssh = subprocess.Popen(
                 line, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
+        assert ssh.stdout
+        (reader := threading.Thread(target=shutil.copyfileobj, args=[ssh.stdout, output, 4096])).start()
+        end = time.monotonic() + seconds
+        while reader.is_alive() and time.monotonic() < end and not is_cancelled():
+            reader.join(0.2)
+        if is_cut := reader.is_alive():
+            # The end of the connection ends the command in the machine.
+            ssh.terminate()
         with ssh:
-            assert ssh.stdout
-            (timer := threading.Timer(seconds, ssh.terminate)).start()
-            while data := ssh.stdout.read(io.DEFAULT_BUFFER_SIZE):
-                output.write(data)
-            late = timer.finished.is_set()
-            timer.cancel()
-        return None if late else ssh.returncode, str(output)
-
-
-def _beginning(response: httpx.Response) -> tuple[bytes, bool]:
-    """Return the beginning of the response's body, and whether that is all of it."""
-    body, deadline = b"", time.monotonic() + PAGE_SECONDS
-    with suppress(httpx.ReadTimeout):
-        for piece in response.iter_bytes():
-            if len(body := body + piece) > PAGE or time.monotonic() > deadline:
-                return body[:PAGE], False
-        return body, True
-    return body, False
+            reader.join()
+        return None if is_cut else ssh.returncode, str(output)
 
 
 def _brief(preview: Json) -> Json:

@@ -74,7 +74,10 @@ class Handovers:
             ticket = secrets.token_urlsafe()
             self._waiting[ticket] = _Rest(others, onward, 0 if is_page else rest.redirects + 1)
             onward = f"{others[0].origin}{PATH}?ticket={ticket}"
-        if is_page:
+        if is_page and request.headers.get("Accept") == "application/json":
+            handed = {"storage": dict(here.local_storage), "onward": onward}
+            response = web.json_response(handed, headers=pages.UNSHARED)
+        elif is_page:
             response = pages.render("handover.html", stop=here, onward=onward)
             response.headers.update(pages.UNSHARED)
         else:
