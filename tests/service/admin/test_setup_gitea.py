@@ -10,6 +10,8 @@ from tests.support.cli import NOTES_TOML, Cli
 from tests.support.gitea import FullGitea
 from tests.support.world import ServerOnly, World
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def gitea(tmp_path_factory):

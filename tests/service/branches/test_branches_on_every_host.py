@@ -7,6 +7,8 @@ from tests.support.gitea import running_gitea_world
 from tests.support.visitor import local_client
 from tests.support.world import running_world
 
+pytestmark = pytest.mark.long
+
 RULES = '[preview]\nbranches = ["main", "release/*", "Release/*", "release-*", "pr-1", "é*"]\n'
 
 

@@ -85,6 +85,7 @@ def test_the_result_has_no_real_value_and_keeps_every_constraint(masker, dump, e
         ask("INSERT INTO Orders (year) VALUES (1)")
 
 
+@pytest.mark.long
 def test_each_form_of_a_dump_gives_the_same_rows_and_another_key_others(
     masker, server, engine, ask
 ):

@@ -8,6 +8,8 @@ from previewer.common.errors import Invalid
 from tests.support.database_servers import Servers
 from tests.support.masking import PLANTED, LocalMasker, make_dump
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def servers():

@@ -13,6 +13,8 @@ from previewer.server.forges.gitea.schemas import Repo
 from previewer.server.forges.markdown import block, code, prose
 from tests.support.gitea import FullGitea
 
+pytestmark = pytest.mark.long
+
 _numbers = itertools.count()
 
 

@@ -7,6 +7,8 @@ from tests.support.cli import NOTES_TOML
 from tests.support.gitea import running_gitea_world
 from tests.support.world import running_world
 
+pytestmark = pytest.mark.long
+
 PROJECT = {"previewer.toml": NOTES_TOML}
 
 

@@ -47,7 +47,10 @@ USERS = {"id": 1, "name": 1, "city": 1, "admin": 1}
             "ALTER TABLE users DROP phone",
             {"users.phone": {"dropped": 15}},
         ),
-        ("CREATE TABLE cities AS SELECT DISTINCT city FROM users; ALTER TABLE users DROP city", {}),
+        (
+            "CREATE TABLE cities AS SELECT DISTINCT city FROM users; ALTER TABLE users DROP city",
+            {"users.city": {"dropped": 100}},
+        ),
         (
             "CREATE TABLE old AS SELECT * FROM users WHERE id < 9; DELETE FROM users WHERE id < 9",
             {},
