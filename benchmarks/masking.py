@@ -104,8 +104,6 @@ def peak_of_masker(server, engine, rows, dump):
     peaks = [0]
 
     def shell(command, output, stdin):
-        if command.endswith("masked.sql"):
-            return 0
         (given := dump.with_name("input")).write_bytes(stdin.read())
         line = ["sh", "-c", command.replace("python3", "sh -c 'echo $$ >pid; exec $0 $@' python3")]
         with (
@@ -114,16 +112,15 @@ def peak_of_masker(server, engine, rows, dump):
                 line, stdin=file, stdout=subprocess.PIPE, env=server.variables
             ) as process,
         ):
-            while process.poll() is None:
+            while data := process.stdout.read1():
                 peaks.append(_peak(dump.with_name("masker") / "pid"))
-                time.sleep(0.1)
-            output(process.stdout.read())
+                output(data)
         return process.returncode
 
     session = MaskerSession(shell, str(dump.with_name("masker")), services=None)
     with dump.open("rb") as file:
         schema = session.describe(file)
-    session.mask(schema, parse_rules(RULES.format(turn=0).encode(), "m"), "m", KEY, print)
+    session.mask(schema, parse_rules(RULES.format(turn=0).encode(), "m"), "m", KEY, lambda _: None)
     return max(peaks)
 
 

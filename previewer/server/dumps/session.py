@@ -10,6 +10,7 @@ from functools import cache, partial
 from importlib.resources import files
 from typing import IO
 
+import zstandard
 from pydantic import ValidationError
 
 from previewer.common.errors import Invalid, Unavailable
@@ -49,7 +50,9 @@ class MaskerSession:
 
     def describe(self, dump: IO[bytes]) -> Schema:
         """Send the dump, and return its tables."""
-        if self._run("cat >dump", lambda _: None, dump):
+        # The connection is slower than either end's compression.
+        packed = zstandard.ZstdCompressor(level=1).stream_reader(dump, closefd=False)
+        if self._run("zstd -dc >dump", lambda _: None, packed):
             raise Invalid("The dump does not fit in a scratch machine.", "Raise limits.disk.")
         schema = self._ask({"services": self.services}).described
         if not (schema and schema.tables):
@@ -68,7 +71,13 @@ class MaskerSession:
         """Pass on the masked form of the dump that was described, and return its count of rows."""
         plan = plan_masking(schema, rules, name, cache(partial(hashes_of, key=key)))
         rows = self._ask({**plan, "key": key.hex(), "words": words()}, on_tables_done).rows
-        if rows is None or self._run("cat masked.sql", output, io.BytesIO()):
+        unpacker = zstandard.ZstdDecompressor().decompressobj()
+        fetch = (
+            "zstd -1 -c masked.sql",
+            lambda data: output(unpacker.decompress(data)),
+            io.BytesIO(),
+        )
+        if rows is None or self._run(*fetch) or not unpacker.eof:
             raise Unavailable("The masked dump could not be fetched from its scratch machine.")
         return rows
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import tomllib
 
@@ -177,3 +178,14 @@ def test_references_that_held_only_without_regard_to_case_are_refused(servers, t
         LocalMasker(server, tmp_path), dump, "tables = { a.b = 'email', c.b = 'email' }"
     )
     assert "references from c to a" in message
+
+
+def test_a_table_of_many_batches_keeps_its_rows_in_order(servers, tmp_path):
+    script = """CREATE TABLE a (id int, password text, note text); INSERT INTO a
+        SELECT i, CASE WHEN i < 8000 THEN 'PLANTED' ELSE '$2b$PLANTED' END, repeat('PLANTED ', 20)
+        FROM generate_series(1, 9000) AS i"""
+    dump = make_dump(server := servers.server("postgres"), "postgres", script)
+    rules = "tables.a = { id = 'keep', password.password = 'a', note = 'text' }"
+    masked = LocalMasker(server, tmp_path).mask(dump, rules)
+    assert PLANTED not in masked and masked.count(b"$2b$10$") == 1001
+    assert re.findall(rb"^(\d+)\t", masked, re.M) == [b"%d" % each for each in range(1, 9001)]

@@ -38,7 +38,7 @@ class Masks:
         if rule == "constant":
             return lambda _: str(column["value"])
         if rule == "password":
-            return _Password(column["hashes"], self._scrambler("token").hexadecimal)
+            return Password(column["hashes"], self._scrambler("token").hexadecimal)
         if rule == "json":
             return self._document(column["paths"])
         if rule in _SCRAMBLED:
@@ -47,15 +47,6 @@ class Masks:
                 return scrambler.hexadecimal
             return partial(_phone, scrambler) if rule == "phone" else getattr(scrambler, rule)
         return self._invented(rule)
-
-    def problem_of(self, mask: Mask) -> str | None:
-        """Return why a mask that has had all of its column's values has not done its job."""
-        if isinstance(mask, _Password) and mask.unknown and not mask.known:
-            return (
-                "holds no hash of a known kind. "
-                'Have the app hash a password, and write { constant = "THE HASH" }.'
-            )
-        return None
 
     def _scrambler(self, rule: str) -> Scrambler:
         return Scrambler(self._key + rule.encode(), self._styles.get(rule, {}).get("unique", False))
@@ -89,7 +80,7 @@ class Masks:
         return mask
 
 
-class _Password:
+class Password:
     """Each hash becomes the known password's of the same kind. Any other value is scrambled."""
 
     def __init__(self, hashes: Mapping[str, str], scramble: Mask) -> None:

@@ -17,7 +17,8 @@ _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII | re.IGNO
 _NUMBER = re.compile(r"(-?)(\d+)(?:\.(\d+))?([eE][-+]?\d+)?", re.ASCII)
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)([ T][\d:.]+ ?(?:[-+][\d:]+|Z)?)?", re.ASCII)
 _NO_DATE = re.compile(r"-?infinity|0000-00-00( [0:.]+)?|")
-_DIGIT = re.compile(r"\d", re.ASCII)
+_ONLY_DIGITS = {each: None for each in range(128) if chr(each) not in string.digits}
+_PLACES = dict.fromkeys(map(ord, string.digits), "{}")
 _ALPHABETS = {
     each: alphabet
     for alphabet in (string.digits, string.ascii_lowercase, string.ascii_uppercase)
@@ -40,7 +41,7 @@ class Scrambler:
         self._unique = unique
 
     def token(self, value: str) -> str:
-        if _UUID.fullmatch(value):
+        if len(value) == 36 and _UUID.fullmatch(value):
             return str(UUID(bytes=self._bytes(value.lower(), 16), version=4))
         if len(value) >= LONG or not value.isascii():
             return self.hexadecimal(value)
@@ -58,12 +59,12 @@ class Scrambler:
         return self._bytes(value, len(value) // 2 + 1).hex()[: len(value)]
 
     def digits(self, value: str, kept: int) -> str:
-        """Return the text with other digits, but for the first few."""
-        digits = "".join(_DIGIT.findall(value))
+        """Return the text, which is ASCII with no braces, with other digits after the first few."""
+        digits = value.translate(_ONLY_DIGITS)
         if not 0 < (count := len(digits) - kept) <= MAX_DIGITS:
             return self.hexadecimal(value)
         drawn = f"{digits[:kept]}{self._draw(int(digits[kept:]), 10**count):0{count}}"
-        return _DIGIT.sub("{}", value).format(*drawn)
+        return value.translate(_PLACES).format(*drawn)
 
     def number(self, value: str) -> str:
         found = _NUMBER.fullmatch(value)
