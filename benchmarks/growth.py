@@ -23,7 +23,7 @@ CASES = {
     "rows": ((1, 100_000, 20), (1, 1_000_000, 20)),
     "bytes in a row": ((1, 300, 100_000), (1, 300, 1_000_000)),
 }
-MEASURES = {"Time": "s", "The server's memory": "MiB", "The reader's memory": "MiB"}
+MEASURES = {"Time": "s", "The server's memory": "MiB", "The reader's, at most": "MiB"}
 TABLE = """CREATE TABLE t{n} (id INTEGER PRIMARY KEY, amount INT, note TEXT);
 WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
 INSERT INTO t{n} SELECT i, i % 50, hex(randomblob({size} / 2)) FROM n;"""
@@ -63,5 +63,6 @@ if __name__ == "__main__":
     started = time.monotonic()
     (database,) = compare_folders(Path(sys.argv[1]))
     assert all(each.values_lost for each in database.tables) and not database.unmeasured
+    # This is never less than the size that this process had when it started the reader.
     reader = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     print(json.dumps([time.monotonic() - started, peak_of_this_process(), reader]))
