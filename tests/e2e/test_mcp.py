@@ -108,13 +108,18 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
 
         await client.call_tool("up", {"folder": str(checkout.path), "name": "notes"})
         await call("checkpoint_save", name="start")
-        await call("exec", command="sed -i 's/\"Saved\"/os.environ[\"WORD\"]/' app.py")
+        await call("exec", command='sed -i \'s/"Saved"/os.environ["WORD"]/\' app.py')
         await call("env_set", variables={"WORD": "Stored"})
         await call("write_file", path="version.txt", content="by an agent")
         await call("restart")
         assert "by an agent" in await call("fetch_page")
 
-        post = {"method": "post", "path": "/", "headers": {"X-CSRF-Token": "csrf"}, "body": "body=hi"}
+        post = {
+            "method": "post",
+            "path": "/",
+            "headers": {"X-CSRF-Token": "csrf"},
+            "body": "body=hi",
+        }
         assert (await call("request", **post)).startswith("HTTP 403")
         saved = await call("request", login="ada", **post)
         assert saved.startswith('localStorage: {"jwt": "abc"}\nHTTP 201') and "Stored" in saved

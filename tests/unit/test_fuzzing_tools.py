@@ -58,12 +58,16 @@ def test_a_tools_arguments_reach_only_the_server_and_the_preview(checkout, tool,
     def answer(transport, request):
         asked.append(request.url)
         if request.method == "GET" and request.url.raw_path.count(b"/") == 4:
-            return httpx.Response(200, json={"url": "http://shop.test", "deploy": None, "sha": ""})
+            found = {"url": "http://shop.test", "urls": {}, "deploy": None, "sha": ""}
+            return httpx.Response(200, json=found)
         return httpx.Response(404, json={"error": "There is no such thing."})
 
+    tables = [name for name, schema in TOOLS[tool].items() if "object" in str(schema)]
     texts = [name for name, schema in TOOLS[tool].items() if "string" in str(schema)]
+    texts = [name for name in texts if name not in tables]
     sound = {"path": PATH, "folder": st.just(checkout)}
     arguments = {name: data.draw(sound.get(name, NAMED)) for name in texts}
+    arguments |= {name: data.draw(st.dictionaries(NAMED, NAMED, max_size=1)) for name in tables}
     # Not all of them, since the first that is refused hides the rest.
     for name in data.draw(st.lists(st.sampled_from(texts), max_size=2)):
         arguments[name] = data.draw(damaged(arguments[name], words=WORDS) | soup(*WORDS))

@@ -33,16 +33,16 @@ def server_for(tools: Tools) -> MCPServer:
         "previewer", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
     )
     tools.client.before_request = check_cancelled
-    offered: list[tuple[ToolAnnotations, list[Callable[..., Any]]]] = [
-        (_READS, [tools.ls, tools.show, tools.logs, tools.diff, tools.read_file, tools.fetch_page]),
-        (_READS, [tools.checkpoint_ls, tools.reports]),
-        (_ADDS, [tools.new, tools.checkpoint_save, tools.clone]),
-        (_DESTROYS, [tools.up, tools.exec, tools.write_file, tools.checkpoint_restore, tools.rm]),
-        (_DESTROYS, [tools.restart, tools.env_set, tools.request]),
-    ]
-    for annotations, functions in offered:
-        for function in functions:
-            server.tool(annotations=annotations, structured_output=False)(_as_text(function))
+
+    def offer(annotations: ToolAnnotations, *functions: Callable[..., Any]) -> None:
+        for each in functions:
+            server.tool(annotations=annotations, structured_output=False)(_as_text(each))
+
+    offer(_READS, tools.ls, tools.show, tools.logs, tools.diff, tools.read_file, tools.fetch_page)
+    offer(_READS, tools.checkpoint_ls, tools.reports)
+    offer(_ADDS, tools.new, tools.checkpoint_save, tools.clone)
+    offer(_DESTROYS, tools.up, tools.exec, tools.write_file, tools.checkpoint_restore, tools.rm)
+    offer(_DESTROYS, tools.restart, tools.env_set, tools.request)
     return server
 
 

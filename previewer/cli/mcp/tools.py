@@ -18,7 +18,7 @@ from previewer.cli.mcp.output import PAGE, Ends
 from previewer.cli.mcp.visits import Request, Visits
 from previewer.cli.transfer import send_checkout
 from previewer.cli.uploads import destination
-from previewer.common.errors import Invalid, PreviewerError, Unavailable
+from previewer.common.errors import Invalid, PreviewerError
 from previewer.common.guest import plain
 from previewer.common.names import is_builder_name
 
@@ -223,7 +223,9 @@ class Tools:
                 line, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
         assert ssh.stdout
-        (reader := threading.Thread(target=shutil.copyfileobj, args=[ssh.stdout, output, 4096])).start()
+        (
+            reader := threading.Thread(target=shutil.copyfileobj, args=[ssh.stdout, output, 4096])
+        ).start()
         end = time.monotonic() + seconds
         while reader.is_alive() and time.monotonic() < end and not is_cancelled():
             reader.join(0.2)
