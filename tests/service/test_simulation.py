@@ -81,7 +81,7 @@ def test_a_seed_replays_its_history_exactly():
         "delete-unknown-machines",
         "show-secrets-to-all",
         "let-scratch-machines-pose-as-previews",
-        "build-views-without-a-slot",
+        pytest.param("build-views-without-a-slot", marks=pytest.mark.long),
         *(pytest.param(each, marks=pytest.mark.long) for each in SECOND_TIER),
     ],
 )
