@@ -31,6 +31,10 @@ def test_a_login_and_two_open_tabs_outlast_a_push(world, open_pull, page):
 
     script = world.wait_for("the new service worker", lambda: page.evaluate(NEW_WORKERS_SCRIPT), 60)
     assert "Script three" in script
+    # A reload can wait for that too. A browser that is not being debugged stops an idle worker.
+    debugger = page.context.new_cdp_session(page)
+    debugger.send("ServiceWorker.enable")
+    debugger.send("ServiceWorker.stopAllWorkers")
     for each in (page, tab):
         each.reload()
         shows(each, "Robin", "three", ["seeded", "first", "second", "third"])
