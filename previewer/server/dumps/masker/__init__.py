@@ -8,3 +8,13 @@ from typing import Any
 
 # A table or a column as `describe` lists it, or as the server's plan has it.
 Json = dict[str, Any]
+
+
+def stored_columns(table: Json) -> list[Json]:
+    """Return the columns that a dump has values for."""
+    return [each for each in table["columns"] if not each["generated"]]
+
+
+def has_mask(column: Json) -> bool:
+    """Whether the column's values pass through a mask. The query itself gives those of `null`."""
+    return column["rule"] not in ("keep", "null")

@@ -5,7 +5,7 @@ from typing import IO
 
 from previewer.server.deploy.load_dump import Refused
 
-from . import Json
+from . import Json, has_mask, stored_columns
 from .engine import Engine
 from .masks import Masks, Password, Unmaskable
 
@@ -15,12 +15,10 @@ BATCH_BYTES = 256 * 1024
 class TableMasker:
     def __init__(self, engine: Engine, masks: Masks, table: Json) -> None:
         self._name, self._null = table["name"], engine.null
-        stored = (each for each in table["columns"] if not each["generated"])
         self._columns = [
             (place, each["name"], masks.of(each), engine.codec(each))
-            for place, each in enumerate(stored)
-            # The query itself gives NULL for the rule of that name.
-            if each["rule"] not in ("keep", "null")
+            for place, each in enumerate(stored_columns(table))
+            if has_mask(each)
         ]
         self.rows = 0
 

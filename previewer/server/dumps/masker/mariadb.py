@@ -10,7 +10,7 @@ from typing import IO
 from previewer.server.deploy.load_dump import Refused, mariadb
 from previewer.server.deploy.load_dump.script import Piece, pattern
 
-from . import Json
+from . import Json, has_mask, stored_columns
 from .engine import Codec, Engine, output_of
 
 _LOGIN = ("--user=preview", "--password=preview", "--default-character-set=utf8mb4")
@@ -133,7 +133,7 @@ class MariaDB(Engine):
         return b"SET foreign_key_checks = 1;\n" + _schema("--no-create-info", "--triggers")
 
     def rows_of(self, table: Json) -> AbstractContextManager[IO[bytes]]:
-        fields = ", ".join(map(_field, _stored(table)))
+        fields = ", ".join(map(_field, stored_columns(table)))
         return output_of(self.client("source"), f"{_SESSION} SELECT {fields} FROM {table['sql']}")
 
     def codec(self, column: Json) -> Codec:
@@ -146,16 +146,16 @@ class MariaDB(Engine):
 
     def script_for(self, table: Json, batches: Iterable[str]) -> Iterator[str]:
         # Old rows may need the leniency that dumps have. A masked value must not be cut in silence.
-        is_masked = any(each["rule"] not in ("keep", "null") for each in table["columns"])
+        is_masked = any(map(has_mask, table["columns"]))
         yield f"SET sql_mode = '{_LENIENT}{',STRICT_ALL_TABLES' if is_masked else ''}';\n"
-        start = f"INSERT INTO {table['sql']} ({_names(_stored(table))}) VALUES ("
+        start = f"INSERT INTO {table['sql']} ({_names(stored_columns(table))}) VALUES ("
         for each in batches:
             yield start + each.replace("\t", ",").replace("\n", "),(") + ");\n"
 
     def check_references(self, tables: Sequence[Json]) -> None:
         # MariaDB takes `Ann` for `ann`, and checks no reference in a dump.
         for table in (each for each in tables if not each["empty"]):
-            masked = {e["name"] for e in table["columns"] if e["rule"] not in ("keep", "null")}
+            masked = {e["name"] for e in table["columns"] if has_mask(e)}
             for link in (each for each in table["references"] if masked & {*each["columns"]}):
                 own, to = ([*map(_quote, link[each])] for each in ("columns", "to"))
                 query = (
@@ -187,10 +187,6 @@ class MariaDB(Engine):
 def _schema(*options: str) -> bytes:
     with output_of(["mariadb-dump", *_LOGIN, "--no-data", *options, "preview"]) as output:
         return output.read()
-
-
-def _stored(table: Json) -> list[Json]:
-    return [each for each in table["columns"] if not each["generated"]]
 
 
 def _field(column: Json) -> str:

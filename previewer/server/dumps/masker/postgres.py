@@ -9,7 +9,7 @@ from typing import IO
 from previewer.server.deploy.load_dump import postgres
 from previewer.server.deploy.load_dump.script import Piece, pattern
 
-from . import Json
+from . import Json, stored_columns
 from .engine import Codec, Engine, input_of, output_of
 
 # A partition is read through its root, and an extension fills its own tables when it is created.
@@ -140,7 +140,7 @@ class Postgres(Engine):
         return "\n".join([*self.ask(_STATE, "preview"), ""]).encode() + _schema("post-data")
 
     def rows_of(self, table: Json) -> AbstractContextManager[IO[bytes]]:
-        fields = ", ".join(map(_field, _stored(table)))
+        fields = ", ".join(map(_field, stored_columns(table)))
         source = table["sql"] if table["partitioned"] else f"ONLY {table['sql']}"
         query = f"{_FORMS} COPY (SELECT {fields} FROM {source}) TO STDOUT"
         return output_of(self.client("source"), query)
@@ -154,7 +154,7 @@ class Postgres(Engine):
         return Codec(_unescape, _escape)
 
     def script_for(self, table: Json, batches: Iterable[str]) -> Iterator[str]:
-        names = ", ".join(_quote(each["name"]) for each in _stored(table))
+        names = ", ".join(_quote(each["name"]) for each in stored_columns(table))
         yield f"COPY {table['sql']} {names and f'({names})'} FROM stdin;\n"
         yield from (f"{each}\n" for each in batches)
         yield "\\.\n\n"
@@ -177,10 +177,6 @@ def _schema(section: str) -> bytes:
     command = ["pg_dump", "-Upreview", "--encoding=UTF8", f"--section={section}", "preview"]
     with output_of([*command, *(f"--no-{each}" for each in without)]) as output:
         return output.read()
-
-
-def _stored(table: Json) -> list[Json]:
-    return [each for each in table["columns"] if not each["generated"]]
 
 
 def _field(column: Json) -> str:
