@@ -12,6 +12,7 @@ from previewer.common.errors import Invalid
 MAX_BYTES = 4 * 1024 * 1024
 MAX_LISTED = 20
 MAX_PASSWORD = 72
+MAX_PATHS = 500
 KEEP, NULL, EMPTY, TO_DO = "keep", "null", "empty", "todo"
 # The rules that invent text, and those that keep a value's shape.
 INVENTED = (
@@ -108,8 +109,21 @@ def _rule(written: object, *, in_document: bool = False) -> Rule:
                 raise _Fault(f"needs a password of 1 to {MAX_PASSWORD} bytes")
             return Rule("password", password)
         case [("json", dict() as paths)] if not in_document:
-            return Rule("json", paths={path: _at(path, each) for path, each in paths.items()})
+            return _document({path: _at(path, each) for path, each in paths.items()})
     raise _Fault(f"must be a rule's name, or one of {_FORMS}. A name with a dot needs quotes")
+
+
+def _document(paths: Mapping[str, Rule]) -> Rule:
+    """Refuse an exception to `keep`, since a misspelling of it would keep the real value."""
+    if len(paths) > MAX_PATHS:
+        raise _Fault(f"has over {MAX_PATHS} paths")
+    for kept in (path for path, rule in paths.items() if rule.name == KEEP):
+        for hidden in (path for path, rule in paths.items() if rule.name != KEEP):
+            above, below = ([] if each == "." else each.split(".") for each in (kept, hidden))
+            pairs = zip(above, below, strict=False)
+            if len(above) <= len(below) and all(key in ("*", other) for key, other in pairs):
+                raise _Fault(f"keeps {kept}, which includes {hidden}; name each path to keep")
+    return Rule("json", paths=paths)
 
 
 def _at(path: str, written: object) -> Rule:
