@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 HEADINGS = {
     "Getting started": "demo login init check schema up",
-    "For reviewers": "ls show share approve keep reset diff reports checkpoint",
+    "For reviewers": "ls show share approve keep reset changes diff reports checkpoint",
     "For developers": "logs ssh exec run cp forward export env secret egress redeploy restart "
     "sleep wake clone rm",
     "For scripts and agents": "new token mcp",

@@ -1,6 +1,10 @@
 """A certificate authority. The fleet has one, and an installation has another for its guests."""
 
+import base64
+import hashlib
 import ipaddress
+import os
+import ssl
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
@@ -34,12 +38,29 @@ class CertificateAuthority:
     def fingerprint(self) -> str:
         return self._certificate.fingerprint(hashes.SHA256()).hex()
 
+    @property
+    def public_key_pin(self) -> str:
+        """The hash of its public key, in the form of RFC 7469."""
+        info = serialization.PublicFormat.SubjectPublicKeyInfo
+        key = self._key.public_key().public_bytes(serialization.Encoding.DER, info)
+        return base64.b64encode(hashlib.sha256(key).digest()).decode()
+
     def issue_to_client(self, name: str) -> str:
         return self._issue(name, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
 
     def issue_to_server(self, name: str, *hosts: str) -> str:
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         return self._issue(name, usage, x509.SubjectAlternativeName(map(_alternative_name, hosts)))
+
+    def server_context(self, *hosts: str) -> ssl.SSLContext:
+        """Return the context of an HTTP/1.1 server with a new certificate for these hosts."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(["http/1.1"])
+        # OpenSSL reads keys only from files, and this one is on no disk.
+        with os.fdopen(os.memfd_create("key"), "w") as file:
+            print(self.issue_to_server("previewer", *hosts), file=file, flush=True)
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        return context
 
     def _issue(self, name: str, *extensions: x509.ExtensionType) -> str:
         key = ec.generate_private_key(ec.SECP256R1())

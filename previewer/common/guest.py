@@ -18,6 +18,8 @@ MAIL_REMEDY = (
 )
 # To a guest, this name means its own site and its own inbox.
 SELF_HOST = "self.previewer.internal"
+# The image of the machines in which a browser runs.
+BROWSER_IMAGE = "previewer-browser"
 GUEST_USER = "preview"
 GUEST_CHECKOUT = "/app"
 GUEST_LANGUAGES = "/opt/languages"

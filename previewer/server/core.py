@@ -9,8 +9,10 @@ from functools import cache, partial
 from previewer.common.config.settings import Settings
 from previewer.server.auth.identities import Identities
 from previewer.server.bases.catalog import Bases
+from previewer.server.bases.scratch_deploys import ScratchDeploys
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
+from previewer.server.deploy.login_command import LoginCommands
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.deploy.processes import AppProcesses
 from previewer.server.forges.drivers import connect_forge
@@ -39,6 +41,7 @@ from previewer.server.runloop.queue import WorkQueue
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
 from previewer.server.store.vault import Vault
+from previewer.server.tours.browsers import Browsers
 
 AWAKE_SHARE = 0.75
 
@@ -134,6 +137,16 @@ class Core:
         self.processes = AppProcesses(
             settings=self.settings, guests=self.guests, deploy_inputs=self.deploy_inputs
         )
+        self.logins = LoginCommands(guests=self.guests, deploy_inputs=self.deploy_inputs)
+        self.browsers = Browsers(
+            settings=self.settings,
+            backend=self.backend,
+            boundary=self.boundary,
+            machines=self.machines,
+            memory=self.memory,
+            guests=self.guests,
+            logins=self.logins,
+        )
         self.bases = Bases(
             limits=self.settings.limits,
             store=self.store,
@@ -143,6 +156,14 @@ class Core:
             deploy_inputs=self.deploy_inputs,
             call_builder=self.dispatcher.builders.add,
             on_availability=self.previews.report_all,
+        )
+        self.scratch_deploys = ScratchDeploys(
+            backend=self.backend,
+            machines=self.machines,
+            boundary=self.boundary,
+            bases=self.bases,
+            guests=self.guests,
+            deploy_inputs=self.deploy_inputs,
         )
 
     def _wire_previews(self) -> None:

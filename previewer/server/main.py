@@ -47,6 +47,7 @@ FEATURES = (
     "bug_reports",
     "comparisons",
     "merge_checks",
+    "reviews",
     "exports",
     "dumps",
     "oauth",

@@ -26,10 +26,10 @@ from previewer.node.egress.policy import Policy
 from previewer.server import policy
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.preview_sessions import PreviewSession, PreviewSessions
+from previewer.server.deploy.login_output import parse_login
 from previewer.server.forges.github.reader import GitHubReader
 from previewer.server.forges.github.transport import Transport
 from previewer.server.gateway.cookies import cookie_in, cookies_in
-from previewer.server.logins.output import parse_login
 from previewer.server.model import TokenLimits, now
 from previewer.server.oauth.app_logins import AppLogins
 from previewer.server.pulls.polling import Polling

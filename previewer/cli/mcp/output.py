@@ -1,9 +1,17 @@
 """The bounds on what a tool returns."""
 
+from typing import NamedTuple
+
 # The longest result, in characters. Of longer text, the beginning and the end are kept.
 MAX_RESULT = 40_000
 # In bytes. A page leaves room in a result for what a tool says around it.
 PAGE = 30_000
+
+
+class Illustrated(NamedTuple):
+    text: str
+    # WebP in base64.
+    picture: str | None
 
 
 def bounded(text: str, most: int) -> str:

@@ -6,15 +6,15 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from previewer.cli import diff, openssh
+from previewer.cli import changes, diff, openssh
 from previewer.cli.checkout import Checkout
 from previewer.cli.client import Client, Json, preview_path
 from previewer.cli.mcp.calls import is_cancelled
-from previewer.cli.mcp.output import PAGE, Ends
+from previewer.cli.mcp.output import PAGE, Ends, Illustrated
 from previewer.cli.mcp.visits import Request, Visits
 from previewer.cli.transfer import send_checkout
 from previewer.cli.uploads import destination
@@ -25,6 +25,8 @@ from previewer.common.names import is_builder_name
 MAX_WRITE = 1024 * 1024
 # How long to wait for a machine that is being deployed.
 WAIT_SECONDS = 660
+# The server may first have to build the browser's image.
+SCREENSHOT_SECONDS = 1800
 
 _BRIEF = ("name", "url", "state", "sha", "isolated", "private_because", "error")
 
@@ -131,6 +133,32 @@ class Tools:
         values are not known to be lost, nor to mean the same, so check them.
         """
         return "\n".join(diff.describe(diff.await_comparison(self.client, preview, checkpoint)))
+
+    def changes(self, preview: Preview) -> str:
+        """Say which pages the deployed commit has changed or broken, with their changed text.
+
+        It needs `[review]` in previewer.toml, and waits for the review that follows a deploy. It
+        does not cover what `write_file` or `exec` has changed: use `screenshot` for that.
+        """
+        return "\n".join(changes.describe(changes.await_review(self.client, preview)))
+
+    def screenshot(
+        self,
+        preview: Preview,
+        path: Argument = "/",
+        login: Argument | None = None,
+        width: Literal["desktop", "phone"] = "desktop",
+    ) -> Illustrated:
+        """Open a page of the running app in a browser. Returns its picture, errors and text.
+
+        `login` is one of the project's `[logins]`. The first call on a server can take minutes.
+        """
+        asked = {"path": path, "login": login, "width": width}
+        where = f"{preview_path(preview)}/screenshots"
+        seen = self.client.send("POST", where, json=asked, timeout=SCREENSHOT_SECONDS).json()
+        status = f"HTTP {seen['status']}" if seen["status"] else "It did not load"
+        lines = [f"{status} at {seen['url']}", *seen["problems"], "", *seen["text"]]
+        return Illustrated(plain("\n".join(lines)), seen["picture"])
 
     def rm(self, preview: Preview) -> str:
         """Remove a preview, its data and its checkpoints. This cannot be undone."""

@@ -223,6 +223,16 @@ class PreviewOptions(Section):
     )
 
 
+class ReviewOptions(Section):
+    pages: tuple[values.UrlPath, ...] = Field(
+        default=(), max_length=50, description="Up to 50 paths where a tour starts, besides `open`."
+    )
+    skip: Patterns = Field(default=(), description="Patterns of paths whose links it ignores.")
+    max_pages: StrictInt = Field(
+        default=60, ge=1, le=200, description="How many pages it visits in all, from 1 to 200."
+    )
+
+
 class Source(Section):
     submodules: StrictBool = Field(default=True, description="Whether to check out submodules.")
     lfs: StrictBool = Field(default=True, description="Whether to fetch files from Git LFS.")
@@ -251,6 +261,9 @@ class Project(Section):
         default={},
         max_length=10,
         description="For each role, a command that prints its `cookies`, `storage` or `path`.",
+    )
+    review: ReviewOptions | None = Field(
+        default=None, description="With this table, each deploy's pages are compared with the base."
     )
     preview: PreviewOptions = Field(
         default=PreviewOptions(), description="Which pull requests get a preview, and its comment."

@@ -1,7 +1,6 @@
 """TLS towards a guest, with certificates from the authority that it trusts."""
 
 import asyncio
-import os
 import socket
 import ssl
 from functools import lru_cache
@@ -39,10 +38,4 @@ async def accept(guest: socket.socket, tls: ssl.SSLContext | None) -> Stream:
 
 @lru_cache(256)
 def _context(authority: CertificateAuthority, hosts: tuple[str, ...]) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.set_alpn_protocols(["http/1.1"])
-    # OpenSSL reads keys only from files, and this one is on no disk.
-    with os.fdopen(os.memfd_create("key"), "w") as file:
-        print(authority.issue_to_server("previewer", *hosts), file=file, flush=True)
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
-    return context
+    return authority.server_context(*hosts)

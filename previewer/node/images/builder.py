@@ -151,7 +151,7 @@ def _provision(recipe: Recipe, tree: Path, folder: Path, on_progress: Progress) 
     playbooks = (
         PLAYBOOKS / "image.yml",
         None if recipe.minimal else PLAYBOOKS / "image_default.yml",
-        recipe.own_playbook,
+        recipe.own_playbook and PLAYBOOKS / recipe.own_playbook,
         PLAYBOOKS / "image_finish.yml",
     )
     (folder / "project").mkdir()

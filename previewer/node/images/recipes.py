@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from previewer.common.config.mirrors import PackageMirrors, host_mirrors
 from previewer.common.errors import Invalid
+from previewer.common.guest import BROWSER_IMAGE
 from previewer.node.storage.files import digest
 
 if TYPE_CHECKING:  # __main__.py runs before pydantic is installed
@@ -33,6 +34,7 @@ class Recipe:
     packages: list[str]
     # The hash of each file that Ansible reads.
     playbooks: dict[str, str]
+    # A relative path starts at PLAYBOOKS.
     own_playbook: str | None = None
     # A minimal image lacks the default one's languages and services, and is quick to build.
     minimal: bool = False
@@ -51,12 +53,18 @@ class Recipe:
 def find_recipes(
     images: Mapping[str, "ImageSettings"], mirrors: "MirrorSettings | None" = None
 ) -> dict[str, Recipe]:
-    """Return the recipes of previewer's two images and of the operator's, by name.
+    """Return the recipes of previewer's own images and of the operator's, by name.
 
     Each of the operator's images adds a playbook to the default one.
     """
     default = find_recipe(mirrors)
     recipes = {default.name: default, MINIMAL: replace(default, name=MINIMAL, minimal=True)}
+    recipes[BROWSER_IMAGE] = replace(
+        recipes[MINIMAL],
+        name=BROWSER_IMAGE,
+        playbooks=default.playbooks | _hashes(PLAYBOOKS, [PLAYBOOKS / "browser.yml"]),
+        own_playbook="browser.yml",
+    )
     for name, image in images.items():
         if not image.playbook.is_file():
             raise Invalid(f"{image.playbook} is not a file.", f"Correct images.{name}.playbook.")

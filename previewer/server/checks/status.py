@@ -17,10 +17,11 @@ from previewer.server.model import (
     MergeCheck,
     Preview,
     Release,
+    Review,
 )
 from previewer.server.previews.summary import Summary, summarize
 from previewer.server.store import Store
-from previewer.server.store.privacy import privacy_of, viewable_base
+from previewer.server.store.privacy import contents_of, privacy_of, viewable_base
 from previewer.server.store.rules import rules_of
 
 H = TypeVar("H", bound=Head, covariant=True)
@@ -39,6 +40,9 @@ class HeadStatus(ABC, Generic[H]):
     comparisons: tuple[Comparison, ...] = ()
     # The merge check of a pull request's head, if that needs one.
     merge: MergeCheck | None = None
+    # The review of the commit that is served, and whether anyone may see what is behind its logins.
+    review: Review | None = None
+    open_logins: bool = False
     # Whether the default branch's rules make a loss of data fail the check.
     gated: bool = False
     # The preview's finished deploys that were not cancelled, oldest first.
@@ -61,6 +65,8 @@ class HeadStatus(ABC, Generic[H]):
             checkpoints=tuple(store.checkpoints.all(preview_id=preview.id)),
             comparisons=tuple(store.comparisons.all(preview_id=preview.id)),
             merge=store.merge_check_of(preview, self.head),
+            review=store.review_of(preview),
+            open_logins=not contents_of(settings, store, preview),
             gated=rules_of(store, preview.origin).options.on_data_loss == "fail",
             history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
             privacy=privacy_of(settings, store, preview),

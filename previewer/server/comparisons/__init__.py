@@ -31,6 +31,7 @@ def install(core: Core) -> Feature:
         machines=core.machines,
         guests=core.guests,
         processes=core.processes,
+        browsers=core.browsers,
         deploy_inputs=core.deploy_inputs,
     )
     recent_paths = RecentPaths()

@@ -1,13 +1,16 @@
 """The commit from before a migration, on the data from after it. Production runs so for a while."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from previewer.common.config.project import MAIL, MIGRATE, SEED
 from previewer.common.config.settings import Settings
+from previewer.common.errors import NoRoom
 from previewer.common.names import process_label
 from previewer.server.comparisons.clone import Clone
+from previewer.server.comparisons.old_pages import OldPages
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.plan import plan_deploy
@@ -17,6 +20,7 @@ from previewer.server.deploy.rollout import START
 from previewer.server.machines.machines import Machines
 from previewer.server.model import BrokenPath, OldCode, Release, StepResult, Workload
 from previewer.server.runloop.deadline import DeployFailed
+from previewer.server.tours.browsers import Browser, Browsers
 
 REQUEST_TIME = timedelta(seconds=20)
 # The statuses with which an app asks for a login.
@@ -41,6 +45,14 @@ def judge_paths(sha: str, before: Mapping[str, int], after: Mapping[str, int | N
     return OldCode(sha=sha, tried=tried, inconclusive=len(before) - tried, broken=tuple(broken))
 
 
+def _answering(statuses: Mapping[str, int | None]) -> dict[str, int]:
+    return {
+        url: status
+        for url, status in statuses.items()
+        if status and (status < 400 or status in _REFUSALS)
+    }
+
+
 @dataclass(frozen=True, kw_only=True)
 class OldCodeTrial:
     """The test of whether the old commit's pages still answer on the migrated data."""
@@ -50,8 +62,22 @@ class OldCodeTrial:
     guests: Guests
     processes: AppProcesses
     deploy_inputs: DeployInputs
+    browsers: Browsers
 
     def run(self, clone: Clone, recent: Iterable[tuple[str, str]]) -> OldCode:
+        """Ask for the known paths with no login and, with `[review]`, tour the pages with each."""
+        with ExitStack() as stack:
+            browser = None
+            if clone.comparison.after.project.review:
+                # Without memory for a browser, the trial still says how many paths it tried.
+                with suppress(NoRoom):
+                    opening = self.browsers.open(clone.machine.owner, clone.deadline)
+                    browser = stack.enter_context(opening)
+            return self._run(clone, recent, browser)
+
+    def _run(
+        self, clone: Clone, recent: Iterable[tuple[str, str]], browser: Browser | None
+    ) -> OldCode:
         old, is_running = clone.resume("before")
         if not is_running:
             try:
@@ -59,23 +85,21 @@ class OldCodeTrial:
             except DeployFailed:
                 clone.deadline.check()
                 return OldCode(sha=old.sha, error="It does not start even on its own data.")
-        before = {
-            url: self._status(clone, old, url)
-            for url in self._urls(clone.machine.owner, old, recent)
-        }
-        answered = {
-            url: status
-            for url, status in before.items()
-            if status and (status < 400 or status in _REFUSALS)
-        }
-        if not answered:
+        urls = self._urls(clone.machine.owner, old, recent)
+        asked = _answering({url: self._status(clone, old, url) for url in urls})
+        tour = browser and OldPages(browser, clone.machine, old, clone.comparison.after.project)
+        toured = _answering(tour.explore()) if tour else {}
+        if not (asked or toured):
             return OldCode(sha=old.sha, error="None of its paths answered on its own data.")
 
         clone.resume("after")
         if error := self._put_back(clone, old):
             return OldCode(sha=old.sha, error=error)
-        after = {url: self._status(clone, old, url) for url in answered}
-        return judge_paths(old.sha, answered, after)
+        after = tour.revisit() if tour else {}
+        after |= {url: self._status(clone, old, url) for url in asked}
+        # A call that its page no longer makes has not been tried.
+        before = {url: status for url, status in (toured | asked).items() if url in after}
+        return judge_paths(old.sha, before, after)
 
     def _urls(self, owner: Workload, old: Release, recent: Iterable[tuple[str, str]]) -> list[str]:
         settings, project = self.settings, old.project

@@ -22,6 +22,7 @@ HANDSHAKE_SECONDS = 60
 SSHD_START = timedelta(minutes=2)
 POLL_SECONDS = 0.1
 CHUNK = 64 * 1024
+MAX_CHANNELS = 64
 
 Output = Callable[[bytes], None]
 
@@ -35,12 +36,15 @@ class Running:
 
     def feed(self, file: IO[bytes], deadline: Deadline) -> None:
         while data := file.read(CHUNK):
-            while data and not self._channel.exit_status_ready():
-                deadline.check()
-                if not (sent := self.offer(data)):
-                    self.poll(0)
-                data = data[sent:]
+            self.send(data, deadline)
         self.end_input()
+
+    def send(self, data: bytes, deadline: Deadline) -> None:
+        while data and not self._channel.exit_status_ready():
+            deadline.check()
+            if not (sent := self.offer(data)):
+                self.poll(0)
+            data = data[sent:]
 
     def offer(self, data: bytes) -> int:
         """Send data to the command's input, and return how many bytes the guest had room for."""
@@ -126,6 +130,20 @@ class Session:
             if stdin:
                 running.feed(stdin, deadline)
             return running.wait(deadline)
+
+    def listen(self, port: int, take: Callable[[paramiko.Channel], None]) -> None:
+        """Pass each connection to this port of the guest to `take`, which must not block."""
+
+        def accept(channel: paramiko.Channel, *_: object) -> None:
+            known = [each for each in self._socket.channels if not each.closed]
+            if len(known) >= MAX_CHANNELS:
+                channel.close()
+            else:
+                self._socket.channels = [*known, channel]
+                take(channel)
+
+        with _connection_faults():
+            self._connection.transport.request_port_forward("127.0.0.1", port, accept)
 
     def read(self, command: str, output: Output, deadline: Deadline, stdin: IO[bytes]) -> int:
         """Run a command whose output is data, and pass on all of it. It must leave no daemon."""

@@ -26,7 +26,7 @@ from previewer.server.store import Store
 PREFIX = "/.previewer"
 ACCESS = f"{PREFIX}/access"
 _WITHOUT_FEATURES: dict[str, object] = dict.fromkeys(
-    ("deploy_view", "view", "has_base", "logins", "report", "has_bar")
+    ("deploy_view", "view", "has_base", "logins", "report", "has_bar", "review")
 )
 
 

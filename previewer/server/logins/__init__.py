@@ -2,7 +2,6 @@
 
 from previewer.server.core import Core
 from previewer.server.feature import Feature
-from previewer.server.logins.command import LoginCommands
 from previewer.server.logins.magic_links import go_on_after_login
 from previewer.server.logins.page import LoginPage
 
@@ -16,7 +15,7 @@ def install(core: Core) -> Feature:
         guard=gateway.guard,
         notices=gateway.notices,
         handovers=gateway.handovers,
-        commands=LoginCommands(guests=core.guests, deploy_inputs=core.deploy_inputs),
+        commands=core.logins,
     )
     gateway.hooks.pages.append(page.find)
     gateway.hooks.overview.append(page.overview)

@@ -10,7 +10,9 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
 from previewer.common.names import SEPARATOR
 from previewer.server.auth.callers import Caller
-from previewer.server.auth.reviewers import is_reviewer
+from previewer.server.auth.reviewers import may_log_in
+from previewer.server.deploy.login_command import LoginCommands, LoginFailed
+from previewer.server.deploy.login_output import Login
 from previewer.server.gateway import limits, pages
 from previewer.server.gateway.cookies import cookie_header
 from previewer.server.gateway.crawlers import is_crawler
@@ -20,15 +22,13 @@ from previewer.server.gateway.notices import Notices, page_for
 from previewer.server.gateway.onward import onward_path, own_path, way_back
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.visit import Visit
-from previewer.server.logins.command import LoginCommands, LoginFailed
 from previewer.server.logins.magic_links import onward_cookie
-from previewer.server.logins.output import Login
 from previewer.server.machines.gates import Gates
 from previewer.server.machines.launch import Instance
 from previewer.server.model import Use
 from previewer.server.runloop.threads import Threads
 from previewer.server.store import Store
-from previewer.server.store.privacy import contents_of, privacy_of
+from previewer.server.store.privacy import privacy_of
 
 NO_LOGIN = Page(
     404, "quiet", "This commit has no such login", "The page /.previewer/ lists those that it has."
@@ -117,13 +117,7 @@ class LoginPage:
         return self.handovers.begin(visit.request, [first, *stops[1:]], destination)
 
     async def _may_log_in(self, visit: Visit, visitor: Caller) -> bool:
-        settings, store, preview = self.settings, self.store, visit.preview
-        is_private = privacy_of(settings, store, preview).is_private
-        # No stranger reaches a server on loopback.
-        holds_secrets = contents_of(settings, store, preview) and not settings.is_on_loopback
-        return not (is_private or holds_secrets) or await is_reviewer(
-            settings, store, visitor, preview
-        )
+        return await may_log_in(self.settings, self.store, visitor, visit.preview)
 
     async def _may_read_errors(self, visit: Visit, visitor: Caller) -> bool:
         """Whether the visitor may read the command's errors, as they may the preview's logs."""

@@ -24,6 +24,7 @@ def snapshots_of(store: Store, owner_id: str) -> list[str]:
         *store.step_snapshots.ids(owner_id=owner_id),
         *store.base_views.ids(preview_id=owner_id),
         *store.comparisons.ids(preview_id=owner_id, finished=False),
+        *store.reviews.ids(preview_id=owner_id, finished=False),
         *([start.snapshot_id] if start else []),
         *([saving] if saving else []),
     ]
@@ -62,3 +63,10 @@ def discard_base_views(store: Store, preview_id: str, reason: str) -> None:
         for id in store.base_views.ids(preview_id=preview_id):
             store.base_views.delete(id=id)
             discard_snapshot(store, id, reason)
+
+
+def discard_reviews(store: Store, preview_id: str, reason: str) -> None:
+    with store.transaction():
+        for id in store.reviews.ids(preview_id=preview_id, finished=False):
+            discard_snapshot(store, id, reason)
+        store.reviews.delete(preview_id=preview_id)

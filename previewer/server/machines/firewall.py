@@ -127,6 +127,8 @@ class Firewall:
         incoming, scratch = self._incoming.get(id), self._scratch.get(id)
         project = incoming.project if incoming else self._project(owner)
         step = incoming.step if incoming else None
+        if scratch and scratch.is_browser:
+            return EgressRules(allow=self.allowed(owner)), []
         if scratch and not (step and scratch.steps_have_network):
             return self._with(owner, None if scratch.unrecorded_owner else project, (), []), []
         secrets = self._secrets(owner)

@@ -45,6 +45,8 @@ class Scratch:
     may_evict: bool = False
     # Whether a deploy's steps in it get the network that they would get in its owner's machine.
     steps_have_network: bool = False
+    # Whether it runs only a browser, which reaches the hosts that its owner may, with no secrets.
+    is_browser: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,10 +28,7 @@ def install(core: Core) -> Feature:
     )
     trial = Trial(
         backend=core.backend,
-        machines=core.machines,
-        boundary=core.boundary,
-        bases=core.bases,
-        guests=core.guests,
+        deploys=core.scratch_deploys,
         mirrors=core.mirrors,
         deploy_inputs=core.deploy_inputs,
     )

@@ -4,21 +4,18 @@ The order matters. On a new database the two sides' migrations would be interlea
 production has had the default branch's before it gets the pull request's.
 """
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from previewer.common.config.project import MIGRATE, SEED
 from previewer.common.errors import Invalid, TooLarge, explain
-from previewer.server.bases.catalog import Bases
-from previewer.server.deploy.guests import Guests
+from previewer.server.bases.scratch_deploys import ScratchDeploys
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import plan_deploy
 from previewer.server.deploy.progress import Progress
 from previewer.server.machines.backend import Backend
-from previewer.server.machines.boundary import Boundary
-from previewer.server.machines.launch import Instance, Launch
-from previewer.server.machines.machines import Machines
+from previewer.server.machines.launch import Instance
 from previewer.server.model import MergeResult, Release, StepResult
 from previewer.server.runloop.deadline import Deadline, DeployFailed
 from previewer.server.source.commit import Commit
@@ -47,10 +44,7 @@ class _Run:
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     backend: Backend
-    machines: Machines
-    boundary: Boundary
-    bases: Bases
-    guests: Guests
+    deploys: ScratchDeploys
     mirrors: GitMirrors
     deploy_inputs: DeployInputs
 
@@ -86,12 +80,7 @@ class Trial:
         if self.mirrors[owner.origin].project(onto) is None:
             return None
         default = self.deploy_inputs.commit(owner, onto, run.log)
-        runtimes = {self.boundary.runtime_for_new(owner, e.project) for e in (default, merged)}
-        if (
-            len(runtimes) > 1
-            or default.project.machine.image != merged.project.machine.image
-            or Release(sha=onto, project=default.project).strands_data(merged.project)
-        ):
+        if not self.deploys.can_follow(owner, default, merged.project):
             return None
         base = self._start(run, default, merged)
         # An app that migrates as it starts must first show that it can start here, with no network.
@@ -113,26 +102,7 @@ class Trial:
         return release.model_copy(update={"step_keys": keys, "process_keys": {}})
 
     def _start(self, run: _Run, commit: Commit, merged: Commit) -> Release | None:
-        """Start the machine from the commit's best base, or a new image. Return what it holds."""
-        machine, owner, project = run.machine, run.machine.owner, commit.project
-        runtime = self.boundary.runtime_for_new(owner, project)
-        self.boundary.check_needs(owner, merged.project, runtime)
-        variables = self.deploy_inputs.variables(owner, commit.sha, project)
-        base = self.bases.find(owner, commit, variables.values)
-        projects = (project, merged.project, *([base.release.project] if base else []))
-        size = max(each.machine.memory for each in projects)
-        self.machines.reserve_memory(machine, size, run.deadline)
-        if base:
-            self.deploy_inputs.record(owner, base.holds)
-            snapshot_id = base.id
-        else:
-            shape = project.machine.shape
-            snapshot_id = self.backend.template(shape, lambda _: run.deadline.check(), runtime).id
-        launch = Launch(
-            machine=machine, project=project, snapshot_id=snapshot_id, clone=True, serves=False
-        )
-        self.machines.start(launch, run.deadline)
-        return base.release if base else None
+        return self.deploys.start(run.machine, commit, merged.project, run.deadline)
 
     def _migrate(self, run: _Run, merged: Commit, held: Release | None) -> None:
         """Run the merge's steps as far as `migrate`. Without that step, start its app too."""
@@ -151,22 +121,8 @@ class Trial:
     def _deploy(
         self, run: _Run, commit: Commit, held: Release | None, progress: Progress
     ) -> Release:
-        machine = run.machine
-        run.deadline.check()
-        granted = self.deploy_inputs.grant_variables(machine.owner, commit.sha, commit.project)
-        plan = plan_deploy(commit, granted.values, held, secret_versions=granted.versions)
         # A database outside the machine is no throwaway copy, and must not get these migrations.
-        offline = (MIGRATE, SEED) if self.deploy_inputs.has_own_values(machine.owner) else ()
-        with self.machines.building(machine, plan.project) as usual:
-
-            def network(step: str) -> AbstractContextManager[None]:
-                return nullcontext() if step in offline else usual(step)
-
-            if seen := self.backend.machine(machine.id):
-                shape = plan.project.machine.shape
-                shape = shape.model_copy(update={"disk": max(shape.disk, seen.shape.disk)})
-                if shape != seen.shape:
-                    self.machines.resize(machine.id, shape)
-            return self.guests.roll_out(
-                machine, plan, progress, run.deadline, step_network=network, dump=granted.dump
-            )
+        offline = (MIGRATE, SEED) if self.deploy_inputs.has_own_values(run.machine.owner) else ()
+        return self.deploys.deploy(
+            run.machine, commit, held, progress, run.deadline, offline=offline
+        )

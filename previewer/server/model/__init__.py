@@ -57,6 +57,7 @@ from previewer.server.model.pull import (
 from previewer.server.model.record import Record, Value, new_id, now
 from previewer.server.model.release import Release, Start
 from previewer.server.model.repository import Allowlist, CodeHost, DefaultBranch, Repository
+from previewer.server.model.review import PageChange, Review, ReviewedPage
 from previewer.server.model.scratch import SCRATCH_PREFIX, is_scratch
 from previewer.server.model.secret import Secret, SecretTarget, SecretUse, own_origin
 from previewer.server.model.step_snapshot import StepSnapshot
@@ -110,6 +111,7 @@ __all__ = [
     "MergeResult",
     "MergeStatus",
     "OldCode",
+    "PageChange",
     "PartChange",
     "Phase",
     "Placement",
@@ -124,6 +126,8 @@ __all__ = [
     "Release",
     "Removal",
     "Repository",
+    "Review",
+    "ReviewedPage",
     "Rewind",
     "Risk",
     "Scope",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from previewer.common.protocol import Snapshot
 from previewer.server.machines.claims import (
     discard_base_views,
+    discard_reviews,
     discard_snapshot,
     discard_step_snapshots,
 )
@@ -77,6 +78,7 @@ class Shelving:
             )
         discard_step_snapshots(store, id, f"the preview is {reason}")
         discard_base_views(store, id, f"the preview is {reason}")
+        discard_reviews(store, id, f"the preview is {reason}")
         preview = self.previews.record(id, transitions.expired, preview.spec.generation, kept)
         waits = has_waiting_data(preview, store.checkpoints.all(preview_id=id))
         self.previews.wait_from(id, now() if waits else None)

@@ -45,6 +45,7 @@ class Teardown:
             store.step_snapshots.delete(owner_id=id)
             store.base_views.delete(preview_id=id)
             store.comparisons.delete(preview_id=id)
+            store.reviews.delete(preview_id=id)
             store.secrets.delete(origin=own_origin(id))
             self.previews.abort_work(id, "The preview was removed.")
         self.machines.remove(id)

@@ -18,6 +18,7 @@ from previewer.server.model import (
     Comparison,
     Fate,
     Repository,
+    ReviewedPage,
     Risk,
     SlashCommand,
     Use,
@@ -40,7 +41,8 @@ from previewer.server.pulls.status import PullStatus
 LOG_BYTES = 8000
 LOG_LINES = 60
 NEWEST_LISTED, WRITTEN_LISTED = 5, 3
-MAX_BLOB_URL = 600
+PAGES_LISTED = 12
+MAX_URL = 600
 
 
 def _duration(seconds: float) -> str:
@@ -97,6 +99,8 @@ def render_comment(
         listed=_worth_listing(status.checkpoints),
         comparisons=_worth_showing(status),
         blocking=status.unaccepted if status.gated and status.pull.open else (),
+        review=status.review if status.summary.headline == "ready" else None,
+        changed_pages=_changed_pages(settings, status),
         merge=status.merge_problem,
         describe_merge=describe_merge,
         loss_lines=loss_lines,
@@ -152,11 +156,26 @@ def _worth_showing(status: PullStatus) -> list[Comparison]:
     return [each for each in status.applied if each in (*lossy, status.applied[-1])][::-1][:3]
 
 
+def _changed_pages(settings: Settings, status: PullStatus) -> list[tuple[ReviewedPage, str | None]]:
+    """Return the changed pages that the comment may list, each with its link if that is short."""
+    preview, privacy = status.preview, status.privacy
+    if not (preview and status.review) or privacy.withheld:
+        return []
+    # A path behind a login can hold a token. All who read a private repository may log in.
+    shows_logins = status.open_logins or privacy.is_private
+    pages = [each for each in status.review.changes if shows_logins or not each.login]
+    urls = (
+        settings.preview_url(each.label, preview.isolated) + quote(each.target, safe="/?#&=%:+,")
+        for each in pages[:PAGES_LISTED]
+    )
+    return [(e, url if len(url) <= MAX_URL else None) for e, url in zip(pages, urls, strict=False)]
+
+
 def _blob_url(settings: Settings, repository: Repository, sha: str, risk: Risk) -> str | None:
     if (forge := settings.forge) is None:
         return None
     url = f"{repository.web_url}/{forge.file_path}/{sha}/{quote(risk.path)}#L{risk.line}"
-    return url if len(url) <= MAX_BLOB_URL else None
+    return url if len(url) <= MAX_URL else None
 
 
 def _other_urls(settings: Settings, status: PullStatus) -> list[tuple[str, str]]:

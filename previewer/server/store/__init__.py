@@ -34,6 +34,7 @@ from previewer.server.model import (
     Receipt,
     Removal,
     Repository,
+    Review,
     Secret,
     SecretUse,
     SlashCommand,
@@ -79,6 +80,7 @@ class Store:
         self.bug_reports = Table(database, "bug_reports", BugReport)
         self.comparisons = Table(database, "comparisons", Comparison)
         self.merge_checks = Table(database, "merge_checks", MergeCheck)
+        self.reviews = Table(database, "reviews", Review)
         self.used_names = Table(database, "used_names", UsedName)
         self.removals = Table(database, "removals", Removal)
         self.builders = Table(database, "builders", Builder)
@@ -111,6 +113,11 @@ class Store:
     def merge_check_of(self, preview: Preview, head: Head | None) -> MergeCheck | None:
         """Return the merge check of the pull request's present head, and of no earlier one."""
         return self.merge_checks.last(id=preview.id, sha=head.head_sha) if head else None
+
+    def review_of(self, preview: Preview) -> Review | None:
+        """Return the review of the commit that the preview serves, and of no other."""
+        release = preview.status.release
+        return self.reviews.last(preview_id=preview.id, sha=release.sha) if release else None
 
     def remember(self, told: Repository, *, live: bool) -> Repository:
         """Store what the code host has said of a repository, and return the merged record.

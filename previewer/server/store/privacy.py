@@ -30,6 +30,13 @@ def contents_of(settings: Settings, store: Store, owner: Workload) -> Holdings:
     return owner.holds | due_to(settings, store, owner)
 
 
+def logins_are_open(settings: Settings, store: Store, preview: Preview) -> bool:
+    """Whether anyone who reaches the preview may use its logins."""
+    # No stranger reaches a server on loopback.
+    holds_secrets = contents_of(settings, store, preview) and not settings.is_on_loopback
+    return not (holds_secrets or privacy_of(settings, store, preview).is_private)
+
+
 def viewable_base(settings: Settings, store: Store, preview: Preview) -> Base | None:
     """Return the base that may be shown beside the preview as its default branch, if any."""
     if preview.spec.closed_at or not preview.uses_bases:

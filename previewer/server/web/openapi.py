@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from previewer import __version__
 from previewer.server.web import inputs
 from previewer.server.web.idempotency import HEADER
-from previewer.server.web.routing import PlainText, Route, signature_of
+from previewer.server.web.routing import Picture, PlainText, Route, signature_of
 
 Json = dict[str, Any]
 
@@ -89,6 +89,8 @@ def _parameters(path: str, query: type[BaseModel] | None) -> list[Json]:
 def _content(kind: Any, schemas: Json) -> Json:
     if kind in (type(None), web.WebSocketResponse):
         return {}
+    if kind is Picture:
+        return {"content": {"image/webp": {}}}
     if kind in (PlainText, inputs.RawBody):
         return {"content": {"text/plain" if kind is PlainText else "application/octet-stream": {}}}
     # Within a list, a model is referred to by name.

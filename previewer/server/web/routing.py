@@ -29,6 +29,7 @@ F = TypeVar("F", bound=Function)
 T = TypeVar("T")
 
 PlainText = NewType("PlainText", web.StreamResponse)
+Picture = NewType("Picture", web.Response)
 PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
 
 _dumps = partial(json.dumps, default=to_jsonable_python)

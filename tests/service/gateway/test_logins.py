@@ -8,8 +8,8 @@ from aiohttp import web
 from previewer.common.errors import Invalid
 from previewer.server.auth.callers import Admin
 from previewer.server.auth.identities import digest_of
-from previewer.server.logins.command import LoginCommands, LoginFailed
-from previewer.server.logins.output import parse_login
+from previewer.server.deploy.login_command import LoginCommands, LoginFailed
+from previewer.server.deploy.login_output import parse_login
 from previewer.server.model import DefaultBranch, Use
 from tests.support import records
 from tests.support.views import BROWSER, TOKEN

@@ -10,7 +10,7 @@ from previewer.common.guest import GUEST_USER, plain
 from previewer.server.deploy.bundle import HOME
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
-from previewer.server.logins.output import MAX_BYTES, Login, parse_login
+from previewer.server.deploy.login_output import MAX_BYTES, Login, parse_login
 from previewer.server.machines.launch import Instance
 from previewer.server.runloop.deadline import Deadline
 

@@ -1,0 +1,170 @@
+"""The one worker that makes the reviews, the oldest first, with spare capacity.
+
+It queues for one build slot at a time, so a base or a comparison waits for one review at most.
+"""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from previewer.common.config.settings import Limits
+from previewer.common.errors import NoRoom, NotFound, PreviewerError, Stopped, Unavailable, explain
+from previewer.server.deploy.inputs import DeployInputs
+from previewer.server.machines.backend import Backend
+from previewer.server.machines.claims import discard_reviews
+from previewer.server.machines.launch import Instance, Scratch
+from previewer.server.machines.machines import Machines
+from previewer.server.machines.memory import Memory
+from previewer.server.machines.slots import BuildSlots
+from previewer.server.model import SCRATCH_PREFIX, Review, now
+from previewer.server.reviews.records import NothingToCompare, Reviews
+from previewer.server.reviews.run import Runner
+from previewer.server.runloop.backoff import Backoff
+from previewer.server.runloop.deadline import Deadline, Unwanted
+from previewer.server.runloop.queue import WorkQueue
+from previewer.server.store import Store
+from previewer.server.tours.browsers import Browsers
+
+log = logging.getLogger(__name__)
+
+# The queue's only key.
+NEXT = "next"
+BACKOFF = Backoff.of(10, 60)
+# How long a review may wait for a turn, for memory and for the node.
+PATIENCE = timedelta(hours=2)
+# The time of its tours, beside that of its two deploys.
+TOUR_TIME = timedelta(minutes=45)
+SOON, LATER = timedelta(seconds=2), timedelta(seconds=20)
+MAX_ERROR = 4000
+
+
+def machine_id_of(review_id: str) -> str:
+    return f"{SCRATCH_PREFIX}review-{review_id}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewWorker:
+    limits: Limits
+    store: Store
+    backend: Backend
+    machines: Machines
+    slots: BuildSlots
+    memory: Memory
+    deploy_inputs: DeployInputs
+    browsers: Browsers
+    reviews: Reviews
+    runner: Runner
+    queue: WorkQueue
+    stopping: threading.Event
+    # The machine that has a place in the build queue, and by review the end of each pause.
+    _queued: list[str] = field(default_factory=list)
+    _paused: dict[str, datetime] = field(default_factory=dict)
+
+    def reconcile(self, _: str) -> None:
+        review = self._choose()
+        id = machine_id_of(review.id) if review else None
+        if self._queued and self._queued != [id]:
+            self.machines.remove_scratch(self._queued.pop())
+        if not (review and id):
+            return
+        scratch = Scratch(
+            id=id,
+            owner_id=review.preview_id,
+            purpose="a review",
+            call_worker=partial(self.queue.add, NEXT),
+            steps_have_network=True,
+        )
+        self._queued[:] = [id]
+        machine = self.machines.add_scratch(scratch)
+        try:
+            if not self._try(review, machine):
+                return
+        except (Unwanted, NoRoom) as error:
+            self.reviews.update(review, tries=review.tries)
+            self._paused[review.id] = now() + (LATER if isinstance(error, NoRoom) else SOON)
+        except Exception as error:
+            self._note_failure(review, machine, error)
+        self._queued.clear()
+        self.machines.remove_scratch(id)
+        self.queue.add(NEXT)
+
+    def _choose(self) -> Review | None:
+        """Return the review whose turn it is. End those that are hopeless, and set the timer."""
+        for id in [id for id, end in self._paused.items() if end <= now()]:
+            del self._paused[id]
+        chosen, wake_at = None, list(self._paused.values())
+        for review in self.store.reviews.all(finished=False):
+            deploy = self.store.deploys.last(id=review.deploy_id)
+            wake_at.append(last_chance := review.created_at + PATIENCE)
+            if deploy and deploy.status in ("failed", "cancelled"):
+                discard_reviews(self.store, review.preview_id, "its deploy was rolled back")
+            elif review.tries >= BACKOFF.tries:
+                error = f"Its throwaway machines failed {BACKOFF.tries} times."
+                self.reviews.finish(review, error=error)
+            elif last_chance <= now():
+                error = "For two hours the server had no slot or memory to spare, or no node."
+                self.reviews.finish(review, error=error)
+            elif chosen or review.id in self._paused:
+                pass
+            elif self._must_wait(review):
+                wake_at.append(now() + SOON)
+            else:
+                chosen = review
+        if wake_at:
+            self.queue.add_at(NEXT, min(wake_at))
+        return chosen
+
+    def _must_wait(self, review: Review) -> bool:
+        """Whether the preview is being deployed, or has a comparison, on which a check may rest."""
+        store, id = self.store, review.preview_id
+        deploying = store.deploys.count(owner_id=id, status="running")
+        return bool(deploying or store.comparisons.count(preview_id=id, finished=False))
+
+    def _try(self, review: Review, machine: Instance) -> bool:
+        """Make the review. Return False if it has to wait for a slot."""
+        try:
+            # The node must answer first, or one restart of it would use up every try.
+            self.backend.machine(machine.id)
+        except PreviewerError:
+            raise NoRoom("The node is down.") from None
+        base_sha = self.reviews.base_of(review, self.store.previews.get(review.preview_id))
+        # An image takes minutes, in which others may have the slot.
+        self.browsers.prepare(machine.owner, Deadline(partial(self._is_over, review)).check)
+        if not self.machines.request_slot(machine, background=True):
+            return False
+        # The try is counted first, so that a run which kills the server is not repeated for ever.
+        self.reviews.update(review, tries=review.tries + 1)
+        deadline = Deadline(partial(self._must_yield, review, machine.id))
+        hint = "Lower review.max_pages."
+        deadline = deadline.within(2 * self.limits.build_time + TOUR_TIME, "The review", hint)
+        began = time.monotonic()
+        pages, gaps = self.runner.run(review, base_sha, machine, deadline)
+        self.reviews.finish(review, pages=pages, gaps=gaps, seconds=time.monotonic() - began)
+        return True
+
+    def _note_failure(self, review: Review, machine: Instance, error: Exception) -> None:
+        if isinstance(error, NothingToCompare):
+            self.reviews.finish(review, skipped=error.message)
+            return
+        known = isinstance(error, PreviewerError)
+        text = self.deploy_inputs.redactor(machine.owner)(explain(error))[:MAX_ERROR]
+        log.warning("a review failed", extra={"error": text}, exc_info=not known)
+        if isinstance(error, Unavailable | Stopped | NotFound | OSError):
+            self.reviews.update(review, tries=review.tries + 1)
+            self._paused[review.id] = now() + (BACKOFF.pause_after(review.tries + 1) or SOON)
+        else:
+            self.reviews.finish(review, error=text)
+
+    def _is_over(self, review: Review) -> bool:
+        return self.stopping.is_set() or not self.store.reviews.count(id=review.id)
+
+    def _must_yield(self, review: Review, machine_id: str) -> bool:
+        return bool(
+            self._is_over(review)
+            or self.slots.contended
+            or self.memory.must_sleep(machine_id)
+            or self.store.deploys.count(owner_id=review.preview_id, status="running")
+        )

@@ -1,0 +1,114 @@
+"""Which of an app's links a tour follows, and in what order. Pure."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from previewer.common.config.patterns import select
+from previewer.common.config.services import BUCKET_PATH
+
+# How many pages of one pattern, such as /orders/N, are visited.
+PER_PATTERN = 3
+MAX_WAITING = 2000
+
+# Links that end the session, delete something, or change how all later pages look.
+_ACTION = re.compile(
+    r"(?<![a-z])((log|sign)[_-]?(out|off)|delete|destroy|remove|unsubscribe|revoke|toggle|impersonate"
+    r"|(set|switch|change)[_-]?(lang(uage)?|locale|theme)|(lang(uage)?|locale|theme|hl)(=|/.))",
+    re.IGNORECASE,
+)
+_FILE = re.compile(
+    r"\.(pdf|zip|t?gz|csv|xlsx?|docx?|ics|xml|rss|atom|png|jpe?g|gif|webp|svg|mp[34]|webm)\Z",
+    re.IGNORECASE,
+)
+_IDENTIFIER = re.compile(r"[^/]*\d[^/]*|[^/]{32,}")
+
+
+class Place(NamedTuple):
+    """A page of an app: its origin, and its path with any query and `#/route`."""
+
+    origin: str
+    path: str
+
+    @classmethod
+    def of(cls, url: str) -> "Place":
+        parts = urlsplit(url)
+        query = f"?{parts.query}" if parts.query else ""
+        route = f"#{parts.fragment}" if parts.fragment.startswith(("/", "!/")) else ""
+        route = "" if route in ("#/", "#!/") else route
+        return cls(f"{parts.scheme}://{parts.netloc}", f"{parts.path or '/'}{query}{route}")
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.path
+
+    @property
+    def pattern(self) -> str:
+        """The URL without its query, and with N for each part that looks like an id."""
+        return self.origin + _IDENTIFIER.sub("N", re.sub(r"\?[^#]*", "", self.path))
+
+
+class Itinerary:
+    """The pages that wait for a visit. Iterating takes them, the least familiar first."""
+
+    def __init__(self, origins: Sequence[str], starts: Iterable[str], skip: Sequence[str]) -> None:
+        self._origins, self._skip = origins, skip
+        self._starts = list(dict.fromkeys(map(Place.of, starts)))
+        self._known = set(self._starts)
+        self._waiting: list[Place] = []
+        self._taken = Counter[str]()
+        self._taken_in_folder = Counter[str]()
+        self._passed_over: set[str] = set()
+
+    def __iter__(self) -> Iterator[Place]:
+        while self._starts or self._worth_a_visit():
+            place = self._starts.pop(0) if self._starts else min(self._waiting, key=self._rank)
+            self._waiting = [each for each in self._waiting if each != place]
+            self._taken[place.pattern] += 1
+            self._taken_in_folder[_folder(place)] += 1
+            yield place
+
+    def add(self, urls: Iterable[str]) -> None:
+        own = (url for url in urls if url.startswith(tuple(f"{each}/" for each in self._origins)))
+        for place in map(Place.of, own):
+            is_new = place not in self._known and place.pattern not in self._passed_over
+            if is_new and len(self._waiting) < MAX_WAITING and self._may_follow(place):
+                self._known.add(place)
+                self._waiting.append(place)
+
+    def pass_over_known(self) -> int:
+        """Follow only links of new patterns from now on. Return how many patterns had no visit."""
+        left = self.left
+        self._passed_over |= {each.pattern for each in self._known}
+        self._starts, self._waiting = [], []
+        return left
+
+    @property
+    def left(self) -> int:
+        """The number of patterns that wait, and of which no page was visited."""
+        return len({each.pattern for each in (*self._starts, *self._waiting)} - set(+self._taken))
+
+    def _worth_a_visit(self) -> bool:
+        self._waiting = [each for each in self._waiting if self._taken[each.pattern] < PER_PATTERN]
+        return bool(self._waiting)
+
+    def _rank(self, place: Place) -> tuple[int, int]:
+        # Slugs have no pattern, so a folder's fourth page waits for the other folders' first.
+        return self._taken[place.pattern], self._taken_in_folder[_folder(place)] // PER_PATTERN
+
+    def _may_follow(self, place: Place) -> bool:
+        path = re.sub(r"\?[^#]*", "", place.path)
+        return not (
+            path.startswith(("/.previewer", f"{BUCKET_PATH}/"))
+            or _ACTION.search(place.path)
+            or _FILE.search(path)
+            or (self._skip and select(self._skip, [path.lstrip("/")]))
+        )
+
+
+def _folder(place: Place) -> str:
+    """Return the pattern's parent. A page at the top is a folder of its own."""
+    path = place.pattern.removeprefix(place.origin).strip("/")
+    return f"{place.origin}/{path.rpartition('/')[0] or path}"
