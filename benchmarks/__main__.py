@@ -14,6 +14,7 @@ from benchmarks import (
     growth,
     masking,
     pause,
+    reviews,
     runtimes,
     secrets,
     sleepers,
@@ -28,7 +29,7 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
-        *(views, comparisons, growth, masking, density, copies),
+        *(views, reviews, comparisons, growth, masking, density, copies),
         *(webhooks, dashboard, runtimes, sleepers),
     )
 }

@@ -1,11 +1,14 @@
 """A whole job through `previewer mcp`, with the SDK's own client and a limited token."""
 
 import asyncio
+import base64
+import io
 import json
 import re
 
 import pytest
 from mcp import Client, StdioServerParameters
+from PIL import Image
 
 from previewer.admin.demo.installation import PREVIEWER
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
@@ -35,7 +38,7 @@ async def test_make_a_sandbox_try_a_migration_see_the_loss_and_restore(world, tm
         tools = {each.name: each.annotations for each in (await client.list_tools()).tools}
         destroying = {name for name, each in tools.items() if each.destructive_hint}
         assert destroying >= {"up", "exec", "write_file", "checkpoint_restore", "rm", "request"}
-        assert len(tools) == 19 and tools["ls"].read_only_hint
+        assert len(tools) == 21 and tools["ls"].read_only_hint
 
         assert "begin with job-" in await call("new", name="other", fails=True)
         assert json.loads(await call("new", name="job-1"))["isolated"]
@@ -94,7 +97,7 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
     token = world.cli("token", "create", "coder", "--scope", scopes).stdout.strip()
     environment = world.cli.environment | {"PREVIEWER_TOKEN": token}
     checkout = Checkout(tmp_path / "notes", NOTES)
-    checkout.commit({"previewer.toml": NOTES_TOML + LOGINS})
+    checkout.commit({"previewer.toml": NOTES_TOML + LOGINS + "[review]\nmax_pages = 3\n"})
     server = StdioServerParameters(
         command=PREVIEWER[0], args=[*PREVIEWER[1:], "mcp"], env=environment
     )
@@ -131,10 +134,26 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
         await call("request", method="POST", path="/login", body=body)
         assert "Eve" in await call("request", method="GET", path="/edit")
 
+        shot = await client.call_tool(
+            "screenshot", {"preview": "notes", "path": "/edit", "login": "ada"}
+        )
+        words, picture = shot.content
+        assert words.text.startswith("HTTP 200") and "\nhi\n" in words.text
+        assert Image.open(io.BytesIO(base64.b64decode(picture.data))).size == (1280, 800)
+        assert "/login" in await call("screenshot", path="/edit", width="phone")
+        assert "It has ada, broken" in await call("screenshot", login="bob", fails=True)
+
         assert await call("reports") == "[]"
         assert "start" in [each["name"] for each in json.loads(await call("checkpoint_ls"))]
         await call("checkpoint_restore", name="start")
         assert "hi" not in json.loads((await call("fetch_page", path="/notes")).splitlines()[-1])
+
+        assert "on the default branch, so nothing differs" in await call("changes")
+        page = checkout.path / "login.html"
+        page.write_text(page.read_text() + "<p>Forgot it?</p>")
+        (checkout.path / "previewer.toml").write_text(NOTES_TOML + '[review]\npages = ["/login"]')
+        await client.call_tool("up", {"folder": str(checkout.path), "name": "notes"})
+        assert "changed: /login\n  + Forgot it?" in await call("changes")
 
         progressed = asyncio.Event()
 

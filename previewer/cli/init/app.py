@@ -10,6 +10,11 @@ from previewer.cli.init.variables import Variable
 
 Database = Literal["sqlite", "postgres", "mariadb"]
 GUESSED_PORT = "Change the port, unless the app listens on $PORT or on this one."
+_PAGE_SUFFIXES = (
+    "html htm erb haml slim twig blade.php j2 jinja jinja2 ejs pug hbs njk tmpl gohtml templ jsp "
+    "vue svelte astro jsx tsx"
+)
+_PAGES = [f"**/*.{suffix}" for suffix in _PAGE_SUFFIXES.split()]
 
 
 class Rank(IntEnum):
@@ -104,6 +109,11 @@ class App:
     # Whether its framework reads DATABASE_URL, or `env` points it at the database.
     finds_database: bool = False
     gaps: list[str] = field(default_factory=list)
+
+    @property
+    def has_pages(self) -> bool:
+        """Whether the app shows pages to a browser, and is not only an API."""
+        return bool(self.front_end or self.logins or self.folder.find(*_PAGES))
 
     def install(self, run: str, *watch: str, at: Folder | None = None, **keys: object) -> None:
         folder = at or self.folder

@@ -30,6 +30,7 @@ class Draft:
     logins: dict[str, str] = field(default_factory=dict)
     note: str = ""
     why_docker: str | None = None
+    has_pages: bool = False
     # The name of the process that serves each folder.
     servers: dict[str, str] = field(default_factory=dict)
 
@@ -43,6 +44,7 @@ class Draft:
         self.languages = app.languages | self.languages
         self.tools = {each.partition("=")[0]: each for each in app.tools} | self.tools
         self.why_docker = app.why_docker
+        self.has_pages = self.has_pages or app.has_pages
         self.note = self.note or app.note
         self.seed_example = app.seed_example or self.seed_example
         enter = "" if app.folder.name == "." else f"cd {shlex.quote(app.folder.name)} && "

@@ -20,7 +20,8 @@ from previewer.server.deploy.rollout import START
 from previewer.server.machines.machines import Machines
 from previewer.server.model import BrokenPath, OldCode, Release, StepResult, Workload
 from previewer.server.runloop.deadline import DeployFailed
-from previewer.server.tours.browsers import Browser, Browsers
+from previewer.server.tours.browser import Browser
+from previewer.server.tours.browsers import Browsers
 
 REQUEST_TIME = timedelta(seconds=20)
 # The statuses with which an app asks for a login.

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from previewer.common.config.project import Project
 from previewer.server.machines.launch import Instance
 from previewer.server.model import Release
-from previewer.server.tours.browsers import Browser
+from previewer.server.tours.browser import Browser
 from previewer.server.tours.captures import Capture
 from previewer.server.tours.itinerary import Place
 from previewer.server.tours.tour import Role, Tour

@@ -1,24 +1,26 @@
 // Runs in each page before its own scripts. It holds the page still, and describes it.
 // `steady` is null for a plain screenshot, and else lists the commits that are being compared.
 (steady) => {
-  const QUIET_MS = 150, SETTLE_MS = 3000, SHORT_TIMER_MS = 1000;
+  const QUIET_MS = 150, SETTLE_MS = 2000, LOAD_MS = 10000, SHORT_TIMER_MS = 1000;
   const MAX_LINES = 1500, MAX_LINE = 1000, MAX_TEXT = 100000, MAX_LINKS = 500, MAX_URL = 1000;
-  const { setTimeout, clearTimeout, requestAnimationFrame } = window;
+  const { setTimeout, clearTimeout, requestAnimationFrame, cancelAnimationFrame } = window;
   const pause = (ms) => new Promise((done) => setTimeout(done, ms));
   const frame = () => Promise.race([new Promise(requestAnimationFrame), pause(100)]);
 
   // What is the page still doing?
   let activeAt = 0, inTimer = false;
-  const timers = new Set(), changedAt = new Map();
+  const timers = new Set(), frames = new Set(), changedAt = new Map();
   const observer = new MutationObserver((changes) => {
     activeAt = performance.now();
     for (const { target } of changes) changedAt.set(target.nodeType === 1 ? target : target.parentElement, activeAt);
   });
   observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
   window.requestAnimationFrame = (callback) => {
-    activeAt = performance.now();
-    return requestAnimationFrame(callback);
+    const id = requestAnimationFrame((time) => { frames.delete(id); callback(time); });
+    frames.add(id);
+    return id;
   };
+  window.cancelAnimationFrame = (id) => { frames.delete(id); cancelAnimationFrame(id); };
   window.setTimeout = (callback, ms = 0, ...rest) => {
     if (typeof callback !== "function") return setTimeout(callback, ms, ...rest);
     const id = setTimeout(() => {
@@ -57,17 +59,17 @@
   }
 
   // Waits until the page is at rest, and says whether it came to rest.
-  async function settle(quietMs = QUIET_MS, mostMs = SETTLE_MS) {
-    const began = performance.now();
-    do {
+  async function settle(mostMs, loadMs) {
+    for (const began = performance.now(); ;) {
       holdStill();
       await frame();
       const isLoading = document.readyState !== "complete" || document.fonts.status !== "loaded"
         || [...document.images].some((each) => !each.complete)
         || document.querySelector("[aria-busy=true]");
-      if (!isLoading && !timers.size && performance.now() - activeAt >= quietMs) return true;
-    } while (performance.now() - began < mostMs);
-    return false;
+      const isActive = timers.size || frames.size || performance.now() - activeAt < QUIET_MS;
+      if (!isLoading && !isActive) return true;
+      if (performance.now() - began > (isLoading ? loadMs : mostMs)) return false;
+    }
   }
 
   // Text that differs between any two runs, and that two captures of one side can agree on by chance.
@@ -155,9 +157,12 @@
   let atRest = true;
   Object.defineProperty(window, "__previewer", {
     value: {
-      settle: async () => { atRest = await settle(); },
+      settle: async () => { atRest = await settle(SETTLE_MS, LOAD_MS); },
       // After a change of width, a page that never rests is not waited for again.
-      resettle: async () => { await frame(); await settle(QUIET_MS, atRest ? SETTLE_MS : QUIET_MS); },
+      resettle: async () => {
+        await frame();
+        await (atRest ? settle(SETTLE_MS, SETTLE_MS) : settle(QUIET_MS, QUIET_MS));
+      },
       describe,
     },
   });

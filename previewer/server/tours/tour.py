@@ -10,7 +10,7 @@ from previewer.common.config.project import Project
 from previewer.server.deploy.login_command import LoginFailed
 from previewer.server.machines.launch import Instance
 from previewer.server.model import Release
-from previewer.server.tours.browsers import Browser
+from previewer.server.tours.browser import Browser
 from previewer.server.tours.captures import WINDOWS, Capture
 from previewer.server.tours.itinerary import Itinerary, Place
 from previewer.server.tours.tab import Save

@@ -29,6 +29,8 @@ from previewer.server.model import (
     Phase,
     PostedState,
     PullRequest,
+    Review,
+    ReviewedPage,
     TokenLimits,
     now,
     own_origin,
@@ -41,7 +43,8 @@ from tests.unit.server.pulls.test_comment import compared
 # No answer has this one, whoever asks.
 VALUE = "planted-value"
 PRIVATE = 'preview.access = "collaborators"'
-_RESERVED = ("", "base", "at/saved", "live", "as/admin", "report", "bar")
+_RESERVED = ("", "base", "at/saved", "live", "as/admin", "report", "bar", "changes")
+PICTURE = "0-after-phone.webp"
 PAGES = ("/", *(f"/.previewer/{each}" for each in _RESERVED))
 
 
@@ -138,6 +141,28 @@ class Server:
         comparison = store.comparisons.add(Comparison(**comparison))
         merge = MergeResult(status="fails", onto=records.A, error="planted-merge")
         store.merge_checks.add(MergeCheck(id=id, sha=release.sha, migrations_key="", result=merge))
+        seen = ReviewedPage(
+            label="shop",
+            path="/planted-toured",
+            login=None,
+            change="broken",
+            before=200,
+            after=200,
+            problems=["planted-problem"],
+            diff=["+ planted-text"],
+            pictures=["after-phone"],
+        )
+        review = Review(
+            preview_id=id,
+            deploy_id=deploys[0].id,
+            sha=release.sha,
+            before=release,
+            finished=True,
+            pages=[seen],
+        )
+        self.review_id = store.reviews.add(review).id
+        (folder := self.settings.state_dir / "reviews" / review.id).mkdir(parents=True)
+        (folder / PICTURE).write_text("planted-picture")
         report = store.bug_reports.add(
             BugReport(
                 preview_id=id,
@@ -162,7 +187,7 @@ class Server:
             )
             self.names.append(store.builders.add(builder).name)
             deploys.append(self._failed_deploy(builder.id, builder.error, "planted-baselog"))
-        self.ids = [each.id for each in (*deploys, self.command, comparison)]
+        self.ids = [each.id for each in (*deploys, self.command, comparison, review)]
         self.report_id = report.id
         self.parts.gates.reopen(id)
 
@@ -224,6 +249,7 @@ class Server:
             "owner": ["acme"],
             "name": ["shop", "saved"],
             "secret": ["KEY"],
+            "picture": [PICTURE],
             "path": ["nowhere"],
             "app": [f"repository-{self.pull.repo.id}"],
         }
@@ -243,7 +269,8 @@ class Server:
                 yield from (
                     (route.method, "ci.example.test", each) for each in self.paths_of(template)
                 )
-        yield from (("GET", "shop.previews.example.test", each) for each in PAGES)
+        pages = (*PAGES, f"/.previewer/changes/{self.review_id}/{PICTURE}")
+        yield from (("GET", "shop.previews.example.test", each) for each in pages)
 
     async def read(self, method, host, path, headers):
         url = f"http://127.0.0.1:{self.port}{path}"

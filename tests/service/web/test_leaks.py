@@ -29,7 +29,7 @@ from tests.support.github import FullGitHub
 # Each is planted where a guest or a visitor can put text. Those who may open the preview see it.
 PLANTED = {
     *("page", "log", "error", "notice", "blocked", "command", "report", "path", "table", "merge"),
-    *("trial", "broken", "baselog", "baseerror"),
+    *("trial", "broken", "baselog", "baseerror", "toured", "problem", "text", "picture"),
 }
 # Each way to be private on a public repository.
 CAUSES = ("secrets", "own_secrets", "dump", "default_branch", "commit")
@@ -195,3 +195,4 @@ async def test_no_comment_or_check_has_what_it_holds(server, monkeypatch):
 async def test_a_public_previews_comments_have_the_details(server):
     found = planted_in(post_every_comment(server))
     assert found >= {"log", "error", "notice", "blocked", "command", "report", "table", "trial"}
+    assert found >= {"toured", "problem"}
