@@ -113,7 +113,7 @@ class App:
     @property
     def has_pages(self) -> bool:
         """Whether the app shows pages to a browser, and is not only an API."""
-        return bool(self.front_end or self.logins or self.folder.find(*_PAGES))
+        return bool(self.front_end or self.logins or self.folder.top.find(*_PAGES))
 
     def install(self, run: str, *watch: str, at: Folder | None = None, **keys: object) -> None:
         folder = at or self.folder
