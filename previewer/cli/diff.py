@@ -88,6 +88,8 @@ def _lines(found: Json) -> Iterator[str]:
         yield f"Never measured: {', '.join(found['skipped'])}."
     if old := found["old_code"]:
         yield f"The old code on the new schema: {old['error'] or _trial(old)}"
+        if old["untoured"]:
+            yield "No browser could run, so nothing behind a login was tried."
         for each in old["paths"] or ():
             yield f"  {each['url']}: {each['before']}, now {each['after'] or 'no answer'}"
     if found["caveat"]:

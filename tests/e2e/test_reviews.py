@@ -109,7 +109,7 @@ def test_a_colour_is_seen_and_the_old_code_is_tried_behind_its_login(world):
         [("/", None), ("/", "admin"), ("/orders", "admin")], "changed"
     )
     assert not any(each["diff"] for each in pages.values())
-    assert "reached its limit" in review["not_covered"][0]
+    assert "reached its limit" in " ".join(review["not_covered"])
     name = world.preview(pull)["name"]
     (broken,) = world.cli.json("diff", name)["old_code"]["paths"]
     assert broken["url"].endswith("/orders as admin") and broken["after"] == 500

@@ -155,7 +155,10 @@ class Tools:
         """
         asked = {"path": path, "login": login, "width": width}
         where = f"{preview_path(preview)}/screenshots"
-        seen = self.client.send("POST", where, json=asked, timeout=SCREENSHOT_SECONDS).json()
+        end = time.monotonic() + SCREENSHOT_SECONDS
+        while not (seen := self.client.send("POST", where, json=asked).json())["ready"]:
+            if time.monotonic() > end:
+                raise PreviewerError("The browser's image is still being built.", "Try later.")
         status = f"HTTP {seen['status']}" if seen["status"] else "It did not load"
         lines = [f"{status} at {seen['url']}", *seen["problems"], "", *seen["text"]]
         return Illustrated(plain("\n".join(lines)), seen["picture"])

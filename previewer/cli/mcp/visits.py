@@ -73,6 +73,8 @@ class Visits:
             onward = response.headers.get("location")
             if response.is_error and is_ours:
                 raise PreviewerError(f"The login failed. {_text(body)[:2000]}")
+            if response.is_error:
+                raise PreviewerError(f"The login failed. Its path answered {response.status_code}.")
             if is_ours and not onward:
                 with suppress(ValueError, KeyError, TypeError):
                     handed = json.loads(body)
@@ -81,6 +83,8 @@ class Visits:
             # The token goes with each request, and so must go to no other host.
             if not onward or (url := url.join(onward)).netloc not in hosts:
                 return session
+            # Nor over plain HTTP, to which an app behind a proxy may redirect.
+            url = url.copy_with(scheme=site.scheme)
         raise PreviewerError(f"The login led through more than {MAX_REDIRECTS} redirects.")
 
     def _describe(self, site: httpx.URL, request: Request, session: _Session) -> str:

@@ -20,6 +20,8 @@ class OldCodeJson(TypedDict):
     tried: int
     inconclusive: int
     failing: int
+    # Whether its pages were to be toured, and no browser could run.
+    untoured: bool
     # Paths can hold tokens, so these are only for those with write permission.
     paths: list[BrokenPath] | None
     error: str | None
@@ -81,6 +83,7 @@ async def _present(comparison: Comparison, preview: Preview, access: Access) -> 
             tried=old.tried,
             inconclusive=old.inconclusive,
             failing=len(old.broken),
+            untoured=old.untoured,
             paths=paths,
             error=old.error,
         )

@@ -1,13 +1,13 @@
 """The commit from before a migration, on the data from after it. Production runs so for a while."""
 
+import logging
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from previewer.common.config.project import MAIL, MIGRATE, SEED
 from previewer.common.config.settings import Settings
-from previewer.common.errors import NoRoom
+from previewer.common.errors import PreviewerError
 from previewer.common.names import process_label
 from previewer.server.comparisons.clone import Clone
 from previewer.server.comparisons.old_pages import OldPages
@@ -22,6 +22,8 @@ from previewer.server.model import BrokenPath, OldCode, Release, StepResult, Wor
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.tours.browser import Browser
 from previewer.server.tours.browsers import Browsers
+
+log = logging.getLogger(__name__)
 
 REQUEST_TIME = timedelta(seconds=20)
 # The statuses with which an app asks for a login.
@@ -67,25 +69,24 @@ class OldCodeTrial:
 
     def run(self, clone: Clone, recent: Iterable[tuple[str, str]]) -> OldCode:
         """Ask for the known paths with no login and, with `[review]`, tour the pages with each."""
-        with ExitStack() as stack:
-            browser = None
-            if clone.comparison.after.project.review:
-                # Without memory for a browser, the trial still says how many paths it tried.
-                with suppress(NoRoom):
-                    opening = self.browsers.open(clone.machine.owner, clone.deadline)
-                    browser = stack.enter_context(opening)
-            return self._run(clone, recent, browser)
+        wants_tour = clone.comparison.after.project.review is not None
+        if wants_tour:
+            try:
+                with self.browsers.open(clone.machine.owner, clone.deadline) as browser:
+                    return self._run(clone, recent, browser)
+            except PreviewerError as error:
+                clone.deadline.check()
+                reason = self.deploy_inputs.redactor(clone.machine.owner)(error.message)
+                log.warning("the old code could not be toured", extra={"error": reason})
+        return self._run(clone, recent, None).model_copy(update={"untoured": wants_tour})
 
     def _run(
         self, clone: Clone, recent: Iterable[tuple[str, str]], browser: Browser | None
     ) -> OldCode:
-        old, is_running = clone.resume("before")
-        if not is_running:
-            try:
-                self.processes.restart(clone.machine, old, clone.deadline)
-            except DeployFailed:
-                clone.deadline.check()
-                return OldCode(sha=old.sha, error="It does not start even on its own data.")
+        old = clone.comparison.before
+        assert old
+        if not self._start_on_own_data(clone):
+            return OldCode(sha=old.sha, error="It does not start even on its own data.")
         urls = self._urls(clone.machine.owner, old, recent)
         asked = _answering({url: self._status(clone, old, url) for url in urls})
         tour = browser and OldPages(browser, clone.machine, old, clone.comparison.after.project)
@@ -100,7 +101,23 @@ class OldCodeTrial:
         after |= {url: self._status(clone, old, url) for url in asked}
         # A call that its page no longer makes has not been tried.
         before = {url: status for url, status in (toured | asked).items() if url in after}
+        failing = {each.url for each in judge_paths(old.sha, before, after).broken} - asked.keys()
+        if tour and failing and self._start_on_own_data(clone):
+            # A link with a session's token fails in any later session, on any schema.
+            again = tour.revisit(failing)
+            stale = {url for url in failing if again.get(url) != before[url]}
+            before = {url: status for url, status in before.items() if url not in stale}
         return judge_paths(old.sha, before, after)
+
+    def _start_on_own_data(self, clone: Clone) -> bool:
+        old, is_running = clone.resume("before")
+        try:
+            if not is_running:
+                self.processes.restart(clone.machine, old, clone.deadline)
+        except DeployFailed:
+            clone.deadline.check()
+            return False
+        return True
 
     def _urls(self, owner: Workload, old: Release, recent: Iterable[tuple[str, str]]) -> list[str]:
         settings, project = self.settings, old.project

@@ -17,25 +17,29 @@ Statuses = dict[str, int | None]
 class OldPages:
     def __init__(self, browser: Browser, app: Instance, old: Release, guide: Project) -> None:
         self._tour = Tour(browser=browser, app=app, release=old, guide=guide, commits=(), save=None)
-        self._places: dict[Role, list[Place]] = {}
+        # For each role and page, the URLs of which a visit has told.
+        self._seen: dict[Role, dict[Place, set[str]]] = {}
 
     def explore(self) -> Statuses:
         """Return the statuses of the pages that links lead to, and of their scripts' calls."""
         statuses: Statuses = {}
         for role, _, seen in self._tour.explore():
-            if seen:
-                self._places[role] = list(seen)
             for place, capture in seen.items():
-                statuses |= _statuses(role, place, capture)
+                statuses |= (own := _statuses(role, place, capture))
+                self._seen.setdefault(role, {})[place] = set(own)
         return statuses
 
-    def revisit(self) -> Statuses:
-        """Visit the same pages again. Behind a login that now fails, none of them loads."""
+    def revisit(self, only: set[str] | None = None) -> Statuses:
+        """Visit the same pages again, or those that told of some URLs.
+
+        Behind a login that now fails, none of them loads.
+        """
         statuses: Statuses = {}
-        for role, places in self._places.items():
-            with self._tour.as_role(role) as (look, _):
-                for place in places:
-                    statuses |= _statuses(role, place, look(place) if look else Capture(None))
+        for role, seen in self._seen.items():
+            if places := [place for place, urls in seen.items() if only is None or urls & only]:
+                with self._tour.as_role(role) as (look, _):
+                    for place in places:
+                        statuses |= _statuses(role, place, look(place) if look else Capture(None))
         return statuses
 
 

@@ -42,7 +42,7 @@ class LoginCommands:
     guests: Guests
     deploy_inputs: DeployInputs
 
-    def run(self, machine: Instance, command: str) -> Login:
+    def run(self, machine: Instance, command: str, outer: Deadline | None = None) -> Login:
         mark, heard = secrets.token_hex(16), bytearray()
 
         def hear(data: bytes) -> None:
@@ -51,7 +51,7 @@ class LoginCommands:
         script = _SCRIPT.format(
             home=HOME, seconds=SECONDS, command=shlex.quote(command), limit=MAX_BYTES + 2, mark=mark
         )
-        deadline = Deadline().within(timedelta(seconds=SECONDS + 15), "Its command", "")
+        deadline = (outer or Deadline()).within(timedelta(seconds=SECONDS + 15), "Its command", "")
         with self.guests.shell(machine, deadline) as guest:
             as_user = ["exec", "s6-setuidgid", GUEST_USER, "bash", "--norc", "-c", script]
             status = guest.run(shlex.join(as_user), hear, deadline)

@@ -16,6 +16,7 @@ from previewer.server.model import Preview, PullRequest
 from previewer.server.previews.retention import data_ends_at, may_end_early, moment
 from previewer.server.previews.summary import State, summarize
 from previewer.server.store import Store
+from previewer.server.store.privacy import privacy_of
 
 _PAGES = {
     State.WAITING: pages.DEPLOYING,
@@ -99,6 +100,13 @@ class Notices:
             return None
         forge = self.settings.forge
         return f"{repository.web_url}/{forge.pull_path}/{preview.number}" if forge else None
+
+    async def may_read_output(self, visitor: Caller, preview: Preview) -> bool:
+        """Whether the visitor may read a command's errors, as they may the preview's logs."""
+        if await visitor.may_open(preview):
+            return True
+        is_posted = privacy_of(self.settings, self.store, preview).withheld is None
+        return is_posted and await self.may_see_source(visitor, preview)
 
     async def may_see_source(self, visitor: Caller, preview: Preview) -> bool:
         """Whether the visitor may see the repository. A public preview's can be private."""

@@ -28,7 +28,6 @@ from previewer.server.machines.launch import Instance
 from previewer.server.model import Use
 from previewer.server.runloop.threads import Threads
 from previewer.server.store import Store
-from previewer.server.store.privacy import privacy_of
 
 NO_LOGIN = Page(
     404, "quiet", "This commit has no such login", "The page /.previewer/ lists those that it has."
@@ -72,7 +71,7 @@ class LoginPage:
             return await self._log_in(visit, visitor, name)
         except LoginFailed as failure:
             page = Page(502, "bad", f"The login {name} failed", str(failure))
-            if failure.errors and await self._may_read_errors(visit, visitor):
+            if failure.errors and await self.notices.may_read_output(visitor, visit.preview):
                 page = replace(page, output=failure.errors)
             return pages.respond(request, page, visit.preview, way_back(visit))
         except PreviewerError:
@@ -118,13 +117,6 @@ class LoginPage:
 
     async def _may_log_in(self, visit: Visit, visitor: Caller) -> bool:
         return await may_log_in(self.settings, self.store, visitor, visit.preview)
-
-    async def _may_read_errors(self, visit: Visit, visitor: Caller) -> bool:
-        """Whether the visitor may read the command's errors, as they may the preview's logs."""
-        if await visitor.may_open(visit.preview):
-            return True
-        is_posted = privacy_of(self.settings, self.store, visit.preview).withheld is None
-        return is_posted and await self.notices.may_see_source(visitor, visit.preview)
 
 
 def _place_of(visit: Visit, link: str) -> tuple[str, str]:

@@ -70,6 +70,10 @@ class Memory:
             with self._changed:
                 self._pinned.discard(id)
 
+    def could_hold(self, size: int) -> bool:
+        """Whether this much would fit if no machine were awake."""
+        return size <= self._budget() * self._overcommit
+
     def take_spare(self, id: str, size: int) -> bool:
         """Reserve memory only if it is free now, and return whether it was.
 

@@ -144,6 +144,8 @@ class OldCode(Value):
     # How many others said nothing, since they only redirected or were refused.
     inconclusive: int = 0
     broken: tuple[BrokenPath, ...] = ()
+    # Whether its pages were to be toured, and no browser could run.
+    untoured: bool = False
     # Why the old commit could not be tried.
     error: str | None = None
 

@@ -8,6 +8,7 @@ from previewer.server.model.release import Release
 
 # The gravest comes first.
 PageChange = Literal["broken", "removed", "changed", "added", "same"]
+GRAVITY = get_args(PageChange)
 ReviewStatus = Literal["pending", "finished", "skipped", "failed"]
 
 
@@ -57,6 +58,7 @@ class Review(Record):
     # a guest.
     skipped: str | None = None
     error: str | None = None
+    # The gravest change comes first. A page's place here is the number in its pictures' names.
     pages: tuple[ReviewedPage, ...] = ()
     # What was not covered, in previewer's own words.
     gaps: tuple[str, ...] = ()
@@ -69,14 +71,8 @@ class Review(Record):
         return "skipped" if self.skipped else "failed" if self.error else "finished"
 
     @property
-    def ranked(self) -> list[tuple[int, ReviewedPage]]:
-        """Each page with the number in its pictures' names, the gravest change first."""
-        order = get_args(PageChange)
-        return sorted(enumerate(self.pages), key=lambda each: order.index(each[1].change))
-
-    @property
     def changes(self) -> list[ReviewedPage]:
-        return [page for _, page in self.ranked if page.change != "same"]
+        return [page for page in self.pages if page.change != "same"]
 
     @property
     def summary(self) -> str:

@@ -52,7 +52,11 @@ def install(core: Core) -> Feature:
         queue=queue,
     )
     page = ChangesPage(
-        settings=core.settings, store=core.store, guard=core.gateway.guard, pictures=pictures
+        settings=core.settings,
+        store=core.store,
+        guard=core.gateway.guard,
+        notices=core.gateway.notices,
+        pictures=pictures,
     )
     camera = Screenshots(browsers=core.browsers, stopping=core.stopping)
     core.hooks.deploy_succeeded.add(reviews.after_deploy)

@@ -73,7 +73,7 @@ async def get_changes(
             diff=list(each.diff),
             pictures=[f"{number}-{name}.webp" for name in each.pictures if has_pictures],
         )
-        for number, each in review.ranked
+        for number, each in enumerate(review.pages)
     ]
     return ReviewJson(
         id=review.id,

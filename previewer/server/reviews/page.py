@@ -10,6 +10,7 @@ from previewer.common.config.settings import Settings
 from previewer.server.auth.reviewers import may_log_in
 from previewer.server.gateway import pages
 from previewer.server.gateway.guard import Guard
+from previewer.server.gateway.notices import Notices
 from previewer.server.gateway.onward import way_back
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.reviewer import PREFIX
@@ -45,6 +46,7 @@ class ChangesPage:
     settings: Settings
     store: Store
     guard: Guard
+    notices: Notices
     pictures: Pictures
 
     async def overview(self, visit: Visit, path: str) -> dict[str, object]:
@@ -66,6 +68,7 @@ class ChangesPage:
                     "reviews/page.html",
                     preview=preview,
                     review=review,
+                    shows_output=await self.notices.may_read_output(visitor, preview),
                     has_pictures=self.pictures.has(review),
                     has_base=viewable_base(self.settings, self.store, preview) is not None,
                     live=lambda page: visit.origin_of(page.label) + page.target,

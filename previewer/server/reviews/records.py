@@ -13,6 +13,11 @@ from previewer.server.previews.records import PreviewRecords
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
 
+AGAINST_TIP = (
+    "The commit at which it left the default branch cannot be built, so what that has gained "
+    "since shows as changes."
+)
+
 
 class NothingToCompare(PreviewerError):
     """The lack of a commit that a review could take for its base."""
@@ -39,24 +44,27 @@ class Reviews:
         if self.store.reviews.count(preview_id=preview_id, finished=False):
             self.call_worker()
 
-    def base_of(self, review: Review, preview: Preview) -> str:
+    def base_of(self, review: Review, preview: Preview) -> tuple[str, list[str]]:
         """Return the default branch's commit at which the review's commit left it.
 
-        What the default branch has gained since is then not taken for the commit's doing.
+        What the default branch has gained since is then not taken for the commit's doing. If that
+        cannot be had, its newest commit is returned, with words that say so.
         """
         mirror = self.mirrors[preview.origin]
         if not preview.uses_bases or (sha := mirror.default_sha()) is None:
             raise NothingToCompare("It has no default branch to be compared with.")
         if mirror.project(sha) is None:
             raise NothingToCompare("The default branch has no previewer.toml to be built with.")
-        # An upload has no history, and a branch may be older than the previewer.toml that it has.
+        gaps = []
+        # An upload has no history.
         if repository_id_of(preview.origin):
+            gaps = [AGAINST_TIP]
             with suppress(PreviewerError):
-                parted_at = mirror.merge_base(review.sha, sha)
-                sha = parted_at if parted_at and mirror.project(parted_at) else sha
+                if (parted_at := mirror.merge_base(review.sha, sha)) and mirror.project(parted_at):
+                    sha, gaps = parted_at, []
         if sha == review.sha:
             raise NothingToCompare("Its commit is on the default branch, so nothing differs.")
-        return sha
+        return sha, gaps
 
     def update(self, review: Review, **changes: Any) -> None:
         """Change a review, unless a later deploy has replaced it."""

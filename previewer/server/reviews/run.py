@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from previewer.common.config.project import MIGRATE, SEED
-from previewer.common.errors import PreviewerError, explain
+from previewer.common.config.units import format_size
+from previewer.common.errors import Conflict, PreviewerError, explain
 from previewer.server.bases.scratch_deploys import ScratchDeploys
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import Log
+from previewer.server.deploy.plan import seed_key
 from previewer.server.deploy.processes import AppProcesses
 from previewer.server.deploy.progress import Progress
 from previewer.server.machines.backend import Backend
@@ -26,12 +28,13 @@ from previewer.server.reviews.sightings import Sightings
 from previewer.server.runloop.deadline import Deadline, DeployFailed
 from previewer.server.source.commit import Commit
 from previewer.server.store import Store
+from previewer.server.tours import browsers
 from previewer.server.tours.browsers import Browsers
 from previewer.server.tours.tour import Tour
 
 # A database outside the machine is no throwaway copy.
 _OFFLINE = (MIGRATE, SEED)
-OTHER_DATA = "The commit cannot use the base's data, so each side was seeded by itself."
+OTHER_DATA = "The commit has another seed or schema history, so each side had data of its own."
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Runner:
             self.deploy_inputs.commit(owner, e, run.log) for e in (base_sha, review.sha)
         )
         size = max(each.project.machine.memory for each in (base, commit))
+        if not self.machines.memory.could_hold(size + browsers.MEMORY):
+            raise Conflict(
+                f"The app's {format_size(size)} and the browser's {format_size(browsers.MEMORY)} "
+                "are more than all awake machines may have.",
+                "Lower machine.memory, or ask the operator to raise limits.awake_memory.",
+            )
         self.machines.reserve_memory(machine, size, deadline)
         with self.browsers.open(owner, deadline) as browser, self.pictures.album(review) as album:
             tour = partial(
@@ -106,7 +115,9 @@ class Runner:
 
     def _deploy_commit(self, run: _Run, base: Commit, before: Release, commit: Commit) -> Release:
         fits = self.deploys.can_follow(run.machine.owner, base, commit.project)
-        if fits and not commit.lacks(before):
+        variables = self.deploy_inputs.variables(run.machine.owner, commit.sha, commit.project)
+        seed = seed_key(commit, variables.values)
+        if fits and before.step_keys.get(SEED, seed) == seed and not commit.lacks(before):
             self._load(run, before)
             return self._deploy(run, commit, before)
         run.gaps.append(OTHER_DATA)

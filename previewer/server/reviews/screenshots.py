@@ -15,7 +15,7 @@ from previewer.common.config.values import UrlPath
 from previewer.common.errors import NotFound, Unavailable
 from previewer.server.machines.gates import Gates, Refused
 from previewer.server.machines.launch import Instance
-from previewer.server.model import Preview, Use
+from previewer.server.model import Preview, Use, now
 from previewer.server.previews.summary import why_not_running
 from previewer.server.previews.validation import require_data
 from previewer.server.reviews.pictures import Album, as_webp
@@ -31,7 +31,7 @@ from previewer.server.web.inputs import Body
 from previewer.server.web.routing import Routes
 
 ADMIT_SECONDS = 120
-IMAGE_TIME, LONGEST = timedelta(minutes=20), timedelta(minutes=4)
+IMAGE_TIME, LONGEST = timedelta(seconds=15), timedelta(minutes=4)
 
 routes = Routes()
 
@@ -43,6 +43,8 @@ class NewScreenshot(inputs.Input):
 
 
 class ScreenshotJson(TypedDict):
+    # False while the browser's image is being built. All else is then empty.
+    ready: bool
     # The page at which the browser ended, and its HTTP status. None if it did not load.
     url: str
     status: int | None
@@ -59,10 +61,14 @@ class Screenshots:
     stopping: threading.Event
     threads: Threads = field(default_factory=lambda: Threads("screenshots", 4, each=1, waiting=4))
 
-    def prepare(self, preview: Preview, ended: threading.Event) -> None:
-        deadline = Deadline(lambda: self.stopping.is_set() or ended.is_set())
-        deadline = deadline.within(IMAGE_TIME, "Building the browser's image", "Try again.")
-        self.browsers.prepare(preview, deadline.check)
+    def is_ready(self, preview: Preview) -> bool:
+        """Whether the browser's image is there. If not, the node goes on building it."""
+        end = now() + IMAGE_TIME
+        try:
+            self.browsers.prepare(preview, Deadline(lambda: now() > end).check)
+        except Unwanted:
+            return False
+        return True
 
     def take(
         self, preview: Preview, asked: NewScreenshot, ended: threading.Event
@@ -89,6 +95,7 @@ class Screenshots:
             shot = seen.shots.get(asked.width)
             picture = as_webp(Marked(shot.picture)) if shot and shot.picture else None
         return ScreenshotJson(
+            ready=True,
             url=seen.leads_to or url,
             status=seen.status,
             problems=[each.text for each in seen.problems],
@@ -108,11 +115,15 @@ async def take_screenshot(
 ) -> ScreenshotJson:
     """Open a page of the preview in a browser, and get its picture, its text and its errors.
 
-    The first call on a node builds the browser's image, which takes minutes.
+    The first call on a node builds the browser's image, which takes minutes. Ask again until the
+    answer is `ready`.
     """
     ended, run = threading.Event(), screenshots.threads.run
     try:
-        await run(access.caller.name, screenshots.prepare, preview, ended)
+        if not await run(access.caller.name, screenshots.is_ready, preview):
+            return ScreenshotJson(
+                ready=False, url="", status=None, problems=[], text=[], picture=None
+            )
         use = Use.WRITTEN if asked.login else Use.VISITED
         async with gates.admit(preview.id, timeout=ADMIT_SECONDS, use=use):
             await access.require("write", preview := store.previews.get(preview.id))

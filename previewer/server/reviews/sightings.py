@@ -1,26 +1,31 @@
 """What a review's three tours have seen of each page, and what follows from that."""
 
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from previewer.common.guest import plain
 from previewer.server.model import ReviewedPage
+from previewer.server.model.review import GRAVITY
 from previewer.server.reviews.pictures import Album
 from previewer.server.reviews.verdict import Verdict, is_identical, judge, kind_of
-from previewer.server.tours.captures import MAX_HEIGHT, Capture
+from previewer.server.tours.captures import Capture
 from previewer.server.tours.itinerary import Itinerary, Place
 from previewer.server.tours.tour import Role, Tour, follow
 
 # The limits on pages that only the commit links to, for each role.
 NEW_PAGES, NEW_SECONDS = 10, 60
+# How long the second and the third tour may each take.
+TOUR_SECONDS = 900
 MAX_PROBLEMS, MAX_DIFF_LINES, MAX_TEXT = 10, 30, 300
 _GAPS = {
     "left": "The tour reached its limit, with links to {} not followed.",
     "varies": "Parts of {} differ from visit to visit, and were ignored.",
-    "fails": "Both sides answer with an error on {}.",
-    "long": f"Below {MAX_HEIGHT:,} pixels, only the text of {{}} was compared.",
+    "late": "Time ran out, and {} had no verdict.",
+    "fails": "Both sides gave only an error, or led to another site, on {}.",
+    "long": "Only the text was compared at the far end of {}.",
     "unpictured": "The pictures of {} were over the review's limit, and were not kept.",
 }
 
@@ -65,38 +70,41 @@ class Sightings:
                 self._pages[role] = {place: _Page([each]) for place, each in seen.items()}
                 self._itineraries[role] = itinerary
                 self._counts["left"] += itinerary.pass_over_known()
+                if role and _shows_nothing_more(self._pages[role], self._pages[None]):
+                    self._login_gaps.append(f"The login {role} saw only what a visitor sees.")
 
     def compare(self, commit: Tour) -> None:
         """Visit those pages on the commit in the same order, and then those that it adds."""
+        end = time.monotonic() + TOUR_SECONDS
         for role, pages in list(self._pages.items()):
             itinerary = self._itineraries[role]
             with commit.as_role(role) as (look, _):
                 if look is None:
                     self._note_broken_login(commit, str(role))
                     continue
-                for place, page in pages.items():
+                for place, page in self._in_time(pages, end):
                     page.after.append(look(place))
                     itinerary.add(page.after[0].links)
                 for place, capture in follow(itinerary, look, NEW_PAGES, NEW_SECONDS):
                     pages[place] = _Page(after=[capture], is_new=True)
                 self._counts["left"] += itinerary.left
                 # A visit can change a later one, so the second ones come after all the first.
-                for place, page in pages.items():
-                    if page.is_suspect:
-                        page.after.append(look(place))
+                for place, page in self._in_time(pages, end, only_suspects=True):
+                    page.after.append(look(place, again=True))
 
     def confirm(self, base: Tour) -> None:
         """Visit the base again, wherever the commit seemed to differ."""
+        end = time.monotonic() + TOUR_SECONDS
         for role, pages in list(self._pages.items()):
-            if not (suspects := {place: page for place, page in pages.items() if page.is_suspect}):
+            if not any(page.is_suspect for page in pages.values()):
                 continue
             with base.as_role(role) as (look, _):
                 if look is None:
                     self._login_gaps.append(f"The login {role} fails on the default branch.")
                     del self._pages[role]
                     continue
-                for place, page in suspects.items():
-                    page.before.append(look(place))
+                for place, page in self._in_time(pages, end, only_suspects=True):
+                    page.before.append(look(place, again=True))
                     if page.is_new and kind_of(page.before[0]) == "page":
                         page.before.append(look(place))
 
@@ -104,15 +112,34 @@ class Sightings:
         """Return each page's verdict, and keep the pictures of those that differ."""
         seen = [(role, *each) for role, pages in self._pages.items() for each in pages.items()]
         usual = [each for _, _, page in seen for visit in page.before for each in visit.problems]
-        reviewed = list(self._broken_logins)
+        origins = {place.origin for _, place, _ in seen}
+        judged = []
         for role, place, page in seen:
             self._check()
             verdict = judge(page.before, page.after, usual, is_new=page.is_new)
-            names = album.keep(len(reviewed), verdict.pictures) if verdict.change != "same" else ()
+            judged.append((role, place, page, verdict))
             self._counts.update(verdict.gaps)
-            self._counts["unpictured"] += bool(verdict.pictures and names is None)
+            if verdict.change == "same" and (target := page.after[0].leads_to):
+                self._counts["fails"] += Place.of(target).origin not in origins
+        reviewed = list(self._broken_logins)
+        # The gravest are the first to get room for their pictures.
+        for role, place, page, verdict in sorted(judged, key=lambda e: GRAVITY.index(e[3].change)):
+            self._check()
+            names = album.keep(len(reviewed), verdict.pictures) if verdict.change != "same" else ()
+            self._counts["unpictured"] += names is None
             reviewed.append(self._record(role, place, page, verdict, names or ()))
         return reviewed
+
+    def _in_time(
+        self, pages: dict[Place, _Page], end: float, *, only_suspects: bool = False
+    ) -> Iterator[tuple[Place, _Page]]:
+        """Yield the pages until the time is up, and drop the rest from the review."""
+        for place, page in [e for e in pages.items() if not only_suspects or e[1].is_suspect]:
+            if time.monotonic() < end:
+                yield place, page
+            else:
+                del pages[place]
+                self._counts["late"] += 1
 
     def _record(
         self, role: Role, place: Place, page: _Page, verdict: Verdict, pictures: tuple[str, ...]
@@ -150,3 +177,10 @@ class Sightings:
     def _text(self, text: str) -> str:
         text = plain(self._redact(text))
         return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
+
+
+def _shows_nothing_more(own: dict[Place, _Page], visitors: dict[Place, _Page]) -> bool:
+    return all(
+        place in visitors and is_identical(visitors[place].before[0], page.before[0])
+        for place, page in own.items()
+    )

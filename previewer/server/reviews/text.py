@@ -6,6 +6,9 @@ from difflib import SequenceMatcher
 
 # How much of a long line is shown before its first change.
 CONTEXT = 80
+# These bound the work on a page's text: the words that a line is split into, and how many lines
+# further on its edited form is looked for.
+WORDS, WINDOW = 60, 5
 
 Lines = Sequence[str]
 
@@ -24,18 +27,18 @@ class _Side:
     """One side's first capture, and what its second shows to vary."""
 
     def __init__(self, first: Lines, second: Lines) -> None:
-        self.lines, self.seen = first, {*first, *second}
+        self.lines, self.seen, self.later = first, {*first, *second}, set(second) - set(first)
         # By line, the numbers of the words that vary in a line which is otherwise steady.
         self.slots: dict[int, set[int]] = {}
         self.random: set[int] = set()
-        self.varies = list(first) != list(second)
         for own, other in _differences(first, second):
             for index, twin in zip(own, other if len(own) == len(other) else (), strict=False):
-                if _is_similar(words := first[index].split(), twins := second[twin].split()):
+                if _is_similar(words := _words(first[index]), twins := _words(second[twin])):
                     self.slots[index] = {
                         at for span, _ in _differences(words, twins) for at in span
                     }
             self.random |= set(own) - self.slots.keys()
+        self.shuffles = not {first[at] for at in self.random}.isdisjoint(second)
 
 
 def compare_text(before: tuple[Lines, Lines], after: tuple[Lines, Lines]) -> TextChange:
@@ -54,31 +57,37 @@ def compare_text(before: tuple[Lines, Lines], after: tuple[Lines, Lines]) -> Tex
 
 def _steady_part(old: _Side, went: range, new: _Side, came: range) -> tuple[list[int], list[int]]:
     """Return those of some differing lines that chance cannot explain."""
-    removed, added = list(went), list(came)
-    if old.varies or new.varies:
-        # A list in random order has the same lines elsewhere.
-        removed = [at for at in went if old.lines[at] not in new.seen and at not in old.random]
-        added = [at for at in came if new.lines[at] not in old.seen and at not in new.random]
+    # A list in random order has the same lines elsewhere.
+    shuffles = old.shuffles or new.shuffles
+    in_new, in_old = (new.seen, old.seen) if shuffles else (new.later, old.later)
+    removed = [at for at in went if old.lines[at] not in in_new and at not in old.random]
+    added = [at for at in came if new.lines[at] not in in_old and at not in new.random]
     has_random = not (old.random.isdisjoint(went) and new.random.isdisjoint(came))
     if not has_random and old.slots.keys().isdisjoint(went) and new.slots.keys().isdisjoint(came):
         return removed, added
-    # Among lines that vary, only an edit of a line that is still recognisable can be told.
     pairs, unpaired = [], list(added)
     for at in removed:
-        words = old.lines[at].split()
-        twin = next((e for e in unpaired if _is_similar(words, new.lines[e].split())), None)
+        words, near = _words(old.lines[at]), unpaired[:WINDOW]
+        twin = next((each for each in near if _is_similar(words, _words(new.lines[each]))), None)
         if twin is not None:
             pairs.append((at, twin))
             unpaired.remove(twin)
     edits = [pair for pair in pairs if _has_steady_edit(old, new, *pair)]
-    lone = set() if has_random else set(removed) - {at for at, _ in pairs} - old.slots.keys()
-    lone_added = set() if has_random else set(unpaired) - new.slots.keys()
+    lone = set(removed) - {at for at, _ in pairs} - old.slots.keys()
+    lone_added = set(unpaired) - new.slots.keys()
+    if has_random and len(lone) != len(lone_added):
+        # Beside random lines, one that only one side has twice may be so by chance.
+        lone, lone_added = set(), set()
     return sorted({at for at, _ in edits} | lone), sorted({at for _, at in edits} | lone_added)
+
+
+def _words(line: str) -> list[str]:
+    return line.split(maxsplit=WORDS)
 
 
 def _has_steady_edit(old: _Side, new: _Side, at: int, twin: int) -> bool:
     slots, twin_slots = old.slots.get(at, set()), new.slots.get(twin, set())
-    edits = _differences(old.lines[at].split(), new.lines[twin].split())
+    edits = _differences(_words(old.lines[at]), _words(new.lines[twin]))
     return any(slots.isdisjoint(went) and twin_slots.isdisjoint(came) for went, came in edits)
 
 
@@ -95,7 +104,11 @@ def _is_similar(words: Lines, others: Lines) -> bool:
 def _diff(removed: Lines, added: Lines) -> list[str]:
     """Return the lines with their signs. A long edited line begins shortly before its change."""
     if len(removed) == len(added):
-        cuts = [max(0, _shared_start(*pair) - CONTEXT) for pair in zip(removed, added, strict=True)]
+        # The cut is between words, or it could leave part of a secret unmasked.
+        cuts = [
+            one.rfind(" ", 0, max(0, _shared_start(one, other) - CONTEXT)) + 1
+            for one, other in zip(removed, added, strict=True)
+        ]
         removed, added = (
             [f"…{line[cut:]}" if cut else line for line, cut in zip(side, cuts, strict=True)]
             for side in (removed, added)

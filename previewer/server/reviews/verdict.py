@@ -15,8 +15,10 @@ from previewer.server.reviews.text import TextChange, compare_text
 from previewer.server.tours.captures import MAX_HEIGHT, Box, Capture, Problem, Shot
 from previewer.server.tours.itinerary import Place
 
-# Numbers, and the hashes in the names of built files.
-_INCIDENTAL = re.compile(r"[\w-]*\d[\w-]*|(?<=[.-])[\w-]{8,}(?=\.(?:m?js|css)\b)")
+# Numbers, ids, the hashes in the names of built files, and the names in minified code.
+_INCIDENTAL = re.compile(
+    r"\b\d+\b|(?=[\w-]*\d)[\w-]{8,}|(?<=[.-])[\w-]{4,}(?=\.(?:m?js|css)\b)|\b[A-Za-z_]{1,2}\b"
+)
 _STATUS = re.compile(r" answered \d+\Z")
 
 Captures = Sequence[Capture]
@@ -42,7 +44,7 @@ class Verdict:
 def kind_of(capture: Capture) -> str:
     """Return what sort of answer a page gave. A redirect's is the pattern of its target."""
     if capture.leads_to:
-        return Place.of(capture.leads_to).pattern
+        return Place.of(capture.leads_to).shape
     status = capture.status or 500
     if status >= 400:
         return "failing" if status >= 500 else "missing" if status in (404, 410) else "refused"
@@ -65,13 +67,16 @@ def judge(before: Captures, after: Captures, usual: Sequence[Problem], *, is_new
     verdict, kinds = Verdict(), [{kind_of(each) for each in side} for side in (before, after)]
     if max(map(len, kinds)) > 1:
         verdict.gaps.add("varies")
-    if any(shot.layout.height > MAX_HEIGHT for shot in after[0].shots.values()):
+    if any(e.layout.height > MAX_HEIGHT or e.layout.hidden for e in after[0].shots.values()):
         verdict.gaps.add("long")
     if not (shared := kinds[0] & kinds[1]):
         _judge_answers(verdict, before[0], after[0])
         verdict.problems = [each.text for each in _new_problems(after, usual)]
         if verdict.change == "added" and any(e.is_grave for e in _new_problems(after, usual)):
             verdict.change, verdict.note = "broken", "It is new, and has errors."
+    elif kinds[0] == {"page"} and (failed := [e for e in after if (e.status or 0) >= 500]):
+        _judge_answers(verdict, before[0], failed[0])
+        verdict.note = f"It answered {failed[0].status} in one of two visits."
     elif "page" in shared:
         before, after = ([e for e in side if kind_of(e) == "page"] for side in (before, after))
         _judge_content(verdict, before, after)
@@ -80,7 +85,7 @@ def judge(before: Captures, after: Captures, usual: Sequence[Problem], *, is_new
             "broken",
             f"A new link leads to it, and it {_does(after[0])}.",
         )
-    elif shared == {"failing"}:
+    elif shared <= {"failing", "missing", "refused"}:
         verdict.gaps.add("fails")
     return verdict
 
@@ -98,7 +103,7 @@ def _judge_answers(verdict: Verdict, before: Capture, after: Capture) -> None:
         for width, shot in capture.shots.items():
             if shot.picture and kind_of(capture) != "missing":
                 verdict.pictures[f"{side}-{width}"] = Marked(shot.picture)
-    if verdict.change == "added":
+    if (was, now) == ("missing", "page"):
         verdict.diff = [
             f"+ {line}" for shot in list(after.shots.values())[:1] for line in _text(shot)
         ]
@@ -118,6 +123,8 @@ def _judge_content(verdict: Verdict, before: Captures, after: Captures) -> None:
             marks = _marks(old, new, text)
             verdict.diff = verdict.diff or text.diff
             differs = differs or bool(text.diff or any(marks))
+            moves = any(each.layout.moving for each in (*old, *new))
+            verdict.gaps |= {"varies"} if moves else set()
         if _seen(old[0]) != _seen(old[1]) or _seen(new[0]) != _seen(new[1]):
             verdict.gaps.add("varies")
         for side, shot, boxes in zip(("before", "after"), (old[0], new[0]), marks, strict=True):
@@ -160,10 +167,11 @@ def _differing(one: Shot, other: Shot) -> pixels.Cells:
 
 
 def _new_problems(after: Captures, known: Sequence[Problem]) -> list[Problem]:
-    """Return the problems that each of the captures has, and that are not known."""
+    """Return the problems that every capture has and that are not known, the grave first."""
     steady = set.intersection(*({_gist(each) for each in visit.problems} for visit in after))
     new = steady - {_gist(each) for each in known}
-    return [each for each in after[0].problems if _gist(each) in new]
+    found = (each for each in after[0].problems if _gist(each) in new)
+    return sorted(found, key=lambda each: not each.is_grave)
 
 
 def _gist(problem: Problem) -> tuple[str, bool]:

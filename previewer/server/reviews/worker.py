@@ -1,6 +1,6 @@
 """The one worker that makes the reviews, the oldest first, with spare capacity.
 
-It queues for one build slot at a time, so a base or a comparison waits for one review at most.
+It queues for one build slot at a time, so that fifty reviews do not stand before a comparison.
 """
 
 import logging
@@ -35,6 +35,8 @@ NEXT = "next"
 BACKOFF = Backoff.of(10, 60)
 # How long a review may wait for a turn, for memory and for the node.
 PATIENCE = timedelta(hours=2)
+# For this long it also gives way to bases, comparisons and merge checks, on which checks rest.
+COURTESY = timedelta(minutes=30)
 # The time of its tours, beside that of its two deploys.
 TOUR_TIME = timedelta(minutes=45)
 SOON, LATER = timedelta(seconds=2), timedelta(seconds=20)
@@ -102,10 +104,10 @@ class ReviewWorker:
             if deploy and deploy.status in ("failed", "cancelled"):
                 discard_reviews(self.store, review.preview_id, "its deploy was rolled back")
             elif review.tries >= BACKOFF.tries:
-                error = f"Its throwaway machines failed {BACKOFF.tries} times."
+                error = f"The server stopped during it {BACKOFF.tries} times."
                 self.reviews.finish(review, error=error)
             elif last_chance <= now():
-                error = "For two hours the server had no slot or memory to spare, or no node."
+                error = "For two hours the server was busy or stopped, or its node was down."
                 self.reviews.finish(review, error=error)
             elif chosen or review.id in self._paused:
                 pass
@@ -130,7 +132,9 @@ class ReviewWorker:
             self.backend.machine(machine.id)
         except PreviewerError:
             raise NoRoom("The node is down.") from None
-        base_sha = self.reviews.base_of(review, self.store.previews.get(review.preview_id))
+        base_sha, known_gaps = self.reviews.base_of(
+            review, self.store.previews.get(review.preview_id)
+        )
         # An image takes minutes, in which others may have the slot.
         self.browsers.prepare(machine.owner, Deadline(partial(self._is_over, review)).check)
         if not self.machines.request_slot(machine, background=True):
@@ -142,7 +146,8 @@ class ReviewWorker:
         deadline = deadline.within(2 * self.limits.build_time + TOUR_TIME, "The review", hint)
         began = time.monotonic()
         pages, gaps = self.runner.run(review, base_sha, machine, deadline)
-        self.reviews.finish(review, pages=pages, gaps=gaps, seconds=time.monotonic() - began)
+        seconds = time.monotonic() - began
+        self.reviews.finish(review, pages=pages, gaps=known_gaps + gaps, seconds=seconds)
         return True
 
     def _note_failure(self, review: Review, machine: Instance, error: Exception) -> None:
@@ -152,9 +157,10 @@ class ReviewWorker:
         known = isinstance(error, PreviewerError)
         text = self.deploy_inputs.redactor(machine.owner)(explain(error))[:MAX_ERROR]
         log.warning("a review failed", extra={"error": text}, exc_info=not known)
-        if isinstance(error, Unavailable | Stopped | NotFound | OSError):
+        pause = BACKOFF.pause_after(review.tries + 1)
+        if pause and isinstance(error, Unavailable | Stopped | NotFound | OSError):
             self.reviews.update(review, tries=review.tries + 1)
-            self._paused[review.id] = now() + (BACKOFF.pause_after(review.tries + 1) or SOON)
+            self._paused[review.id] = now() + pause
         else:
             self.reviews.finish(review, error=text)
 
@@ -165,6 +171,7 @@ class ReviewWorker:
         return bool(
             self._is_over(review)
             or self.slots.contended
+            or (now() < review.created_at + COURTESY and self.slots.queue()[1])
             or self.memory.must_sleep(machine_id)
             or self.store.deploys.count(owner_id=review.preview_id, status="running")
         )

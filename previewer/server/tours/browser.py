@@ -73,7 +73,7 @@ class Browser:
     def log_in(self, tab: Tab, app: Instance, release: Release, command: str) -> str | None:
         """Give the tab a login's session. Return the page to which its link has led, if any."""
         origins = self.origins(app.owner, release.project)
-        login = self.logins.run(app, command)
+        login = self.logins.run(app, command, self.devtools.deadline)
         tab.set_cookies(origins, login.cookies)
         if login.storage:
             tab.set_storage(origins[0], login.storage)

@@ -36,6 +36,8 @@ class Layout(BaseModel):
 
     url: _Url
     height: _Coordinate
+    # How much further a pane scrolls that takes up most of the window.
+    hidden: _Coordinate = 0
     lines: list[Line] = Field(max_length=MAX_LINES)
     # Images, canvases, videos and frames; and the parts that never came to rest.
     media: list[Box] = Field(max_length=MAX_LINES)

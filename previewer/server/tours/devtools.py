@@ -31,7 +31,7 @@ class DevTools:
     def __init__(self, deadline: Deadline) -> None:
         # By session, the function that gets each event's name and parameters.
         self.listeners: dict[str, Callable[[str, Json], None]] = {}
-        self._deadline = deadline
+        self.deadline = deadline
         self._ids = itertools.count(1)
         self._unread = bytearray()
         self._awaited: dict[int, Json | None] = {}
@@ -65,12 +65,12 @@ class DevTools:
         id = next(self._ids)
         message = {"id": id, "method": method, "params": params}
         message |= {"sessionId": session} if session else {}
-        self._browser.send(json.dumps(message).encode() + b"\0", self._deadline)
+        self._browser.send(json.dumps(message).encode() + b"\0", self.deadline)
         return id
 
     def listen(self, seconds: float = POLL_SECONDS) -> None:
         """Take in what the browser has sent, after waiting that long for anything."""
-        self._deadline.check()
+        self.deadline.check()
         if self._browser.poll(seconds) is not None:
             raise Stopped("The browser has ended.", "A page may have needed too much memory.")
 

@@ -9,14 +9,16 @@ from urllib.parse import urlsplit
 from previewer.common.config.patterns import select
 from previewer.common.config.services import BUCKET_PATH
 
-# How many pages of one pattern, such as /orders/N, are visited.
-PER_PATTERN = 3
+# How many pages of one pattern, such as /orders/N, are visited, and of one path with any query.
+PER_PATTERN, PER_SHAPE = 3, 10
 MAX_WAITING = 2000
 
-# Links that end the session, delete something, or change how all later pages look.
+# Links that end the session, delete something, or change how all later pages look. page.js leaves
+# out those that name another language in their query.
 _ACTION = re.compile(
-    r"(?<![a-z])((log|sign)[_-]?(out|off)|delete|destroy|remove|unsubscribe|revoke|toggle|impersonate"
-    r"|(set|switch|change)[_-]?(lang(uage)?|locale|theme)|(lang(uage)?|locale|theme|hl)(=|/.))",
+    r"(?<![a-z])((log|sign)[_-]?(out|off)|delete|destroy|remove|unsubscribe|revoke|impersonate"
+    r"|(set|switch|change|toggle)[_-]?(lang(uage)?|locale|theme))(?![a-z])"
+    r"|/(toggle|(lang(uage)?|locale)/[a-z]{2}([_-][a-z]+)?)/?(\?|\Z)|[?&]theme=",
     re.IGNORECASE,
 )
 _FILE = re.compile(
@@ -24,6 +26,7 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _IDENTIFIER = re.compile(r"[^/]*\d[^/]*|[^/]{32,}")
+_VALUE = re.compile(r"(?<==)([^&]*[\d%/][^&]*|[^&]{20,})")
 
 
 class Place(NamedTuple):
@@ -45,9 +48,14 @@ class Place(NamedTuple):
         return self.origin + self.path
 
     @property
-    def pattern(self) -> str:
+    def shape(self) -> str:
         """The URL without its query, and with N for each part that looks like an id."""
         return self.origin + _IDENTIFIER.sub("N", re.sub(r"\?[^#]*", "", self.path))
+
+    @property
+    def pattern(self) -> str:
+        """The shape with the query, since some apps choose their page by that."""
+        return self.shape + _VALUE.sub("N", "".join(re.findall(r"\?[^#]*", self.path)))
 
 
 class Itinerary:
@@ -59,6 +67,7 @@ class Itinerary:
         self._known = set(self._starts)
         self._waiting: list[Place] = []
         self._taken = Counter[str]()
+        self._taken_of_shape = Counter[str]()
         self._taken_in_folder = Counter[str]()
         self._passed_over: set[str] = set()
 
@@ -67,6 +76,7 @@ class Itinerary:
             place = self._starts.pop(0) if self._starts else min(self._waiting, key=self._rank)
             self._waiting = [each for each in self._waiting if each != place]
             self._taken[place.pattern] += 1
+            self._taken_of_shape[place.shape] += 1
             self._taken_in_folder[_folder(place)] += 1
             yield place
 
@@ -92,11 +102,12 @@ class Itinerary:
 
     def _worth_a_visit(self) -> bool:
         self._waiting = [each for each in self._waiting if self._taken[each.pattern] < PER_PATTERN]
-        return bool(self._waiting)
+        return any(self._taken_of_shape[each.shape] < PER_SHAPE for each in self._waiting)
 
     def _rank(self, place: Place) -> tuple[int, int]:
         # Slugs have no pattern, so a folder's fourth page waits for the other folders' first.
-        return self._taken[place.pattern], self._taken_in_folder[_folder(place)] // PER_PATTERN
+        in_folder = self._taken_in_folder[_folder(place)]
+        return self._taken_of_shape[place.shape], in_folder // PER_PATTERN
 
     def _may_follow(self, place: Place) -> bool:
         path = re.sub(r"\?[^#]*", "", place.path)
@@ -109,6 +120,6 @@ class Itinerary:
 
 
 def _folder(place: Place) -> str:
-    """Return the pattern's parent. A page at the top is a folder of its own."""
-    path = place.pattern.removeprefix(place.origin).strip("/")
+    """Return the shape's parent. A page at the top is a folder of its own."""
+    path = place.shape.removeprefix(place.origin).strip("/")
     return f"{place.origin}/{path.rpartition('/')[0] or path}"

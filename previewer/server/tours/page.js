@@ -33,8 +33,8 @@
     return id;
   };
   window.clearTimeout = (id) => { timers.delete(id); clearTimeout(id); };
+  let seed = 12345;
   if (steady) {
-    let seed = 1;
     Math.random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
   }
 
@@ -129,11 +129,18 @@
 
   // Apps have links that act, although a GET should not.
   const ACTS = /^\s*(?:(?:log|sign)[\s-]?(?:out|off)|delete|remove)\b/i;
+  const LANGUAGE = /[?&](?:lang|language|locale|hl)=([a-z]{2})(?![a-z])/;
   function linksOf(nodes) {
     const links = nodes.filter((node) => node.matches?.("a[href]:not([download], [data-method], [data-turbo-method], [hreflang])"))
-      .filter((link) => typeof link.href === "string" && link.href.length <= MAX_URL && !ACTS.test(link.textContent));
+      .filter((link) => typeof link.href === "string" && link.href.length <= MAX_URL && !ACTS.test(link.textContent))
+      .filter((link) => [undefined, (document.documentElement.lang || "en").slice(0, 2)].includes(LANGUAGE.exec(link.href)?.[1]));
     return [...new Set(links.map((link) => link.href))].slice(0, MAX_LINKS);
   }
+
+  // Whether an element scrolls in the place of the page.
+  const isPane = (node) => node.nodeType === 1 && node !== document.scrollingElement
+    && node.clientHeight > innerHeight / 2 && node.clientWidth > innerWidth / 2
+    && /auto|scroll/.test(getComputedStyle(node).overflowY);
 
   function describe() {
     const nodes = [...nodesIn(document)], recently = performance.now() - QUIET_MS;
@@ -147,6 +154,7 @@
     return {
       url: location.href.slice(0, MAX_URL),
       height: Math.min(1e7, Math.max(innerHeight, document.documentElement?.scrollHeight ?? 0)),
+      hidden: Math.min(1e7, Math.max(0, ...nodes.filter(isPane).map((each) => each.scrollHeight - each.clientHeight))),
       lines: linesOf(nodes),
       media: boxes(nodes.filter((node) => node.matches?.("img, svg, canvas, video, iframe"))),
       moving: atRest ? [] : boxes(moving.map(([element]) => element)),
@@ -164,6 +172,7 @@
         await (atRest ? settle(SETTLE_MS, SETTLE_MS) : settle(QUIET_MS, QUIET_MS));
       },
       describe,
+      reseed: () => { seed = 987654321; },
     },
   });
 }

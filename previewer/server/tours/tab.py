@@ -36,6 +36,8 @@ Save = Callable[[bytes], Path]
 
 
 class Tab:
+    _is_reseeded: bool
+
     def __init__(
         self, devtools: DevTools, is_own: Callable[[str], bool], commits: Sequence[str] | None
     ) -> None:
@@ -63,6 +65,12 @@ class Tab:
         self._navigate(f"{origin}/")
         self._evaluate(f"Object.assign(localStorage, {json.dumps(storage)}), null")
         self._call("Fetch.disable")
+
+    def reseed(self) -> None:
+        """Give later pages other numbers from Math.random, to show what depends on those."""
+        if not self._is_reseeded:
+            self._call("Page.addScriptToEvaluateOnNewDocument", source="__previewer.reseed()")
+            self._is_reseeded = True
 
     def visit(
         self, url: str, save: Save | None, widths: Sequence[Width], *, follow: bool = False
@@ -97,6 +105,9 @@ class Tab:
                 self._resize(width)
                 layout = self._describe("await __previewer.resettle()")
             assert layout
+            if save and layout.hidden:
+                self._resize(width, higher_by=layout.hidden)
+                layout = self._describe("await __previewer.resettle()")
             shots[width] = Shot(layout, save(self._picture(width, layout)) if save else None)
         return Capture(traffic.status, leads_to, tuple(traffic.problems), traffic.calls, shots)
 
@@ -147,8 +158,9 @@ class Tab:
         )
         return base64.b64decode(taken["data"])
 
-    def _resize(self, width: Width) -> None:
-        size = dict(zip(("width", "height"), WINDOWS[width], strict=True))
+    def _resize(self, width: Width, higher_by: int = 0) -> None:
+        across, down = WINDOWS[width]
+        size = {"width": across, "height": min(down + higher_by, MAX_HEIGHT)}
         self._call("Emulation.setDeviceMetricsOverride", **size, deviceScaleFactor=1, mobile=False)
 
     def _open(self) -> None:
@@ -156,7 +168,7 @@ class Tab:
         made = call("Target.createTarget", url="about:blank", browserContextId=self._context)
         self._target = str(made["targetId"])
         attached = call("Target.attachToTarget", targetId=self._target, flatten=True)
-        self._session = str(attached["sessionId"])
+        self._session, self._is_reseeded = str(attached["sessionId"]), False
         self._traffic = Traffic(self._target, self._is_own, time.monotonic)
         self._devtools.listeners[self._session] = self._note
         for domain in ("Inspector", "Page", "Runtime"):

@@ -1,10 +1,11 @@
 """A tour: one app's pages, as a visitor and as each login, within a limit on pages and time."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Protocol
 
 from previewer.common.config.project import Project
 from previewer.server.deploy.login_command import LoginFailed
@@ -20,7 +21,12 @@ EXPLORE_SECONDS = 300
 
 # A login's name, or None for a visitor.
 Role = str | None
-Look = Callable[[Place], Capture]
+
+
+class Look(Protocol):
+    """A visit to a page. `again` marks a second one, for which `Math.random` is seeded anew."""
+
+    def __call__(self, place: Place, *, again: bool = False) -> Capture: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +65,12 @@ class Tour:
         logins = {**self.guide.logins, **self.release.project.logins}
         widths = list(WINDOWS) if self.save else list(WINDOWS)[:1]
         with self.browser.tab(self.app, self.release, self.commits) as tab:
+
+            def look(place: Place, *, again: bool = False) -> Capture:
+                if again:
+                    tab.reseed()
+                return tab.visit(place.url, self.save, widths)
+
             try:
                 landing = (
                     self.browser.log_in(tab, self.app, self.release, logins[role]) if role else None
@@ -67,10 +79,7 @@ class Tour:
                 self.failed_logins[str(role)] = failure
                 yield None, self._itinerary(None)
             else:
-                yield (
-                    lambda place: tab.visit(place.url, self.save, widths),
-                    self._itinerary(landing),
-                )
+                yield look, self._itinerary(landing)
 
     def _itinerary(self, landing: str | None) -> Itinerary:
         assert self.guide.review

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from previewer.server.tours.captures import MAX_URL, Problem
 from previewer.server.tours.devtools import Json
 
-MAX_REQUESTS, MAX_PROBLEMS, MAX_CALLS, MAX_PROBLEM = 5000, 50, 50, 300
+MAX_REQUESTS, MAX_PROBLEMS, MAX_CALLS = 5000, 50, 50
+# A review shows less, and cuts only after it has masked secrets.
+MAX_PROBLEM = 2000
 # A request that has had no answer for this long is taken for a stream or a long poll.
 LONG_POLL_SECONDS = 5.0
 _ENDLESS = ("EventSource", "Media", "Ping")

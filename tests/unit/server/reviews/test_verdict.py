@@ -102,9 +102,10 @@ LOGIN = Capture(200, leads_to=f"{SITE}/login?next=/1")
         ([LOGIN, LOGIN], [200, 200], "changed"),
         ([LOGIN], [Capture(200, leads_to=f"{SITE}/login?next=/2")], "same"),
         ([500], [502], "same"),
-        # A link with a token that only the base's first tour had, and a page that failed once.
+        # A link with a token that only the base's first tour had, and a page that timed out once.
         ([200, 404], [404, 404], "same"),
-        ([200, 200], [500, 200], "same"),
+        ([200, 200], [None, 200], "same"),
+        ([200, 200], [500, 200], "broken"),
     ],
 )
 def test_answers(page, before, after, change):
@@ -132,3 +133,22 @@ def test_only_a_problem_that_is_new_and_repeats_counts(page):
     assert with_problems((logged,), (logged,)).change == "changed"
     found = with_problems((old, thrown), (thrown,))
     assert (found.change, found.problems) == ("broken", ["Uncaught TypeError"])
+
+
+def test_a_counter_or_a_quote_hides_no_steady_word(page):
+    def at(count, state, button):
+        return page([f"{count}", button, "Order 1", "Paid", "Order 2", state, "Order 3", "Open"])
+
+    before = [at(1, "Paid", "Buy"), at(4, "Paid", "Buy")]
+    found = verdict(before, [at(2, "Open", "Get"), at(3, "Open", "Get")])
+    assert found.diff == ["- Buy", "+ Get", "- Paid", "+ Open"]
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 500])
+def test_an_error_on_both_sides_is_not_covered(status):
+    assert verdict([Capture(status)], [Capture(status)]).gaps == {"fails"}
+
+
+def test_a_failure_of_one_version_of_an_api_does_not_excuse_the_next(page):
+    old, new = (Problem(f"GET /api/v{number}/x answered 404", True) for number in (1, 2))
+    assert verdict([page(problems=(old,))], [page(problems=(new,))]).change == "broken"

@@ -21,7 +21,7 @@ def followed(*links, skip=(), most=100):
         "/orders/3/delete",
         "/?action=remove",
         "/lang/de",
-        "/?locale=fr",
+        "/?theme=dark",
         "/report.PDF",
         "/.previewer/base",
         "/#top",
@@ -38,6 +38,7 @@ def test_a_link_that_acts_leaves_the_app_or_is_no_page_is_not_followed(link):
 
 def test_words_that_only_contain_an_action_and_routes_in_fragments_are_followed():
     links = ["/blog-outline", "/slang/list", "/#/settings", "/search?q=a"]
+    links += ["/deleted-items", "/settings/theme/edit", "/language/python", "/docs/toggle-button"]
     assert followed(*links)[0] == links
 
 
@@ -62,3 +63,8 @@ def test_the_commit_adds_only_links_of_new_patterns():
     assert itinerary.pass_over_known() == 1
     itinerary.add(SITE + each for each in ("/pad/b2", "/unvisited", "/new"))
     assert list(itinerary) == [Place(SITE, "/new")]
+
+
+def test_an_app_that_routes_by_its_query_gets_ten_visits_and_the_rest_is_counted():
+    paths, itinerary = followed(*(f"/index.php?page={letter}" for letter in "abcdefghijkl"))
+    assert len(paths) == 10 and itinerary.left == 2
