@@ -57,10 +57,7 @@ class Gateway:
             if request.path == handovers.PATH:
                 return self.handovers.follow(request, address)
         upstream = None if reserved else self.forwarder.find(address.name)
-        if address.is_view and self.hooks.view_guard:
-            visit = await self.hooks.view_guard(request, address)
-        else:
-            visit = await self._admit(request, address, upstream, reserved=reserved)
+        visit = await self._admit(request, address, upstream, reserved=reserved)
         if not isinstance(visit, Visit):
             return visit
         return await (self._reviewer.handle(visit) if reserved else self._relay(visit, upstream))
@@ -74,6 +71,9 @@ class Gateway:
         reserved: bool,
     ) -> Visit | web.Response:
         """Find the preview whose host this is, and have its guard check the request."""
+        for check in self.hooks.view_guards if address.is_view else ():
+            if (checked := await check(request, address)) is not None:
+                return checked
         preview = upstream.preview if upstream else self._store.previews.last(name=address.name)
         if preview is None or address.domain != self._settings.domain(preview.isolated):
             return pages.respond(request, pages.unknown(address))

@@ -18,7 +18,8 @@ ReservedPages = Callable[[Visit, list[str]], Awaitable[web.Response | None]]
 # A handler that answers a request, or returns the visit to let it go on, with the preview read anew
 # if it has waited.
 Interceptor = Callable[[Visit], Awaitable[web.StreamResponse | Visit]]
-ViewGuard = Callable[[web.BaseRequest, Address], Awaitable[Visit | web.Response]]
+# A guard that returns None for a host that is not its own.
+ViewGuard = Callable[[web.BaseRequest, Address], Awaitable[Visit | web.Response | None]]
 
 
 class Replaced(Exception):
@@ -30,8 +31,8 @@ class Replaced(Exception):
 
 class GatewayHooks:
     def __init__(self) -> None:
-        # Takes the guard's place on the hosts of views.
-        self.view_guard: ViewGuard | None = None
+        # These take the guard's place on the hosts of views and test copies.
+        self.view_guards: list[ViewGuard] = []
         # By path, pages under /.previewer/ that need no access to the preview.
         self.open_pages: dict[str, OpenPage] = {}
         self.pages: list[ReservedPages] = []

@@ -111,7 +111,7 @@ def _join_gateway(core: Core, views: Views) -> None:
         store=store, gates=core.gates, guard=gateway.guard, views=views, relay=relay
     )
     core.hooks.certificate_checks.append(leases.may_have_certificate)
-    hooks.view_guard = guard.check
+    hooks.view_guards.append(guard.check)
     hooks.interceptors += [
         relay.intercept,
         partial(stop_stray_request, gateway.hosts, leases),

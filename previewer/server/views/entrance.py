@@ -15,6 +15,7 @@ from previewer.server.gateway import pages
 from previewer.server.gateway.cookies import app_cookies_in, cookie_header
 from previewer.server.gateway.crawlers import is_crawler
 from previewer.server.gateway.handovers import Handovers, Stop
+from previewer.server.gateway.translation import Translation
 from previewer.server.model import AppCookie, AppSession, Grant, Lease, Preview
 from previewer.server.store import Store
 from previewer.server.store.vault import Vault
@@ -22,7 +23,6 @@ from previewer.server.views import refusals
 from previewer.server.views.catalog import Subject, Views
 from previewer.server.views.leased import holder_of
 from previewer.server.views.leases import Leases
-from previewer.server.views.translation import Translation
 
 LEASE_COOKIE = "lease"
 

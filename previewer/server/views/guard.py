@@ -16,6 +16,7 @@ from previewer.server.gateway.cookies import cookie_in
 from previewer.server.gateway.guard import Guard
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.reviewer import is_reserved
+from previewer.server.gateway.view_hosts import view_name_in
 from previewer.server.gateway.visit import Visit
 from previewer.server.model import Lease
 from previewer.server.store import Store
@@ -23,7 +24,6 @@ from previewer.server.views import refusals
 from previewer.server.views.catalog import Views
 from previewer.server.views.ended import AGAIN, LIVE, EndedViews
 from previewer.server.views.entrance import LEASE_COOKIE
-from previewer.server.views.hosts import view_name_in
 from previewer.server.views.leased import LeasedView
 from previewer.server.views.leases import Leases
 from previewer.server.views.rights import Rights

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from previewer.server.auth.callers import Caller
+from previewer.server.gateway.view_hosts import ViewHosts
 from previewer.server.model import Lease, Release
 from previewer.server.store import Store
 from previewer.server.views.catalog import Holder, Subject, View, Views
-from previewer.server.views.hosts import ViewHosts
 
 
 def holder_of(lease: Lease) -> Holder:

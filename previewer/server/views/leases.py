@@ -6,22 +6,21 @@ view, but only among code that is trusted alike, since an old tab can still reac
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
 from hmac import compare_digest
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Unavailable
 from previewer.server.auth.preview_sessions import PreviewSessions
-from previewer.server.model import Lease, Preview, now
+from previewer.server.gateway.view_certificates import (
+    lacking_certificates,
+    name_pool,
+    spare_certificates,
+)
+from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
+from previewer.server.model import Lease, Preview
 from previewer.server.store import Store
 from previewer.server.views.catalog import Subject, Views
-from previewer.server.views.hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
 
-# Let's Encrypt issues 50 certificates for a domain in this time.
-WEEK = timedelta(days=7)
-# Views get no more of them than this, and none of the last few, which are for previews.
-VIEW_CERTIFICATES, ALL_CERTIFICATES = 15, 40
-STRANGERS_CERTIFICATES = 8
 # How many of a preview's earlier leases stay, so that their addresses still lead somewhere.
 LEASES_KEPT = 200
 
@@ -58,10 +57,8 @@ class Leases:
         """Store a lease with a name, or raise NoName. This writes to the disk."""
         leases = self.store.leases
         with self.store.transaction():
-            name, pool = new_view_name(preview.name), None
-            if self._needs_certificates(preview):
-                # A limited token's code is not its maker's, although they can share an origin.
-                pool = preview.id if preview.isolated or preview.held_by else preview.origin
+            name = new_view_name(preview.name)
+            if pool := name_pool(self.settings, self.store, preview):
                 name = self._from_pool(pool, lease, preview, subject)
                 leases.update_each(leases.ids(name=name), name=None)
             for old in leases.all(preview_id=preview.id)[:-LEASES_KEPT]:
@@ -76,7 +73,8 @@ class Leases:
             return False
         subject = self.subject_of(lease, preview)
         is_served = subject and label in self._labels(self.hosts_of(lease, preview), subject)
-        return bool(is_served) and self._lacking([label], domain) <= self._spare_for(lease)
+        lacking = lacking_certificates(self.store, [label], domain)
+        return bool(is_served) and lacking <= self._spare_for(lease)
 
     def subject_of(self, lease: Lease, preview: Preview) -> Subject | None:
         """Return what the lease's view shows, or None if that is gone."""
@@ -87,13 +85,6 @@ class Leases:
         base = self.views.of_base(preview)
         return base if base and base.id == lease.subject_id else None
 
-    def _needs_certificates(self, preview: Preview) -> bool:
-        """Whether each host needs a certificate. Caddy asks for one only without a wildcard."""
-        tls = self.settings.tls
-        if tls.dns or (tls.certificate_file and not preview.isolated):
-            return False
-        return bool(self.store.certificates.count(domain=self.settings.domain(preview.isolated)))
-
     def _from_pool(self, pool: str, lease: Lease, preview: Preview, subject: Subject) -> str:
         """Return the name that needs the fewest certificates, and was leased longest ago."""
         domain = self.settings.domain(preview.isolated)
@@ -101,7 +92,9 @@ class Leases:
         free = [each.name for each in held if each.name and not self.views.of_lease(each)]
         # Authorities publish names, and this one is to serve other previews too.
         costs = {
-            name: self._lacking(self._labels(self._hosts(name, preview), subject), domain)
+            name: lacking_certificates(
+                self.store, self._labels(self._hosts(name, preview), subject), domain
+            )
             for name in [*free, new_view_name("view")]
         }
         name = min(costs, key=costs.__getitem__)
@@ -110,14 +103,7 @@ class Leases:
         return name
 
     def _spare_for(self, lease: Lease) -> int:
-        """Return how many more certificates the lease's view may get now."""
-        most = STRANGERS_CERTIFICATES if lease.by_stranger else VIEW_CERTIFICATES
-        issued = self.store.certificates.all(domain=lease.domain)
-        recent = [each.for_view for each in issued if each.created_at > now() - WEEK]
-        return max(0, min(most - sum(recent), ALL_CERTIFICATES - len(recent)))
-
-    def _lacking(self, labels: list[str], domain: str) -> int:
-        return sum(not self.store.certificates.count(id=f"{each}.{domain}") for each in labels)
+        return spare_certificates(self.store, lease.domain, for_stranger=lease.by_stranger)
 
     def _labels(self, hosts: ViewHosts, subject: Subject) -> list[str]:
         return [hosts.for_view(each) for each in subject.release.labels(hosts.preview_name)]

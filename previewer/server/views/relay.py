@@ -16,6 +16,7 @@ from previewer.server.gateway.guard import Guard
 from previewer.server.gateway.pages import Page
 from previewer.server.gateway.revocation import IsAllowed
 from previewer.server.gateway.sources import is_for_tab
+from previewer.server.gateway.translation import Translation
 from previewer.server.gateway.visit import Visit, only_reads
 from previewer.server.machines.gates import Gates
 from previewer.server.store import Store
@@ -24,7 +25,6 @@ from previewer.server.views.catalog import View, Views
 from previewer.server.views.leased import LeasedView
 from previewer.server.views.pooled import PooledHost
 from previewer.server.views.rights import Rights
-from previewer.server.views.translation import Translation
 
 
 class _Marking(Editor):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from previewer.server.gateway.view_certificates import STRANGERS_CERTIFICATES, VIEW_CERTIFICATES
 from previewer.server.model import Checkpoint
-from previewer.server.views.leases import STRANGERS_CERTIFICATES, VIEW_CERTIFICATES
 from tests.support.views import (
     BROWSER,
     RELEASE,

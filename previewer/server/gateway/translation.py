@@ -6,7 +6,7 @@ import string
 from previewer.common.names import SEPARATOR
 from previewer.common.proxy.editing import Answer, Body, Editor
 from previewer.common.proxy.headers import Headers, without
-from previewer.server.views.hosts import ViewHosts
+from previewer.server.gateway.view_hosts import ViewHosts
 
 # A name begins after any other character, or after an escape such as %2F. After `@` it is mail's.
 _START = r"(?:(?<![\w@%\\-])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u002[Ff])|(?<=\\x2[Ff])|(?<=\\[nt]))"

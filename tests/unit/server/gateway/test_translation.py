@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from previewer.common.names import MAX_NAME
 from previewer.common.proxy.editing import Answer
-from previewer.server.views.hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
-from previewer.server.views.translation import Translation
+from previewer.server.gateway.translation import Translation
+from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
 
 HOSTS = ViewHosts("shop", "shop---0123456789", "k" * KEY_LENGTH, "p.test")
 CASES = [
