@@ -7,8 +7,8 @@ from typer.core import TyperGroup
 HEADINGS = {
     "Getting started": "demo login init check schema up",
     "For reviewers": "ls show share approve keep reset diff reports checkpoint",
-    "For developers": "logs ssh exec run cp forward export env secret egress redeploy restart "
-    "sleep wake clone rm",
+    "For developers": "logs ssh exec run cp forward test export env secret egress redeploy "
+    "restart sleep wake clone rm",
     "For scripts and agents": "new token mcp",
     "For operators": "setup host doctor serve node nodes image bases dump orphans audit "
     "backup backups recover",

@@ -17,6 +17,8 @@ SEPARATOR = "--"
 VIEW_SEPARATOR = "---"
 # Each of previewer's cookies has this prefix, after any `__Host-`. No app may set or see one.
 COOKIE_PREFIX = "previewer-"
+# A test copy's token begins so, and a preview refuses any request that has one.
+COPY_TOKEN_PREFIX = "test-copy-"
 # No code host's login has parentheses.
 ADMIN_NAME = "(admin)"
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")

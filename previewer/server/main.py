@@ -43,6 +43,7 @@ FEATURES = (
     "secrets",
     "shells",
     "views",
+    "copies",
     "logins",
     "bug_reports",
     "comparisons",

@@ -61,7 +61,7 @@ class Actions:
         claims = {"iss": self.url, "exp": int(time.time()) + 300} | claims
         return jwt.encode(claims, self._key if key is None else key, algorithm, {"kid": "one"})
 
-    def run(self, server, pull, event, inputs=None, payload=None, **claims):
+    def run(self, server, pull, event, inputs=None, payload=None, job_status="success", **claims):
         """Do what a runner does with action.yml."""
         action = yaml.safe_load((ACTION / "action.yml").read_text())
         values = {
@@ -70,6 +70,7 @@ class Actions:
         values |= {
             f"inputs.{k}": str(v) for k, v in {"server": server.url, **(inputs or {})}.items()
         }
+        values["job.status"] = job_status
         self._jobs.append(claims_of(pull, event) | claims)
 
         def expand(text):

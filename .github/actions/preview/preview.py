@@ -3,9 +3,10 @@
 import json
 import os
 import secrets
+import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import quote
@@ -14,6 +15,8 @@ from urllib.request import Request, urlopen
 POLL_SECONDS = 1
 TOKEN_SECONDS = 120  # GitHub's last five minutes
 PATIENCE_SECONDS = 120  # for a server that is restarting
+RENEW_SECONDS = 10  # a copy's lease lasts a minute
+COPY_MINUTES = 120  # the longest that a copy lasts
 
 
 class Failure(Exception):
@@ -56,7 +59,8 @@ class Server:
 
 
 def fetch(url, token, body=None):
-    request = Request(url, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+    data = None if body is None else json.dumps(body).encode()
+    request = Request(url, data, {"Content-Type": "application/json"})
     request.add_unredirected_header("Authorization", f"Bearer {token}")
     with urlopen(request, timeout=300) as response:
         return response.read()
@@ -117,6 +121,60 @@ def follow(server, name, command, sha):
         time.sleep(POLL_SECONDS)
 
 
+def copy_wanted():
+    """Return the request for a copy, or None."""
+    kind, checkpoint = given("COPY").lower() or "false", given("FROM")
+    if kind not in ("true", "fresh", "false") or (checkpoint and kind != "true"):
+        raise Failure("`copy` must be true, fresh or false, and `from` needs `copy: true`.")
+    return None if kind == "false" else {"checkpoint": checkpoint or None, "fresh": kind == "fresh"}
+
+
+def renew(server, id):
+    return server.json(f"/copies/{quote(id, safe='')}/renewals", {})
+
+
+def start_copy(server, name, asked):
+    (copy,) = server.json(f"/previews/{name}/copies", asked)
+    print(f"::add-mask::{copy['token']}", flush=True)
+    while (copy := renew(server, copy["id"]))["state"] == "starting":
+        time.sleep(POLL_SECONDS / 5)
+    if copy["state"] != "ready":
+        raise Failure(f"The copy could not start. {copy['error']}")
+    return copy
+
+
+def leave_renewer(id):
+    """Start a process that outlasts this step. It ends with the job, as its tokens do."""
+    null = subprocess.DEVNULL
+    command = [sys.executable, "-I", __file__, id]
+    subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def keep_renewing(id):
+    server = Server(given("SERVER").rstrip("/"), COPY_MINUTES)
+    with suppress(Failure):
+        while renew(server, id)["state"] == "ready":
+            time.sleep(RENEW_SECONDS)
+
+
+def end_copy(server, id):
+    """End the copy. That it has gone already fails no job."""
+    failed = os.environ.get("JOB_STATUS") == "failure"
+    try:
+        copy = server.json(f"/copies/{quote(id, safe='')}/end", {"keep": failed})
+        while copy["state"] != "ended":
+            time.sleep(POLL_SECONDS / 5)
+            copy = renew(server, id)
+    except Failure as failure:
+        copy = {"checkpoint_url": None, "error": str(failure)}
+    if link := copy["checkpoint_url"]:
+        annotate("notice", f"The copy is kept as the checkpoint {copy['checkpoint']}: {link}")
+        set_outputs(checkpoint=link)
+    elif copy["error"]:
+        what = "was not kept" if failed else "had ended early"
+        annotate("warning", f"The copy {what}. {copy['error']}")
+
+
 def annotate(level, message):
     escaped = message.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
     print(f"::{level} title=previewer::{escaped}")
@@ -134,6 +192,10 @@ def main():
     ):
         raise Failure("`server` must be a URL, and `timeout-minutes` a whole number.")
     server = Server(given("SERVER").rstrip("/"), int(given("TIMEOUT_MINUTES")))
+    if given("END"):
+        end_copy(server, given("END"))
+        return
+    copy, copying = None, copy_wanted()
     asked = wanted(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()))
     answer = server.json("/actions/previews", asked)
     if not (skipped := answer["skipped"]):
@@ -143,9 +205,19 @@ def main():
             skipped = "A newer commit took its place."
         elif preview["error"]:
             raise Failure(preview["error"])
+        elif copying:
+            copy = start_copy(server, preview["name"], copying)
+            if copy["sha"] != asked["sha"] and not copying["checkpoint"]:
+                server.json(f"/copies/{copy['id']}/end", {})
+                skipped = "Another commit took its place."
     if skipped:
         annotate("warning", f"No preview was built. {skipped}")
         set_outputs(skipped=skipped)
+    elif copy:
+        leave_renewer(copy["id"])
+        annotate("notice", f"{copy['url']} is a copy of {preview['name']} at {copy['sha'][:7]}.")
+        set_outputs(url=copy["url"], name=preview["name"], sha=copy["sha"])
+        set_outputs(copy=copy["id"], token=copy["token"], urls=json.dumps(copy["urls"]))
     else:
         annotate("notice", f"{preview['url']} is serving {preview['sha'][:7]}.")
         set_outputs(url=preview["url"], name=preview["name"], sha=preview["sha"])
@@ -153,7 +225,10 @@ def main():
 
 if __name__ == "__main__":
     try:
-        main()
+        if sys.argv[1:]:
+            keep_renewing(sys.argv[1])
+        else:
+            main()
     except Failure as failure:
         annotate("error", str(failure))
         sys.exit(1)

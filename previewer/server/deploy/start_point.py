@@ -39,10 +39,7 @@ def choose_start_point(
 ) -> StartPoint:
     serving = preview.status.release
     if reset:
-        # Only `watch` can show that a base was seeded from the files that this commit has.
-        seed = commit.project.steps.get(SEED)
-        base = None if seed and seed.watch is None else find_base()
-        return StartPoint(base, "reset" if serving else None)
+        return StartPoint(base_for_reset(commit, find_base), "reset" if serving else None)
     fallback = next((each for each in checkpoints if each.name == preview.status.fallback), None)
     if (data := serving or (fallback.release if fallback else None)) is None:
         return StartPoint(preview.spec.start or find_base())
@@ -56,9 +53,16 @@ def choose_start_point(
     def fits(release: Release) -> bool:
         return not (commit.lacks(release) or release.strands_data(commit.project))
 
-    target = next((each for each in reversed(checkpoints) if fits(each.release)), None)
+    own = [each for each in checkpoints if not each.is_of_copy]
+    target = next((each for each in reversed(own) if fits(each.release)), None)
     rewind = Rewind(paths=changed, target=target.name if target else None)
     return StartPoint(target or find_base(), "rewind" if serving else None, rewind)
+
+
+def base_for_reset(commit: Commit, find_base: Callable[[], Base | None]) -> Base | None:
+    """Return a base, unless no `watch` shows that it was seeded from the commit's files."""
+    seed = commit.project.steps.get(SEED)
+    return None if seed and seed.watch is None else find_base()
 
 
 def check_data(start: StartPoint, project: Project, name: str) -> None:

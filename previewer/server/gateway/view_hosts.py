@@ -20,7 +20,11 @@ _NAME = re.compile(rf"[a-z0-9-]+?{VIEW_SEPARATOR}[0-9a-f]{{{2 * _RANDOM_BYTES}}}
 
 
 def new_view_name(stem: str) -> str:
-    return f"{slug(stem, _STEM_LENGTH)}{VIEW_SEPARATOR}{secrets.token_hex(_RANDOM_BYTES)}"
+    return view_name(stem, secrets.token_hex(_RANDOM_BYTES))
+
+
+def view_name(stem: str, hex_digits: str) -> str:
+    return f"{slug(stem, _STEM_LENGTH)}{VIEW_SEPARATOR}{hex_digits[: 2 * _RANDOM_BYTES]}"
 
 
 def view_name_in(label: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from previewer.common.config.project import Project
 from previewer.common.config.settings import Settings
@@ -33,6 +33,10 @@ class _Incoming:
     project: Project
     # The step that is running.
     step: str | None = None
+
+
+def _is_online(scratch: Scratch, step: str | None) -> bool:
+    return scratch.steps_have_network if step else scratch.has_network
 
 
 class Firewall:
@@ -81,10 +85,15 @@ class Firewall:
             new = self._message(*self._wanted(id, owner))
             self._backend.set_egress(id, new.model_copy(update={"cut": cut, "forget": forget}))
 
-    def apply_to_scratch(self) -> None:
-        """Send the rules of each scratch machine that runs a step, since no other has secrets."""
+    def apply_to_scratch(self, owner_id: str | None = None) -> None:
+        """Send the rules of each scratch machine that has a network now, or of one owner's."""
         for id, incoming in list(self._incoming.items()):
-            if incoming.step and id in self._scratch:
+            scratch = self._scratch.get(id)
+            if (
+                scratch
+                and owner_id in (None, scratch.owner_id)
+                and _is_online(scratch, incoming.step)
+            ):
                 self.apply(id)
 
     @contextmanager
@@ -112,8 +121,20 @@ class Firewall:
         finally:
             self.apply(machine.id, cut=machine.owner.isolated or machine.id in self._scratch)
 
+    @contextmanager
+    def offline(self, id: str) -> Iterator[None]:
+        """Take a scratch machine's network away, for the length of the block."""
+        usual = self._scratch[id]
+        self._scratch[id] = replace(usual, has_network=False)
+        try:
+            self.apply(id, cut=True)
+            yield
+        finally:
+            self._scratch[id] = usual
+            self.apply(id)
+
     def isolate(self, scratch: Scratch, project: Project) -> None:
-        """From now on, let a scratch machine reach only its own URLs."""
+        """From now on, give a scratch machine its own URLs, and no more network than it asks."""
         self._scratch[scratch.id] = scratch
         self._incoming[scratch.id] = _Incoming(project)
 
@@ -127,7 +148,7 @@ class Firewall:
         incoming, scratch = self._incoming.get(id), self._scratch.get(id)
         project = incoming.project if incoming else self._project(owner)
         step = incoming.step if incoming else None
-        if scratch and not (step and scratch.steps_have_network):
+        if scratch and not _is_online(scratch, step):
             return self._with(owner, None if scratch.unrecorded_owner else project, (), []), []
         secrets = self._secrets(owner)
         hosts = self._allowed_in(step, owner, project) if step else self.allowed(owner)

@@ -30,7 +30,7 @@ class Instance:
 
 @dataclass(frozen=True, kw_only=True)
 class Scratch:
-    """A throwaway machine, as a rule a preview's. It reaches no network, and outlasts no server."""
+    """A throwaway machine, as a rule a preview's. It outlasts no server."""
 
     # The id begins with SCRATCH_PREFIX.
     id: str
@@ -45,6 +45,12 @@ class Scratch:
     may_evict: bool = False
     # Whether a deploy's steps in it get the network that they would get in its owner's machine.
     steps_have_network: bool = False
+    # Whether it has its owner's network at all other times. If not, it then has none.
+    has_network: bool = False
+    # Whether its end would spoil work, so that it gives up its memory only after all previews.
+    gives_way_last: bool = False
+    # The limited token against whose number of machines it counts.
+    token_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

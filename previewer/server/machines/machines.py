@@ -101,9 +101,13 @@ class Machines:
             if not self.memory.take_spare(machine.id, size):
                 raise no_room
             return
+        if scratch.gives_way_last:
+            self.memory.ask_last(machine.id)
+        # A view is opened beside its preview. A test run has no use for that.
+        kept_awake = [] if scratch.gives_way_last else [scratch.owner_id]
         try:
             patience = deadline.within(SCRATCH_ROOM_TIME, "Waiting for memory", "")
-            self.memory.reserve(machine.id, size, patience, but=[scratch.owner_id])
+            self.memory.reserve(machine.id, size, patience, but=kept_awake)
         except DeployFailed:
             raise no_room from None
 
@@ -194,6 +198,10 @@ class Machines:
         )
         self.dispatcher.scratch[scratch.id] = scratch
         return machine
+
+    def scratch_count(self, token_id: str) -> int:
+        """Return how many scratch machines count against a limited token."""
+        return sum(each.token_id == token_id for each in list(self.dispatcher.scratch.values()))
 
     def remove_scratch(self, id: str) -> None:
         """End a scratch machine's requests, and give up all that it holds."""

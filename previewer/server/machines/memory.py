@@ -40,6 +40,7 @@ class Memory:
         self._granted_at: dict[str, datetime] = {}
         self._pinned: set[str] = set()
         self._spare_only: set[str] = set()
+        self._last: set[str] = set()
         self._asked: dict[str, datetime] = {}
 
     def note(self, id: str, size: int) -> None:
@@ -51,12 +52,18 @@ class Memory:
                 self._awake.pop(id, None)
                 self._granted_at.pop(id, None)
                 self._spare_only.discard(id)
+                self._last.discard(id)
                 self._asked.pop(id, None)
             self._changed.notify_all()
 
     def must_sleep(self, id: str) -> bool:
         with self._changed:
             return id in self._asked
+
+    def ask_last(self, id: str) -> None:
+        """Have a scratch machine give way only after all previews, and to no scratch machine."""
+        with self._changed:
+            self._last.add(id)
 
     @contextmanager
     def pinned(self, id: str) -> Iterator[None]:
@@ -101,7 +108,7 @@ class Memory:
                     self._awake[id], self._granted_at[id] = size, now()
                     break
                 coming = sum(others.get(other, 0) for other in leaving)
-                if coming >= excess or not self.shed(but=[id, *but]):
+                if coming >= excess or not self.shed(but=[id, *but, *self._kept_from(id)]):
                     self._changed.wait(RECHECK_SECONDS)
                     deadline.check()
 
@@ -124,7 +131,8 @@ class Memory:
             if for_id in self._spare_only:
                 return False
             leaving = not self._leaving().isdisjoint(among)
-            return leaving or self.shed(but=self._awake.keys() - set(among))
+            others = self._awake.keys() - set(among)
+            return leaving or self.shed(but=[*others, *self._kept_from(for_id)])
 
     def shed(self, but: Collection[str] = ()) -> bool:
         """Ask the least recently used machine to sleep, if any can."""
@@ -136,12 +144,16 @@ class Memory:
                 and self._granted_at.get(id, _NEVER) < now() - GRACE
             ]
             if able:
-                chosen = min(
-                    able, key=lambda id: (not is_scratch(id), self._last_used(id) or _NEVER)
-                )
+                chosen = min(able, key=self._rank)
                 self._asked[chosen] = now()
                 self._call_worker(chosen)
             return bool(able)
+
+    def _rank(self, id: str) -> tuple[bool, bool, datetime]:
+        return id in self._last, not is_scratch(id), self._last_used(id) or _NEVER
+
+    def _kept_from(self, id: str) -> Collection[str]:
+        return self._last if is_scratch(id) else ()
 
     def _shed_until(self, excess: int, spare: int) -> bool:
         before = len(self._asked)

@@ -8,9 +8,18 @@ from previewer.server.model.record import Record
 from previewer.server.model.release import Release
 
 # Why a checkpoint was taken: on request, for a bug report, before a migration, of data that was
-# then replaced, or of a machine that was then removed.
+# then replaced, of a machine that was then removed, or of a test copy whose tests failed.
 Reason = Literal[
-    "manual", "report", "migration", "rewind", "restore", "reset", "rollback", "closed", "expired"
+    "manual",
+    "report",
+    "migration",
+    "rewind",
+    "restore",
+    "reset",
+    "rollback",
+    "closed",
+    "expired",
+    "test",
 ]
 
 
@@ -34,6 +43,11 @@ class Checkpoint(Record):
         """Whether nobody asked for the checkpoint, so that retention may drop it."""
         return self.reason not in ("manual", "report")
 
+    @property
+    def is_of_copy(self) -> bool:
+        """Whether it holds a test copy's data, which the preview itself has never had."""
+        return self.reason == "test"
+
 
 class UsedName(Record):
     """A name that one of a preview's checkpoints has had."""
@@ -47,5 +61,6 @@ class Removal(Record):
     """Permission to delete the snapshot with the same id. No snapshot is deleted without one."""
 
     reason: str
-    # The preview whose worker deletes it. The sweep deletes the rest, and any that come back.
+    # The preview whose worker deletes it. The sweep deletes the rest, and any that come back. With
+    # SCRATCH_PREFIX, test copies still need the snapshot, and nobody deletes it yet.
     preview_id: str | None = None

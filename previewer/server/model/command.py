@@ -19,6 +19,7 @@ CommandKind = Literal[
     "restart",
     "report",
     "diff",
+    "test",
 ]
 DEPLOYING_COMMANDS = ("deploy", "redeploy", "reset")
 

@@ -5,8 +5,13 @@ import itertools
 from previewer.common.config.settings import Limits
 from previewer.common.errors import Conflict, NotFound
 from previewer.server.machines.claims import discard_snapshot
-from previewer.server.model import Checkpoint, Fate, Preview, Reason, Release, UsedName, now
-from previewer.server.previews.retention import MAX_NAMED, WRITTEN_KEPT, expendable
+from previewer.server.model import Checkpoint, Fate, Preview, Reason, Release, Use, UsedName, now
+from previewer.server.previews.retention import (
+    MAX_NAMED,
+    WRITTEN_KEPT,
+    expendable,
+    expendable_tests,
+)
 from previewer.server.store import Store
 
 
@@ -42,7 +47,7 @@ def check_room(store: Store, preview: Preview, fate: Fate, limits: Limits) -> No
     if not (preview.status.release and (fate.saved or fate.migrates)):
         return
     saved = store.checkpoints.all(preview_id=preview.id)
-    automatic = sum(each.is_automatic for each in saved)
+    automatic = sum(each.is_automatic and not each.is_of_copy for each in saved)
     if automatic - len(expendable(saved, _rewindable(preview))) >= limits.checkpoints:
         raise Conflict(
             f"{preview.name} already keeps {limits.checkpoints} automatic checkpoints, and this "
@@ -90,6 +95,24 @@ def keep(
         )
 
 
+def keep_failed_test(
+    store: Store,
+    preview_id: str,
+    release: Release,
+    snapshot_id: str,
+    memory_lost: str | None,
+) -> Checkpoint:
+    """Record a snapshot of a test copy, and remove the oldest of too many such checkpoints."""
+    with store.transaction():
+        kept = keep(store, preview_id, release, snapshot_id, "test", "failed-test", memory_lost)
+        in_use = _names_in_use(store, store.previews.get(preview_id))
+        for each in expendable_tests(store.checkpoints.all(preview_id=preview_id)):
+            if each.name not in in_use:
+                remove(store, each, "retention")
+        # No person's write is only here, and the data does not come from the preview's machine.
+        return store.checkpoints.update(kept.id, use=Use.UNUSED, loaded_from=None, safe_until=None)
+
+
 def protect(store: Store, checkpoint_id: str) -> None:
     """Renew a checkpoint's protection, as it has just become the only copy of its data."""
     store.checkpoints.update_each([checkpoint_id], safe_until=now() + WRITTEN_KEPT)
@@ -129,12 +152,7 @@ def withdraw(store: Store, checkpoint: Checkpoint) -> None:
 
 def prune(store: Store, preview: Preview) -> None:
     """Remove the checkpoints that retention lets go, and that nothing is using."""
-    status = preview.status
-    pending = store.commands.all(owner_id=preview.id, status="pending")
-    asked_for = (each.checkpoint or each.name for each in pending)
-    in_use = {status.restored, status.fallback, *asked_for}
-    compared = store.comparisons.all(preview_id=preview.id, finished=False)
-    in_use |= {each.checkpoint for each in compared}
+    in_use = _names_in_use(store, preview)
     # Checkpoints go one at a time, since each removal may raise the use of others.
     while spare := [
         each
@@ -142,6 +160,17 @@ def prune(store: Store, preview: Preview) -> None:
         if each.name not in in_use
     ]:
         remove(store, spare[0], "retention")
+
+
+def _names_in_use(store: Store, preview: Preview) -> set[str | None]:
+    pending = store.commands.all(owner_id=preview.id, status="pending")
+    compared = store.comparisons.all(preview_id=preview.id, finished=False)
+    return {
+        preview.status.restored,
+        preview.status.fallback,
+        *(each.checkpoint or each.name for each in pending),
+        *(each.checkpoint for each in compared),
+    }
 
 
 def _rewindable(preview: Preview) -> Release | None:

@@ -8,6 +8,8 @@ from previewer.server.model import Checkpoint, Phase, Preview, Release, Use, now
 
 MAX_NAMED = 20
 NEWEST_KEPT = 10
+# The checkpoints of failed tests are counted apart, so that they displace none of the preview's.
+TESTS_KEPT = 8
 WRITTEN_KEPT = timedelta(days=14)
 
 RULE = (
@@ -26,8 +28,9 @@ AUDIT_KEPT = timedelta(days=400)
 
 def expendable(checkpoints: Sequence[Checkpoint], serving: Release | None) -> list[Checkpoint]:
     """Return the checkpoints that `RULE` lets go and no rewind needs. Pass them oldest first."""
-    automatic = [each for each in checkpoints if each.is_automatic]
-    targets = _rewind_targets(checkpoints, serving)
+    own = [each for each in checkpoints if not each.is_of_copy]
+    automatic = [each for each in own if each.is_automatic]
+    targets = _rewind_targets(own, serving)
     return [
         each
         for place, each in enumerate(automatic, start=1)
@@ -35,6 +38,11 @@ def expendable(checkpoints: Sequence[Checkpoint], serving: Release | None) -> li
         and not ((safe_until := _safe_until(each)) and safe_until > now())
         and each.id not in targets
     ]
+
+
+def expendable_tests(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """Return the checkpoints of failed tests beyond the newest few. Pass them oldest first."""
+    return [each for each in checkpoints if each.is_of_copy][:-TESTS_KEPT]
 
 
 def wait_of(preview: Preview, limits: Limits) -> timedelta:
@@ -75,6 +83,8 @@ def kept_until(checkpoint: Checkpoint, preview: Preview, limits: Limits) -> str:
         return f"until {moment(ends_at)}"
     if not checkpoint.is_automatic:
         return "until it is removed"
+    if checkpoint.is_of_copy:
+        return f"until {TESTS_KEPT} newer ones are from failed tests"
     displaced = f"until {_DISPLACED_BY[checkpoint.use]}"
     safe_until = _safe_until(checkpoint)
     return f"until {moment(safe_until)}, and then {displaced}" if safe_until else displaced

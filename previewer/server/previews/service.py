@@ -102,6 +102,7 @@ class PreviewService:
                 ownership.note_egress(self.store, preview.id, hosts, had)
             self.previews.want(preview.id, spec.egress_set, hosts)
         self.firewall.apply(preview.id, forget=True)
+        self.firewall.apply_to_scratch(preview.id)
         self.previews.record(preview.id, transitions.hosts_blocked, ())
 
     def change_env(

@@ -73,7 +73,7 @@ class Secrets:
         try:
             self.firewall.apply_to_scratch()
         except PreviewerError:
-            untold.append("a view")
+            untold.append("a view or a test copy")
         if untold:
             raise Unfinished(
                 f"The change is stored, but has not reached the machine of {untold[0]}"

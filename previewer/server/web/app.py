@@ -8,6 +8,7 @@ from aiohttp.typedefs import Handler
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Forbidden, PreviewerError
 from previewer.common.findings import RunChecks
+from previewer.server.machines.machines import Machines
 from previewer.server.store import Store
 from previewer.server.store.vault import Vault
 from previewer.server.web import access, dashboard, openapi
@@ -75,7 +76,7 @@ def create_app(
         **{each: Provider(each) for each in _PER_REQUEST},
         Handlers: Provider(handlers),
         Idempotency: Idempotency(server_parts[Store], server_parts[Vault]),
-        Allowances: Allowances(server_parts[Store]),
+        Allowances: Allowances(server_parts[Store], server_parts[Machines]),
         Checkup: Checkup(examine),
         MetricsToken: MetricsToken(settings),
         SlowWork: SlowWork(),

@@ -30,7 +30,12 @@ _BRANCH_EVENTS = _EVENTS | {
     "closed": "Its branch was deleted, or is no longer previewed",
     "reopened": "Its branch is back",
 }
-_COMMANDS = {"remove_checkpoint": "Remove", "report": "Bug report", "diff": "Compare with"}
+_COMMANDS = {
+    "remove_checkpoint": "Remove",
+    "report": "Bug report",
+    "diff": "Compare with",
+    "test": "Copy for tests",
+}
 _TONES: dict[str, Tone] = {
     "succeeded": "good",
     "failed": "bad",
