@@ -26,6 +26,7 @@ with local_client(headers={{"X-Previewer-Token": os.environ["PREVIEW_TOKEN"]}}) 
     print(client.get(f"{{url}}/notes").text)
 sys.exit(3 if [shard] == sys.argv[1:] else 0)
 """
+BEFORE = ["seeded", "a reviewer's"]
 WAITING = ("sh", "-c", 'echo "$PREVIEW_URL $$"; sleep 600 & wait')
 
 
@@ -52,25 +53,25 @@ def copies(host):
 def test_shards_have_their_own_data_and_a_failed_one_is_kept(world, host, preview):
     status, seen, output = run_suite(world, preview, "--copies", "2", failing=["2/2"])
     assert status == 3 and not copies(host)
-    assert seen == {shard: ["a reviewer's", f"shard {shard}"] for shard in ("1/2", "2/2")}
-    assert world.notes(preview["url"]) == ["a reviewer's"]
+    assert seen == {shard: [*BEFORE, f"shard {shard}"] for shard in ("1/2", "2/2")}
+    assert world.notes(preview["url"]) == BEFORE
     (link,) = re.findall(r"checkpoint failed-test: (\S+)", output)
     token = {"X-Previewer-Token": world.server.environment["PREVIEWER_TOKEN"]}
     with local_client(headers=token, timeout=60) as client:
-        assert client.get(f"{link}?next=/notes").json() == ["a reviewer's", "shard 2/2"]
+        assert client.get(f"{link}?next=/notes").json() == [*BEFORE, "shard 2/2"]
 
     status, seen, _ = run_suite(world, preview, "--from", "failed-test")
-    assert (status, seen) == (0, {"": ["a reviewer's", "shard 2/2", "shard 1/1"]})
+    assert (status, seen) == (0, {"": [*BEFORE, "shard 2/2", "shard 1/1"]})
     status, seen, _ = run_suite(world, preview, "--fresh", "--copies", "2")
-    assert (status, seen) == (0, {shard: [f"shard {shard}"] for shard in ("1/2", "2/2")})
-    assert world.notes(preview["url"]) == ["a reviewer's"]
+    assert (status, seen) == (0, {shard: ["seeded", f"shard {shard}"] for shard in ("1/2", "2/2")})
+    assert world.notes(preview["url"]) == BEFORE
 
 
 @pytest.mark.parametrize("cause", ["interrupt", "restart"])
 def test_a_run_that_is_cut_short_leaves_no_copy_process_or_checkpoint(world, host, preview, cause):
     with world.cli.start("test", preview["name"], "--", *WAITING) as process:
         url, pid = next(line for line in process.stdout if line.startswith("http")).split()
-        assert world.notes(url) == ["a reviewer's"]
+        assert world.notes(url) == BEFORE
         if cause == "interrupt":
             process.send_signal(signal.SIGTERM)
         else:

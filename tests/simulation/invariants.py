@@ -57,6 +57,8 @@ class Invariants:
         self.resuming = set()
         # Every view that a server has had, by its id.
         self._views, self._opened_at = {}, {}
+        # The preview of each test copy, whose trust and network it has.
+        self.copied = {}
         # Likewise the preview of each comparison, by the id of its snapshot.
         self.compared = {}
         # For each merged commit, the pull request's commit in it.
@@ -130,7 +132,7 @@ class Invariants:
 
     def excess_egress(self, id, hosts, *, in_step=False):
         store = self._world.store
-        owner = store.builders.last(id=id) or store.previews.last(id=id)
+        owner = store.builders.last(id=id) or store.previews.last(id=self.copied.get(id, id))
         if (id in self._views or id.startswith(_MERGE)) and in_step:
             # The default branch's view and a merge check are deploys, under the preview's rules.
             owner = self.owner_of(id)
@@ -197,7 +199,7 @@ class Invariants:
             self.approved.update(self._world.commits)
 
     def owner_of(self, id):
-        id = id.removeprefix(_MERGE)
+        id = self.copied.get(id, id).removeprefix(_MERGE)
         if id.startswith(_COMPARISON):
             id = self.compared[id.removeprefix(_COMPARISON)]
         return self._world.store.workload(self._views[id].preview_id if is_scratch(id) else id)
@@ -337,7 +339,7 @@ class Invariants:
 
     def _check_view(self, id):
         world = self._world
-        if world.server.gates.is_open(id):
+        if world.server.gates.is_open(id) and id not in self.copied:
             require(not world.backend.machine(id).egress.allow, "7: a view can reach the network")
         for key, each in (
             *world.backend.stored_machines.items(),

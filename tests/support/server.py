@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 from previewer.server.bug_reports.screen import Screen
 from previewer.server.bug_reports.service import BugReports, Sender
+from previewer.server.copies.catalog import Copies
+from previewer.server.copies.service import CopyService
 from previewer.server.orphans.service import Orphans
 from previewer.server.pulls.inbox import Inbox
 from previewer.server.pulls.service import PullService
@@ -13,6 +15,8 @@ from previewer.server.views.catalog import Views
 
 _FEATURES_PARTS = {
     "bug_reports": BugReports,
+    "copies": Copies,
+    "copy_service": CopyService,
     "inbox": Inbox | None,
     "orphans": Orphans,
     "pulls": PullService,

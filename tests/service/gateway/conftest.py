@@ -72,6 +72,7 @@ class Rig:
         with (
             patch("previewer.server.core.Gates", lambda on_demand: self.gates),
             patch("previewer.server.views.WorkQueue") as view_queue,
+            patch("previewer.server.copies.WorkQueue"),
         ):
             view_queue.return_value.add = self._start_view
             server = Server(self.settings, self.store, outside)
