@@ -18,6 +18,7 @@ from benchmarks import (
     secrets,
     sleepers,
     speed,
+    testing,
     views,
     webhooks,
 )
@@ -28,7 +29,7 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
-        *(views, comparisons, growth, masking, density, copies),
+        *(views, testing, comparisons, growth, masking, density, copies),
         *(webhooks, dashboard, runtimes, sleepers),
     )
 }
