@@ -20,6 +20,8 @@ RENEW_SECONDS = 5
 # The lease's length. After so long without an answer, the copies are gone.
 SILENCE_SECONDS = 60
 REQUEST_SECONDS = 15
+# A command gets this long to end after a signal.
+STOP_SECONDS = 10
 # How long an end, with its checkpoint, is waited for.
 END_SECONDS = 300
 
@@ -78,10 +80,12 @@ class CopyRun:
             _Shard(f"{number}/{len(made)}", copy, time.monotonic())
             for number, copy in enumerate(made, start=1)
         ]
+        began = time.monotonic()
         what = "fresh data to be deployed" if asked["fresh"] else "the copies to start"
         with self._client.waiting(self._preview, what):
             while any(each.copy["state"] != "ready" for each in self._shards):
-                time.sleep(POLL_SECONDS)
+                # A deploy may take minutes, in which asking less often loses nothing.
+                time.sleep(min(1, max(POLL_SECONDS, (time.monotonic() - began) / 50)))
                 for shard in self._shards:
                     self._renew(shard, "could not start")
 
@@ -99,7 +103,7 @@ class CopyRun:
     def _look_after(self, shard: _Shard) -> None:
         assert shard.process
         if shard.status is None and (status := shard.process.status()) is not None:
-            shard.process.finish()
+            shard.process.await_output()
             shard.status, shard.ending_since = status, time.monotonic()
         if shard.status is not None:
             self._end(shard)
@@ -155,8 +159,9 @@ class CopyRun:
         try:
             for process in processes:
                 process.send(number)
+            until = time.monotonic() + STOP_SECONDS
             for process in processes:
-                process.finish()
+                process.await_stop(until)
         except _Signalled:
             for process in processes:
                 process.send(signal.SIGKILL)

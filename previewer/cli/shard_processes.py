@@ -5,14 +5,15 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
 from previewer.common.errors import Invalid
 
-# A command gets this long to end after a signal, and its output this long after its end.
-STOP_SECONDS, OUTPUT_SECONDS = 10, 2
+# A command's output is waited for this long after its end, since a daemon may hold it open.
+OUTPUT_SECONDS = 2
 LONGEST_LINE = 64 * 1024
 
 _writing = threading.Lock()
@@ -48,17 +49,23 @@ class ShardProcess:
         status = self._process.poll()
         return 128 - status if status and status < 0 else status
 
-    def send(self, number: int) -> None:
-        if self._process.poll() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, number)
+    def send(self, number: int) -> bool:
+        """Signal the command and all that it has started. Return whether any of that was left."""
+        self._process.poll()
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
 
-    def finish(self) -> None:
-        """Wait for the command and its output. If it does not end soon, kill it."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(STOP_SECONDS)
+    def await_stop(self, until: float) -> None:
+        """Wait for what was signalled, and kill what is left of it at the given time."""
+        while self.send(0) and time.monotonic() < until:
+            time.sleep(0.05)
         self.send(signal.SIGKILL)
-        self._process.wait()
+        self.await_output()
+
+    def await_output(self) -> None:
         while self._readers:
             self._readers.pop().join(OUTPUT_SECONDS)
 

@@ -27,7 +27,8 @@ with local_client(headers={{"X-Previewer-Token": os.environ["PREVIEW_TOKEN"]}}) 
 sys.exit(3 if [shard] == sys.argv[1:] else 0)
 """
 BEFORE = ["seeded", "a reviewer's"]
-WAITING = ("sh", "-c", 'echo "$PREVIEW_URL $$"; sleep 600 & wait')
+# A shell's background command ignores Ctrl-C.
+WAITING = ("sh", "-c", 'sleep 600 & echo "$PREVIEW_URL $$"; wait')
 
 
 @pytest.fixture
@@ -73,13 +74,13 @@ def test_a_run_that_is_cut_short_leaves_no_copy_process_or_checkpoint(world, hos
         url, pid = next(line for line in process.stdout if line.startswith("http")).split()
         assert world.notes(url) == BEFORE
         if cause == "interrupt":
-            process.send_signal(signal.SIGTERM)
+            process.send_signal(signal.SIGINT)
         else:
             world.server.stop()
             world.server.start()
         # The output ends only once `sleep` has ended too.
         output = process.communicate(timeout=120)[0]
-    assert process.returncode == (143 if cause == "interrupt" else 1), output
+    assert process.returncode == (130 if cause == "interrupt" else 1), output
     assert cause == "interrupt" or "ended before its command did" in output
     assert not Path(f"/proc/{pid}").exists()
     world.wait_for("the copy to go", lambda: not copies(host), 60)

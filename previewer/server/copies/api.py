@@ -146,8 +146,10 @@ async def end_copy(
     """
     if asked.keep and not may_keep(access.caller):
         copies.end(copy, Forbidden("This token lacks the scope checkpoint."))
-    else:
+    elif copy.is_live:
         copies.end(copy, keep=asked.keep)
+        if copy.keeps:
+            await access.audit("keep a test copy", copy.hosts.preview_name)
     return await _present(copy, access, settings, store)
 
 

@@ -138,11 +138,10 @@ class CopyGuard:
             return refusals.FOREIGN
         if not await self._has_rights(visitor, preview):
             return refusals.ENDED
-        # The preview's mail holds links that log in to the preview itself. Fresh data has none.
-        holds_mail = self._is_inbox(visit) and copy.batch.source != "fresh"
-        return (
-            refusals.NO_MAIL if holds_mail and not await visitor.may_read_mail(preview) else visit
-        )
+        # A link in a copy's mail can log in to the preview too, which has the same keys.
+        if self._is_inbox(visit) and not await visitor.may_read_mail(preview):
+            return refusals.NO_MAIL
+        return visit
 
     async def _has_rights(self, maker: Caller, preview: Preview) -> bool:
         allowed = await may_copy(maker, self.store.previews.last(id=preview.id) or preview)

@@ -21,8 +21,8 @@ FOREIGN = Page(403, "quiet", "Another site sent this request", "A copy answers o
 NO_MAIL = Page(
     403,
     "quiet",
-    "This inbox has the preview's mail",
-    "Whoever made this copy may not read that. A copy with fresh data has an inbox of its own.",
+    "A copy's inbox is as guarded as its preview's",
+    "Its maker needs write permission, and a limited token needs the scope exec.",
 )
 STRAY = Page(
     403,

@@ -112,6 +112,20 @@ async def test_a_limited_token_stays_within_its_scopes_and_its_machines(rig, pre
     assert "scope checkpoint" in ended["error"] and not copies.get(copy.id).keeps
 
 
+async def test_a_copys_inbox_needs_the_token_of_a_maker_who_may_read_mail(rig, preview):
+    rig.update(preview, release=records.release(text='machine.services = ["mail"]'))
+    port = rig.store.previews.last().held.project.endpoints["mail"].port
+    await rig.text_guest("mail", port)
+    own, limited = await copy_of(rig), await copy_of(rig, limited_token(rig, "create"))
+    for copy, headers, status in (
+        (own, {}, 401),
+        (limited, limited.header, 403),
+        (own, own.header, 200),
+    ):
+        assert (await rig.visitor(**headers).get(copy.urls["mail"])).status_code == status
+    assert rig.dials == [(own.id, port)]
+
+
 async def test_a_job_copies_only_its_own_pull_request_and_named_checkpoints(rig, monkeypatch):
     repository = records.repository()
     own, other = (records.preview(origin=repository.origin, pull_request_id=f"1#{n}") for n in "12")

@@ -106,4 +106,5 @@ def test_a_token_reads_its_own_repository_and_changes_nothing(world):
         "/previews/{preview}/checkpoints",
         "/previews/{preview}/reports",
         "/actions/previews",
+        "/previews/{preview}/copies",
     }
