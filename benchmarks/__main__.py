@@ -19,6 +19,7 @@ from benchmarks import (
     secrets,
     sleepers,
     speed,
+    testing,
     views,
     webhooks,
 )
@@ -29,7 +30,7 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
-        *(views, reviews, comparisons, growth, masking, density, copies),
+        *(views, reviews, testing, comparisons, growth, masking, density, copies),
         *(webhooks, dashboard, runtimes, sleepers),
     )
 }
