@@ -1,15 +1,17 @@
 """Deploying commits on a scratch machine, which starts from a base as a new preview would."""
 
 from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 
-from previewer.common.config.project import Project
+from previewer.common.config.project import SEED, Project
 from previewer.server.bases.catalog import Bases
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.plan import plan_deploy
 from previewer.server.deploy.progress import Progress
+from previewer.server.deploy.start_point import base_for_reset
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.launch import Instance, Launch
@@ -38,17 +40,25 @@ class ScratchDeploys:
         )
 
     def start(
-        self, machine: Instance, commit: Commit, then: Project, deadline: Deadline
+        self,
+        machine: Instance,
+        commit: Commit,
+        then: Project,
+        deadline: Deadline,
+        *,
+        as_reset: bool = False,
     ) -> Release | None:
         """Start the machine from the commit's best base, or a new image. Return what it holds.
 
-        It gets the memory for the project that is to follow, too.
+        It gets the memory for the project that is to follow, too. `as_reset` takes no base
+        whose seed data the commit may have changed.
         """
         owner, project = machine.owner, commit.project
         runtime = self.boundary.runtime_for_new(owner, project)
         self.boundary.check_needs(owner, then, runtime)
         variables = self.deploy_inputs.variables(owner, commit.sha, project)
-        base = self.bases.find(owner, commit, variables.values)
+        find_base = partial(self.bases.find, owner, commit, variables.values)
+        base = base_for_reset(commit, find_base) if as_reset else find_base()
         projects = (project, then, *([base.release.project] if base else []))
         size = max(each.machine.memory for each in projects)
         self.machines.reserve_memory(machine, size, deadline)
@@ -81,10 +91,14 @@ class ScratchDeploys:
         deadline.check()
         granted = self.deploy_inputs.grant_variables(machine.owner, commit.sha, commit.project)
         plan = plan_deploy(commit, granted.values, held, secret_versions=granted.versions)
+        if granted.dump and any(each.name == SEED and not each.skip for each in plan.steps):
+            granted.dump.check_masked()
         with self.machines.building(machine, plan.project) as usual:
 
             def network(step: str) -> AbstractContextManager[None]:
-                return nullcontext() if step in offline else usual(step)
+                return (
+                    self.machines.firewall.offline(machine.id) if step in offline else usual(step)
+                )
 
             if seen := self.backend.machine(machine.id):
                 shape = plan.project.machine.shape

@@ -34,12 +34,7 @@ def install(core: Core) -> Feature:
     )
     fresh = FreshData(
         settings=core.settings,
-        firewall=core.firewall,
-        backend=core.backend,
-        machines=core.machines,
-        boundary=core.boundary,
-        bases=core.bases,
-        guests=core.guests,
+        deploys=core.scratch_deploys,
         deploy_inputs=core.deploy_inputs,
     )
     worker = CopyWorker(
