@@ -47,6 +47,7 @@ class ScratchDeploys:
         deadline: Deadline,
         *,
         as_reset: bool = False,
+        serves: bool = False,
     ) -> Release | None:
         """Start the machine from the commit's best base, or a new image. Return what it holds.
 
@@ -69,7 +70,7 @@ class ScratchDeploys:
             shape = project.machine.shape
             snapshot_id = self.backend.template(shape, lambda _: deadline.check(), runtime).id
         launch = Launch(
-            machine=machine, project=project, snapshot_id=snapshot_id, clone=True, serves=False
+            machine=machine, project=project, snapshot_id=snapshot_id, clone=True, serves=serves
         )
         self.machines.start(launch, deadline)
         return base.release if base else None

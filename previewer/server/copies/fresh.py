@@ -25,7 +25,9 @@ class FreshData:
         deadline = deadline.within(allowed, "Its deploy", "Have limits.build_time raised.")
         log = inputs.unsaved_log(owner)
         commit = inputs.commit(owner, sha, log)
-        held = self.deploys.start(machine, commit, commit.project, deadline, as_reset=True)
+        held = self.deploys.start(
+            machine, commit, commit.project, deadline, as_reset=True, serves=True
+        )
         # The preview's own values may name a database outside the machine, which is no copy.
         offline = (MIGRATE, SEED) if inputs.has_own_values(owner) else ()
         progress = Progress(log, lambda steps: None)
