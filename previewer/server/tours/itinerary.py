@@ -70,6 +70,8 @@ class Itinerary:
         self._taken_of_shape = Counter[str]()
         self._taken_in_folder = Counter[str]()
         self._passed_over: set[str] = set()
+        # The shapes that earlier roles have visited. Unseen ones go before them.
+        self.familiar: set[str] = set()
 
     def __iter__(self) -> Iterator[Place]:
         while self._starts or self._worth_a_visit():
@@ -104,10 +106,11 @@ class Itinerary:
         self._waiting = [each for each in self._waiting if self._taken[each.pattern] < PER_PATTERN]
         return any(self._taken_of_shape[each.shape] < PER_SHAPE for each in self._waiting)
 
-    def _rank(self, place: Place) -> tuple[int, int]:
+    def _rank(self, place: Place) -> tuple[int, bool, int]:
         # Slugs have no pattern, so a folder's fourth page waits for the other folders' first.
         in_folder = self._taken_in_folder[_folder(place)]
-        return self._taken_of_shape[place.shape], in_folder // PER_PATTERN
+        is_familiar = place.shape in self.familiar
+        return self._taken_of_shape[place.shape], is_familiar, in_folder // PER_PATTERN
 
     def _may_follow(self, place: Place) -> bool:
         path = re.sub(r"\?[^#]*", "", place.path)

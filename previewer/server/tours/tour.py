@@ -49,14 +49,17 @@ class Tour:
         assert self.guide.review
         roles = [None, *self.guide.logins]
         pages, end = self.guide.review.max_pages, time.monotonic() + EXPLORE_SECONDS
+        familiar: set[str] = set()
         for index, role in enumerate(roles):
             # Each role gets an equal share of what the earlier ones have left.
             waiting, seen = len(roles) - index, {}
             seconds = (end - time.monotonic()) / waiting
             with self.as_role(role) as (look, itinerary):
+                itinerary.familiar = set(familiar)
                 if look:
                     seen = dict(follow(itinerary, look, max(1, pages // waiting), seconds))
             pages -= len(seen)
+            familiar |= {place.shape for place, each in seen.items() if each.shots}
             yield role, itinerary, seen
 
     @contextmanager

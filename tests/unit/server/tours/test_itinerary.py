@@ -68,3 +68,10 @@ def test_the_commit_adds_only_links_of_new_patterns():
 def test_an_app_that_routes_by_its_query_gets_ten_visits_and_the_rest_is_counted():
     paths, itinerary = followed(*(f"/index.php?page={letter}" for letter in "abcdefghijkl"))
     assert len(paths) == 10 and itinerary.left == 2
+
+
+def test_a_login_goes_first_where_a_visitor_has_not_been():
+    itinerary = Itinerary([SITE], [], ())
+    itinerary.familiar = {f"{SITE}/about"}
+    itinerary.add([f"{SITE}/about", f"{SITE}/orders"])
+    assert [each.path for each in itinerary] == ["/orders", "/about"]
