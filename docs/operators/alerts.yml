@@ -12,6 +12,10 @@ groups:
         for: 5m
         annotations:
           summary: No node answers. Run `previewer doctor`.
+      - alert: PreviewerDamagedRecord
+        expr: previewer_damaged_records > 0
+        annotations:
+          summary: The node cannot read a machine's or a checkpoint's record. Run `previewer doctor`.
       - alert: PreviewerDiskLow
         expr: previewer_node_free_disk_bytes < 5 * 2^30
         for: 10m

@@ -108,6 +108,9 @@ def _runtime(settings: Settings) -> Finding:
         return Finding("installation", "fail", error.message, error.hint)
     except PreviewerError as error:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
+    if info.damaged:
+        remedy = "Put each file back and restart the node, or remove its preview or checkpoint."
+        return Finding("records", "fail", " ".join(info.damaged[:10]), remedy)
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
     if info.on_request:
         detail += f"; on request, {', '.join(info.on_request)}"

@@ -24,6 +24,8 @@ from previewer.common.names import is_builder_name
 from previewer.common.release import RELEASE, RELEASE_HEADER, client_mismatch
 
 POLL_SECONDS = 0.1
+# How long a command that has begun waits for a server that is restarting.
+RESTART_SECONDS = 120
 
 Json = dict[str, Any]
 
@@ -97,14 +99,7 @@ class Client:
         return response
 
     def _request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
-        self.before_request()
-        try:
-            response = self._http.request(method, path, **arguments)
-        except (httpx.TransportError, httpx.InvalidURL) as error:
-            raise Unavailable(
-                f"The server at {self.api} does not answer: {error}.",
-                "Check PREVIEWER_URL, and that `previewer serve` is running.",
-            ) from error
+        response = self._outlast_restart(method, path, arguments)
         if not self._same_release:
             if response.status_code == 404 and path != "/me":
                 # Every release has this route, so it tells an old server from a wrong URL.
@@ -112,6 +107,29 @@ class Client:
             _check_release(response)
             self._same_release = True
         return response
+
+    def _outlast_restart(self, method: str, path: str, arguments: Json) -> httpx.Response:
+        """Send a request. If the server has answered before, wait for it to come back.
+
+        A change is sent again only if it cannot have arrived.
+        """
+        last_try = time.monotonic() + (RESTART_SECONDS if self._same_release else 0)
+        while True:
+            self.before_request()
+            may_wait = time.monotonic() < last_try
+            try:
+                response = self._http.request(method, path, **arguments)
+                is_from_proxy = response.is_server_error and RELEASE_HEADER not in response.headers
+                if not (may_wait and is_from_proxy and method == "GET"):
+                    return response
+            except (httpx.TransportError, httpx.InvalidURL) as error:
+                is_safe = method == "GET" or isinstance(error, httpx.ConnectError)
+                if not (may_wait and is_safe):
+                    raise Unavailable(
+                        f"The server at {self.api} does not answer: {error}.",
+                        "Check PREVIEWER_URL, and that `previewer serve` is running.",
+                    ) from error
+            time.sleep(5 * POLL_SECONDS)
 
     def get(self, path: str) -> Any:
         return self.send("GET", path).json()

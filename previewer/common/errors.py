@@ -75,6 +75,16 @@ class Unfinished(Unavailable):
     """A change that is stored, but has not had all its effect yet. The server keeps trying."""
 
 
+class NodeAway(Unavailable):
+    """A node that takes no connections, as while it restarts. Nothing has been sent to it."""
+
+
+class Damaged(PreviewerError):
+    """A file of one machine or snapshot that cannot be read. All else on its node still works."""
+
+    status = 417
+
+
 class WrongInstallation(Unavailable):
     """A request to another server's node, which counts as unreachable until that is mended."""
 
@@ -113,5 +123,5 @@ def explain(error: Exception) -> str:
 def error_from_json(status: int, body: Mapping[str, str]) -> PreviewerError:
     refusals = (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge)
     kinds = (*refusals, Incomplete, Stopped, Unavailable, WrongInstallation, OtherRelease, NoRoom)
-    kind = next((kind for kind in kinds if kind.status == status), PreviewerError)
+    kind = next((kind for kind in (*kinds, Damaged) if kind.status == status), PreviewerError)
     return kind(body["error"], body.get("hint"))

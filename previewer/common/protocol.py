@@ -198,6 +198,7 @@ class NodeInfo(Message):
     used_disk: int  # by machines, snapshots and images
     total_memory: int
     free_memory: int
+    damaged: tuple[str, ...] = ()  # why each record could not be read, when the node last looked
 
     @property
     def offered(self) -> tuple[RuntimeName, ...]:

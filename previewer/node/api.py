@@ -69,6 +69,7 @@ class Api:
     snapshots: Snapshots
     templates: Templates
     holds: Holds
+    damaged: Sequence[str] = ()
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[_errors, self.admit], client_max_size=MAX_REQUEST)
@@ -125,6 +126,7 @@ class Api:
                 used_disk=self.pool.used(),
                 total_memory=total_memory,
                 free_memory=free_memory,
+                damaged=tuple(self.damaged),
             )
         )
 

@@ -53,7 +53,8 @@ from previewer.node.tasks import Tasks
 log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
-FLUSH_SECONDS = 10
+# When the node stops, requests get this long to end, and then guests to write their caches.
+DRAIN_SECONDS, FLUSH_SECONDS = 20, 10
 MEMORY_CHECK_SECONDS = 1
 
 
@@ -82,12 +83,19 @@ class Machines:
     async def adopt(self) -> None:
         """Take over whatever an earlier node left."""
         ids = {folder.name for folder in self._pool.machines.iterdir()} | self._cgroup.children()
-        await asyncio.gather(*map(self._adopt, ids))
+        results = await asyncio.gather(*map(self._adopt, ids), return_exceptions=True)
+        for id, error in zip(ids, results, strict=True):
+            if error:
+                log.error("a machine was passed over", extra={"machine": id, "reason": str(error)})
         forbidden = [id for id in self._runs if self._runtimes.refusal(self._record(id).runtime)]
         await asyncio.gather(*map(self._retire, forbidden))
 
     async def release(self) -> None:
         """Let go of every machine. They keep running, unless the host itself is going down."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                for run in list(self._runs.values()):
+                    await run.drain()
         await self._background.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(FLUSH_SECONDS):
@@ -109,9 +117,8 @@ class Machines:
         await asyncio.gather(*map(follow, behind, behind.values()))
 
     def all(self) -> list[Machine]:
-        found = ((folder.name, self._find(folder.name)) for folder in self._pool.machines.iterdir())
-        machines = [self._observe(id, record) for id, record in found if record]
-        return sorted(machines, key=lambda machine: machine.id)
+        found = records.read_sound(MachineRecord, self._pool.machines)
+        return [self._observe(folder.name, record) for folder, record in found]
 
     def get(self, id: str) -> Machine:
         return self._observe(id, self._record(id))

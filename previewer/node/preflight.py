@@ -18,6 +18,7 @@ from previewer.node.runtimes.container import support
 from previewer.node.sandbox import FIRST_UID, as_user, isolated
 from previewer.node.sandbox.cgroups import Allowance, Cgroup
 from previewer.node.storage import records
+from previewer.node.storage.damage import find_damage
 from previewer.node.storage.pool import Pool
 
 
@@ -66,12 +67,11 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
 
 def read_records(folder: Path) -> None:
-    """Read every record, and raise if this release cannot take one over. Nothing is changed."""
+    """Raise if a record is too new for this release. A damaged one is no reason not to upgrade."""
     pool = Pool(folder)
-    for each in pool.machines.glob("*/"):
-        records.read(records.MachineRecord, each)
-    for each in pool.snapshots.glob("*/"):
-        records.read(records.SnapshotRecord, each)
+    for each in find_damage(pool) if pool.machines.exists() else ():
+        if isinstance(each, records.Newer):
+            raise each
 
 
 def _examine_containers() -> Finding:

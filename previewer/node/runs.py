@@ -1,5 +1,7 @@
 """What the node holds for a machine while it runs."""
 
+import asyncio
+import re
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -20,6 +22,11 @@ from previewer.node.storage.records import CONSOLE, GUEST, NAMES
 from previewer.node.tasks import Tasks
 
 Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or adopt
+# How a guest begins SSH, a WebSocket or a stream of events.
+_ENDLESS = re.compile(
+    rb"SSH-|HTTP/1\.. (101|.{0,4000}?content-type: *(text/event-stream|multipart/x-mixed))",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Run:
@@ -30,6 +37,7 @@ class Run:
         self.egress = egress
         self._resources = resources
         self._relays = Tasks()
+        self._finite: set[asyncio.Future[None]] = set()
 
     @classmethod
     async def begin(
@@ -56,11 +64,32 @@ class Run:
     def relay(self, client: socket.socket, guest: socket.socket) -> None:
         """Join two sockets until they finish or the run ends, and then close them."""
 
+        finite: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._finite.add(finite)
+
+        def stop_awaiting() -> None:
+            if finite in self._finite:
+                self._finite.remove(finite)
+                finite.set_result(None)
+
+        def watch(data: bytes) -> None:
+            if _ENDLESS.match(data):
+                stop_awaiting()
+
         def close(_: object) -> None:
+            stop_awaiting()
             client.close()
             guest.close()
 
-        self._relays.spawn(relay(client, guest)).add_done_callback(close)
+        self._relays.spawn(relay(client, guest, watch)).add_done_callback(close)
+
+    async def drain(self) -> None:
+        """Wait until the server has closed each connection but shells and endless streams.
+
+        It uses a connection only for a few seconds, and then asks for a new one.
+        """
+        if self._finite:
+            await asyncio.wait(set(self._finite))
 
     async def release(self) -> None:
         """Let go of the machine without stopping it."""

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import logging
 import os
+import resource
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
 from previewer.common.findings import RunChecks
 from previewer.server.core import Outside
+from previewer.server.feature import SECOND_CHANCE
 from previewer.server.forges.binding import bind_forge
 from previewer.server.gateway.listener import listen
 from previewer.server.machines.local import await_node, local_node
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 def run(settings: Settings, node_command: Sequence[str] | None, examine: RunChecks) -> None:
     """Serve until a signal comes. `node_command` starts the local node, if there is to be one."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with ExitStack() as stack:
         stack.enter_context(only_server(settings.state_dir))
         store = stack.enter_context(closing(Store(settings.state_dir / "previewer.db")))
@@ -50,6 +54,7 @@ async def _serve(
         if node_command or ("INVOCATION_ID" in os.environ and not settings.fleet):
             await_node(server.core.backend)
         stack.enter_context(server.running())
+        server.core.loop.every(SECOND_CHANCE, store.reserve.fill)
         log.info("serving", extra={"url": settings.url, "token": str(settings.admin_token_file)})
         if (forge := settings.forge) and forge.polls:
             log.info(f"polling {forge.title}, since {forge.table}.webhook_secret is not set")

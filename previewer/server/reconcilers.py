@@ -68,6 +68,7 @@ def install(core: Core) -> Feature:
         call_preview=queues.previews.add,
     )
     sweep = Sweep(
+        deploy_inputs=core.deploy_inputs,
         store=core.store,
         backend=core.backend,
         machines=core.machines,

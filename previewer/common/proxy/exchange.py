@@ -15,6 +15,7 @@ from multidict import CIMultiDict
 from previewer.common.protocol import Route, Site
 from previewer.common.proxy import headers, limits
 from previewer.common.proxy.editing import Answer, Body, Editor
+from previewer.common.proxy.refusals import is_leaving
 from previewer.common.proxy.routes import Address
 from previewer.common.proxy.tunnel import copy, tunnel
 from previewer.common.proxy.upstream import Connection, ConnectionPool
@@ -24,6 +25,8 @@ _ENDLESS_TYPES = ("text/event-stream", "multipart/x-mixed-replace")
 _MALFORMED = "Its status line or one of its headers is not valid HTTP."
 # This is set once any part of a request may have reached the app.
 SENT = web.RequestKey[bool]("sent")
+# This is set on a WebSocket or a stream, for whose end a server that stops does not wait.
+ENDLESS = web.RequestKey[bool]("endless")
 
 
 class BadResponse(Exception):
@@ -206,7 +209,7 @@ class Exchange:
             return await self._relay_body(message, body)
         if not (self._websocket and guest.upgraded):
             raise RefusedResponse("It switches protocols, and the request did not ask for that.")
-        self._on_endless()
+        self._note_endless()
         await self._begin(_head(message, self._edit(message).fields + headers.WEBSOCKET))
         self._note_progress()
         await tunnel(self._request, guest, self._note_progress)
@@ -241,11 +244,12 @@ class Exchange:
             fields = headers.without(fields, "content-length")
         chunked = modern and not bodiless and (filters or "Content-Length" not in message.headers)
         keep_alive = modern and request.keep_alive and request.content.is_eof()
+        keep_alive = keep_alive and not is_leaving(request)
         framing = [("Transfer-Encoding", "chunked")] if chunked else []
         if not keep_alive:
             framing.append(("Connection", "close"))
         if message.headers.get("Content-Type", "").lower().startswith(_ENDLESS_TYPES):
-            self._on_endless()
+            self._note_endless()
 
         head = _head(message, fields + framing)
         if body.is_eof() and not (chunked or filters):
@@ -272,6 +276,10 @@ class Exchange:
     async def _begin(self, data: bytes) -> None:
         self._responding = True
         await self._request.writer.write(data)
+
+    def _note_endless(self) -> None:
+        self._request[ENDLESS] = True
+        self._on_endless()
 
     def _note_progress(self) -> None:
         if not self._deadline.expired():

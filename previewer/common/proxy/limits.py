@@ -1,6 +1,8 @@
 """The time and size limits of proxied requests, as docs/reference/gateway.md states them."""
 
 DIAL_SECONDS = 10.0
+# How long a request waits for a node that is restarting.
+NODE_SECONDS = 60.0
 # The wait for the app's response to begin, counted from the last byte of the request.
 FIRST_BYTE_SECONDS = 5 * 60.0
 # Once the response has begun, the longest time with no byte in either direction.
@@ -9,9 +11,10 @@ SILENCE_SECONDS = 30 * 60.0
 # connection, so that the TLS terminator is the side that closes it.
 CLIENT_IDLE_SECONDS = 130.0
 
-# Unused connections that are kept to one port of a guest, and for how long.
+# Unused connections that are kept to one port of a guest, and up to what age one is used again.
+# A node that is stopping waits for them to close.
 IDLE_CONNECTIONS = 32
-IDLE_SECONDS = 30.0
+REUSE_SECONDS = 3.0
 
 HEADERS = 128
 HEADER_BYTES = 16 * 1024

@@ -4,6 +4,7 @@ aiohttp's own server quotes the offending line, which may be a cookie, in its an
 """
 
 import asyncio
+import resource
 import sqlite3
 from contextlib import suppress
 from typing import Any
@@ -23,6 +24,15 @@ _QUOTING_NOTHING = (AttributeError, NameError, OSError, TypeError, sqlite3.Error
 
 class _Connection(web.RequestHandler):
     _refused = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        assert isinstance(self._manager, Server)
+        self._manager.make_room()
+
+    @property
+    def is_idle(self) -> bool:
+        return self._waiter is not None and not self._waiter.done()
 
     def handle_error(
         self,
@@ -46,6 +56,8 @@ class _Connection(web.RequestHandler):
     async def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
     ) -> tuple[web.StreamResponse, bool]:
+        if is_leaving(request) and isinstance(resp, web.Response):
+            resp.force_close()
         finished = await super().finish_response(request, resp, start_time)
         if self._refused and (transport := self.transport) and transport.can_write_eof():
             with suppress(OSError):
@@ -78,8 +90,27 @@ class _Connection(web.RequestHandler):
 
 
 class Server(web.Server):
+    # Once this is set, each response tells its client to use another connection for the next.
+    is_leaving = False
+
+    def make_room(self) -> None:
+        """Close the oldest idle connection if there are so many that files could run out.
+
+        A request needs a second file for its guest, and the rest of the server needs some.
+        """
+        if len(self._connections) > resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3:
+            idle = (e for e in self._connections if isinstance(e, _Connection) and e.is_idle)
+            if oldest := next(idle, None):
+                oldest.force_close()
+
     def __call__(self) -> web.RequestHandler:
         return _Connection(self, loop=self._loop, **self._kwargs)
+
+
+def is_leaving(request: web.BaseRequest) -> bool:
+    """Whether the server that took the request is about to stop."""
+    server = request.protocol._manager
+    return isinstance(server, Server) and server.is_leaving
 
 
 class AppRunner(web.AppRunner):

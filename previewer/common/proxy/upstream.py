@@ -13,7 +13,7 @@ from aiohttp import ClientPayloadError, StreamReader
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import RawResponseMessage
 
-from previewer.common.errors import PreviewerError
+from previewer.common.errors import NodeAway, PreviewerError
 from previewer.common.proxy import limits
 
 Dial = Callable[[int], Awaitable[socket.socket]]
@@ -21,6 +21,7 @@ Dial = Callable[[int], Awaitable[socket.socket]]
 # App servers close idle connections after as little as two seconds. A request that cannot be sent
 # twice takes only a connection that is well clear of that race.
 _SURELY_OPEN_SECONDS = 1.0
+_REDIAL_SECONDS = 0.1
 
 
 class Unreachable(Exception):
@@ -33,6 +34,7 @@ class Connection(ResponseHandler):
     def __init__(self) -> None:
         super().__init__(asyncio.get_running_loop())
         self.heard = False
+        self.opened_at = self.idle_since = asyncio.get_running_loop().time()
         self._expecting = False
         self._body: StreamReader | None = None
 
@@ -113,29 +115,32 @@ class ConnectionPool:
         while idle:
             connection, expiry = idle.popitem()
             expiry.cancel()
-            unused = self._loop.time() - (expiry.when() - limits.IDLE_SECONDS)
+            unused = self._loop.time() - connection.idle_since
             if connection.reusable and (repeatable or unused < _SURELY_OPEN_SECONDS):
                 return connection
             connection.abort()
         return None
 
     async def connect(self, port: int) -> Connection:
-        try:
-            async with asyncio.timeout(limits.DIAL_SECONDS):
-                sock = await self._dial(port)
-                _, connection = await self._loop.create_connection(Connection, sock=sock)
-        except (PreviewerError, OSError) as error:
-            raise Unreachable(str(error)) from error
-        return connection
+        """Return a new connection, after waiting for a node that is away."""
+        last_try = self._loop.time() + limits.NODE_SECONDS
+        while True:
+            try:
+                async with asyncio.timeout(limits.DIAL_SECONDS):
+                    sock = await self._dial(port)
+                    return (await self._loop.create_connection(Connection, sock=sock))[1]
+            except (PreviewerError, OSError) as error:
+                if not isinstance(error, NodeAway) or self._loop.time() > last_try:
+                    raise Unreachable(str(error)) from error
+            await asyncio.sleep(_REDIAL_SECONDS)
 
     def give_back(self, port: int, connection: Connection) -> None:
-        idle = self._idle[port]
-        if self._closed or not connection.reusable or len(idle) >= limits.IDLE_CONNECTIONS:
+        idle, end = self._idle[port], connection.opened_at + limits.REUSE_SECONDS
+        is_full, connection.idle_since = len(idle) >= limits.IDLE_CONNECTIONS, self._loop.time()
+        if self._closed or is_full or not connection.reusable or connection.idle_since >= end:
             connection.abort()
         else:
-            idle[connection] = self._loop.call_later(
-                limits.IDLE_SECONDS, self._discard, port, connection
-            )
+            idle[connection] = self._loop.call_at(end, self._discard, port, connection)
 
     def close(self) -> None:
         self._closed = True

@@ -1,5 +1,6 @@
 """Where a guest may connect."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network
@@ -28,6 +29,8 @@ class Policy:
         self.allow_private = allow_private
         self.authority: CertificateAuthority | None = None
         self.secrets = SecretValues()
+        # Set once the server has sent this node the authority and the secrets, or a lack of them.
+        self.is_told = asyncio.Event()
         self.reached: list[str] = []
         self.blocked: list[str] = []
         self.private: list[str] = []
@@ -46,6 +49,7 @@ class Policy:
     def update(self, new: NewEgress) -> None:
         self.rules, self.authority = new.rules, _authority(new.authority)
         self.secrets.load(new.rules.secrets, new.values)
+        self.is_told.set()
         if new.forget:
             self.reached, self.blocked, self.private = [], [], []
 

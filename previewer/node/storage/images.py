@@ -7,6 +7,7 @@ from pathlib import Path
 
 from previewer.node.programs import run
 from previewer.node.storage import records
+from previewer.node.storage.damage import find_damage
 from previewer.node.storage.files import digest, sync, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import RECORD, Image, ImageRecord, MachineRecord, SnapshotRecord
@@ -20,8 +21,7 @@ class Images:
         self._pool = pool
 
     def all(self) -> list[ImageRecord]:
-        found = (records.read(ImageRecord, each) for each in sorted(self._pool.images.iterdir()))
-        return [record for record in found if record]
+        return [each for _, each in records.read_sound(ImageRecord, self._pool.images)]
 
     def find(self, recipe_id: str) -> Image | None:
         return next((each.image for each in self.all() if each.recipe == recipe_id), None)
@@ -54,6 +54,8 @@ class Images:
 
     def collect(self, current_recipes: Collection[str]) -> None:
         """Delete the images that are not new, not of a current recipe, and not in use."""
+        if find_damage(self._pool):
+            return  # a record that cannot be read may name any of them
         needed = {record.image for _, record in self._users()}
         for each in self.all():
             folder = self._pool.images / each.image.hash
@@ -67,15 +69,13 @@ class Images:
         if not (self._pool.images / image.hash).exists():
             folder.rename(self._pool.images / image.hash)
             sync(self._pool.images)
+        elif image not in (each.image for each in self.all()):
+            ImageRecord(image=image, recipe=recipe_id).write(self._pool.images / image.hash)
         return image
 
     def _users(self) -> Iterator[tuple[Path, MachineRecord | SnapshotRecord]]:
-        for folder in self._pool.machines.iterdir():
-            if machine := records.read(MachineRecord, folder):
-                yield folder, machine
-        for folder in self._pool.snapshots.iterdir():
-            if snapshot := records.read(SnapshotRecord, folder):
-                yield folder, snapshot
+        yield from records.read_sound(MachineRecord, self._pool.machines)
+        yield from records.read_sound(SnapshotRecord, self._pool.snapshots)
 
 
 def _identify(folder: Path) -> Image:

@@ -1,12 +1,13 @@
 """What the node stores about a machine or a snapshot. Each exists once its record does."""
 
-from collections.abc import Collection
+import errno
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError, field_validator
 
-from previewer.common.errors import PreviewerError
+from previewer.common.errors import Damaged
 from previewer.common.protocol import GIB, MIB, EgressRules, Id, Message, Shape, Snapshot, Stamp
 from previewer.common.runtimes import RuntimeName
 from previewer.node.storage.files import publish, reflink, reflink_folder, sync, sync_folder
@@ -16,6 +17,11 @@ NAMES = "names.json"
 CONSOLE = "console.log"
 GUEST = "guest"  # the runtime's folder
 _UNKNOWN_IMAGE_SIZE = 2 * GIB
+_MEND = "Its disk is kept. Put that file back and restart the node, or remove its preview."
+
+
+class Newer(Damaged):
+    """A record in a format that this release does not know."""
 
 
 class Record(Message):
@@ -103,10 +109,31 @@ def read(kind: type[R], folder: Path) -> R | None:
     except FileNotFoundError:
         return None
     except ValidationError as error:
-        raise PreviewerError(
-            f"{folder / RECORD} is damaged, or from a newer version of previewer.",
-            "Upgrade previewer, or stop the node and remove that folder.",
-        ) from error
+        if any(each["loc"] == ("format",) for each in error.errors()):
+            message = f"{folder / RECORD} is from a newer version of previewer."
+            raise Newer(message, "Upgrade previewer on that node.") from error
+        raise Damaged(f"{folder / RECORD} is damaged.", _MEND) from error
+    except OSError as error:
+        if error.errno not in (errno.EIO, errno.EISDIR, errno.ENOTDIR, errno.EUCLEAN):
+            raise
+        raise Damaged(f"{folder / RECORD} cannot be read: {error.strerror}.", _MEND) from error
+
+
+def read_each(kind: type[R], parent: Path) -> Iterator[tuple[Path, R | Damaged]]:
+    """Yield each folder that has a record, with that record or with why it cannot be read."""
+    for folder in sorted(parent.iterdir()):
+        try:
+            if record := read(kind, folder):
+                yield folder, record
+        except Damaged as error:
+            yield folder, error
+
+
+def read_sound(kind: type[R], parent: Path) -> Iterator[tuple[Path, R]]:
+    """Yield each folder whose record can be read, so that one bad file harms only its own."""
+    for folder, record in read_each(kind, parent):
+        if not isinstance(record, Damaged):
+            yield folder, record
 
 
 def copy_names(source: Path, target: Path) -> None:

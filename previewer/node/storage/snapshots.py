@@ -28,8 +28,9 @@ class Snapshots:
         return self._record(id).snapshot
 
     def all(self) -> list[Snapshot]:
-        found = (self.find(folder.name) for folder in sorted(self._pool.snapshots.iterdir()))
-        return [snapshot for snapshot in found if snapshot]
+        return [
+            each.snapshot for _, each in records.read_sound(SnapshotRecord, self._pool.snapshots)
+        ]
 
     async def add(self, id: str, fill: Callable[[Path], Awaitable[SnapshotRecord]]) -> Snapshot:
         """Publish the folder that `fill` fills, unless the snapshot exists."""

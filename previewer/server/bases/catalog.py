@@ -116,6 +116,7 @@ class Bases:
 
     def remove(self, builder: Builder) -> None:
         """Remove the builder, with its bases and the allowlist that it has learned."""
+        self.store.reserve.release_if_full()
         with self.store.transaction():
             for base in self.store.bases.all(origin=builder.origin, isolated=builder.isolated):
                 self._delete(base, "its builder was removed")

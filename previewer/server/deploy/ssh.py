@@ -65,7 +65,7 @@ class Running:
         if channel.eof_received and not channel.recv_ready():
             channel.status_event.wait(seconds)
         else:
-            select.select([channel], [], [], seconds)
+            _await_output(channel, seconds)
         if channel.recv_ready():
             self._output(channel.recv(CHUNK))
             return None
@@ -74,7 +74,7 @@ class Running:
         # The status can overtake the last output. The wait is short, as a daemon may hold the pipe
         # open.
         if not channel.eof_received:
-            select.select([channel], [], [], 0.5)
+            _await_output(channel, 0.5)
         if channel.recv_ready():
             return None
         if (status := channel.recv_exit_status()) < 0:
@@ -99,6 +99,12 @@ class Running:
             self._output(data)
         if not self._channel.eof_received:
             raise EOFError("the command's output was cut off")
+
+
+def _await_output(channel: paramiko.Channel, seconds: float) -> None:
+    # select(2) fails for a descriptor above 1,023, which a busy server has.
+    (poll := select.poll()).register(channel, select.POLLIN)
+    poll.poll(seconds * 1000)
 
 
 class Session:

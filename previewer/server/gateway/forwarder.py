@@ -10,6 +10,7 @@ from aiohttp import web
 from cachetools import TTLCache
 
 from previewer.common.config.settings import Settings
+from previewer.common.errors import NodeAway
 from previewer.common.protocol import Site
 from previewer.common.proxy.editing import Editor
 from previewer.common.proxy.exchange import BadResponse, Exchange, RefusedResponse, target_of
@@ -68,7 +69,7 @@ class Forwarder:
             if key == (preview.name, view_id) or not self._is_current(other):
                 self._upstreams.pop(key).pool.close()
         id, site = view_id or preview.id, site_of(self._settings, preview, release.project)
-        upstream = Upstream(id, preview, epoch, site, ConnectionPool(partial(self._dial, id)))
+        upstream = Upstream(id, preview, epoch, site, ConnectionPool(partial(self._reach, id)))
         self._upstreams[preview.name, view_id] = upstream
         return upstream
 
@@ -118,6 +119,14 @@ class Forwarder:
         self._revocation.close()
         while self._upstreams:
             self._upstreams.popitem()[1].pool.close()
+
+    async def _reach(self, id: str, port: int) -> socket.socket:
+        try:
+            return await self._dial(id, port)
+        except NodeAway:
+            # The next node needs the machine's secrets again, and its worker sends them.
+            self._gates.suspect(id)
+            raise
 
     def _is_current(self, upstream: Upstream) -> bool:
         return self._gates.epoch(upstream.machine_id) == upstream.epoch

@@ -7,7 +7,11 @@ SNAPSHOT_SECONDS = 20.0
 # A page of the default branch waits this long, and then the visitor is told why it is slow.
 BASE_SECONDS = 10.0
 # Requests in flight get this long to finish when the server stops.
-SHUTDOWN_SECONDS = 1.0
+SHUTDOWN_SECONDS = 30.0
+# Open connections are then closed once none has had a request for this long.
+QUIET_SECONDS = 0.3
+# What is cancelled gets this long to say so.
+UNWIND_SECONDS = 1.0
 # How often a request in flight is checked for having lost its access.
 RECHECK_SECONDS = 5.0
 # The most requests and streams of one preview, held or in flight. Visitors with a token have as

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from previewer.common.errors import (
     Invalid,
+    NodeAway,
     NotFound,
     OtherRelease,
     PreviewerError,
@@ -245,7 +246,7 @@ class NodeClient:
     async def dial_async(self, id: str, port: int) -> socket.socket:
         """Return a non-blocking connection like that of `dial`, for an event loop."""
         loop = asyncio.get_running_loop()
-        with self._reaching(), ExitStack() as on_failure:
+        with self._reaching(NodeAway), ExitStack() as on_failure:
             connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             connection.setblocking(False)
             async with asyncio.timeout(DIAL_SECONDS):
@@ -290,11 +291,12 @@ class NodeClient:
             yield from map(TemplateEvent.model_validate_json, response.iter_lines())
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reaching(self, when_gone: type[Unavailable] = Unavailable) -> Iterator[None]:
         try:
             yield
         except (httpx.TransportError, OSError) as error:
-            raise Unavailable(
+            is_gone = isinstance(error, ConnectionError | FileNotFoundError)
+            raise (when_gone if is_gone else Unavailable)(
                 f"The node {self._name} does not answer ({str(error) or 'timed out'}).",
                 "Check that `previewer node` is running, and read its log.",
             ) from error

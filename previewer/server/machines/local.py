@@ -13,7 +13,7 @@ from previewer.server.machines.backend import Backend
 log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 1.0
-STOP_SECONDS = 30
+STOP_SECONDS = 45
 START_SECONDS = 10
 
 

@@ -32,6 +32,13 @@ class PreviewLookup:
         """Return the closed previews whose data waits for a reopening."""
         return self._store.previews.all(removed_at=None, closed=True)
 
+    def page(self, size: int, before: str | None, *, closed: bool) -> list[Preview]:
+        """Return listed or closed previews, the newest first, from after the one with that name."""
+        last = self._store.previews.last(name=before) if before else None
+        return self._store.previews.page(
+            size, last.id if last else None, removed_at=None, closed=closed
+        )
+
     def find(self, reference: str) -> Preview:
         if "#" in reference:
             found = self.of_pull_request(self.find_pull_request(reference))

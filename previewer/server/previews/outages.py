@@ -1,10 +1,10 @@
-"""Handling a preview whose node does not answer, or is being drained."""
+"""Handling a preview whose node does not answer, is being drained, or cannot read its machine."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from previewer.common.config.settings import Settings
-from previewer.common.errors import PreviewerError
+from previewer.common.errors import Damaged, PreviewerError
 from previewer.server.machines.backend import Backend, NodeDown
 from previewer.server.machines.claims import discard_snapshot
 from previewer.server.machines.gates import Gates
@@ -60,6 +60,20 @@ class Outages:
             self._rebuild_elsewhere(preview, since)
             return True
         return False
+
+    def machine_is_damaged(self, preview: Preview, error: Damaged) -> None:
+        """Say why the machine cannot run, to all who wait for it. Its data stays as it is."""
+        id = preview.id
+        self.node_is_up(id)
+        with self.store.transaction():
+            if preview.status.unavailable_since:
+                self.previews.record(id, transitions.node_unreachable, None)
+            self.lifecycle.mark_broken(preview, str(error))
+            status = self.store.previews.get(id).status
+            if str(error) not in (status.fault, status.notice):
+                self.previews.record(id, transitions.noticed, str(error))
+            self._fail_commands(preview, error)
+        self.gates.refuse(id)
 
     def move(self, preview: Preview) -> None:
         self.machines.move(preview.id, lambda: self.lifecycle.sleep(preview))

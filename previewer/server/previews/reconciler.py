@@ -6,7 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from previewer.common.errors import Conflict, Forbidden, PreviewerError, Stopped, Unavailable
+from previewer.common.errors import (
+    Conflict,
+    Damaged,
+    Forbidden,
+    PreviewerError,
+    Stopped,
+    Unavailable,
+)
 from previewer.server import metrics
 from previewer.server.bases.catalog import Bases
 from previewer.server.machines.backend import Backend
@@ -66,6 +73,13 @@ class Reconciler:
         try:
             machine = self.backend.machine(id)
             draining = self.machines.must_move(id)
+        except Damaged as error:
+            self.machines.release_slot(id)
+            if preview := self.store.previews.last(id=id, removed_at=None):
+                self.outages.machine_is_damaged(preview, error)
+                return False
+            # Its removal needs no record.
+            machine, draining = None, False
         except PreviewerError as error:
             self.machines.release_slot(id)
             self.revisit(id, now() + NODE_RECHECK)

@@ -89,6 +89,7 @@ class PreviewService:
             return revived
 
     def remove(self, preview: Preview) -> None:
+        self.store.reserve.release_if_full()
         self.previews.dismiss(preview)
 
     def set_egress(self, preview: Preview, hosts: tuple[str, ...] | None) -> None:

@@ -8,6 +8,8 @@ from functools import partial
 
 from previewer.common.errors import PreviewerError
 from previewer.common.protocol import EgressRules, Machine, NewEgress, Snapshot
+from previewer.server.deploy.blocked import blocked_hosts
+from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.claims import BACKUP_PREFIX, live_workloads
 from previewer.server.machines.firewall import Firewall
@@ -33,6 +35,7 @@ class Sweep:
     memory: Memory
     gates: Gates
     hooks: Hooks
+    deploy_inputs: DeployInputs
     call_worker: Callable[[str], None]
     call_firewall: Callable[[str], None]
 
@@ -53,7 +56,10 @@ class Sweep:
         previews = self.store.previews.all(gone=False)
         builders = self.store.builders.all(gone=False)
         for preview in previews:
-            if _differs(preview, machines.get(preview.id), self.gates.is_open(preview.id)):
+            machine = machines.get(preview.id)
+            blocked = blocked_hosts(preview, machine, self.deploy_inputs)
+            is_open = self.gates.is_open(preview.id)
+            if blocked != preview.status.blocked or _differs(preview, machine, is_open):
                 self.call_worker(preview.id)
         for builder in builders:
             if builder.id in machines:
@@ -119,5 +125,4 @@ def _differs(preview: Preview, machine: Machine | None, gate_open: bool) -> bool
         or status.phase is Phase.EXPIRED
         or machine.runtime != status.runtime
         or machine.stamp.revision != status.revision
-        or not set(machine.blocked) <= set(status.blocked)
     )

@@ -58,7 +58,7 @@ async def tunnel(
     socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECONDS, compress=False)
     with suppress(ConnectionError):
         try:
-            async with shells.inside(preview):
+            async with shells.inside(preview, socket):
                 stream = await backend.dial_async(preview.id, SSH_PORT)
                 reader, writer = await asyncio.open_connection(sock=stream)
                 with closing(writer):

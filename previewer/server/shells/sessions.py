@@ -8,7 +8,8 @@ from functools import partial
 
 from aiohttp import WSCloseCode, web
 
-from previewer.common.errors import Forbidden, PreviewerError, Unauthorized
+from previewer.common.errors import Forbidden, PreviewerError, Unauthorized, Unavailable
+from previewer.common.proxy.exchange import ENDLESS
 from previewer.server.machines.gates import Gates, Refused
 from previewer.server.model import Preview, Use
 from previewer.server.previews import ownership
@@ -26,6 +27,7 @@ REASON_BYTES = 123
 
 @dataclass(frozen=True)
 class Shells:
+    request: web.Request
     access: Access
     store: Store
     gates: Gates
@@ -33,19 +35,24 @@ class Shells:
     slow: SlowWork
 
     @asynccontextmanager
-    async def inside(self, preview: Preview) -> AsyncIterator[None]:
+    async def inside(self, preview: Preview, socket: web.WebSocketResponse) -> AsyncIterator[None]:
         """Keep the machine awake in the block, which a change to it or a loss of access ends."""
         allowed = partial(self.access.require, "write", preview)
         admission = self.gates.admit(preview.id, timeout=ADMIT_SECONDS, use=Use.WRITTEN)
         try:
             async with as_long_as(allowed), admission as ticket:
                 ticket.mark_endless()
+                self.request[ENDLESS] = True
                 await allowed()
                 if preview.held_by:
                     await asyncio.to_thread(ownership.note_shell, self.store, preview.id)
                 name = self.access.caller.name
                 await self.slow.shells.run(name, self.hooks.shell_opening, preview.id)
                 yield
+        except asyncio.CancelledError:
+            if socket.prepared:
+                await close_with(socket, Unavailable("The server is restarting or stopping."))
+            raise
         except Refused:
             raise why_not_running(self.store.previews.get(preview.id)) from None
 

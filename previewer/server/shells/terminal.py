@@ -75,7 +75,7 @@ async def attach(
     await access.audit("terminal", preview.name)
     with suppress(ConnectionError):
         try:
-            async with shells.inside(preview):
+            async with shells.inside(preview, socket):
                 await _Shell(socket, backend, slow, access.caller.name).run(preview)
         except PreviewerError as error:
             await close_with(socket, type(error)(for_browser(str(error))))

@@ -44,7 +44,8 @@ from previewer.server.model import (
     repository_id_of,
 )
 from previewer.server.store.database import Database
-from previewer.server.store.table import Table
+from previewer.server.store.reserve import Reserve
+from previewer.server.store.table import MANY, Table
 
 
 class PreviewTable(Table[Preview]):
@@ -59,6 +60,7 @@ class PreviewTable(Table[Preview]):
 class Store:
     def __init__(self, path: Path) -> None:
         self._database = database = Database(path)
+        self.reserve = Reserve(path.parent)
         self.transaction = database.transaction
         self.after_commit = database.after_commit
         self.close = database.close
@@ -66,12 +68,12 @@ class Store:
         self.repositories = Table(database, "repositories", Repository)
         self.default_branches = Table(database, "default_branches", DefaultBranch)
         self.deliveries = Table(database, "deliveries", Delivery)
-        self.pull_requests = Table(database, "pull_requests", PullRequest)
-        self.branches = Table(database, "branches", Branch)
+        self.pull_requests = Table(database, "pull_requests", PullRequest, MANY)
+        self.branches = Table(database, "branches", Branch, MANY)
         self.slash_commands = Table(database, "summonses", SlashCommand)
         self.reports = Table(database, "reports", PostedState)
-        self.previews = PreviewTable(database, "previews", Preview)
-        self.deploys = Table(database, "deploys", Deploy)
+        self.previews = PreviewTable(database, "previews", Preview, MANY)
+        self.deploys = Table(database, "deploys", Deploy, MANY)
         self.checkpoints = Table(database, "checkpoints", Checkpoint)
         self.step_snapshots = Table(database, "step_snapshots", StepSnapshot)
         self.base_views = Table(database, "base_views", BaseView)
@@ -79,7 +81,7 @@ class Store:
         self.certificates = Table(database, "certificates", Certificate)
         self.bug_reports = Table(database, "bug_reports", BugReport)
         self.comparisons = Table(database, "comparisons", Comparison)
-        self.merge_checks = Table(database, "merge_checks", MergeCheck)
+        self.merge_checks = Table(database, "merge_checks", MergeCheck, MANY)
         self.reviews = Table(database, "reviews", Review)
         self.used_names = Table(database, "used_names", UsedName)
         self.removals = Table(database, "removals", Removal)
@@ -94,7 +96,7 @@ class Store:
         self.receipts = Table(database, "receipts", Receipt)
         self.tokens = Table(database, "tokens", Token)
         self.members = Table(database, "members", Member)
-        self.placements = Table(database, "placements", Placement)
+        self.placements = Table(database, "placements", Placement, MANY)
         self.audit = Table(database, "audit", AuditEntry)
 
     @property

@@ -14,7 +14,9 @@ from previewer.server.store.database import Database
 
 R = TypeVar("R", bound=Record)
 
-REMEMBERED_ROWS = 512
+# How many decoded rows a table remembers. One that has a row for each preview remembers more, or
+# a list of them all would decode each anew.
+FEW, MANY = 512, 10_000
 
 
 class Table(Generic[R]):
@@ -27,7 +29,8 @@ class Table(Generic[R]):
     class Generated:
         """The columns that SQLite computes. They can select rows, but cannot be changed."""
 
-    def __init__(self, database: Database, name: str, record: type[R]) -> None:
+    def __init__(self, database: Database, name: str, record: type[R], cached: int = FEW) -> None:
+        self._cached = cached
         self._database = database
         self._name = name
         self._record = record
@@ -52,6 +55,12 @@ class Table(Generic[R]):
 
     def newest(self, limit: int, **equal: object) -> list[R]:
         return self._select(equal, f"ORDER BY rowid DESC LIMIT {limit:d}")
+
+    def page(self, limit: int, before: str | None, /, **equal: object) -> list[R]:
+        """Return the newest rows that are older than the one with the id `before`, if any has."""
+        rows = self._database.read(f"SELECT rowid FROM {self._name} WHERE id = ?", [before])
+        older = f"AND rowid < {rows[0][0]:d}" if rows else ""
+        return self._select(equal, f"{older} ORDER BY rowid DESC LIMIT {limit:d}")
 
     def count(self, **equal: object) -> int:
         sql = f"SELECT count(*) FROM {self._name} WHERE {_all_match(equal)}"
@@ -114,7 +123,7 @@ class Table(Generic[R]):
     def _decode(self, row: sqlite3.Row) -> R:
         """Return the row's record. Records are frozen, so an unchanged row's comes from a cache."""
         known = self._remembered.get(row["id"])
-        if known is None and len(self._remembered) >= REMEMBERED_ROWS:
+        if known is None and len(self._remembered) >= self._cached:
             self._remembered.clear()
         if known is None or known[0] != row:
             known = self._remembered[row["id"]] = row, self._validate(row)

@@ -15,6 +15,7 @@ function morph(old, fresh) {
   }
   // A dialog stays as it was read, and a field as it was typed. The page's key stays too.
   if (old.matches(":popover-open, [name=once]") || old.isEqualNode(fresh)) return;
+  if (old.matches("form[data-current]") && !inUse(old)) renewIfUntouched(old, fresh);
   if (old.matches("input:not([type=hidden]), textarea, select")) return;
   if (old.dataset.version && old.dataset.version === fresh.dataset.version) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -24,6 +25,12 @@ function morph(old, fresh) {
   }
   if (old.matches("[data-follow]")) keepingTheEndInView(old, () => morphChildren(old, fresh));
   else morphChildren(old, fresh);
+}
+
+function renewIfUntouched(old, fresh) {
+  const [fields, updates] = [old, fresh].map((form) => [...form.querySelectorAll("textarea")]);
+  if (fields.some((each) => each.value !== each.defaultValue)) return;
+  fields.forEach((each, index) => each.value = each.defaultValue = updates[index].defaultValue);
 }
 
 // Children are paired by their ids, and those without one by their kind and order.
@@ -102,6 +109,10 @@ for (const form of document.querySelectorAll("[data-filters]")) {
     timer = setTimeout(refreshOrSay, 120);
   };
 }
+
+// What is shown only once must not come back with a reload.
+const once = document.querySelector("[data-once]");
+if (once) history.replaceState(null, "", once.dataset.once);
 
 const fault = document.getElementById("fault");
 if (fault) {

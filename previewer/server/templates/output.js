@@ -5,24 +5,31 @@ const heading = document.getElementById("heading");
 let reading = null;
 let following = null;
 let resumed = false;
+let searching, timer;
 
 function filter(line) {
   line.hidden = !line.textContent.toLowerCase().includes(choice.elements.q.value.trim().toLowerCase());
 }
 
-function add(html) {
+function add(html, { isMatch = false } = {}) {
   const fresh = Object.assign(document.createElement("template"), { innerHTML: html });
   const first = fresh.content.firstElementChild;
-  if (first && resumed && !document.getElementById(first.id)) {
+  if (first && resumed && !isMatch && !document.getElementById(first.id)) {
     first.insertAdjacentHTML("beforebegin", '<div class="ansi3">Lines may be missing here. The download has them.</div>');
   }
-  resumed &&= !first;
+  resumed &&= isMatch || !first;
   keepingTheEndInView(lines, () => {
     // A new connection begins with lines that are here already.
     for (const line of [...fresh.content.children]) {
-      if (line.id && document.getElementById(line.id)) continue;
+      const known = line.id && document.getElementById(line.id);
+      if (known && !isMatch) known.classList.remove("match");
+      if (known) continue;
       filter(line);
-      lines.append(line);
+      line.classList.toggle("match", isMatch);
+      // Each process's lines arrive together, and an id is a time.
+      let earlier = lines.lastElementChild;
+      while (line.id && earlier?.id > line.id) earlier = earlier.previousElementSibling;
+      earlier ? earlier.after(line) : lines.prepend(line);
     }
     while (lines.childElementCount > MAX_LINES && !inUse(lines.firstChild)) lines.firstChild.remove();
   });
@@ -60,12 +67,26 @@ async function follow({ wake = true } = {}) {
   stream.textContent = ending;
 }
 
+// Adds the lines that fit the search and are older than those that are loaded.
+async function search() {
+  const query = new URLSearchParams([...new FormData(choice)].filter(([, value]) => value.trim()));
+  const own = (searching = query.toString());
+  const response = query.has("q") && (await fetch(`output/matches?${query}`, { redirect: "error" }));
+  const html = response?.ok ? await response.text() : "";
+  if (searching !== own) return;
+  for (const line of lines.querySelectorAll(".match")) line.remove();
+  add(html, { isMatch: true });
+}
+
 choice.addEventListener("input", () => {
   if (choice.elements.process.value !== following) follow();
   else for (const line of lines.children) filter(line);
+  clearTimeout(timer);
+  timer = setTimeout(search, 400);
 });
 // Asking wakes the preview, and reading keeps it awake. A forgotten tab must do neither.
 document.addEventListener("visibilitychange", () => document.hidden && reading?.abort());
 // The heading still says that it serves while it falls asleep.
 document.addEventListener("refreshed", () => !reading && heading.dataset.serving && follow({ wake: false }));
 follow();
+if (choice.elements.q.value) search();

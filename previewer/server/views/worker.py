@@ -3,10 +3,11 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from previewer.common.errors import PreviewerError, explain
+from previewer.common.errors import PreviewerError, Unavailable, explain
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.gates import Gates
 from previewer.server.machines.launch import Instance, Launch
@@ -67,9 +68,11 @@ class ViewWorker:
             return True
         if self.memory.must_sleep(view.id) or self.machines.must_move(view.id):
             return False
-        if (seen := self.backend.machine(view.id)) is None or seen.state != "running":
-            return False
-        self.machines.check(machine, seen)
+        # A machine outlives a restart of its node, and the view's idle time bounds this wait.
+        with suppress(Unavailable):
+            if (seen := self.backend.machine(view.id)) is None or seen.state != "running":
+                return False
+            self.machines.check(machine, seen)
         return True
 
     def _start(self, view: View, machine: Instance) -> None:

@@ -139,6 +139,7 @@ class _Collector(Collector):
             node = self.backend.info()
             values["node_free_disk_bytes"] = (node.free_disk, "Free disk for machines.")
             values["node_free_memory_bytes"] = (node.free_memory, "The node's available memory.")
+            values["damaged_records"] = (len(node.damaged), "Files that the node cannot read.")
             values |= {each.name: (each.read(), each.meaning) for each in self.extra}
         values["node_up"] = (node is not None, "Whether the node answers.")
         for name, (value, meaning) in values.items():

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from previewer.common.errors import Forbidden, PreviewerError
 from previewer.common.guest import GUEST_HELPER, plain
+from previewer.common.proxy.exchange import ENDLESS
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.redaction import Redactor, Stream
 from previewer.server.deploy.ssh import connect
@@ -105,6 +106,8 @@ class ProcessOutput:
                     raise StillClosed("The preview is asleep or changing.", "Open it to wake it.")
                 async with self.gates.admit(preview.id, timeout=ADMIT_SECONDS) as ticket:
                     ticket.mark_endless()
+                    if extent == "follow":
+                        request[ENDLESS] = True
                     await allowed()
                     await self.slow.output.run(self.access.caller.name, read)
         except (PreviewerError, ConnectionError):

@@ -8,7 +8,6 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from previewer.server.gateway import limits
 from previewer.server.model import now
 
 MIB = 1024 * 1024
@@ -20,6 +19,9 @@ SWITCHED = b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\
 @pytest.fixture(autouse=True)
 def preview(rig):
     return rig.add_preview()
+
+
+GOING_AWAY = b"\x88\x02\x03\xe9"
 
 
 async def echo(request):
@@ -81,7 +83,7 @@ async def test_a_clients_close_code_reaches_the_app(rig):
 async def test_bytes_right_behind_the_handshake_are_not_lost(rig):
     await rig.scripted_guest(SWITCHED + b"\x81\x02hi")
     reader, _ = await rig.send("GET / HTTP/1.1", *UPGRADE)
-    assert (await reader.read()).endswith(b"\r\n\r\n\x81\x02hi")
+    assert (await reader.read()).endswith(b"\r\n\r\n\x81\x02hi" + GOING_AWAY)
 
 
 async def test_a_declined_upgrade_is_an_ordinary_response(rig):
@@ -115,7 +117,7 @@ async def test_a_silent_websocket_is_closed(rig, monkeypatch):
     monkeypatch.setattr("previewer.common.proxy.limits.SILENCE_SECONDS", 0.1)
     await rig.guest(echo)
     socket = await rig.client.ws_connect("/")
-    assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSED
+    assert (await socket.receive())[:2] == (aiohttp.WSMsgType.CLOSE, 1001)
 
 
 async def test_a_preview_does_not_sleep_during_a_stream(rig, preview):
@@ -132,7 +134,7 @@ async def test_a_push_does_not_wait_for_open_tabs(rig, preview):
     socket, events = await rig.client.ws_connect("/ws"), await rig.client.get("/")
     rig.gates.hold(preview.id)
     await asyncio.wait_for(asyncio.to_thread(rig.gates.drain, preview.id, 60), 30)
-    assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSED
+    assert (await socket.receive())[:2] == (aiohttp.WSMsgType.CLOSE, 1001)
     with pytest.raises(aiohttp.ClientPayloadError):
         await events.read()
 
@@ -202,9 +204,10 @@ async def test_an_app_that_does_not_read_stalls_the_client(rig, upgrade):
     done.set()
 
 
-async def test_the_server_stops_with_streams_open(rig, monkeypatch):
-    monkeypatch.setattr(limits, "SHUTDOWN_SECONDS", 0.05)
+async def test_a_websocket_gets_a_close_frame_when_the_server_stops(rig):
     await rig.guest(echo)
     socket = await rig.client.ws_connect("/")
-    await asyncio.wait_for(rig.serving.aclose(), 30)
-    assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSED
+    await socket.send_bytes(bytes(70_000))
+    await socket.receive()
+    await asyncio.wait_for(rig.serving.aclose(), 20)
+    assert (await socket.receive())[:2] == (aiohttp.WSMsgType.CLOSE, 1001)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Annotated
 
+from pydantic import Field
+
 from previewer.common.errors import Unfinished
 from previewer.common.names import check_name
 from previewer.server.auth.callers import Caller
@@ -17,6 +19,7 @@ from previewer.server.web.access import Access, Writable
 from previewer.server.web.allowances import Allowances
 from previewer.server.web.inputs import Body, Query
 from previewer.server.web.outlines import outline_of_preview
+from previewer.server.web.paging import readable_batches
 from previewer.server.web.presenter import CommandJson, Presenter, PreviewJson
 from previewer.server.web.routing import Provider, Routes
 
@@ -33,6 +36,8 @@ class NewMachine(inputs.Input):
 
 class Selection(inputs.Input):
     closed: bool = False
+    limit: Annotated[int, Field(ge=1, le=500)] | None = None
+    before: Annotated[str, Field(max_length=100)] | None = None
 
 
 class Change(inputs.Input):
@@ -45,10 +50,17 @@ async def list_previews(
 ) -> list[PreviewJson]:
     """List the previews that you may see.
 
-    With `closed`, it lists instead the closed ones whose data waits.
+    With `closed`, it lists instead the closed ones whose data waits. With `limit`, it gives that
+    many, the newest first. For the next page, pass the last one's name as `before`.
     """
-    found = await asyncio.to_thread(lookup.closed if asked.closed else lookup.listed)
-    readable = await access.only("read", found)
+    readable: list[Preview] = []
+    if limit := asked.limit:
+        batches = readable_batches(lookup, access, limit, asked.before, closed=asked.closed)
+        while len(readable) < limit and (batch := await anext(batches, None)) is not None:
+            readable = (readable + batch)[:limit]
+    else:
+        found = await asyncio.to_thread(lookup.closed if asked.closed else lookup.listed)
+        readable = await access.only("read", found)
     views = await asyncio.to_thread(lambda: [present.preview(each) for each in readable])
     return [await _as_allowed(*each, access) for each in zip(views, readable, strict=True)]
 

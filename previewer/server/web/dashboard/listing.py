@@ -1,6 +1,7 @@
 """The list of previews, and its search."""
 
 import asyncio
+import re
 from dataclasses import dataclass, replace
 
 from aiohttp import web
@@ -15,10 +16,12 @@ from previewer.server.web.dashboard.condition import Condition, Conditions
 from previewer.server.web.dashboard.rendering import render
 from previewer.server.web.inputs import PageQuery
 from previewer.server.web.outlines import outline_of_preview
+from previewer.server.web.paging import readable_batches
 from previewer.server.web.presenter import Presenter, PreviewJson
 from previewer.server.web.routing import Routes
 
 CLOSED, TROUBLE = "closed", "trouble"
+PAGE = 50
 
 routes = Routes()
 
@@ -28,6 +31,14 @@ class Search(inputs.Input):
     repository: str = ""
     author: str = ""
     state: str = ""
+    # The last preview of the page before.
+    before: str = ""
+
+    @property
+    def words(self) -> list[str]:
+        """The words to look for. A link stands for the preview that it leads to."""
+        links = r"https?://(?:[^/\s]+/previews/)?([a-z0-9]+(?:-[a-z0-9]+)*)\S*"
+        return re.sub(links, r"\1", self.q.casefold()).split()
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,13 @@ class Row:
 
     def fits(self, search: Search) -> bool:
         preview, condition = self.preview, self.condition
-        facts = (preview["name"], self.title, self.branch, self.author, preview["wanted_sha"])
-        text = f"{' '.join(filter(None, facts))} {self.repository}#{preview['pull_request'] or ''}"
         states = (preview["state"], condition.word, TROUBLE if condition.troubles else "")
+        facts = [preview["name"], self.title, self.branch, self.author, *states]
+        facts += [preview["sha"] or "", preview["wanted_sha"] or ""]
+        facts += [each.title for each in condition.troubles]
+        text = f"{' '.join(facts)} {self.repository}#{preview['pull_request'] or ''}"
         return (
-            all(word in text.casefold() for word in search.q.casefold().split())
+            all(word in text.casefold() for word in search.words)
             and search.repository.strip().casefold() in ("", self.repository.casefold())
             and search.author.strip().casefold() in ("", self.author.casefold())
             and search.state.strip().casefold() in ("", *states)
@@ -81,28 +94,38 @@ async def list_previews(
     conditions: Conditions,
 ) -> web.Response:
     closed = search.state.strip().casefold() == CLOSED
-    listed = await asyncio.to_thread(lookup.closed if closed else lookup.listed)
-    readable = (await access.only("read", listed))[::-1]
-    whole = await asyncio.to_thread(
-        lambda: [row_of(each, store, present, conditions) for each in readable]
-    )
-    rows = [
-        row if await access.sees_details(each) else row.outline()
-        for row, each in zip(whole, readable, strict=True)
-    ]
 
-    def page() -> web.Response:
-        choices = {
-            "repository": _distinct([search.repository, *(each.repository for each in rows)]),
-            "author": _distinct([search.author, *(each.author for each in rows)]),
-            "state": [*State, "queued", CLOSED, TROUBLE],
-        }
-        found = [each for each in rows if each.fits(search)]
-        return render(
-            request, "previews.html", rows=found, total=len(rows), search=search, choices=choices
+    async def rows_of(previews: list[Preview]) -> list[Row]:
+        whole = await asyncio.to_thread(
+            lambda: [row_of(each, store, present, conditions) for each in previews]
         )
+        pairs = zip(whole, previews, strict=True)
+        return [row if await access.sees_details(each) else row.outline() for row, each in pairs]
 
-    return await asyncio.to_thread(page)
+    # A preview that the search names comes first, and so on no later page.
+    named = store.previews.all(name=" ".join(search.words), removed_at=None, closed=closed)
+    first = [] if search.before else await rows_of(await access.only("read", named))
+    seen, found = list(first), [each for each in first if each.fits(search)]
+    batches = readable_batches(lookup, access, PAGE + 1, search.before, closed=closed)
+    while len(found) <= PAGE and (batch := await anext(batches, None)) is not None:
+        seen += (rows := await rows_of([each for each in batch if each not in named]))
+        found += [each for each in rows if each.fits(search)]
+    choices = {
+        "repository": _distinct([search.repository, *(each.repository for each in seen)]),
+        "author": _distinct([search.author, *(each.author for each in seen)]),
+        "state": [*State, "queued", CLOSED, TROUBLE],
+    }
+    older = found[PAGE:] and request.rel_url.update_query(before=found[PAGE - 1].preview["name"])
+    return await asyncio.to_thread(
+        render,
+        request,
+        "previews.html",
+        rows=found[:PAGE],
+        total=len(seen),
+        older=older,
+        search=search,
+        choices=choices,
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from aiohttp import web
 from markupsafe import Markup
 
 from previewer.common.config.values import ProcessName
+from previewer.common.guest import plain
 from previewer.server.web import inputs
 from previewer.server.web.access import Readable
 from previewer.server.web.dashboard.colours import Colours
@@ -35,9 +36,10 @@ class Following(Choice):
 
 
 class Lines:
-    """A converter from pieces of output to whole lines of HTML."""
+    """A converter from pieces of output to whole lines of HTML, or to those with some text."""
 
-    def __init__(self) -> None:
+    def __init__(self, only: str = "") -> None:
+        self._only = only.strip().casefold()
         self._rest = ""
         self._label = Markup()
 
@@ -51,6 +53,8 @@ class Lines:
     def _html(self, line: str) -> str:
         if heading := _HEADING.fullmatch(line):
             self._label = Markup("<b>{}</b> ").format(heading[1])
+            return ""
+        if self._only not in plain(line).casefold():
             return ""
         if stamped := _STAMPED.fullmatch(line):
             *stamp, text = stamped.groups()
@@ -69,6 +73,14 @@ async def follow(
 ) -> web.StreamResponse:
     headers = HEADERS | PLAIN_TEXT
     return await output.send(preview, asked.process, "follow", Lines().feed, headers, asked.wake)
+
+
+@routes.get("/previews/{preview}/output/matches")
+async def search(
+    preview: Readable, asked: PageQuery[Choice], output: ProcessOutput
+) -> web.StreamResponse:
+    headers = HEADERS | PLAIN_TEXT
+    return await output.send(preview, asked.process, "whole", Lines(asked.q).feed, headers)
 
 
 @routes.get("/previews/{preview}/output/download")

@@ -1,6 +1,7 @@
 """A preview's page of settings: its variables, egress, share links and expiry."""
 
 import asyncio
+from collections.abc import Sequence
 
 from aiohttp import web
 
@@ -52,7 +53,9 @@ async def change(
                 command = await api.call(commands.add_command, {"kind": "restart"})
                 onward += f"?command={command['id']}"
             case "set_egress":
-                await api.call(egress.set_egress, {"allow": value.replace(",", " ").split()})
+                shown, typed = name.split(), value.replace(",", " ").split()
+                present = (await api.call(egress.get_egress))["allow"]
+                await api.call(egress.set_egress, {"allow": _merged(shown, typed, present)})
             case "reset_egress":
                 await api.call(egress.set_egress, {"allow": None})
             case "allow_host":
@@ -98,6 +101,12 @@ async def _render(
         egress=rules,
         links=[frame.present.token(each) for each in links],
     )
+
+
+def _merged(shown: list[str], typed: list[str], present: Sequence[str]) -> list[str]:
+    """Return the typed hosts, with what others have added and removed since they were shown."""
+    kept = (each for each in typed if each in present or each not in shown)
+    return [*dict.fromkeys([*kept, *(each for each in present if each not in shown)])]
 
 
 def _with_host(

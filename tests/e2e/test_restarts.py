@@ -1,0 +1,133 @@
+"""Visitors and the command line during restarts of the server and the node, and one bad file."""
+
+import asyncio
+import os
+import signal
+from collections import Counter
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from tests.support.cli import NOTES, NOTES_TOML, Checkout
+from tests.support.socket_keeper import SocketKeeper
+
+RESTARTS, EACH_SECOND = 10, 20
+APP = """
+import os, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+saved = []
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.answer(" ".join(saved) if self.path == "/saved" else "read")
+
+    def do_POST(self):
+        saved.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        time.sleep(0.5)
+        self.answer("written")
+
+    def answer(self, text):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+ThreadingHTTPServer.request_queue_size = 1024
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def restart_node(world):
+    old = world.node_process()
+    os.kill(old, signal.SIGTERM)
+    world.wait_for("a new node", lambda: world.node_process() not in (old, None))
+    world.wait_for("the node", lambda: world.server.api("/node").is_success)
+
+
+async def under_load(world, url, work):
+    """Return what came of each request, and the bodies that were posted."""
+    outcomes, posted, requests = Counter(), [], []
+    session = aiohttp.ClientSession(
+        f"http://127.0.0.1:{world.server.port}",
+        headers={"Host": urlsplit(url).netloc},
+        connector=aiohttp.TCPConnector(limit=0),
+    )
+
+    async def send(number):
+        body = str(number) if number % 2 else None
+        posted.extend(filter(None, [body]))
+        try:
+            async with session.request("POST" if body else "GET", "/", data=body) as response:
+                outcomes[await response.text()] += 1
+        except aiohttp.ClientError as error:
+            outcomes[repr(error)] += 1
+
+    async with session:
+        working = asyncio.create_task(asyncio.to_thread(work))
+        while not working.done():
+            requests.append(asyncio.create_task(send(len(requests))))
+            await asyncio.sleep(1 / EACH_SECOND)
+        await asyncio.gather(working, *requests)
+    return outcomes, posted
+
+
+async def test_no_request_fails_through_ten_restarts_of_each(world, tmp_path):
+    url = world.deployed(world.open({"app.py": APP}))["url"]
+
+    def restart_each():
+        for restart in [keeper.restart] * RESTARTS + [lambda: restart_node(world)] * RESTARTS:
+            restart()
+            # It returns once the requests that waited are being served.
+            assert world.server.request("GET", url).text == "read"
+
+    with SocketKeeper(world.server, tmp_path) as keeper:
+        outcomes, posted = await under_load(world, url, restart_each)
+    print(outcomes)
+    assert outcomes.keys() == {"read", "written"}
+    assert sorted(world.server.request("GET", f"{url}/saved").text.split()) == sorted(posted)
+
+
+def test_up_waits_for_a_server_that_restarts(world, tmp_path):
+    checkout = Checkout(tmp_path / "notes", NOTES)
+    slow = NOTES_TOML.replace("[steps]", '[steps]\nwait = "echo waiting; sleep 3"')
+    checkout.commit({"previewer.toml": slow})
+    with world.cli.start("up", checkout.path, "--name", "patient") as up:
+        assert any("waiting" in line for line in up.stdout)
+        world.server.stop()
+        world.server.start()
+        output = up.stdout.read()
+    assert up.returncode == 0, output
+    assert world.notes(world.preview("patient")["url"]) == ["seeded"]
+
+
+def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_removed(world):
+    sound, spoilt = (world.deployed(world.open({"version.txt": each})) for each in "ab")
+    world.cli("checkpoint", "save", sound["name"], "saved")
+    pool = world.server.state_dir / "node" / "pool"
+    (record,) = (e for e in pool.glob("machines/*/record.json") if spoilt["name"] in e.read_text())
+    (saved,) = (e for e in pool.glob("snapshots/*/record.json") if "template-" not in e.parent.name)
+    whole = record.read_bytes()
+    for each in (record, saved):
+        os.truncate(each, 40)
+    restart_node(world)
+
+    assert world.notes(sound["url"]) == ["seeded"]
+    assert world.server.request("GET", spoilt["url"]).status_code in (502, 503)
+    world.wait_for("the fault", lambda: str(record) in str(world.preview(spoilt["name"])), 60)
+    assert world.preview(spoilt["name"])["available"]
+    assert f"{record} is damaged" in world.cli("restart", spoilt["name"], status=1).stderr
+    assert (
+        f"{saved} is damaged"
+        in world.cli("checkpoint", "restore", sound["name"], "saved", status=1).stderr
+    )
+    assert len(world.server.api("/node").json()["damaged"]) == 2
+
+    record.write_bytes(whole)
+    restart_node(world)
+    assert world.notes(spoilt["url"]) == ["seeded"]
+    os.truncate(record, 40)
+    world.cli("rm", "--yes", spoilt["name"])
+    assert not record.parent.exists()
