@@ -131,8 +131,10 @@ class Copies:
         """Have the copy's worker remove it. Only the first call for a copy counts."""
         with self._lock:
             if copy.is_live:
+                # Readers take no lock, and must see neither an end without its error nor an
+                # error without its privacy.
+                copy.error_is_private, copy.error = is_private, error
                 copy.keeps, copy.state = keep and copy.state == "ready", "ending"
-                copy.error, copy.error_is_private = error, is_private
         self._call_worker(copy.id)
 
     def mark_ended(self, copy: Copy) -> None:

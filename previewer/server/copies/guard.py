@@ -26,6 +26,7 @@ from previewer.server.gateway.pages import Page
 from previewer.server.gateway.reviewer import ACCESS, PREFIX, is_reserved
 from previewer.server.gateway.visit import ANYONE, Visit
 from previewer.server.model import Preview, Release
+from previewer.server.policy.privacy import asks_for_privacy
 from previewer.server.store import Store
 
 LOGINS = f"{PREFIX}/as/"
@@ -155,6 +156,10 @@ class CopyGuard:
         """Whether the request needs no token. A checkpoint may hold data that was since removed."""
         request, address, preview, *_ = visit
         if copy.batch.source == "checkpoint" or self._is_inbox(visit):
+            return False
+        # A later commit may have opened the preview, and the copy still runs the one that did not.
+        is_restricted = copy.batch.release.project.preview.access == "collaborators"
+        if is_restricted and not asks_for_privacy(preview):
             return False
         return self.guard.is_public(address, preview, target_of(request))
 

@@ -151,3 +151,7 @@ class CopyWorker:
                 copy.checkpoint = self.snapshots.keep(copy)
         except PreviewerError as error:
             copy.error = error
+        except Exception as error:
+            # Nothing would remove the machine if this were raised, since the copy counts as ended.
+            log.exception("a test copy was not kept", extra={"machine": copy.id})
+            copy.error = PreviewerError(explain(error))

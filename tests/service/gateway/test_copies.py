@@ -62,6 +62,15 @@ async def test_a_copy_is_as_private_as_its_source(rig, preview, release, asked, 
     assert (await post(rig, "/previews/shop/copies", copy.token))[0] == 401
 
 
+async def test_a_push_that_opens_the_preview_opens_no_copy_of_a_private_commit(rig, preview):
+    rig.update(preview, release=PRIVATE)
+    copy = await copy_of(rig)
+    rig.update(preview, release=RELEASE)
+    assert (await rig.visitor().get("/")).status_code == 200
+    assert (await rig.visitor().get(copy.url)).status_code == 401
+    assert (await rig.visitor(**copy.header).get(copy.url)).status_code == 200
+
+
 async def test_a_browser_trades_the_token_for_a_cookie_that_other_sites_cannot_use(rig, preview):
     copy, browser = await copy_of(rig, checkpoint="a"), rig.visitor(**BROWSER)
     assert (await browser.get(f"{copy.url}/.previewer/enter?token=x")).status_code == 401

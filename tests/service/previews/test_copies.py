@@ -103,6 +103,19 @@ def test_a_kill_leaves_no_machine_snapshot_or_orphan(world, call):
     assert not world.store.commands.count(status="pending") and world.answers(id)
 
 
+def test_a_copy_whose_checkpoint_cannot_be_recorded_is_removed_and_says_so(world, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    id = world.serving()
+    (copy,) = start(world, id)
+    monkeypatch.setattr("previewer.server.previews.checkpoints.keep_failed_test", fail)
+    end(world, copy, keep=True)
+    world.wait(25)
+    assert not leftovers(world) and not world.saved(id)
+    assert copy.checkpoint is None and "No space left" in str(copy.error)
+
+
 class _AllOf(dict):
     """Says that each scratch machine is a copy of one preview."""
 
