@@ -25,6 +25,8 @@ STOP_SECONDS = 10
 # How long an end, with its checkpoint, is waited for.
 END_SECONDS = 300
 
+_UNKNOWN = "Whether its machine is kept is not known, but `previewer checkpoint ls` shows it."
+
 
 class _Signalled(BaseException):
     def __init__(self, number: int) -> None:
@@ -40,7 +42,9 @@ class _Shard:
     asked_at: float = 0
     process: ShardProcess | None = None
     status: int | None = None
-    ending_since: float | None = None
+    ending_since: float = 0
+    # What became of its machine, in words.
+    fate: str | None = None
     is_done: bool = False
 
 
@@ -53,7 +57,7 @@ class CopyRun:
 
     def run(self, asked: Json) -> int:
         """Return the first failing shard's exit status, or 0. No copy or command is left behind."""
-        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             # A signal that nohup or a shell has us ignore stays ignored.
             if signal.getsignal(each) is not signal.SIG_IGN:
                 signal.signal(each, _interrupt)
@@ -101,12 +105,18 @@ class CopyRun:
         shard.process = ShardProcess(self._command, variables, prefix)
 
     def _look_after(self, shard: _Shard) -> None:
-        assert shard.process
-        if shard.status is None and (status := shard.process.status()) is not None:
-            shard.process.await_output()
+        """Take the shard's next step. It waits for no process, since leases must be renewed."""
+        process = shard.process
+        assert process
+        if shard.status is None and (status := process.status()) is not None:
             shard.status, shard.ending_since = status, time.monotonic()
+            # It may have left a browser or a server running.
+            process.send(signal.SIGTERM)
         if shard.status is not None:
-            self._end(shard)
+            shard.fate = shard.fate or self._end(shard, shard.ending_since)
+            has_stopped = process.has_stopped(shard.ending_since + STOP_SECONDS)
+            if shard.fate and has_stopped and not process.has_output_left():
+                self._report(shard)
         elif time.monotonic() - shard.asked_at >= RENEW_SECONDS:
             self._renew(shard, "ended before its command did")
 
@@ -120,27 +130,29 @@ class CopyRun:
             reason = plain(shard.copy["error"] or "It was asked to end.")
             raise PreviewerError(f"Copy {shard.name} {otherwise}. {reason}")
 
-    def _end(self, shard: _Shard) -> None:
-        """Ask for the end of a copy whose command has ended, and report it once it has come."""
-        assert shard.ending_since
+    def _end(self, shard: _Shard, since: float) -> str | None:
+        """Ask for the end of a copy. Once that has come, return what became of its machine."""
         try:
             self._ask(shard, "end", json={"keep": bool(shard.status)})
-            problem = shard.copy["error"]
-            if shard.copy["state"] != "ended":
-                if time.monotonic() - shard.ending_since < END_SECONDS:
-                    return
-                problem = f"The server had not saved it after {END_SECONDS} s."
         except PreviewerError as error:
-            problem = str(error)
-        shard.is_done = True
-        if not shard.status:
-            say(f"Copy {shard.name}: the command passed.")
-            return
-        say(f"Copy {shard.name}: the command failed with status {shard.status}.")
-        if name := shard.copy["checkpoint"]:
-            say(f"Its machine is kept as the checkpoint {name}: {shard.copy['checkpoint_url']}")
+            return f"{_UNKNOWN} {plain(str(error))}"
+        copy = shard.copy
+        if name := copy["checkpoint"]:
+            kept = f"Its machine is kept as the checkpoint {name}: {copy['checkpoint_url']}"
         else:
-            say(f"Its machine was not kept. {plain(problem or 'It had already ended.')}")
+            kept = f"Its machine was not kept. {plain(copy['error'] or 'It had already ended.')}"
+        if copy["state"] == "ended":
+            return kept
+        if time.monotonic() - since < END_SECONDS:
+            return None
+        return f"{_UNKNOWN} The server had not finished after {END_SECONDS} s."
+
+    def _report(self, shard: _Shard) -> None:
+        shard.is_done = True
+        if shard.status:
+            say(f"Copy {shard.name}: the command failed with status {shard.status}.\n{shard.fate}")
+        else:
+            say(f"Copy {shard.name}: the command passed.")
 
     def _ask(self, shard: _Shard, verb: str, **body: Any) -> None:
         """Post to a copy, and note its answer. A server that is silent for a moment is no error."""
