@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import quote
@@ -15,7 +16,8 @@ from urllib.request import Request, urlopen
 POLL_SECONDS = 1
 TOKEN_SECONDS = 120  # GitHub's last five minutes
 PATIENCE_SECONDS = 120  # for a server that is restarting
-RENEW_SECONDS = 10  # a copy's lease lasts a minute
+LEASE_SECONDS = 60
+RENEW_SECONDS = 10
 COPY_MINUTES = 120  # the longest that a copy lasts
 
 
@@ -24,8 +26,8 @@ class Failure(Exception):
 
 
 class Server:
-    def __init__(self, url, minutes):
-        self._url = url
+    def __init__(self, url, minutes, request_seconds=300):
+        self._url, self._request_seconds = url, request_seconds
         self._deadline = time.monotonic() + minutes * 60
         self._token, self._token_until = "", 0
 
@@ -33,8 +35,8 @@ class Server:
         give_up = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < self._deadline:
             try:
-                return fetch(f"{self._url}/api/v1{path}", self._fresh_token(), body)
-            except OSError as error:
+                return self._fetch(f"{self._url}/api/v1{path}", self._fresh_token(), body)
+            except (OSError, HTTPException) as error:
                 refused = isinstance(error, HTTPError) and error.code not in (502, 503, 504)
                 if refused or time.monotonic() > give_up:
                     raise Failure(explain(error)) from None
@@ -52,18 +54,17 @@ class Server:
             )
         if time.monotonic() >= self._token_until:
             url = f"{url}&audience={quote(self._url, safe='')}"
-            answer = fetch(url, os.environ["ACTIONS_ID_TOKEN_REQUEST_TOKEN"])
+            answer = self._fetch(url, os.environ["ACTIONS_ID_TOKEN_REQUEST_TOKEN"])
             self._token = json.loads(answer)["value"]
             self._token_until = time.monotonic() + TOKEN_SECONDS
         return self._token
 
-
-def fetch(url, token, body=None):
-    data = None if body is None else json.dumps(body).encode()
-    request = Request(url, data, {"Content-Type": "application/json"})
-    request.add_unredirected_header("Authorization", f"Bearer {token}")
-    with urlopen(request, timeout=300) as response:
-        return response.read()
+    def _fetch(self, url, token, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(url, data, {"Content-Type": "application/json"})
+        request.add_unredirected_header("Authorization", f"Bearer {token}")
+        with urlopen(request, timeout=self._request_seconds) as response:
+            return response.read()
 
 
 def explain(error):
@@ -151,10 +152,15 @@ def leave_renewer(id):
 
 
 def keep_renewing(id):
-    server = Server(given("SERVER").rstrip("/"), COPY_MINUTES)
-    with suppress(Failure):
-        while renew(server, id)["state"] == "ready":
-            time.sleep(RENEW_SECONDS)
+    """Renew the lease until the copy ends. One request that fails or hangs must not end it."""
+    server = Server(given("SERVER").rstrip("/"), COPY_MINUTES, request_seconds=RENEW_SECONDS)
+    renewed_at = time.monotonic()
+    while time.monotonic() - renewed_at < LEASE_SECONDS:
+        with suppress(Failure):
+            if renew(server, id)["state"] != "ready":
+                return
+            renewed_at = time.monotonic()
+        time.sleep(RENEW_SECONDS)
 
 
 def end_copy(server, id):
@@ -166,7 +172,9 @@ def end_copy(server, id):
             time.sleep(POLL_SECONDS / 5)
             copy = renew(server, id)
     except Failure as failure:
-        copy = {"checkpoint_url": None, "error": str(failure)}
+        what = "Whether the copy is kept is not known." if failed else "The copy was not ended."
+        annotate("warning", f"{what} {failure}")
+        return
     if link := copy["checkpoint_url"]:
         annotate("notice", f"The copy is kept as the checkpoint {copy['checkpoint']}: {link}")
         set_outputs(checkpoint=link)
