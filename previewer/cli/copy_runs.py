@@ -54,13 +54,14 @@ class CopyRun:
         self._preview = preview
         self._command = command
         self._shards: list[_Shard] = []
+        self._held_signals: list[int] | None = None
 
     def run(self, asked: Json) -> int:
         """Return the first failing shard's exit status, or 0. No copy or command is left behind."""
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             # A signal that nohup or a shell has us ignore stays ignored.
             if signal.getsignal(each) is not signal.SIG_IGN:
-                signal.signal(each, _interrupt)
+                signal.signal(each, self._interrupt)
         number: int = signal.SIGTERM
         try:
             self._start_copies(asked)
@@ -102,7 +103,14 @@ class CopyRun:
         }
         say(f"Copy {shard.name} of {self._preview}, at {copy['sha'][:7]}: {copy['url']}")
         prefix = f"[{shard.name}] " if self._shards[1:] else ""
-        shard.process = ShardProcess(self._command, variables, prefix)
+        # A signal between the command's start and this assignment would leave it running.
+        held = self._held_signals = []
+        try:
+            shard.process = ShardProcess(self._command, variables, prefix)
+        finally:
+            self._held_signals = None
+        if held:
+            raise _Signalled(held[0])
 
     def _look_after(self, shard: _Shard) -> None:
         """Take the shard's next step. It waits for no process, since leases must be renewed."""
@@ -183,6 +191,7 @@ class CopyRun:
                 with suppress(PreviewerError):
                     self._ask(shard, "end", json={})
 
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise _Signalled(number)
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self._held_signals is None:
+            raise _Signalled(number)
+        self._held_signals.append(number)

@@ -129,3 +129,15 @@ def test_a_machine_that_may_yet_be_kept_is_not_said_to_be_lost(run, monkeypatch,
     monkeypatch.setattr(f"previewer.cli.copy_runs.{limit}", 0)
     assert run("exit 3", ending=ending) == 3
     assert "Whether its machine is kept is not known" in capfd.readouterr().err
+
+
+def test_a_signal_just_as_a_command_starts_reaches_that_command(run, monkeypatch):
+    started = []
+
+    def start(*arguments):
+        started.append(ShardProcess(*arguments))
+        signal.raise_signal(signal.SIGTERM)
+        return started[0]
+
+    monkeypatch.setattr("previewer.cli.copy_runs.ShardProcess", start)
+    assert run("exec sleep 60") == await_status(started[0]) == 128 + signal.SIGTERM
