@@ -70,7 +70,7 @@ class Itinerary:
         self._taken_of_shape = Counter[str]()
         self._taken_in_folder = Counter[str]()
         self._passed_over: set[str] = set()
-        # The shapes that earlier roles have visited. Unseen ones go before them.
+        # The shapes that earlier roles had links to. Others go before them.
         self.familiar: set[str] = set()
 
     def __iter__(self) -> Iterator[Place]:
@@ -96,6 +96,10 @@ class Itinerary:
         self._passed_over |= {each.pattern for each in self._known}
         self._starts, self._waiting = [], []
         return left
+
+    @property
+    def shapes(self) -> set[str]:
+        return {each.shape for each in self._known}
 
     @property
     def left(self) -> int:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from itertools import islice
 from typing import Protocol
 
@@ -59,7 +60,8 @@ class Tour:
                 if look:
                     seen = dict(follow(itinerary, look, max(1, pages // waiting), seconds))
             pages -= len(seen)
-            familiar |= {place.shape for place, each in seen.items() if each.shots}
+            closed = (e.shape for e in seen if seen[e].leads_to or seen[e].status != HTTPStatus.OK)
+            familiar |= itinerary.shapes - set(closed)
             yield role, itinerary, seen
 
     @contextmanager
