@@ -93,7 +93,7 @@ def test_a_token_reads_its_own_repository_and_changes_nothing(world):
 
     owner, _, repository = own.repo.full_name.partition("/")
     fields = {"preview": name, "owner": owner, "name": repository, "id": "x", "secret": "X"}
-    fields["builder"] = "x"
+    fields |= {"builder": "x", "picture": "x"}
     allowed = set()
     for route in all_routes().api:
         if not route.path.endswith(("/output", "/egress")) or route.method != "GET":
