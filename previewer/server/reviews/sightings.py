@@ -88,9 +88,11 @@ class Sightings:
                 for place, capture in follow(itinerary, look, NEW_PAGES, NEW_SECONDS):
                     pages[place] = _Page(after=[capture], is_new=True)
                 self._counts["left"] += itinerary.left
-                # A visit can change a later one, so the second ones come after all the first.
-                for place, page in self._in_time(pages, end, only_suspects=True):
-                    page.after.append(look(place, again=True))
+            if any(page.is_suspect for page in pages.values()):
+                # A visit can change the session, so these get a new one, as the base's second do.
+                with commit.as_role(role) as (look, _):
+                    for place, page in self._in_time(pages, end, only_suspects=True):
+                        page.after.append(look(place, again=True) if look else page.after[0])
 
     def confirm(self, base: Tour) -> None:
         """Visit the base again, wherever the commit seemed to differ."""

@@ -18,7 +18,7 @@ MAX_WAITING = 2000
 _ACTION = re.compile(
     r"(?<![a-z])((log|sign)[_-]?(out|off)|delete|destroy|remove|unsubscribe|revoke|impersonate"
     r"|(set|switch|change|toggle)[_-]?(lang(uage)?|locale|theme))(?![a-z])"
-    r"|/(toggle|(lang(uage)?|locale)/[a-z]{2}([_-][a-z]+)?)/?(\?|\Z)|[?&]theme=",
+    r"|/(toggle|(lang(uage)?|locale)/[a-z]{2}([_-]\w+)?)/?(\?|\Z)|[?&]theme=",
     re.IGNORECASE,
 )
 _FILE = re.compile(

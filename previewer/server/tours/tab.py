@@ -59,6 +59,9 @@ class Tab:
         ]
         self._call("Network.setCookies", cookies=each)
 
+    def clear_cookies(self) -> None:
+        self._call("Network.clearBrowserCookies")
+
     def set_storage(self, origin: str, storage: dict[str, str]) -> None:
         """Fill an origin's localStorage, on a page that runs none of the app's code."""
         self._call("Fetch.enable")

@@ -72,6 +72,9 @@ class Tour:
         with self.browser.tab(self.app, self.release, self.commits) as tab:
 
             def look(place: Place, *, again: bool = False) -> Capture:
+                if role is None:
+                    # A link such as "Try the demo" must not log the visitor in for later pages.
+                    tab.clear_cookies()
                 if again:
                     tab.reseed()
                 return tab.visit(place.url, self.save, widths)

@@ -21,6 +21,7 @@ def followed(*links, skip=(), most=100):
         "/orders/3/delete",
         "/?action=remove",
         "/lang/de",
+        "/lang/es_419",
         "/?theme=dark",
         "/report.PDF",
         "/.previewer/base",
