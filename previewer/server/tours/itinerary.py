@@ -18,7 +18,7 @@ MAX_WAITING = 2000
 _ACTION = re.compile(
     r"(?<![a-z])((log|sign)[_-]?(out|off)|delete|destroy|remove|unsubscribe|revoke|impersonate"
     r"|(set|switch|change|toggle)[_-]?(lang(uage)?|locale|theme))(?![a-z])"
-    r"|/(toggle|(lang(uage)?|locale)/[a-z]{2}([_-][a-z]+)?)/?(\?|\Z)|[?&]theme=",
+    r"|/(toggle|(lang(uage)?|locale)/[a-z]{2}([_-]\w+)?)/?(\?|\Z)|[?&]theme=",
     re.IGNORECASE,
 )
 _FILE = re.compile(
@@ -70,7 +70,7 @@ class Itinerary:
         self._taken_of_shape = Counter[str]()
         self._taken_in_folder = Counter[str]()
         self._passed_over: set[str] = set()
-        # The shapes that earlier roles have visited. Unseen ones go before them.
+        # The shapes that earlier roles had links to. Others go before them.
         self.familiar: set[str] = set()
 
     def __iter__(self) -> Iterator[Place]:
@@ -96,6 +96,10 @@ class Itinerary:
         self._passed_over |= {each.pattern for each in self._known}
         self._starts, self._waiting = [], []
         return left
+
+    @property
+    def shapes(self) -> set[str]:
+        return {each.shape for each in self._known}
 
     @property
     def left(self) -> int:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from itertools import islice
 from typing import Protocol
 
@@ -59,7 +60,8 @@ class Tour:
                 if look:
                     seen = dict(follow(itinerary, look, max(1, pages // waiting), seconds))
             pages -= len(seen)
-            familiar |= {place.shape for place, each in seen.items() if each.shots}
+            closed = (e.shape for e in seen if seen[e].leads_to or seen[e].status != HTTPStatus.OK)
+            familiar |= itinerary.shapes - set(closed)
             yield role, itinerary, seen
 
     @contextmanager
@@ -70,6 +72,9 @@ class Tour:
         with self.browser.tab(self.app, self.release, self.commits) as tab:
 
             def look(place: Place, *, again: bool = False) -> Capture:
+                if role is None:
+                    # A link such as "Try the demo" must not log the visitor in for later pages.
+                    tab.clear_cookies()
                 if again:
                     tab.reseed()
                 return tab.visit(place.url, self.save, widths)
