@@ -22,7 +22,10 @@ Json = dict[str, Any]
 
 @app.command(cls=OnPreview)
 def changes(preview: P, as_json: AsJson = False) -> None:
-    """Show which pages a preview's commit has changed, once its review is made."""
+    """Show which pages a preview's commit has changed.
+
+    It waits for the review that follows each deploy.
+    """
     found = await_review(connect(), preview)
     if as_json:
         print_json(found)

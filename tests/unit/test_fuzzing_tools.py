@@ -65,7 +65,7 @@ def test_a_tools_arguments_reach_only_the_server_and_the_preview(checkout, tool,
     tables = [name for name, schema in TOOLS[tool].items() if "object" in str(schema)]
     texts = [name for name, schema in TOOLS[tool].items() if "string" in str(schema)]
     texts = [name for name in texts if name not in tables]
-    sound = {"path": PATH, "folder": st.just(checkout)}
+    sound = {"path": PATH, "folder": st.just(checkout), "width": st.just("phone")}
     arguments = {name: data.draw(sound.get(name, NAMED)) for name in texts}
     arguments |= {name: data.draw(st.dictionaries(NAMED, NAMED, max_size=1)) for name in tables}
     # Not all of them, since the first that is refused hides the rest.

@@ -79,7 +79,7 @@ class Itinerary:
             self._waiting = [each for each in self._waiting if each != place]
             self._taken[place.pattern] += 1
             self._taken_of_shape[place.shape] += 1
-            self._taken_in_folder[_folder(place)] += 1
+            self._taken_in_folder.update(_folders(place))
             yield place
 
     def add(self, urls: Iterable[str]) -> None:
@@ -112,9 +112,8 @@ class Itinerary:
 
     def _rank(self, place: Place) -> tuple[int, bool, int]:
         # Slugs have no pattern, so a folder's fourth page waits for the other folders' first.
-        in_folder = self._taken_in_folder[_folder(place)]
-        is_familiar = place.shape in self.familiar
-        return self._taken_of_shape[place.shape], is_familiar, in_folder // PER_PATTERN
+        crowding = sum(self._taken_in_folder[each] // PER_PATTERN for each in _folders(place))
+        return self._taken_of_shape[place.shape], place.shape in self.familiar, crowding
 
     def _may_follow(self, place: Place) -> bool:
         path = re.sub(r"\?[^#]*", "", place.path)
@@ -126,7 +125,7 @@ class Itinerary:
         )
 
 
-def _folder(place: Place) -> str:
-    """Return the shape's parent. A page at the top is a folder of its own."""
-    path = place.shape.removeprefix(place.origin).strip("/")
-    return f"{place.origin}/{path.rpartition('/')[0] or path}"
+def _folders(place: Place) -> list[str]:
+    """Return each folder that the place's shape is in."""
+    parts = place.shape.removeprefix(place.origin).strip("/").split("/")
+    return ["/".join([place.origin, *parts[:depth]]) for depth in range(1, len(parts))]

@@ -202,10 +202,11 @@ def test_diff_shows_all_of_it():
         "caveat": None,
         "forgeable": False,
         "conversions": {"swapped": CONVERSIONS["swapped"]},
-        "old_code": {"tried": 0, "inconclusive": 2, "error": None, "paths": []},
+        "old_code": {"tried": 0, "inconclusive": 2, "error": None, "paths": [], "untoured": True},
     }
     said = "\n".join(describe(found))
     for words in (
+        "nothing behind a login was tried",
         "aaaaaaa. Not everything was measured",
         "first: altered, text, moved to users.last, values converted (swapped): 5",
         "remote: unchanged, rows 1,200 -> 1,200\n    Not measured. It could not be read.",
