@@ -198,7 +198,7 @@ class NodeInfo(Message):
     used_disk: int  # by machines, snapshots and images
     total_memory: int
     free_memory: int
-    damaged: tuple[str, ...] = ()  # why each record could not be read, when the node last looked
+    damaged: tuple[str, ...] = ()  # why each record could not be read, at the last listing
 
     @property
     def offered(self) -> tuple[RuntimeName, ...]:

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 from aiohttp import web
@@ -69,7 +70,6 @@ class Api:
     snapshots: Snapshots
     templates: Templates
     holds: Holds
-    damaged: Sequence[str] = ()
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[_errors, self.admit], client_max_size=MAX_REQUEST)
@@ -126,7 +126,7 @@ class Api:
                 used_disk=self.pool.used(),
                 total_memory=total_memory,
                 free_memory=free_memory,
-                damaged=tuple(self.damaged),
+                damaged=tuple(chain(*self.pool.damaged.values())),
             )
         )
 

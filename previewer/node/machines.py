@@ -36,6 +36,7 @@ from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
 from previewer.node.storage.cache import prefetch
+from previewer.node.storage.damage import list_sound
 from previewer.node.storage.files import exchange, reflink_folder, sync, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import (
@@ -117,7 +118,7 @@ class Machines:
         await asyncio.gather(*map(follow, behind, behind.values()))
 
     def all(self) -> list[Machine]:
-        found = records.read_sound(MachineRecord, self._pool.machines)
+        found = list_sound(self._pool, MachineRecord, self._pool.machines)
         return [self._observe(folder.name, record) for folder, record in found]
 
     def get(self, id: str) -> Machine:

@@ -32,7 +32,6 @@ from previewer.node.images.templates import Templates
 from previewer.node.machines import Machines
 from previewer.node.runtimes.registry import Registry
 from previewer.node.sandbox.cgroups import Cgroup
-from previewer.node.storage.damage import find_damage
 from previewer.node.storage.disk_pressure import watch_disk
 from previewer.node.storage.images import Images
 from previewer.node.storage.pool import Pool
@@ -43,7 +42,6 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 3  # for operations under way; the next node repairs the rest
 COLLECT_SECONDS = 3600
-DAMAGE_SECONDS = 300
 _MAX_SOCKET_PATH = 106
 _DISK_THREADS = 64
 
@@ -124,14 +122,7 @@ async def _serve(settings: Settings, folder: Path) -> None:
     machines = Machines(pool, snapshots, runtimes, cgroup, settings.egress.allow_private)
     templates = Templates(pool, snapshots, machines, runtimes, settings.cache_dir, recipes)
     holds = Holds(pool, snapshots, machines)
-    damaged: list[str] = []
-    api = Api(Binding(folder), pool, runtimes, machines, snapshots, templates, holds, damaged)
-
-    async def look_for_damage() -> None:
-        found = [each.message for each in await asyncio.to_thread(find_damage, pool)]
-        for reason in set(found) - set(damaged):
-            log.error("a record cannot be read", extra={"reason": reason})
-        damaged[:] = found
+    api = Api(Binding(folder), pool, runtimes, machines, snapshots, templates, holds)
 
     async def collect() -> None:
         await holds.collect()
@@ -149,7 +140,6 @@ async def _serve(settings: Settings, folder: Path) -> None:
         stack.push_async_callback(background.cancel)
         background.spawn(watch_disk(pool, machines))
         background.spawn(keep_collecting())
-        background.spawn(repeat(look_for_damage, DAMAGE_SECONDS))
         runner = AppRunner(api.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -13,7 +13,7 @@ from previewer.admin.backup.manifest import LOCAL
 from previewer.admin.backup.nodes import Node
 from previewer.admin.backup.state import copy_database
 from previewer.common.config.settings import Settings
-from previewer.common.errors import Conflict, NotFound, PreviewerError
+from previewer.common.errors import Conflict, Damaged, NotFound, PreviewerError
 from previewer.common.protocol import Keep
 from previewer.server.machines.claims import BACKUP_PREFIX, claimed_snapshots
 from previewer.server.machines.fleet.fleet import local_id, split_id
@@ -122,7 +122,8 @@ def _hold_snapshots(holding: Holding, store: Store) -> None:
             for each in holding.node.client.snapshots()
             if not (each.template or each.id.startswith(BACKUP_PREFIX))
         }
-    except PreviewerError as error:  # one damaged record spoils the list
+        _require_whole_lists(holding)
+    except PreviewerError as error:
         holding.unlisted = error.message
         holding.node.probe()
         listed = {id: holding.snapshots.get(id, _UNKNOWN) for id in claimed_snapshots(store)}
@@ -151,11 +152,18 @@ def _hold_machine(holdings: list[Holding], placement: Placement) -> None:
             return
 
 
+def _require_whole_lists(holding: Holding) -> None:
+    """Raise if the node's lists leave out a damaged record, which may be an orphan's."""
+    for reason in holding.node.client.info().damaged:
+        raise Damaged(reason)
+
+
 def _list_machines(holding: Holding) -> None:
     holding.unlisted = None
     if not holding.node.fault:
         try:
             holding.listed = [each.id for each in holding.node.client.machines()]
+            _require_whole_lists(holding)
         except PreviewerError as error:
             holding.unlisted = error.message
             holding.node.probe()

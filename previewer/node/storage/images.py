@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from previewer.node.programs import run
-from previewer.node.storage import records
-from previewer.node.storage.damage import find_damage
+from previewer.node.storage.damage import find_damage, list_sound
 from previewer.node.storage.files import digest, sync, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import RECORD, Image, ImageRecord, MachineRecord, SnapshotRecord
@@ -21,7 +20,7 @@ class Images:
         self._pool = pool
 
     def all(self) -> list[ImageRecord]:
-        return [each for _, each in records.read_sound(ImageRecord, self._pool.images)]
+        return [each for _, each in list_sound(self._pool, ImageRecord, self._pool.images)]
 
     def find(self, recipe_id: str) -> Image | None:
         return next((each.image for each in self.all() if each.recipe == recipe_id), None)
@@ -74,8 +73,8 @@ class Images:
         return image
 
     def _users(self) -> Iterator[tuple[Path, MachineRecord | SnapshotRecord]]:
-        yield from records.read_sound(MachineRecord, self._pool.machines)
-        yield from records.read_sound(SnapshotRecord, self._pool.snapshots)
+        yield from list_sound(self._pool, MachineRecord, self._pool.machines)
+        yield from list_sound(self._pool, SnapshotRecord, self._pool.snapshots)
 
 
 def _identify(folder: Path) -> Image:

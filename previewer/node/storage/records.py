@@ -129,13 +129,6 @@ def read_each(kind: type[R], parent: Path) -> Iterator[tuple[Path, R | Damaged]]
             yield folder, error
 
 
-def read_sound(kind: type[R], parent: Path) -> Iterator[tuple[Path, R]]:
-    """Yield each folder whose record can be read, so that one bad file harms only its own."""
-    for folder, record in read_each(kind, parent):
-        if not isinstance(record, Damaged):
-            yield folder, record
-
-
 def copy_names(source: Path, target: Path) -> None:
     """Copy a machine's table of fake addresses, if it has one."""
     if (source / NAMES).exists():

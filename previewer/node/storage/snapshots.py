@@ -10,6 +10,7 @@ from previewer.common.errors import NotFound
 from previewer.common.protocol import Snapshot
 from previewer.node.locks import Locks
 from previewer.node.storage import records
+from previewer.node.storage.damage import list_sound
 from previewer.node.storage.files import sync, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import SnapshotRecord
@@ -29,7 +30,8 @@ class Snapshots:
 
     def all(self) -> list[Snapshot]:
         return [
-            each.snapshot for _, each in records.read_sound(SnapshotRecord, self._pool.snapshots)
+            each.snapshot
+            for _, each in list_sound(self._pool, SnapshotRecord, self._pool.snapshots)
         ]
 
     async def add(self, id: str, fill: Callable[[Path], Awaitable[SnapshotRecord]]) -> Snapshot:

@@ -35,8 +35,13 @@ def test_a_push_a_restore_and_a_wake(world, calls):
 
     id = world.serving()
     assert cost_of(lambda: world.push(id)) == {
-        "stamp": 2, "capture": 1, "set_egress": 2, "start": 1, "remove_snapshot": 1,
-        "guest.send": 1, "guest.start": 1,
+        "stamp": 2,
+        "capture": 1,
+        "set_egress": 2,
+        "start": 1,
+        "remove_snapshot": 1,
+        "guest.send": 1,
+        "guest.start": 1,
     }
     assert cost_of(lambda: world.say(id, "/preview checkpoint saved")) == {"capture": 1}
     assert cost_of(lambda: world.say(id, "/preview restore saved")) == {

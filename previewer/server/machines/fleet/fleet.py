@@ -75,7 +75,8 @@ class Fleet:
         sizes = ("free_disk", "used_disk", "total_memory", "free_memory")
         totals = {key: sum(getattr(each, key) for each in nodes) for key in sizes}
         on_request = tuple({name: None for each in nodes for name in each.on_request})
-        return weakest.model_copy(update={**totals, "on_request": on_request})
+        damaged = tuple(reason for each in nodes for reason in each.damaged)
+        return weakest.model_copy(update={**totals, "on_request": on_request, "damaged": damaged})
 
     def template(
         self, shape: Shape, on_progress: Callable[[str], None], runtime: RuntimeName | None = None
