@@ -21,7 +21,13 @@ async def test_no_route_tells_what_is_hidden_from_what_is_not_there(site):
         answers = []
         for name in ("shop", "nothing"):
             path = route.path.format(
-                preview=name, builder=name, id=name, owner="acme", name=name, secret="A"
+                preview=name,
+                builder=name,
+                id=name,
+                owner="acme",
+                name=name,
+                secret="A",
+                picture="A",
             )
             answer = await site.ask(route.method, path, stranger)
             answers.append(json.dumps(answer).replace(name, "NAME"))
