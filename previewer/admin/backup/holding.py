@@ -122,7 +122,7 @@ def _hold_snapshots(holding: Holding, store: Store) -> None:
             for each in holding.node.client.snapshots()
             if not (each.template or each.id.startswith(BACKUP_PREFIX))
         }
-        _require_whole_lists(holding)
+        _require_whole_list(holding, "snapshots")
     except PreviewerError as error:
         holding.unlisted = error.message
         holding.node.probe()
@@ -152,10 +152,11 @@ def _hold_machine(holdings: list[Holding], placement: Placement) -> None:
             return
 
 
-def _require_whole_lists(holding: Holding) -> None:
-    """Raise if the node's lists leave out a damaged record, which may be an orphan's."""
+def _require_whole_list(holding: Holding, kind: str) -> None:
+    """Raise if the node's list leaves out a damaged record, which may be an orphan's."""
     for reason in holding.node.client.info().damaged:
-        raise Damaged(reason)
+        if f"/pool/{kind}/" in reason:
+            raise Damaged(reason)
 
 
 def _list_machines(holding: Holding) -> None:
@@ -163,7 +164,7 @@ def _list_machines(holding: Holding) -> None:
     if not holding.node.fault:
         try:
             holding.listed = [each.id for each in holding.node.client.machines()]
-            _require_whole_lists(holding)
+            _require_whole_list(holding, "machines")
         except PreviewerError as error:
             holding.unlisted = error.message
             holding.node.probe()
