@@ -77,18 +77,21 @@ class Itinerary:
         while self._starts or self._worth_a_visit():
             place = self._starts.pop(0) if self._starts else min(self._waiting, key=self._rank)
             self._waiting = [each for each in self._waiting if each != place]
+            self._starts = [each for each in self._starts if each != place]
             self._taken[place.pattern] += 1
             self._taken_of_shape[place.shape] += 1
             self._taken_in_folder.update(_folders(place))
             yield place
 
-    def add(self, urls: Iterable[str]) -> None:
+    def add(self, urls: Iterable[str], *, first: bool = False) -> None:
         own = (url for url in urls if url.startswith(tuple(f"{each}/" for each in self._origins)))
         for place in map(Place.of, own):
             is_new = place not in self._known and place.pattern not in self._passed_over
             if is_new and len(self._waiting) < MAX_WAITING and self._may_follow(place):
                 self._known.add(place)
                 self._waiting.append(place)
+            if first and place in self._waiting and not self._taken_of_shape[place.shape]:
+                self._starts.insert(0, place)
 
     def pass_over_known(self) -> int:
         """Follow only links of new patterns from now on. Return how many patterns had no visit."""

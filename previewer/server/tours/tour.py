@@ -107,6 +107,7 @@ def follow(
     end = time.monotonic() + seconds
     for place in islice(itinerary, pages):
         yield place, (capture := look(place))
-        itinerary.add(capture.links)
+        # A redirect shows nothing, so its target is next.
+        itinerary.add(capture.links, first=bool(capture.leads_to))
         if time.monotonic() > end:
             return

@@ -76,3 +76,9 @@ def test_a_login_goes_first_where_a_visitor_has_not_been():
     itinerary.familiar = {f"{SITE}/about"}
     itinerary.add([f"{SITE}/about", f"{SITE}/orders"])
     assert [each.path for each in itinerary] == ["/orders", "/about"]
+
+
+def test_the_target_of_a_redirect_is_next():
+    itinerary = Itinerary([SITE], [f"{SITE}/cart"], ())
+    itinerary.add([f"{SITE}/login"], first=True)
+    assert [each.path for each in itinerary] == ["/login", "/cart"]
