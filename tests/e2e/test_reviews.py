@@ -113,3 +113,13 @@ def test_a_colour_is_seen_and_the_old_code_is_tried_behind_its_login(world):
     name = world.preview(pull)["name"]
     (broken,) = world.cli.json("diff", name)["old_code"]["paths"]
     assert broken["url"].endswith("/orders as admin") and broken["after"] == 500
+
+
+def test_the_browser_reaches_an_app_whose_urls_are_https(world):
+    with world.reconfigured({"url": "https://ci.example.test"}):
+        small = (ORDERS / "previewer.toml").read_text().replace('["/app"]', "[]\nmax_pages = 2")
+        small += '[preview]\nopen = "/orders/1"\n'
+        files = {"previewer.toml": small, "app.py": APP.replace("<p>One", "<p>A single")}
+        _, pages = review_of(world, world.open(files, with_base(world)))
+    assert changes(pages) == {("/orders/1", "admin"): "changed"}
+    assert pages["/orders/1", "admin"]["url"].startswith("https://")
