@@ -109,8 +109,10 @@ def _runtime(settings: Settings) -> Finding:
     except PreviewerError as error:
         return Finding("virtualisation", "warn", error.message, "Start it, and ask again as root.")
     if info.damaged:
-        remedy = "Put each file back and restart the node, or remove its preview or checkpoint."
-        return Finding("records", "fail", " ".join(info.damaged[:10]), remedy)
+        remedy = (
+            "Put each file back, or remove its preview, checkpoint or folder. Restart the node."
+        )
+        return Finding("records", "fail", " ".join([*info.damaged.values()][:10]), remedy)
     detail = f"{info.runtime} ({info.runtime_version}): {info.runtime_reason}"
     if info.on_request:
         detail += f"; on request, {', '.join(info.on_request)}"

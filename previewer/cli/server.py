@@ -1,6 +1,7 @@
 """The command that runs the server."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,17 @@ def serve(
     ] = None,
 ) -> None:
     """Run the server. It starts a node too, unless the configuration names one."""
+    from previewer.server.gateway.sockets import close_kept
+
+    try:
+        _serve(config, repositories)
+    except Exception:
+        # The next start is likely to fail too.
+        close_kept()
+        raise
+
+
+def _serve(config: Path | None, repositories: list[str] | None) -> None:
     from previewer.admin.doctor import examine
     from previewer.admin.upgrade_check import serve_upgrade_check
     from previewer.cli.logging import log_to_stderr

@@ -198,7 +198,8 @@ class NodeInfo(Message):
     used_disk: int  # by machines, snapshots and images
     total_memory: int
     free_memory: int
-    damaged: tuple[str, ...] = ()  # why each record could not be read, at the last listing
+    # By item, why its record could not be read at the last listing.
+    damaged: dict[str, str] = {}
 
     @property
     def offered(self) -> tuple[RuntimeName, ...]:

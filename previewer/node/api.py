@@ -4,10 +4,10 @@ import errno
 import json
 import logging
 import socket
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import TypeVar
 
 from aiohttp import web
@@ -126,7 +126,7 @@ class Api:
                 used_disk=self.pool.used(),
                 total_memory=total_memory,
                 free_memory=free_memory,
-                damaged=tuple(chain(*self.pool.damaged.values())),
+                damaged=dict(ChainMap(*self.pool.damaged.values())),
             )
         )
 

@@ -55,7 +55,8 @@ log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
 # When the node stops, requests get this long to end, and then guests to write their caches.
-DRAIN_SECONDS, FLUSH_SECONDS = 20, 10
+# With the API's own three, that stays below the 30 s that Nomad allows.
+DRAIN_SECONDS, FLUSH_SECONDS = 16, 10
 MEMORY_CHECK_SECONDS = 1
 
 

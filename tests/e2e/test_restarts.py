@@ -104,7 +104,8 @@ def test_up_waits_for_a_server_that_restarts(world, tmp_path):
 
 
 def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_removed(world):
-    sound, spoilt = (world.deployed(world.open({"version.txt": each})) for each in "ab")
+    pulls = [world.open({"version.txt": each}) for each in "ab"]
+    sound, spoilt = map(world.deployed, pulls)
     world.cli("checkpoint", "save", sound["name"], "saved")
     pool = world.server.state_dir / "node" / "pool"
     (record,) = (e for e in pool.glob("machines/*/record.json") if spoilt["name"] in e.read_text())
@@ -123,7 +124,9 @@ def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_remov
         f"{saved} is damaged"
         in world.cli("checkpoint", "restore", sound["name"], "saved", status=1).stderr
     )
-    assert len(world.server.api("/node").json()["damaged"]) == 2
+    world.wait_for("both", lambda: len(world.server.api("/node").json()["damaged"]) == 2, 60)
+    pulls[1].push({"version.txt": "c"})
+    assert str(record) in world.until(pulls[1], wanted_sha=pulls[1].head_sha, settled=True)["error"]
 
     record.write_bytes(whole)
     restart_node(world)
@@ -131,3 +134,14 @@ def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_remov
     os.truncate(record, 40)
     world.cli("rm", "--yes", spoilt["name"])
     assert not record.parent.exists()
+
+
+def test_a_base_and_a_template_whose_records_are_cut_are_made_again(world):
+    repo = world.repository()
+    repo.push("main", {})
+    world.bases(repo)
+    for record in (world.server.state_dir / "node" / "pool").glob("snapshots/*/record.json"):
+        if '"memory": 536870912' in record.read_text():
+            os.truncate(record, 40)
+    assert world.notes(world.deployed(world.open({"version.txt": "a"}, repo))["url"]) == ["seeded"]
+    assert not world.bases(repo)["error"]

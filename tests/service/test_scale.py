@@ -137,3 +137,8 @@ def test_a_preview_can_be_removed_from_a_full_disk(tmp_path):
             assert store.previews.last().spec.removed_at
     finally:
         subprocess.run(["umount", tmp_path], check=True)
+
+
+async def test_a_page_after_an_unknown_preview_is_refused(site):
+    response = await site.client.get("/api/v1/previews?limit=1&before=x", headers=site.headers)
+    assert response.status == 404

@@ -13,7 +13,7 @@ from previewer.admin.backup.manifest import LOCAL
 from previewer.admin.backup.nodes import Node
 from previewer.admin.backup.state import copy_database
 from previewer.common.config.settings import Settings
-from previewer.common.errors import Conflict, Damaged, NotFound, PreviewerError
+from previewer.common.errors import Conflict, NotFound, PreviewerError
 from previewer.common.protocol import Keep
 from previewer.server.machines.claims import BACKUP_PREFIX, claimed_snapshots
 from previewer.server.machines.fleet.fleet import local_id, split_id
@@ -122,7 +122,9 @@ def _hold_snapshots(holding: Holding, store: Store) -> None:
             for each in holding.node.client.snapshots()
             if not (each.template or each.id.startswith(BACKUP_PREFIX))
         }
-        _require_whole_list(holding, "snapshots")
+        for id, why in _damage(holding, "snapshots").items():
+            holding.unlisted = why
+            listed |= {id: _UNKNOWN} if id in claimed_snapshots(store) else {}
     except PreviewerError as error:
         holding.unlisted = error.message
         holding.node.probe()
@@ -152,11 +154,10 @@ def _hold_machine(holdings: list[Holding], placement: Placement) -> None:
             return
 
 
-def _require_whole_list(holding: Holding, kind: str) -> None:
-    """Raise if the node's list leaves out a damaged record, which may be an orphan's."""
-    for reason in holding.node.client.info().damaged:
-        if f"/pool/{kind}/" in reason:
-            raise Damaged(reason)
+def _damage(holding: Holding, kind: str) -> dict[str, str]:
+    """Return by id why each record of this kind was left out of the node's last list."""
+    damaged, folder = holding.node.client.info().damaged.items(), f"{kind}/"
+    return {item.removeprefix(folder): why for item, why in damaged if item.startswith(folder)}
 
 
 def _list_machines(holding: Holding) -> None:
@@ -164,7 +165,7 @@ def _list_machines(holding: Holding) -> None:
     if not holding.node.fault:
         try:
             holding.listed = [each.id for each in holding.node.client.machines()]
-            _require_whole_list(holding, "machines")
+            holding.unlisted = next(iter(_damage(holding, "machines").values()), None)
         except PreviewerError as error:
             holding.unlisted = error.message
             holding.node.probe()

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from previewer.common.errors import Invalid
+from previewer.common.errors import Damaged, Invalid
 from previewer.common.protocol import Shape, Snapshot, TemplateEvent
 from previewer.common.runtimes import RuntimeName
 from previewer.node.images import builder
@@ -76,7 +76,12 @@ class Templates:
             )
         runtime = self._runtimes.for_new(wanted)
         id = self._id(shape, runtime)
-        if not (snapshot := self._snapshots.find(id)):
+        try:
+            snapshot = self._snapshots.find(id)
+        except Damaged:
+            await self._snapshots.remove(id)
+            snapshot = None
+        if snapshot is None:
             job = self._jobs.get(id) or self._begin(id, shape, runtime)
             told = 0
             while not job.task.done():

@@ -18,8 +18,12 @@ def find_damage(pool: Pool) -> list[Damaged]:
 def list_sound(pool: Pool, kind: type[R], parent: Path) -> list[tuple[Path, R]]:
     """Return each folder whose record can be read, and note the others in `pool.damaged`."""
     found = list(read_each(kind, parent))
-    reasons = [each.message for _, each in found if isinstance(each, Damaged)]
-    for reason in set(reasons) - set(pool.damaged.get(parent, ())):
-        log.error("a record cannot be read", extra={"reason": reason})
+    reasons = {
+        f"{parent.name}/{folder.name}": each.message
+        for folder, each in found
+        if isinstance(each, Damaged)
+    }
+    for item in reasons.keys() - pool.damaged.get(parent, {}).keys():
+        log.error("a record cannot be read", extra={"reason": reasons[item]})
     pool.damaged[parent] = reasons
     return [(folder, each) for folder, each in found if not isinstance(each, Damaged)]

@@ -30,7 +30,7 @@ class Pool:
         self.snapshots = self.root / "snapshots"
         self._partial = self.root / "partial"
         # By folder, why some of its records could not be read when it was last listed.
-        self.damaged: dict[Path, list[str]] = {}
+        self.damaged: dict[Path, dict[str, str]] = {}
 
     def open(self) -> None:
         """Mount the pool if need be, and drop whatever an earlier node left unfinished."""

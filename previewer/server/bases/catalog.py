@@ -12,7 +12,7 @@ from previewer.common.names import builder_name
 from previewer.server.bases.choice import choose_base, expendable_bases
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.plan import seed_key
-from previewer.server.machines.backend import Backend
+from previewer.server.machines.backend import Backend, is_cached
 from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.claims import discard_snapshot
 from previewer.server.machines.keys import new_keys
@@ -97,7 +97,7 @@ class Bases:
         while base := choose_base(
             bases, commit, key, lambda sha: mirror.is_ancestor(sha, commit.sha)
         ):
-            if self.backend.has_snapshot(base.id) and self._mark_used(base):
+            if is_cached(self.backend, base.id) and self._mark_used(base):
                 return base
             self._forget(base)
             bases.remove(base)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from previewer.common.errors import PreviewerError
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import Plan
-from previewer.server.machines.backend import Backend
+from previewer.server.machines.backend import Backend, is_cached
 from previewer.server.machines.claims import discard_step_snapshots
 from previewer.server.model import StepSnapshot, Workload, now
 from previewer.server.store import Store
@@ -42,7 +42,7 @@ class StepSnapshots:
             if each.taken
             and self._keys.get(each.step) == each.key
             and each.began_at > now() - MAX_AGE
-            and self._backend.has_snapshot(each.id)
+            and is_cached(self._backend, each.id)
             and fits(each.id)
         ]
         self._give_up((each for each in held if each not in usable), "it no longer matches")

@@ -18,16 +18,21 @@ _FIRST_FD = 3
 def listening_sockets(settings: Settings) -> list[socket.socket]:
     """Return sockets that listen on the configured address. The caller closes them."""
     name, kept = hashlib.sha256(settings.listen.encode()).hexdigest()[:16], _kept()
-    for other in kept.keys() - {name}:
-        _notify(f"FDSTOREREMOVE=1\nFDNAME={other}")
-        for each in kept.pop(other):
-            each.close()
+    close_kept(but=name)
     if name not in kept:
         bound = _bind(settings)
         if not _notify(f"FDSTORE=1\nFDNAME={name}", bound):
             return bound
         kept[name] = bound
     return [each.dup() for each in kept[name]]
+
+
+def close_kept(but: str | None = None) -> None:
+    """Close the sockets that systemd holds, so that visitors are refused and do not wait."""
+    for name in _kept().keys() - {but}:
+        _notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
+        for each in _kept().pop(name):
+            each.close()
 
 
 def _bind(settings: Settings) -> list[socket.socket]:

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable
 from typing import Protocol
 
-from previewer.common.errors import Unavailable
+from previewer.common.errors import Damaged, Unavailable
 from previewer.common.protocol import (
     Machine,
     NewEgress,
@@ -88,3 +88,12 @@ class Driver(Backend, Protocol):
     def restore(self, machine_id: str, snapshot_id: str) -> Started: ...
 
     def remove(self, id: str) -> None: ...
+
+
+def is_cached(backend: Backend, snapshot_id: str) -> bool:
+    """Whether a snapshot that can be made again is there. A damaged one is removed."""
+    try:
+        return backend.has_snapshot(snapshot_id)
+    except Damaged:
+        backend.remove_snapshot(snapshot_id)
+        return False

@@ -32,12 +32,13 @@ class PreviewLookup:
         """Return the closed previews whose data waits for a reopening."""
         return self._store.previews.all(removed_at=None, closed=True)
 
-    def page(self, size: int, before: str | None, *, closed: bool) -> list[Preview]:
-        """Return listed or closed previews, the newest first, from after the one with that name."""
-        last = self._store.previews.last(name=before) if before else None
-        return self._store.previews.page(
-            size, last.id if last else None, removed_at=None, closed=closed
-        )
+    def named(self, name: str) -> Preview | None:
+        """Return the last preview that had this name, even if it was removed."""
+        return self._store.previews.last(name=name)
+
+    def page(self, size: int, before_id: str | None, *, closed: bool) -> list[Preview]:
+        """Return listed or closed previews that are older than one, the newest first."""
+        return self._store.previews.page(size, before_id, removed_at=None, closed=closed)
 
     def find(self, reference: str) -> Preview:
         if "#" in reference:

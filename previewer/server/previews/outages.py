@@ -72,7 +72,14 @@ class Outages:
             status = self.store.previews.get(id).status
             if str(error) not in (status.fault, status.notice):
                 self.previews.record(id, transitions.noticed, str(error))
-            self._fail_commands(preview, error)
+            # A deploy or a restore that had begun is finished once the record is back.
+            is_begun = status.phase in (Phase.DEPLOYING, Phase.RESTORING)
+            if not (preview.settled or is_begun):
+                self.previews.record(
+                    id, transitions.not_deployed, preview.spec.generation, str(error)
+                )
+            for command in self.store.commands.all(owner_id=id, status="pending")[is_begun:]:
+                self.previews.finish(command, str(error))
         self.gates.refuse(id)
 
     def move(self, preview: Preview) -> None:

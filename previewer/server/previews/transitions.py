@@ -209,6 +209,11 @@ def node_unreachable(status: Status, since: datetime | None) -> Status:
     return replace(status, unavailable_since=since)
 
 
+def not_deployed(status: Status, generation: int, error: str) -> Status:
+    """Record that the wanted commit could not even be tried."""
+    return replace(status, generation=generation, error=error)
+
+
 def _holding(status: Status, release: Release | None) -> Status:
     fresh = fallback_removed(_revised(status))
     return replace(fresh, release=release, error=None, fault=None, looping=None)

@@ -19,7 +19,7 @@ from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import seed_key
 from previewer.server.deploy.processes import AppProcesses
 from previewer.server.deploy.progress import Progress
-from previewer.server.machines.backend import Backend
+from previewer.server.machines.backend import Backend, is_cached
 from previewer.server.machines.launch import Instance, Launch
 from previewer.server.machines.machines import Machines
 from previewer.server.model import Release, Review, ReviewedPage
@@ -102,7 +102,7 @@ class Runner:
     def _deploy_base(self, run: _Run, base: Commit, commit: Commit) -> Release:
         """Leave the machine with the base running, and with a snapshot of that."""
         review, machine = run.review, run.machine
-        if review.before and self.backend.has_snapshot(review.id):
+        if review.before and is_cached(self.backend, review.id):
             # An earlier run gave way after it had got this far.
             self._load(run, review.before)
             return review.before

@@ -31,7 +31,7 @@ function add(html, { isMatch = false } = {}) {
       while (line.id && earlier?.id > line.id) earlier = earlier.previousElementSibling;
       earlier ? earlier.after(line) : lines.prepend(line);
     }
-    while (lines.childElementCount > MAX_LINES && !inUse(lines.firstChild)) lines.firstChild.remove();
+    for (let oldest; lines.childElementCount > MAX_LINES && !inUse((oldest = lines.querySelector(":scope > :not(.match)"))); ) oldest.remove();
   });
   const linked = document.getElementById(location.hash.slice(1));
   if (linked && !linked.matches(".marked")) linked.classList.add("marked"), showLine(linked);
@@ -70,10 +70,16 @@ async function follow({ wake = true } = {}) {
 // Adds the lines that fit the search and are older than those that are loaded.
 async function search() {
   const query = new URLSearchParams([...new FormData(choice)].filter(([, value]) => value.trim()));
-  const own = (searching = query.toString());
-  const response = query.has("q") && (await fetch(`output/matches?${query}`, { redirect: "error" }));
-  const html = response?.ok ? await response.text() : "";
+  searching?.abort();
+  const own = (searching = new AbortController());
+  const read = async () => {
+    const response = await fetch(`output/matches?${query}`, { signal: own.signal, redirect: "error" });
+    if (!response.ok) throw new Error();
+    return response.text();
+  };
+  const html = query.has("q") ? await read().catch(() => null) : "";
   if (searching !== own) return;
+  if (html === null) return void (stream.textContent = "Older lines could not be searched.");
   for (const line of lines.querySelectorAll(".match")) line.remove();
   add(html, { isMatch: true });
 }

@@ -17,7 +17,7 @@ from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import plan_deploy
 from previewer.server.deploy.progress import Progress
-from previewer.server.machines.backend import Backend
+from previewer.server.machines.backend import Backend, is_cached
 from previewer.server.machines.claims import discard_base_views
 from previewer.server.machines.launch import Instance, Launch
 from previewer.server.machines.machines import Machines
@@ -43,7 +43,7 @@ class BaseViews:
         """Return the snapshot that an earlier view has left, if it has the same inputs."""
         key = self._key(view, machine.owner)
         kept = self.store.base_views.last(preview_id=view.preview_id, key=key)
-        return kept.id if kept and self.backend.has_snapshot(kept.id) else None
+        return kept.id if kept and is_cached(self.backend, kept.id) else None
 
     def make(self, view: View, machine: Instance, deadline: Deadline) -> None:
         """Deploy the base on the view's machine, and keep a snapshot for the next view."""

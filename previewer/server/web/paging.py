@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from previewer.server.model import Preview
-from previewer.server.previews.lookup import PreviewLookup
+from previewer.server.previews.lookup import PreviewLookup, no_preview
 from previewer.server.web.access import Access
 
 
@@ -12,6 +12,10 @@ async def readable_batches(
     lookup: PreviewLookup, access: Access, size: int, before: str | None, *, closed: bool
 ) -> AsyncIterator[list[Preview]]:
     """Yield them from the newest to the oldest, beginning after the one named `before`."""
-    while batch := await asyncio.to_thread(lookup.page, size, before, closed=closed):
+    last = lookup.named(before) if before else None
+    if before and not (last and await access.may("read", last)):
+        raise no_preview(before)
+    last_id = last.id if last else None
+    while batch := await asyncio.to_thread(lookup.page, size, last_id, closed=closed):
         yield await access.only("read", batch)
-        before = batch[-1].name
+        last_id = batch[-1].id

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from previewer.common.errors import NotFound
+from previewer.common.errors import Damaged, NotFound
 from previewer.common.protocol import Machine
 from previewer.server.machines.backend import NodeDown
 from previewer.server.machines.fleet.fleet import Fleet, split_id
@@ -93,7 +93,8 @@ def _rescue_snapshots(fleet: Fleet, node: Peer) -> None:
 
 
 def _match_reservation(fleet: Fleet, store: Store, id: str) -> None:
-    with _unless_busy(fleet, id) as free:
+    # A machine whose record is damaged may still run, and so keeps its reservation.
+    with _unless_busy(fleet, id) as free, suppress(Damaged):
         placement = store.placements.last(id=id)
         here = placement.member_id if placement else None
         if not free or (here and here not in fleet.open_members()):

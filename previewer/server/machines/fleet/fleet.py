@@ -75,7 +75,11 @@ class Fleet:
         sizes = ("free_disk", "used_disk", "total_memory", "free_memory")
         totals = {key: sum(getattr(each, key) for each in nodes) for key in sizes}
         on_request = tuple({name: None for each in nodes for name in each.on_request})
-        damaged = tuple(reason for each in nodes for reason in each.damaged)
+        damaged = {
+            item: f"On {each.member.name}, {reason}"
+            for each in self.members.up()
+            for item, reason in (each.info.damaged if each.info else {}).items()
+        }
         return weakest.model_copy(update={**totals, "on_request": on_request, "damaged": damaged})
 
     def template(

@@ -17,6 +17,7 @@ from previewer.server.web.process_output import ProcessOutput
 from previewer.server.web.routing import PLAIN_TEXT, Routes
 
 LONGEST_LINE = 16 * 1024
+MAX_MATCHES = 1000
 
 # What tail prints when it turns to another file, and what s6-log puts before each line.
 _HEADING = re.compile(r"==> ([a-z0-9_-]{1,20})/current <==")
@@ -40,6 +41,7 @@ class Lines:
 
     def __init__(self, only: str = "") -> None:
         self._only = only.strip().casefold()
+        self._matches = 0
         self._rest = ""
         self._label = Markup()
 
@@ -56,6 +58,10 @@ class Lines:
             return ""
         if self._only not in plain(line).casefold():
             return ""
+        self._matches += bool(self._only)
+        if self._matches > MAX_MATCHES:
+            note = Markup("<div>More lines have {}. The download has them.</div>\n")
+            return note.format(self._only) if self._matches == MAX_MATCHES + 1 else ""
         if stamped := _STAMPED.fullmatch(line):
             *stamp, text = stamped.groups()
             return _LINE.format(*stamp, self._label, Colours().html(text))
