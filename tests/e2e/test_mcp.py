@@ -96,7 +96,7 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
     scopes = "create,deploy,exec,checkpoint"
     token = world.cli("token", "create", "coder", "--scope", scopes).stdout.strip()
     environment = world.cli.environment | {"PREVIEWER_TOKEN": token}
-    checkout = Checkout(tmp_path / "notes", NOTES)
+    checkout = Checkout(tmp_path / "notes", NOTES, branch="main")
     checkout.commit({"previewer.toml": NOTES_TOML + LOGINS + "[review]\nmax_pages = 3\n"})
     server = StdioServerParameters(
         command=PREVIEWER[0], args=[*PREVIEWER[1:], "mcp"], env=environment

@@ -120,10 +120,8 @@ def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_remov
     world.wait_for("the fault", lambda: str(record) in str(world.preview(spoilt["name"])), 60)
     assert world.preview(spoilt["name"])["available"]
     assert f"{record} is damaged" in world.cli("restart", spoilt["name"], status=1).stderr
-    assert (
-        f"{saved} is damaged"
-        in world.cli("checkpoint", "restore", sound["name"], "saved", status=1).stderr
-    )
+    restored = world.cli("checkpoint", "restore", "--yes", sound["name"], "saved", status=1)
+    assert f"{saved} is damaged" in restored.stderr
     world.wait_for("both", lambda: len(world.server.api("/node").json()["damaged"]) == 2, 60)
     pulls[1].push({"version.txt": "c"})
     assert str(record) in world.until(pulls[1], wanted_sha=pulls[1].head_sha, settled=True)["error"]
