@@ -69,7 +69,7 @@ class Relay:
 
 
 def _copy(source: socket.socket | Channel, sink: socket.socket | Channel) -> None:
-    with closing(source), suppress(OSError, EOFError):
+    with suppress(OSError, EOFError), closing(source):
         try:
             while data := source.recv(CHUNK):
                 sink.sendall(data)
