@@ -140,14 +140,15 @@ def test_bad_items_are_named_and_cost_neither_the_others_nor_their_earlier_copie
     with pytest.raises(Incomplete, match="is not whole") as raised:
         save(old, folder)
 
-    _, orphans, machine, snapshot = raised.value.message.splitlines()
+    _, orphans, machine, snapshot, unread = raised.value.message.splitlines()
     assert orphans.startswith("Skipped any orphans of the node on this host. They cannot be listed")
     assert machine.startswith("Skipped machines/blog. The machine of blog: ")
     assert snapshot.startswith("Skipped snapshots/blog-saved. ")
+    assert unread.startswith("Skipped snapshots/unread. It has a stray file")
     assert all(each.endswith("An earlier backup's copy is kept.") for each in (machine, snapshot))
     load(new, folder, new_pool, (said := []).append)
     assert said[0].startswith("The newest backup is not whole. The last whole one is ")
-    assert said[2:] == [orphans, machine, snapshot]
+    assert said[2:] == [orphans, machine, snapshot, unread]
     assert contents(new_pool) == expected | contents(pool, "machines/shop")
 
 
