@@ -96,7 +96,7 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
     scopes = "create,deploy,exec,checkpoint"
     token = world.cli("token", "create", "coder", "--scope", scopes).stdout.strip()
     environment = world.cli.environment | {"PREVIEWER_TOKEN": token}
-    checkout = Checkout(tmp_path / "notes", NOTES, branch="main")
+    checkout = Checkout(tmp_path / "notes", NOTES)
     checkout.commit({"previewer.toml": NOTES_TOML + LOGINS + "[review]\nmax_pages = 3\n"})
     server = StdioServerParameters(
         command=PREVIEWER[0], args=[*PREVIEWER[1:], "mcp"], env=environment
@@ -148,12 +148,15 @@ async def test_change_an_app_and_see_it_run_as_a_login(world, tmp_path):
         await call("checkpoint_restore", name="start")
         assert "hi" not in json.loads((await call("fetch_page", path="/notes")).splitlines()[-1])
 
-        assert "on the default branch, so nothing differs" in await call("changes")
-        page = checkout.path / "login.html"
-        page.write_text(page.read_text() + "<p>Forgot it?</p>")
-        (checkout.path / "previewer.toml").write_text(NOTES_TOML + '[review]\npages = ["/login"]')
-        await client.call_tool("up", {"folder": str(checkout.path), "name": "notes"})
-        assert "changed: /login\n  + Forgot it?" in await call("changes")
+        assert "A limited token's upload has no base" in await call("changes")
+        reviewed = {
+            "previewer.toml": NOTES_TOML + '[review]\npages = ["/login"]\nmax_pages = 3\n',
+            "login.html": (NOTES / "login.html").read_text() + "<p>Forgot it?</p>",
+        }
+        # A review evicts no preview, and the world has memory for only one beside it.
+        world.cli("sleep", "notes")
+        pull = world.deployed(world.open(reviewed, world.repository()))["name"]
+        assert "changed: /login\n  + Forgot it?" in await call("changes", preview=pull)
 
         progressed = asyncio.Event()
 

@@ -8,7 +8,7 @@ from typing import Any
 from previewer.common.errors import PreviewerError
 from previewer.server.deploy.outcome import Succeeded
 from previewer.server.machines.claims import discard_reviews, discard_snapshot
-from previewer.server.model import Deploy, Preview, Review, repository_id_of
+from previewer.server.model import Deploy, Preview, Review, makers_origin, repository_id_of
 from previewer.server.previews.records import PreviewRecords
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
@@ -51,6 +51,11 @@ class Reviews:
         cannot be had, its newest commit is returned, with words that say so.
         """
         mirror = self.mirrors[preview.origin]
+        if makers_origin(preview.origin) != preview.origin:
+            raise NothingToCompare(
+                "A limited token's upload has no base to be compared with. "
+                "Open a pull request, and read its review."
+            )
         if not preview.uses_bases or (sha := mirror.default_sha()) is None:
             raise NothingToCompare("It has no default branch to be compared with.")
         if mirror.project(sha) is None:
