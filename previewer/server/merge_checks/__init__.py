@@ -7,6 +7,7 @@ from functools import partial
 
 from previewer.server.core import Core
 from previewer.server.feature import SECOND_CHANCE, Feature, Timer, Worker
+from previewer.server.machines.turns import Turns
 from previewer.server.merge_checks.commits import Commits
 from previewer.server.merge_checks.records import MergeChecks
 from previewer.server.merge_checks.trial import Trial
@@ -45,6 +46,7 @@ def install(core: Core) -> Feature:
         checks=checks,
         commits=commits,
         trial=trial,
+        turns=Turns(core.machines),
         queue=runs,
     )
     core.hooks.pull_request_changed.add(pulls.add)

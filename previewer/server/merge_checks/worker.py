@@ -5,8 +5,8 @@ It queues for one build slot at a time, so a base or a comparison waits for one 
 
 import logging
 import threading
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from previewer.common.config.settings import Limits
@@ -19,6 +19,7 @@ from previewer.server.machines.launch import Instance, Scratch
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.memory import Memory
 from previewer.server.machines.slots import BuildSlots
+from previewer.server.machines.turns import Turns
 from previewer.server.merge_checks.commits import Commits
 from previewer.server.merge_checks.records import MergeChecks
 from previewer.server.merge_checks.trial import Trial
@@ -58,40 +59,35 @@ class MergeWorker:
     trial: Trial
     queue: WorkQueue
     stopping: threading.Event
-    # The machine that has a place in the build queue, and by preview the end of each pause.
-    _queued: list[str] = field(default_factory=list)
-    _paused: dict[str, datetime] = field(default_factory=dict)
+    turns: Turns
 
     def reconcile(self, _: str) -> None:
-        check = self._choose()
-        id = machine_id_of(check.id) if check else None
-        if self._queued and self._queued != [id]:
-            self.machines.remove_scratch(self._queued.pop())
-        if not (check and id):
+        if (check := self._choose()) is None:
+            self.turns.release()
             return
         scratch = Scratch(
-            id=id,
+            id=machine_id_of(check.id),
             owner_id=check.id,
             purpose="a merge check",
             call_worker=partial(self.queue.add, NEXT),
             steps_have_network=True,
         )
-        self._queued[:] = [id]
-        if not self.machines.request_slot(self.machines.add_scratch(scratch), background=True):
+        machine = self.turns.claim(scratch)
+        if not self.machines.request_slot(machine, background=True):
             return
-        with self.machines.scratch(scratch) as machine:
-            self._queued.clear()
+        try:
             if pause := self._try(check, machine):
-                self._paused[check.id] = now() + pause
+                self.turns.pause(check.id, pause)
+        finally:
+            self.turns.release()
         self.queue.add(NEXT)
 
     def _choose(self) -> MergeCheck | None:
         """Return the check whose turn it is. End those that are hopeless, and set the timer."""
-        for id in [id for id, end in self._paused.items() if end <= now()]:
-            del self._paused[id]
+        paused = self.turns.pauses()
         due = {each.id: (each.due_since, each) for each in self.store.merge_checks.all()}
         waiting = sorted((since, id) for id, (since, _) in due.items() if since)
-        chosen, wake_at = None, list(self._paused.values())
+        chosen, wake_at = None, list(paused.values())
         for since, id in waiting:
             check, last_chance = due[id][1], since + timedelta(hours=PATIENCE_HOURS)
             if check.tries >= BACKOFF.tries:
@@ -99,7 +95,7 @@ class MergeWorker:
             elif last_chance <= now():
                 why = f"For {PATIENCE_HOURS} hours the server was busy, or the node was down."
                 self._give_up(check, why)
-            elif chosen or id in self._paused or not self._is_ready(check):
+            elif chosen or id in paused or not self._is_ready(check):
                 wake_at.append(last_chance)
             elif now() < since + BASE_PATIENCE and self._awaits_base(check):
                 wake_at.append(now() + BASE_RECHECK)

@@ -8,6 +8,7 @@ from functools import partial
 
 from previewer.server.core import Core
 from previewer.server.feature import SECOND_CHANCE, Feature, Timer, Worker
+from previewer.server.machines.turns import Turns
 from previewer.server.reviews import api, screenshots
 from previewer.server.reviews.page import ChangesPage
 from previewer.server.reviews.pictures import Pictures
@@ -49,6 +50,7 @@ def install(core: Core) -> Feature:
         stopping=core.stopping,
         reviews=reviews,
         runner=runner,
+        turns=Turns(core.machines),
         queue=queue,
     )
     page = ChangesPage(

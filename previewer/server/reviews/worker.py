@@ -6,8 +6,8 @@ It queues for one build slot at a time, so that fifty reviews do not stand befor
 import logging
 import threading
 import time
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from previewer.common.config.settings import Limits
@@ -19,6 +19,7 @@ from previewer.server.machines.launch import Instance, Scratch
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.memory import Memory
 from previewer.server.machines.slots import BuildSlots
+from previewer.server.machines.turns import Turns
 from previewer.server.model import SCRATCH_PREFIX, Review, now
 from previewer.server.reviews.records import NothingToCompare, Reviews
 from previewer.server.reviews.run import Runner
@@ -61,43 +62,35 @@ class ReviewWorker:
     runner: Runner
     queue: WorkQueue
     stopping: threading.Event
-    # The machine that has a place in the build queue, and by review the end of each pause.
-    _queued: list[str] = field(default_factory=list)
-    _paused: dict[str, datetime] = field(default_factory=dict)
+    turns: Turns
 
     def reconcile(self, _: str) -> None:
-        review = self._choose()
-        id = machine_id_of(review.id) if review else None
-        if self._queued and self._queued != [id]:
-            self.machines.remove_scratch(self._queued.pop())
-        if not (review and id):
+        if (review := self._choose()) is None:
+            self.turns.release()
             return
         scratch = Scratch(
-            id=id,
+            id=machine_id_of(review.id),
             owner_id=review.preview_id,
             purpose="a review",
             call_worker=partial(self.queue.add, NEXT),
             steps_have_network=True,
         )
-        self._queued[:] = [id]
-        machine = self.machines.add_scratch(scratch)
+        machine = self.turns.claim(scratch)
         try:
             if not self._try(review, machine):
                 return
         except (Unwanted, NoRoom) as error:
             self.reviews.update(review, tries=review.tries)
-            self._paused[review.id] = now() + (LATER if isinstance(error, NoRoom) else SOON)
+            self.turns.pause(review.id, LATER if isinstance(error, NoRoom) else SOON)
         except Exception as error:
             self._note_failure(review, machine, error)
-        self._queued.clear()
-        self.machines.remove_scratch(id)
+        self.turns.release()
         self.queue.add(NEXT)
 
     def _choose(self) -> Review | None:
         """Return the review whose turn it is. End those that are hopeless, and set the timer."""
-        for id in [id for id, end in self._paused.items() if end <= now()]:
-            del self._paused[id]
-        chosen, wake_at = None, list(self._paused.values())
+        paused = self.turns.pauses()
+        chosen, wake_at = None, list(paused.values())
         for review in self.store.reviews.all(finished=False):
             deploy = self.store.deploys.last(id=review.deploy_id)
             wake_at.append(last_chance := review.created_at + PATIENCE)
@@ -109,7 +102,7 @@ class ReviewWorker:
             elif last_chance <= now():
                 error = "For two hours the server was busy or stopped, or its node was down."
                 self.reviews.finish(review, error=error)
-            elif chosen or review.id in self._paused:
+            elif chosen or review.id in paused:
                 pass
             elif self._must_wait(review):
                 wake_at.append(now() + SOON)
@@ -160,7 +153,7 @@ class ReviewWorker:
         pause = BACKOFF.pause_after(review.tries + 1)
         if pause and isinstance(error, Unavailable | Stopped | NotFound | OSError):
             self.reviews.update(review, tries=review.tries + 1)
-            self._paused[review.id] = now() + pause
+            self.turns.pause(review.id, pause)
         else:
             self.reviews.finish(review, error=text)
 
