@@ -29,10 +29,12 @@ class ShardProcess:
     def __init__(self, command: Sequence[str], variables: Mapping[str, str], prefix: str) -> None:
         """Start the command. With a prefix for its output's lines, it has no input."""
         output = subprocess.PIPE if prefix else None
+        # Test reports often hold the environment, and the command needs only its copy's token.
+        inherited = {name: each for name, each in os.environ.items() if name != "PREVIEWER_TOKEN"}
         try:
             self._process = process = subprocess.Popen(
                 command,
-                env={**os.environ, **variables},
+                env={**inherited, **variables},
                 stdin=subprocess.DEVNULL if prefix else None,
                 stdout=output,
                 stderr=output,

@@ -141,3 +141,13 @@ def test_a_signal_just_as_a_command_starts_reaches_that_command(run, monkeypatch
 
     monkeypatch.setattr("previewer.cli.copy_runs.ShardProcess", start)
     assert run("exec sleep 60") == await_status(started[0]) == 128 + signal.SIGTERM
+
+
+def test_a_command_gets_its_copys_token_and_not_its_callers(monkeypatch, capfd):
+    monkeypatch.setenv("PREVIEWER_TOKEN", "callers")
+    monkeypatch.setenv("CI", "true")
+    script = 'echo "${PREVIEWER_TOKEN-unset} $PREVIEW_TOKEN $CI"'
+    process = ShardProcess(["sh", "-c", script], {"PREVIEW_TOKEN": "copys"}, "")
+    while process.status() is None:
+        time.sleep(0.01)
+    assert capfd.readouterr().out == "unset copys true\n"
