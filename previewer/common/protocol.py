@@ -49,6 +49,9 @@ class Identity(Message):
     host_key: str = Field(max_length=4096, repr=False)  # Ed25519, in OpenSSH's private format
     authorized_key: str = Field(max_length=1024)  # admits both root and the ordinary user
 
+    def has_keys_of(self, other: "Identity") -> bool:
+        return (self.host_key, self.authorized_key) == (other.host_key, other.authorized_key)
+
 
 class Stamp(Message):
     """What the server last recorded about a machine. The node only stores it.
@@ -123,6 +126,9 @@ class NewMachine(Message):
     snapshot: Id
     identity: Identity
     stamp: Stamp = Stamp()
+    # A running clone of the snapshot, with the same keys, that is to become the new machine.
+    # If it is not that, it is left alone.
+    spare: Id | None = None
 
 
 class Machine(Message):
@@ -173,6 +179,7 @@ class Started(Message):
     machine: Machine
     booted: bool = False  # from its disk alone, so its processes are only now starting
     memory_lost: str | None = None  # why saved memory could not be used
+    was_spare: bool = False  # it is the spare that was named, whose connections go on
 
 
 class Snapshot(Message):
@@ -214,6 +221,9 @@ class Capture(Message):
     use_reserve: bool = False  # it may take from DISK_RESERVE
     disk_only: bool = False  # with the guest's caches written to it, and no memory
     warm: bool = False  # it is likely to be resumed, so the host keeps its memory in its cache
+    # The snapshot that is about to replace the machine. The node may start it meanwhile, under the
+    # machine's present egress rules.
+    then_restore: Id | None = None
 
 
 class Duplicate(Message):

@@ -244,16 +244,7 @@ class Api:
         return web.Response(status=204)
 
     async def capture(self, request: web.Request) -> web.Response:
-        wanted = await _body(request, Capture)
-        return _json(
-            await self.machines.capture(
-                wanted.machine,
-                _id(request),
-                use_reserve=wanted.use_reserve,
-                disk_only=wanted.disk_only,
-                warm=wanted.warm,
-            )
-        )
+        return _json(await self.machines.capture(_id(request), await _body(request, Capture)))
 
     async def duplicate(self, request: web.Request) -> web.Response:
         wanted = await _body(request, Duplicate)

@@ -5,6 +5,7 @@ Each operation can be repeated, and a crash at any point is repaired.
 
 import asyncio
 import logging
+import secrets
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -12,10 +13,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from previewer.common.config.addresses import PrivateRange
-from previewer.common.errors import Conflict, Invalid, NoRoom, NotFound, Stopped, Unavailable
+from previewer.common.errors import (
+    Conflict,
+    Invalid,
+    NoRoom,
+    NotFound,
+    PreviewerError,
+    Stopped,
+    Unavailable,
+)
 from previewer.common.protocol import (
     DISK_ONLY,
     GIB,
+    Capture,
     EgressRules,
     Machine,
     NewEgress,
@@ -26,8 +36,10 @@ from previewer.common.protocol import (
     Started,
 )
 from previewer.common.runtimes import RuntimeName, has
+from previewer.node import host
 from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
+from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.runs import Entry, Run
 from previewer.node.runtimes import MemoryLost, Runtime
 from previewer.node.runtimes.guest_operations import AGENT_SECONDS
@@ -49,7 +61,7 @@ from previewer.node.storage.records import (
 )
 from previewer.node.storage.room import Room
 from previewer.node.storage.snapshots import Snapshots
-from previewer.node.tasks import Tasks
+from previewer.node.tasks import Tasks, finish_all
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +70,8 @@ DIAL_SECONDS = 15
 # With the API's own three, that stays below the 30 s that Nomad allows.
 DRAIN_SECONDS, FLUSH_SECONDS = 16, 10
 MEMORY_CHECK_SECONDS = 1
+# How long after a capture the machine that was started for the next restore is kept.
+AHEAD_SECONDS = 10
 
 
 class Machines:
@@ -72,19 +86,23 @@ class Machines:
         self._pool = pool
         self._snapshots = snapshots
         self._runtimes = runtimes
-        self._cgroup = cgroup
+        self._cgroups = MachineCgroups(cgroup, pool.machines)
         self._allow_private = allow_private
         self._locks = Locks()
         self._room = Room(pool.spare)
         self._runs: dict[str, Run] = {}
         self._policies: dict[str, Policy] = {}
         self._out_of_memory: set[str] = set()
+        # By id, the machine without a record that was started for that one's next restore.
+        self._ahead: dict[str, str] = {}
         self._background = Tasks()
         self.paused = False
 
     async def adopt(self) -> None:
         """Take over whatever an earlier node left."""
-        ids = {folder.name for folder in self._pool.machines.iterdir()} | self._cgroup.children()
+        strays = self._cgroups.strays()
+        await asyncio.gather(*(each.destroy() for each in strays), return_exceptions=True)
+        ids = [folder.name for folder in self._pool.machines.iterdir()]
         results = await asyncio.gather(*map(self._adopt, ids), return_exceptions=True)
         for id, error in zip(ids, results, strict=True):
             if error:
@@ -134,6 +152,8 @@ class Machines:
             if record := self._find(id):
                 return await self._start(id, record)
             self._pool.require_room()
+            if new.spare and (taken := await self._take_spare(id, new.spare, new)):
+                return taken
             try:
                 snapshot = await self._snapshots.copy(new.snapshot, self._folder(id), self._shared)
                 record = MachineRecord.from_snapshot(snapshot, EgressRules(), new.stamp)
@@ -184,24 +204,23 @@ class Machines:
                 await asyncio.to_thread(record.write, self._folder(id))
             return await self._start(id, record)
 
-    async def capture(
-        self, id: str, snapshot_id: str, *, use_reserve: bool, disk_only: bool, warm: bool
-    ) -> Snapshot:
-        async with self._locks[id]:
+    async def capture(self, snapshot_id: str, wanted: Capture) -> Snapshot:
+        async with self._locks[id := wanted.machine]:
             if existing := self._snapshots.find(snapshot_id):
                 return existing
             record = self._record(id)
-            if use_reserve:
+            if wanted.use_reserve:
                 self._pool.require_any_room()
             else:
                 self._pool.require_room()
             # A guest that sleeps wrote its caches before it fell asleep.
-            if disk_only and (run := self._runs.get(id)):
+            if wanted.disk_only and (run := self._runs.get(id)):
                 await run.guest.try_to_flush(AGENT_SECONDS)
-            snapshot = await self._capture(id, snapshot_id, record, disk_only=disk_only)
+            async with self._starting_ahead(id, wanted.then_restore):
+                snapshot = await self._capture(id, snapshot_id, record, disk_only=wanted.disk_only)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
-            if warm:
+            if wanted.warm:
                 saved = self._pool.snapshots / snapshot_id / GUEST
                 await asyncio.to_thread(prefetch, saved / self._runtime(record).memory_file)
             return snapshot
@@ -209,20 +228,19 @@ class Machines:
     async def restore(self, id: str, snapshot_id: str) -> Started:
         async with self._locks[id]:
             self._refuse_while_paused()  # before anything is replaced
-            folder = self._folder(id)
+            stamp = old.stamp if (old := self._find(id)) else Stamp()
+            if ahead := self._ahead.pop(id, None):
+                async with self._locks[ahead]:
+                    if run := self._run_from(ahead, snapshot_id):
+                        await self._take_over(id, ahead, stamp)
+                        return run.started(self.get(id))
+                    await self._remove(ahead)
             async with self._scratch() as staged:
                 snapshot = await self._snapshots.copy(snapshot_id, staged, self._shared)
                 self._check_allowed(snapshot.snapshot.runtime)
-                stamp = old.stamp if (old := self._find(id)) else Stamp()
                 record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules, stamp)
-                await asyncio.to_thread(record.write, staged)
-                # The old hypervisor keeps its old files, so it can die after the swap. A crash in
-                # between leaves saved memory beside a live process, which `_adopt` stops.
-                await self._release(id)
                 try:
-                    folder.mkdir(exist_ok=True)
-                    exchange(staged, folder)
-                    await asyncio.to_thread(sync, folder.parent)
+                    await self._swap_in(id, staged, record)
                 finally:
                     await self._stop(id)
                 started = await self._start(id, record)
@@ -257,6 +275,8 @@ class Machines:
         await self._interrupt(id)
         async with self._locks[id]:
             await self._remove(id)
+            if ahead := self._ahead.pop(id, None):
+                await self.remove(ahead)
 
     async def make_template(
         self, id: str, image: Image, shape: Shape, runtime: Runtime
@@ -332,7 +352,7 @@ class Machines:
 
     def _room_to_save(self, id: str) -> AbstractAsyncContextManager[int]:
         # gVisor's memory is on the disk twice for a moment.
-        return self._room.claim(2 * self._cgroup.child(id).resident_memory())
+        return self._room.claim(2 * self._cgroups[id].resident_memory())
 
     def _shared(self, snapshot: Snapshot) -> tuple[str, ...]:
         """Return the files that a clone shares with this snapshot.
@@ -343,18 +363,18 @@ class Machines:
 
     def _observe(self, id: str, record: MachineRecord) -> Machine:
         asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
-        alive = self._cgroup.child(id).members()
+        alive = self._cgroups[id].members()
         state = "asleep" if asleep else "running" if alive else "stopped"
         # The kernel kills single processes of a container, which runs on.
         survived = alive and not has(record.runtime, "own kernel")
-        oom_kills = self._cgroup.child(id).oom_kills()
+        oom_kills = self._cgroups[id].oom_kills()
         policy = self._policy(id)
         return Machine(
             id=id,
             state=state,
             shape=record.shape,
             runtime=self._runtime(record).name,
-            used_memory=self._cgroup.child(id).resident_memory() if state == "running" else 0,
+            used_memory=self._cgroups[id].resident_memory() if state == "running" else 0,
             out_of_memory=id in self._out_of_memory or bool(oom_kills and not survived),
             oom_kills=oom_kills,
             stamp=record.stamp,
@@ -376,37 +396,136 @@ class Machines:
         memory_lost = None
         if state == "asleep" and has(runtime.name, "saved memory"):
             try:
-                await self._begin(id, record, runtime.resume)
-                return Started(machine=self._observe(id, record))
+                self._cgroups.renew(id)
+                run = await self._begin(id, record, runtime.resume)
+                return run.started(self._observe(id, record))
             except MemoryLost as error:
                 memory_lost = str(error)
                 log.warning("saved memory is lost", extra={"machine": id, "reason": memory_lost})
-        await self._begin(id, record, runtime.start)
-        return Started(machine=self._observe(id, record), booted=True, memory_lost=memory_lost)
+        self._cgroups.renew(id)
+        run = await self._begin(id, record, runtime.start)
+        run.booted, run.memory_lost = True, memory_lost
+        return run.started(self._observe(id, record))
 
-    async def _begin(self, id: str, record: MachineRecord, entry: Entry) -> None:
-        folder, cgroup = self._folder(id), self._cgroup.child(id)
+    async def _begin(self, id: str, record: MachineRecord, entry: Entry) -> Run:
+        folder, cgroup = self._folder(id), self._cgroups[id]
         fake_network = self._runtime(record).fake_network
         try:
-            run = await Run.begin(
-                entry, folder, record.hardware, cgroup, self._policy(id), fake_network
-            )
+            run = await Run.begin(entry, folder, record, cgroup, self._policy(id), fake_network)
         except Exception as error:
             await self._stop(id)
             if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):
                 message = f"{error.message} Its console ends:\n{said}\n"
                 raise Unavailable(message, "Try again, or run `previewer doctor`.") from error
             raise
+        self._watch(id, run)
+        return run
+
+    def _watch(self, id: str, run: Run) -> None:
         self._runs[id] = run
         self._out_of_memory.discard(id)
         self._background.spawn(self._clear_after_exit(id, run))
-        if not has(record.runtime, "memory limit"):
-            limit = record.shape.memory + HYPERVISOR_MEMORY
+        if not has(run.record.runtime, "memory limit"):
+            limit = run.record.shape.memory + HYPERVISOR_MEMORY
             self._background.spawn(self._kill_if_outgrown(id, run, limit))
+
+    async def _swap_in(self, id: str, staged: Path, record: MachineRecord) -> None:
+        """Exchange a machine's folder for a staged one. The caller then ends the old guest.
+
+        The old hypervisor keeps its old files, so it can die after the swap. If the node dies
+        first, the next one finds it as a stray.
+        """
+        folder = self._folder(id)
+        await asyncio.to_thread(record.write, staged)
+        await self._release(id)
+        folder.mkdir(exist_ok=True)
+        exchange(staged, folder)
+        await asyncio.to_thread(sync, folder.parent)
+
+    @asynccontextmanager
+    async def _starting_ahead(self, id: str, snapshot_id: str | None) -> AsyncIterator[None]:
+        """Start a snapshot during the block, under the rules of the machine that it will replace.
+
+        The new machine has no record, so no list shows it and the next node removes it.
+        """
+        if not (snapshot_id and id in self._runs and id not in self._ahead):
+            yield
+            return
+        ahead = self._ahead[id] = f"ahead-{secrets.token_hex(8)}"
+        self._policies[ahead] = self._policy(id)
+        self._background.spawn(self._start_ahead(ahead, snapshot_id))
+        patience = 0
+        try:
+            yield
+            patience = AHEAD_SECONDS
+        finally:
+            self._background.spawn(self._drop_ahead(id, ahead, patience))
+
+    async def _start_ahead(self, id: str, snapshot_id: str) -> None:
+        async with self._locks[id]:
+            try:
+                if host.memory()[1] < 2 * self._snapshots.get(snapshot_id).shape.memory:
+                    return
+                snapshot = await self._snapshots.copy(snapshot_id, self._folder(id), self._shared)
+                await self._start(id, MachineRecord.from_snapshot(snapshot, EgressRules(), Stamp()))
+                await self._runs[id].guest.try_to_reseed()
+            except (PreviewerError, OSError) as error:  # the restore tries for itself
+                log.warning("a snapshot was not started ahead", extra={"reason": str(error)})
+
+    async def _drop_ahead(self, id: str, ahead: str, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        if self._ahead.get(id) == ahead:
+            del self._ahead[id]
+        async with self._locks[ahead]:
+            await self._remove(ahead)
+
+    async def _take_spare(self, id: str, spare: str, new: NewMachine) -> Started | None:
+        """Make a running clone the new machine, if it has the right snapshot and keys."""
+        async with self._locks[spare]:
+            run = self._run_from(spare, new.snapshot)
+            if not (run and run.identity and run.identity.has_keys_of(new.identity)):
+                return None
+            try:
+                await run.guest.set_hostname(new.identity.hostname)
+            except Unavailable:
+                return None
+            await self._take_over(id, spare, new.stamp)
+        return run.started(self.get(id)).model_copy(update={"was_spare": True})
+
+    def _run_from(self, id: str, snapshot_id: str) -> Run | None:
+        """Return the machine's run, if that began from the snapshot and is going on."""
+        run = self._runs.get(id)
+        is_sound = run and not (run.guest.paused or run.guest.has_exited())
+        return run if run and is_sound and run.record.parent == snapshot_id else None
+
+    async def _take_over(self, id: str, source: str, stamp: Stamp) -> None:
+        """Give a running machine the id of another, and end that one. Both are locked."""
+        run, policy, old = self._runs[source], self._policy(source), self._cgroups[id]
+        record = run.record.model_copy(update={"egress": policy.rules, "stamp": stamp})
+        staged = self._pool.scratch()
+        try:
+            self._folder(source).rename(staged)
+            await self._swap_in(id, staged, record)
+        except Exception:
+            await finish_all(self._stop(source), self._stop(id))
+            raise
+        else:
+            run.move(self._folder(id))
+            self._cgroups.hand_over(source, id)
+            self._policies[id] = self._policies.pop(source)
+            self._watch(id, self._runs.pop(source))
+        finally:
+            self._background.spawn(self._bury(old, staged))
+        await run.egress.enforce(cut=False)
+
+    async def _bury(self, cgroup: Cgroup, folder: Path) -> None:
+        await cgroup.destroy()
+        await asyncio.to_thread(self._pool.discard, folder)
 
     async def _identify(self, id: str, new: NewMachine) -> None:
         try:
             await self._runs[id].guest.identify(new.identity)
+            self._runs[id].identity = new.identity
         except Unavailable as error:
             raise Unavailable(
                 f"A copy could not be given its own keys, so it was removed. {error.message}",
@@ -416,14 +535,14 @@ class Machines:
     async def _interrupt(self, id: str) -> None:
         """End the guest of a busy machine, so that nothing goes on waiting for it."""
         if self._locks[id].locked():
-            await self._cgroup.child(id).kill()
+            await self._cgroups[id].kill()
 
     async def _clear_after_exit(self, id: str, run: Run) -> None:
         await run.guest.exited()
         async with self._locks[id]:
             if self._runs.get(id) is run:
                 log.warning("machine stopped by itself", extra={"machine": id})
-                if self._cgroup.child(id).oom_kills():
+                if self._cgroups[id].oom_kills():
                     self._out_of_memory.add(id)
                 await self._stop(id)
 
@@ -433,7 +552,7 @@ class Machines:
         The host's kernel would not, for minutes: it kills only once it can evict nothing, and it
         can always evict the programs that the guest has just read in again.
         """
-        cgroup = self._cgroup.child(id)
+        cgroup = self._cgroups[id]
         while self._runs.get(id) is run:
             # A paused guest does not grow, but saving it takes memory for a moment.
             if not run.guest.paused and cgroup.has_outgrown(limit):
@@ -453,7 +572,7 @@ class Machines:
 
     async def _stop(self, id: str) -> None:
         await self._release(id)
-        await self._cgroup.child(id).destroy()
+        await self._cgroups.destroy(id)
 
     async def _remove(self, id: str) -> None:
         await self._stop(id)
@@ -486,7 +605,7 @@ class Machines:
 
     async def _copy(self, id: str, record: MachineRecord, target: Path) -> float:
         """Fill a folder with the machine as it is now, and return the pause in seconds."""
-        if not self._cgroup.child(id).members():
+        if not self._cgroups[id].members():
             await self._stop(id)  # it may only just have died
         if run := self._runs.get(id):
             async with self._room_to_save(id) as room:

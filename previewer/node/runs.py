@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from previewer.common.protocol import Shape
+from previewer.common.protocol import Identity, Machine, Started
 from previewer.node.egress.fake_addresses import FakeAddresses
 from previewer.node.egress.policy import Policy
 from previewer.node.egress.proxy import Proxy
@@ -18,7 +18,7 @@ from previewer.node.sandbox import Sandbox
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.sandbox.network import Network
-from previewer.node.storage.records import CONSOLE, GUEST, NAMES
+from previewer.node.storage.records import CONSOLE, GUEST, NAMES, MachineRecord
 from previewer.node.tasks import Tasks
 
 Entry = Callable[[Sandbox], Awaitable[Guest]]  # a runtime's start, resume or adopt
@@ -32,9 +32,17 @@ _ENDLESS = re.compile(
 class Run:
     """A running machine's guest, egress proxy and relayed connections."""
 
-    def __init__(self, guest: Guest, egress: Proxy, resources: AsyncExitStack) -> None:
+    def __init__(
+        self, guest: Guest, sandbox: Sandbox, record: MachineRecord, resources: AsyncExitStack
+    ) -> None:
         self.guest = guest
-        self.egress = egress
+        self.egress = sandbox.egress
+        # How the run began: with which record, whether from the disk alone, and as whose clone.
+        self.record = record
+        self.booted = False
+        self.memory_lost: str | None = None
+        self.identity: Identity | None = None
+        self._sandbox = sandbox
         self._resources = resources
         self._relays = Tasks()
         self._finite: set[asyncio.Future[None]] = set()
@@ -44,7 +52,7 @@ class Run:
         cls,
         entry: Entry,
         folder: Path,
-        shape: Shape,
+        record: MachineRecord,
         cgroup: Cgroup,
         policy: Policy,
         fake_network: IPv4Network,
@@ -56,10 +64,20 @@ class Run:
             egress = Proxy(folder.name, FakeAddresses(folder / NAMES, fake_network), policy)
             resources.push_async_callback(egress.close)
             console = Console(folder / CONSOLE)
-            guest = await entry(Sandbox(folder / GUEST, shape, cgroup, network, egress, console))
+            sandbox = Sandbox(folder / GUEST, record.hardware, cgroup, network, egress, console)
+            guest = await entry(sandbox)
             resources.push_async_callback(guest.close)
             egress.dial = guest.dial
-            return cls(guest, egress, resources.pop_all())
+            return cls(guest, sandbox, record, resources.pop_all())
+
+    def started(self, machine: Machine) -> Started:
+        return Started(machine=machine, booted=self.booted, memory_lost=self.memory_lost)
+
+    def move(self, folder: Path) -> None:
+        """Follow the machine's folder to its new name."""
+        self._sandbox.folder = folder / GUEST
+        self._sandbox.console.file = folder / CONSOLE
+        self.egress.machine, self.egress.addresses.file = folder.name, folder / NAMES
 
     def relay(self, client: socket.socket, guest: socket.socket) -> None:
         """Join two sockets until they finish or the run ends, and then close them."""

@@ -17,10 +17,12 @@ class Bench:
         self.template = self.backend.template(SHAPE, print)
         self._guests = {}
 
-    def create(self, id, snapshot, stamp):
+    def create(self, id, snapshot, stamp, spare=None, keys_of=None):
         guest = self._guests.setdefault(id, Guest(self.backend, id, snapshot))
-        request = guest.request.model_copy(update={"snapshot": snapshot, "stamp": stamp})
-        return self.backend.create(id, request)
+        if keys_of:
+            guest = self._guests[id] = self._guests[keys_of].renamed(id)
+        changes = {"snapshot": snapshot, "stamp": stamp, "spare": spare}
+        return self.backend.create(id, guest.request.model_copy(update=changes))
 
     def write(self, id, text):
         # A file that is overwritten in place would be written out sooner than a new one.

@@ -3,7 +3,7 @@
 A subclass gives the fixture `bench`, which has:
 
 - `backend`, and `template`, the snapshot that machines begin from;
-- `create(id, snapshot, stamp)`;
+- `create(id, snapshot, stamp, spare=None, keys_of=None)`, the last being another machine's id;
 - `write(id, text)` and `read(id)`, which reach a file of a running machine, and never sync;
 - `low_on_disk()`, a context in which only the disk's reserve is left.
 """
@@ -133,6 +133,42 @@ class BackendContract:
         assert bench.read("two") == "first"
         bench.write("two", "second")
         assert bench.read("one") == "first"
+
+    def test_a_spare_becomes_a_clone_only_with_the_same_snapshot_and_keys(self, bench, backend):
+        template, stamp = bench.template.id, Stamp(name="taken")
+        bench.create("spare", template, Stamp())
+        bench.write("spare", "waiting")
+        backend.capture("one", "saved")
+        assert not bench.create("two", template, stamp, "spare").was_spare
+        assert not bench.create("three", "saved", stamp, "spare", "spare").was_spare
+        assert bench.read("three") == "first"
+
+        started = bench.create("four", template, stamp, "spare", "spare")
+        assert started.was_spare and backend.machine("spare") is None
+        assert (started.machine.id, started.machine.stamp) == ("four", stamp)
+        backend.remove("spare")
+        assert bench.read("four") == "waiting"
+        backend.sleep("four")
+        assert_resumed(backend.start("four"))
+        assert bench.read("four") == "waiting"
+
+    @pytest.mark.parametrize("expected", ["saved", "other", "missing"])
+    def test_a_restore_that_was_announced_is_like_any_other(self, bench, backend, expected):
+        backend.capture("one", "saved")
+        bench.write("one", "second")
+        backend.capture("one", "other")
+        bench.write("one", "third")
+        backend.set_egress("one", NewEgress(rules=RULES))
+        backend.capture("one", "undo", then_restore=expected)
+        assert [each.id for each in backend.machines()] == ["one"]
+        assert bench.read("one") == "third"
+
+        assert_resumed(started := backend.restore("one", "saved"))
+        assert (started.machine.stamp, started.machine.egress) == (STAMP, RULES)
+        assert bench.read("one") == "first"
+        backend.capture("one", "again")
+        assert_resumed(backend.restore("one", "undo"))
+        assert bench.read("one") == "third"
 
     def test_a_restore_keeps_the_present_stamp_and_egress(self, bench, backend):
         backend.capture("one", "saved")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from previewer.common.protocol import GIB, NewMachine
+from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage.pool import Pool
 from previewer.server.machines.client import NodeClient
@@ -47,8 +48,11 @@ class Host:
 
     def running(self):
         """How many machines have a process, but for views, which comparisons start unasked."""
-        ids = [id for id in self._cgroup.children() if not is_scratch(id)]
-        return sum(bool(self._cgroup.child(id).members()) for id in ids)
+        cgroups = MachineCgroups(self._cgroup, self.pool.machines)
+        ids = [each.name for each in self.pool.machines.glob("*") if not is_scratch(each.name)]
+        return sum(
+            bool(each.members()) for each in (*map(cgroups.__getitem__, ids), *cgroups.strays())
+        )
 
     def lasting_machines(self):
         return [each for each in self.node.machines() if not is_scratch(each.id)]

@@ -30,6 +30,8 @@ class MemoryBackend:
         self.stored_snapshots = {}
         # For each machine, the values of the secrets that stay outside it.
         self.held_secrets = {}
+        # For each clone that has run since it was made, its snapshot and its identity.
+        self._clones = {}
 
     def contents(self, id):
         return self._machine(id).contents
@@ -37,7 +39,9 @@ class MemoryBackend:
     def write(self, id, contents):
         self.stored_machines[id] = replace(self._machine(id), contents=contents)
 
-    def change(self, id, **fields):
+    def change(self, id, /, **fields):
+        if fields.get("state", "running") != "running":
+            self._clones.pop(id, None)
         stored = self._machine(id)
         record = stored.record.model_copy(update=fields)
         self.stored_machines[id] = replace(stored, record=record)
@@ -46,6 +50,7 @@ class MemoryBackend:
     def restart(self):
         """The node forgets what it keeps in memory alone. Its machines go on."""
         self.held_secrets.clear()
+        self._clones.clear()
         for id in self.stored_machines:
             self.change(id, authority=None)
 
@@ -84,7 +89,16 @@ class MemoryBackend:
         if id in self.stored_machines:
             return self.start(id)
         self._require_room()
-        return self._load(id, new.snapshot, stamp=new.stamp)
+        snapshot, identity = self._clones.get(new.spare, (None, None))
+        if snapshot == new.snapshot and identity.has_keys_of(new.identity):
+            self.stored_machines[id] = self.stored_machines[new.spare]
+            self.remove(new.spare)
+            machine = self.change(id, id=id, stamp=new.stamp)
+            booted = not has(machine.runtime, "saved memory")
+            return Started(machine=machine, booted=booted, was_spare=True)
+        started = self._load(id, new.snapshot, stamp=new.stamp)
+        self._clones[id] = new.snapshot, new.identity
+        return started
 
     def restore(self, machine_id, snapshot_id):
         old = self.machine(machine_id)
@@ -114,6 +128,7 @@ class MemoryBackend:
 
     def remove(self, id):
         self.stored_machines.pop(id, None)
+        self._clones.pop(id, None)
         self.held_secrets.pop(id, None)
 
     async def dial_async(self, id, port):
@@ -131,7 +146,16 @@ class MemoryBackend:
         self._machine(id)
         return ""
 
-    def capture(self, machine_id, snapshot_id, *, use_reserve=False, disk_only=False, warm=False):
+    def capture(
+        self,
+        machine_id,
+        snapshot_id,
+        *,
+        use_reserve=False,
+        disk_only=False,
+        warm=False,
+        then_restore=None,
+    ):
         if snapshot_id not in self.stored_snapshots:
             stored = self._machine(machine_id)
             if not use_reserve:

@@ -1,6 +1,7 @@
 """A real node process on a folder of its own, which must leave nothing behind."""
 
 import asyncio
+import copy
 import io
 import json
 import os
@@ -19,6 +20,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from previewer.common.guest import GUEST_USER, SSH_PORT
 from previewer.common.protocol import Identity, NewMachine
+from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.server.machines.client import NodeClient
 
@@ -101,22 +103,25 @@ class Node:
     def machine_folder(self, id):
         return self.folder / "pool/machines" / id
 
+    def cgroup(self, id):
+        return MachineCgroups(self._cgroup, self.folder / "pool/machines")[id]
+
     def processes(self, id):
-        return self._cgroup.child(id).members()
+        return self.cgroup(id).members()
 
     def hypervisor(self, id):
         """QEMU, or the shell that holds the namespaces of gVisor or of a container."""
-        members = self._cgroup.child(id).host_members()
+        members = self.cgroup(id).host_members()
         names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in members}
         return min(pid for pid, name in names.items() if name.startswith(("qemu", "bash")))
 
     def processor_quota(self, id):
-        folders = [file.parent for file in self._cgroup.child(id).join_files()]
+        folders = [file.parent for file in self.cgroup(id).join_files()]
         files = [folder / name for folder in folders for name in ("cpu.max", "cpu.cfs_quota_us")]
         return next(int(each.read_text().split()[0]) / 100_000 for each in files if each.exists())
 
     def freeze(self, id):
-        asyncio.run(self._cgroup.child(id).freeze_guest())
+        asyncio.run(self.cgroup(id).freeze_guest())
 
     def holders(self, namespace):
         """The processes and descriptors that keep a network namespace alive."""
@@ -149,6 +154,13 @@ class Guest:
         authorized_key = f"ssh-ed25519 {self.key.get_base64()}"
         identity = Identity(hostname=id, host_key=host_key, authorized_key=authorized_key)
         self.request = NewMachine(snapshot=snapshot, identity=identity)
+
+    def renamed(self, id):
+        """Another machine with the same keys."""
+        other = copy.copy(self)
+        identity = self.request.identity.model_copy(update={"hostname": id})
+        other.id, other.request = id, self.request.model_copy(update={"identity": identity})
+        return other
 
     def create(self):
         return self._client.create(self.id, self.request)

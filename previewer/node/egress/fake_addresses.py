@@ -27,7 +27,7 @@ class FakeAddresses:
 
     def __init__(self, file: Path, network: IPv4Network) -> None:
         self.network = network
-        self._file = file
+        self.file = file
         try:
             self._table = _Names.model_validate_json(file.read_bytes())
         except (FileNotFoundError, ValidationError):  # a running guest's copy is not synced
@@ -70,9 +70,9 @@ class FakeAddresses:
         self._saved, self._rested_at = issued, time.monotonic() + REST_SECONDS
 
     def _write(self, content: str) -> None:
-        partial = self._file.with_suffix(".partial")
+        partial = self.file.with_suffix(".partial")
         partial.write_text(content)
-        partial.rename(self._file)
+        partial.rename(self.file)
 
     def _unused_offset(self) -> int:
         """Return the next free offset. Counting upwards delays the reuse of a forgotten address."""

@@ -42,8 +42,8 @@ class _Target(NamedTuple):
 
 class Proxy:
     def __init__(self, machine: str, addresses: FakeAddresses, policy: Policy) -> None:
-        self._machine = machine
-        self._addresses = addresses
+        self.machine = machine
+        self.addresses = addresses
         self._policy = policy
         self._targets: dict[asyncio.Task[Any], _Target] = {}
         self._resolver = dns.Resolver()
@@ -77,7 +77,7 @@ class Proxy:
     async def close(self) -> None:
         await self._queries.cancel()
         await self._connections.cancel()
-        await self._addresses.close()
+        await self.addresses.close()
         self._resolver.close()
 
     async def enforce(self, *, cut: bool) -> None:
@@ -96,7 +96,7 @@ class Proxy:
 
     async def _answer(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
         await self._limit.wait()
-        if answer := await dns.answer(packet, self._addresses, self._resolver, self._policy):
+        if answer := await dns.answer(packet, self.addresses, self._resolver, self._policy):
             with suppress(OSError):
                 reply(answer)
 
@@ -143,7 +143,7 @@ class Proxy:
         return await self.dial(port)
 
     def _name_of(self, dialled: IPv4Address) -> str:
-        fake = self._addresses
+        fake = self.addresses
         name = fake.name_of(dialled) if dialled in fake.network else str(dialled)
         if name is None:
             raise OSError(f"{dialled} stands for no name. Look the name up again.")
@@ -185,7 +185,7 @@ class Proxy:
     def _log_refusal(self, reason: str) -> None:
         if (now := asyncio.get_running_loop().time()) >= self._quiet_until:
             self._quiet_until = now + LOG_SECONDS
-            log.warning("egress refused", extra={"machine": self._machine, "reason": reason})
+            log.warning("egress refused", extra={"machine": self.machine, "reason": reason})
 
 
 def _outdated(then: list[SecretRule], now: list[SecretRule]) -> bool:

@@ -31,8 +31,8 @@ class Defect(NamedTuple):
 class Guest(Protocol):
     """A machine that runs. The node stops it by emptying its cgroup, and then calls `close`.
 
-    Whoever is root in a guest can break anything in it. So only `dial`, `identify` and
-    `await_ready` may fail for want of its help.
+    Whoever is root in a guest can break anything in it. So only `dial`, `identify`,
+    `set_hostname` and `await_ready` may fail for want of its help.
     """
 
     paused: bool
@@ -58,10 +58,14 @@ class Guest(Protocol):
     async def identify(self, identity: Identity) -> None:
         """Give a clone its own identity, durably, and new entropy."""
 
+    async def set_hostname(self, hostname: str) -> None: ...
+
     async def try_to_reseed(self) -> None: ...
 
     async def try_to_flush(self, seconds: float) -> None:
         """Ask the guest to write its caches to its disk."""
+
+    def has_exited(self) -> bool: ...
 
     async def exited(self) -> None:
         """Wait until the hypervisor is gone."""

@@ -41,8 +41,11 @@ class GuestOperations(ABC):
 
     async def identify(self, identity: Identity) -> None:
         keys = (identity.host_key.strip(), identity.authorized_key.strip())
-        values = (secrets.token_hex(16), identity.hostname, *keys)
+        values = (identity.hostname, secrets.token_hex(16), *keys)
         await self.perform("take its identity", *self.reseeding, "identify", values=values)
+
+    async def set_hostname(self, hostname: str) -> None:
+        await self.perform("take its name", "set_hostname", values=(hostname,))
 
     async def await_boot(self, seconds: float) -> None:
         """Wait for sshd. A guest that never starts it runs on, so that it can still be saved."""

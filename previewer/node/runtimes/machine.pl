@@ -1,7 +1,7 @@
 # What the node does inside a guest: perl -e SCRIPT ACTION..., with NUL-separated values on stdin.
 # Perl, with no modules, because it starts several times faster than Python under emulation.
 
-my ($entropy, $machine_id, $hostname, $host_key, $authorized_key) =
+my ($entropy, $hostname, $machine_id, $host_key, $authorized_key) =
     split /\0/, do { local $/; <STDIN> };
 my ($SYS_SYNC, $SYS_SETHOSTNAME, $RNDRESEEDCRNG) = (162, 170, 0x5207);
 
@@ -34,11 +34,15 @@ sub reseed {
     ioctl $random, $RNDRESEEDCRNG, 0 or die "reseeding: $!\n";
 }
 
-sub identify {
+sub set_hostname {
     my $hosts = content('/etc/hosts') =~ s/^127\.0\.1\.1 .*/127.0.1.1 $hostname/mr;
     syscall($SYS_SETHOSTNAME, $hostname, length $hostname) == 0 or die "host name: $!\n";
     replace('/etc/hostname', 0644, "$hostname\n");
     replace('/etc/hosts', 0644, $hosts);
+}
+
+sub identify {
+    set_hostname();
     replace('/etc/machine-id', 0444, "$machine_id\n");
     replace('/etc/ssh/authorized_keys', 0644, "$authorized_key\n");
     replace('/etc/ssh/ssh_host_ed25519_key', 0600, "$host_key\n");

@@ -41,7 +41,7 @@ def as_user(uid: int, groups: str = "") -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sandbox:
     """What a runtime is given for one run of one machine."""
 

@@ -12,11 +12,11 @@ TAIL = 64 * 1024
 
 class Console:
     def __init__(self, file: Path) -> None:
-        self._file = file
+        self.file = file
 
     def tail(self) -> str:
         try:
-            return self._file.read_bytes()[-TAIL:].decode(errors="replace")
+            return self.file.read_bytes()[-TAIL:].decode(errors="replace")
         except FileNotFoundError:
             return ""
 
@@ -24,11 +24,11 @@ class Console:
         return "\n".join(self.tail()[-2000:].splitlines()[-count:])
 
     def write(self, data: bytes) -> None:
-        with self._file.open("ab") as file:
+        with self.file.open("ab") as file:
             file.write(data)
             size = file.tell()
         if size > 2 * TAIL:
-            self._file.write_bytes(self._file.read_bytes()[-TAIL:])
+            self.file.write_bytes(self.file.read_bytes()[-TAIL:])
 
     async def record(self, source: socket.socket | BinaryIO) -> None:
         """Keep what arrives until the other end closes, and then close this one."""

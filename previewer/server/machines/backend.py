@@ -57,6 +57,7 @@ class Backend(Protocol):
         use_reserve: bool = False,
         disk_only: bool = False,
         warm: bool = False,
+        then_restore: str | None = None,
     ) -> Snapshot: ...
 
     def duplicate(self, source: str, snapshot_id: str) -> Snapshot: ...

@@ -143,6 +143,7 @@ class NodeClient:
         use_reserve: bool = False,
         disk_only: bool = False,
         warm: bool = False,
+        then_restore: str | None = None,
     ) -> Snapshot:
         """Snapshot a machine, awake or not. A snapshot that exists is returned as it is.
 
@@ -150,7 +151,11 @@ class NodeClient:
         it has all that the guest has written to files, and no memory.
         """
         body = Capture(
-            machine=_checked(machine_id), use_reserve=use_reserve, disk_only=disk_only, warm=warm
+            machine=_checked(machine_id),
+            use_reserve=use_reserve,
+            disk_only=disk_only,
+            warm=warm,
+            then_restore=then_restore,
         )
         return Snapshot.model_validate(self._call("PUT", _snapshot(snapshot_id), body).json())
 

@@ -14,10 +14,10 @@ class Bench:
         shape = Shape(image="default", cpus=1, memory=GIB, disk=3 * GIB)
         self.template = self.backend.template(shape, print)
 
-    def create(self, id, snapshot, stamp):
-        identity = Identity(hostname=id, host_key="host", authorized_key="user")
+    def create(self, id, snapshot, stamp, spare=None, keys_of=None):
+        identity = Identity(hostname=id, host_key=keys_of or id, authorized_key="user")
         return self.backend.create(
-            id, NewMachine(snapshot=snapshot, identity=identity, stamp=stamp)
+            id, NewMachine(snapshot=snapshot, identity=identity, stamp=stamp, spare=spare)
         )
 
     @contextmanager

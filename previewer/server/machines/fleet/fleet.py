@@ -206,7 +206,9 @@ class Fleet:
         use_reserve: bool = False,
         disk_only: bool = False,
         warm: bool = False,
+        then_restore: str | None = None,
     ) -> Snapshot:
+        # Nothing is started ahead of a restore, since Nomad has reserved no memory for it.
         client, local = self._find(machine_id)
         return client.capture(
             local, snapshot_id, use_reserve=use_reserve, disk_only=disk_only, warm=warm
