@@ -15,6 +15,7 @@ from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.login_command import LoginCommands
 from previewer.server.deploy.logs import DeployLogs
 from previewer.server.deploy.processes import AppProcesses
+from previewer.server.deploy.spares import Spares
 from previewer.server.forges.drivers import connect_forge
 from previewer.server.forges.forge import Forge
 from previewer.server.forges.git import git_credentials
@@ -78,11 +79,13 @@ class Core:
         self.hooks = Hooks()
         self.stopping = threading.Event()
         self._wire_machines(outside)
+        self.spares = Spares()
         self.previews = PreviewRecords(
             store=store,
             limits=settings.limits,
             call_worker=self.dispatcher.previews.add,
             hooks=self.hooks,
+            keys_for=self.spares.keys_for,
         )
         self._wire_deploys()
         self._wire_previews()

@@ -53,6 +53,7 @@ FEATURES = (
     "dumps",
     "oauth",
     "orphans",
+    "spares",
     "upkeep",
 )
 

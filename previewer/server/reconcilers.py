@@ -53,6 +53,7 @@ def install(core: Core) -> Feature:
         mirrors=core.mirrors,
         logs=core.logs,
         deploy_inputs=core.deploy_inputs,
+        spares=core.spares,
     )
     builder = BaseWorker(
         store=core.store,

@@ -1,5 +1,9 @@
 """New previews start from the default branch, already deployed and seeded."""
 
+import os
+import re
+import signal
+
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
 
 FRONT_END = NOTES_TOML.replace(
@@ -31,7 +35,7 @@ def test_a_preview_clones_the_newest_base_that_fits(world, host):
     broken = world.bases(repo)
     assert broken["shas"] == [second, first] and "migrate" in broken["error"]
     assert "syntax error" in world.cli("logs", broken["builder"]).stdout
-    world.wait_for("the builder's machine to go", lambda: not host.node.machines(), 60)
+    world.wait_for("the builder's machine to go", lambda: not host.lasting_machines(), 60)
     assert world.cli.json("ls") == []
 
     fixed = world.open({"migrations/003.sql": None, "version.txt": "two"}, repo)
@@ -63,3 +67,27 @@ def test_up_starts_from_the_local_default_branch_even_without_migrations(world, 
         checkout.commit({"version.txt": version})
     warm = world.cli.json("up", checkout.path, "--name", "warm")
     assert (warm["deploy"]["base"], world.get(warm["url"])["version"]) == (main, "three")
+
+
+def test_a_new_preview_is_the_spare_with_its_own_name_and_outlasts_its_node(world, host):
+    repo = world.repository()
+    repo.push("main", {})
+    assert not world.bases(repo)["error"]
+    (spare,) = world.wait_for("a spare", host.node.machines)
+    ready = re.compile(f"a spare is ready.*{spare.id}")
+    world.wait_for("its login", lambda: ready.search(world.server.log.read_text()))
+    assert not spare.egress.allow
+    processes = host.processes()
+
+    pull = world.open({"version.txt": "two"}, repo)
+    preview = world.deployed(pull)
+    name, url = preview["name"], preview["url"]
+    assert host.node.machine(spare.id) is None and min(processes) in host.processes()
+    assert world.cli.shell(name, "hostname; cat /etc/hostname").split() == [name] * 2
+    world.write(url, "kept")
+    started = world.get(url)["started"]
+
+    os.kill(world.node_process(), signal.SIGKILL)
+    assert world.get(url)["started"] == started
+    world.cli("sleep", name)
+    assert world.notes(url) == ["seeded", "kept"]

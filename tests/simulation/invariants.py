@@ -11,6 +11,7 @@
 9. A command does to the data what was forecast. `forecast_ledger.py` checks that.
 10. No stranger reads a secret, a dump or what a rule keeps private. `leak_ledger.py` checks that.
 11. No more builds run at once than `limits.builds`, whoever has asked for them.
+12. A spare reaches no network, and becomes one preview, which has keys that no other has.
 """
 
 from collections import defaultdict
@@ -29,6 +30,7 @@ from tests.simulation.source import Config, project_of
 STEP_SNAPSHOTS_KEPT = 8
 _COMPARISON = machine_id_of("")
 _MERGE = merge_worker.machine_id_of("")
+SPARE = "view-spare-"
 _NO_FILE = project_of(Config())
 
 
@@ -63,6 +65,8 @@ class Invariants:
         self.compared = {}
         # For each merged commit, the pull request's commit in it.
         self.merged_from = {}
+        # For each spare that was taken, the machine that it became.
+        self._became = {}
 
     async def watching(self, request):
         """asyncio would keep a task's violation to itself."""
@@ -158,6 +162,8 @@ class Invariants:
         return set() if "*" in allowed else set(hosts) - allowed
 
     def on_start(self, id):
+        if id.startswith(SPARE):
+            return
         world = self._world
         disk, owner = world.backend.contents(id), self.owner_of(id)
         adopted = owner.provenance == "unknown"
@@ -356,3 +362,18 @@ class Invariants:
         require(count <= limit, f"11: {count} builds run at once, and the limit is {limit}")
         merges = sum(id.startswith(_MERGE) for id in building)
         require(merges <= 1, f"11: {merges} merge checks run at once")
+
+    # 12. Spares
+
+    def on_spare_taken(self, id, new):
+        backend, store = self._world.backend, self._world.store
+        self._became[new.spare] = id
+        if base := backend.stored_snapshots.get(new.snapshot):
+            require(backend.contents(id) == base.contents, f"12: {id} is not its base's clone")
+        require(not backend.machine(id).egress.allow, "12: a spare could reach the network")
+        holders = [e for e in store.previews.all() if e.keys.host_key == new.identity.host_key]
+        require([each.id for each in holders] == [id], f"12: {id} shares its keys")
+
+    def on_connection(self, id, session):
+        reached = self._became.get(session.machine_id) if session else id
+        require(reached == id, f"12: the deploy of {id} runs in another machine")

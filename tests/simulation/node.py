@@ -5,7 +5,6 @@ from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from types import SimpleNamespace
 
 from previewer.common.errors import PreviewerError, Stopped, Unavailable
 from previewer.server.deploy.logs import Log
@@ -69,6 +68,8 @@ class Node:
                 if before:
                     before(*args)
                 answer = method(*args, **kwargs)
+                if name == "create" and answer.was_spare:
+                    invariants.on_spare_taken(*args)
                 if name in ("create", "start", "restore", "reshape"):
                     self._started(id)
                 return answer
@@ -86,6 +87,23 @@ class Node:
         self._world.invariants.on_start(id)
 
 
+@dataclass(frozen=True)
+class _Session:
+    backend: object
+    machine_id: str
+    read: object
+
+    @property
+    def is_open(self):
+        return (seen := self.backend.machine(self.machine_id)) and seen.state == "running"
+
+    def run(self, command, output, deadline):
+        return 0
+
+    def limit_to(self, deadline):
+        pass
+
+
 class Guests:
     def __init__(self, world):
         self._world = world
@@ -101,8 +119,19 @@ class Guests:
         finally:
             self.building.discard(machine.id)
 
-    def _roll_out(self, machine, plan, progress, deadline, step_network, dump=None, snapshots=None):
+    def _roll_out(
+        self,
+        machine,
+        plan,
+        progress,
+        deadline,
+        step_network,
+        dump=None,
+        snapshots=None,
+        session=None,
+    ):
         world, id, owner = self._world, machine.id, machine.owner
+        world.invariants.on_connection(id, session)
         commit = world.commits[plan.sha]
         if dump:
             world.invariants.on_dump_received(owner)
@@ -168,7 +197,7 @@ class Guests:
             output(json.dumps({"databases": [database], "skipped": []}).encode())
             return 0
 
-        yield SimpleNamespace(read=read)
+        yield _Session(self._world.backend, machine.id, read)
 
     def read_checkout(self, machine, deadline):
         sha = self._in(machine.id, "guest.read", lambda disk: disk).sha

@@ -97,6 +97,9 @@ def _check_nothing_is_left_to_do(world, troubled):
     for report in store.bug_reports.all(posted=False):
         require(cut_off or not report.pull_request_id, "5: a bug report is never posted")
     for machine in backend.machines():
+        if machine.id in [each.id for each in world.server.spares.all()]:
+            require(not machine.egress.allow, "12: a spare can reach the network")
+            continue
         require(not is_scratch(machine.id), "7: a view never ends")
         extra = world.invariants.excess_egress(machine.id, machine.egress.allow)
         harmless = machine.id in troubled or machine.state != "running"

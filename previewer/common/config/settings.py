@@ -230,6 +230,12 @@ class Limits(Section):
     views: StrictInt = Field(
         default=3, ge=1, description="A preview's running views of checkpoints, and of its base."
     )
+    spares: StrictInt = Field(
+        default=2,
+        ge=0,
+        description="Running clones of bases that wait to become new previews, one for each of the "
+        "repositories that were active last. They hold only memory that nothing else wants.",
+    )
     builds: StrictInt = Field(default=2, ge=1, description="Deploys that run at once.")
     cpus: StrictInt = Field(default=4, ge=1, description="Virtual CPUs of one machine.")
     memory: Annotated[Size, size_between(128 * MIB, 1024 * GIB, step=MIB)] = Field(

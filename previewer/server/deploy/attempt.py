@@ -5,6 +5,8 @@ and runs it. An attempt writes only its own record and its step snapshots. A kil
 leaves that record `running`, to be rolled back.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from previewer.common.config.project import SEED
@@ -19,6 +21,7 @@ from previewer.server.deploy.logs import Log
 from previewer.server.deploy.outcome import Cancelled, Outcome, Succeeded
 from previewer.server.deploy.plan import Plan, plan_deploy
 from previewer.server.deploy.progress import Progress
+from previewer.server.deploy.spares import Spare, Spares
 from previewer.server.deploy.start_point import StartPoint, check_data
 from previewer.server.deploy.step_snapshots import StepSnapshots
 from previewer.server.machines.backend import Backend
@@ -54,6 +57,7 @@ class Attempt:
     guests: Guests
     mirrors: GitMirrors
     deploy_inputs: DeployInputs
+    spares: Spares
 
     record: Deploy
     owner: Workload
@@ -121,13 +125,16 @@ class Attempt:
         """Get a machine with the start point's data, run the steps, and wait for a healthy app."""
         machine, start, plan = Instance.of(self.owner), planned.start, planned.plan
         snapshots = StepSnapshots(self.store, self.backend, self.owner, planned.keys, self.log)
-        with self.machines.building(machine, plan.project) as step_network:
+        with (
+            self.machines.building(machine, plan.project) as step_network,
+            self._spare(start) as spare,
+        ):
             if resumption := self._resume(planned, stamp, snapshots):
                 launched, snapshot = resumption
                 plan, resumed_from = resumed(plan, snapshot), snapshot.began_at
             else:
-                launched, resumed_from = self._start_machine(planned, stamp), None
-            self._resize(launched.machine.shape, plan.project.machine.shape)
+                launched, resumed_from = self._start_machine(planned, stamp, spare), None
+            resized = self._resize(launched.machine.shape, plan.project.machine.shape)
             self.firewall.apply(machine.id, forget=True)
             release = self.guests.roll_out(
                 machine,
@@ -137,6 +144,7 @@ class Attempt:
                 step_network=step_network,
                 dump=planned.variables.dump,
                 snapshots=snapshots,
+                session=spare.session if spare and launched.was_spare and not resized else None,
             )
         self.deadline.check()
         base = start.source if isinstance(start.source, Base) else None
@@ -148,6 +156,17 @@ class Attempt:
             checkpoint=start.source if isinstance(start.source, Checkpoint) else None,
             holds=planned.variables.holdings.union(base.holds if base else ()),
         )
+
+    @contextmanager
+    def _spare(self, start: StartPoint) -> Iterator[Spare | None]:
+        """Yield the spare whose keys the owner has, if it is a clone of the start point."""
+        spare = self.spares.take(start.snapshot_id, self.owner.keys)
+        try:
+            yield spare
+        finally:
+            if spare:
+                with suppress(PreviewerError):  # the sweep removes it as a leftover
+                    spare.resources.close()
 
     def _runtime(self, start: StartPoint, plan: Plan) -> RuntimeName:
         """Return the runtime that the deploy will run on. Data keeps the one that it has."""
@@ -179,7 +198,7 @@ class Attempt:
             return None
         return launched, snapshot
 
-    def _start_machine(self, planned: Planned, stamp: Stamp) -> Launched:
+    def _start_machine(self, planned: Planned, stamp: Stamp, spare: Spare | None) -> Launched:
         if rewind := planned.start.rewind:
             paths = ", ".join(rewind.paths[:10])
             self.log.say(f"Applied migrations were edited, renamed or removed: {paths}")
@@ -191,7 +210,7 @@ class Attempt:
                     return self._launch(planned, id)
             case Base(id=id, release=release):
                 with self.progress.step(f"clone the base {release.sha[:7]}"):
-                    return self._launch(planned, id, stamp)
+                    return self._launch(planned, id, stamp, spare)
             case Start(snapshot_id=id):
                 with self.progress.step("create the machine"):
                     return self._launch(planned, id, stamp)
@@ -202,7 +221,11 @@ class Attempt:
                     return self._launch(planned, template.id, stamp)
 
     def _launch(
-        self, planned: Planned, snapshot_id: str | None, clone_stamp: Stamp | None = None
+        self,
+        planned: Planned,
+        snapshot_id: str | None,
+        clone_stamp: Stamp | None = None,
+        spare: Spare | None = None,
     ) -> Launched:
         """Start the machine.
 
@@ -214,15 +237,18 @@ class Attempt:
             snapshot_id=snapshot_id,
             clone=clone_stamp is not None,
             stamp=clone_stamp or Stamp(),
+            spare=spare.id if spare else None,
             on_memory_lost=lambda why: self.log.say(f"The machine started from its disk. {why}"),
         )
         return self.machines.start(launch, self.deadline)
 
-    def _resize(self, present: Shape, wanted: Shape) -> None:
+    def _resize(self, present: Shape, wanted: Shape) -> bool:
+        """Boot the machine with the wanted shape if it has another, and return whether it had."""
         wanted = wanted.model_copy(update={"disk": max(wanted.disk, present.disk)})
         if wanted != present:
             with self.progress.step("resize the machine"):
                 self.machines.resize(self.owner.id, wanted)
+        return wanted != present
 
     def _log_image_build(self, line: str) -> None:
         self.deadline.check()

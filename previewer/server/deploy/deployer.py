@@ -24,6 +24,7 @@ from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import DeployLogs, Log
 from previewer.server.deploy.outcome import Cancelled, Failed, Interrupted, Outcome
 from previewer.server.deploy.progress import Progress
+from previewer.server.deploy.spares import Spares
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.claims import discard_step_snapshots
@@ -56,6 +57,7 @@ class Deployer:
     mirrors: GitMirrors
     logs: DeployLogs
     deploy_inputs: DeployInputs
+    spares: Spares
 
     @contextmanager
     def attempt(
@@ -77,6 +79,7 @@ class Deployer:
                 guests=self.guests,
                 mirrors=self.mirrors,
                 deploy_inputs=self.deploy_inputs,
+                spares=self.spares,
                 record=record,
                 owner=owner,
                 log=output,

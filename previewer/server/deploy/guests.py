@@ -47,6 +47,7 @@ class Guests:
         step_network: StepNetwork,
         dump: Dump | None = None,
         snapshots: StepSnapshots | None = None,
+        session: Session | None = None,
     ) -> Release:
         return Rollout(
             settings=self.settings,
@@ -58,6 +59,7 @@ class Guests:
             step_network=step_network,
             dump=dump,
             snapshots=snapshots,
+            session=session,
         ).run()
 
     def restart(self, machine: Instance, plan: Plan, log: Log, deadline: Deadline) -> None:

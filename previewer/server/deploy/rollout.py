@@ -3,9 +3,11 @@
 import shlex
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import IO
 
 from previewer.common.config.project import MIGRATE, SEED
 from previewer.common.config.settings import Settings
@@ -45,13 +47,14 @@ class Rollout:
     dump: Dump | None
     # None for a deploy that takes no step snapshots.
     snapshots: StepSnapshots | None
+    # A connection to the machine that is open already.
+    session: Session | None
 
     def run(self) -> Release:
         step_keys = dict(self.plan.release.step_keys)
         with ExitStack() as connection:
-            guest = connection.enter_context(connect(self.backend, self.machine, self.deadline))
             with self.progress.step("send the commit"):
-                status = self._send(guest)
+                guest, status = self._send(connection)
             if status == SERVICES_NEEDED:
                 with self.progress.step("start the services"):
                     await_services(guest, self.progress.log.output, self.deadline)
@@ -116,29 +119,44 @@ class Rollout:
             )
         return baked
 
-    def _send(self, guest: Session) -> int:
+    def _send(self, connection: ExitStack) -> tuple[Session, int]:
+        """Log in and check the commit out. Return the session and the helper's status."""
         known = self.plan.previous
         if known and known.project.source != self.plan.project.source:
             known = None
-        # Someone with a shell may have removed the objects that a partial pack builds on.
-        for basis in (known, None) if known else (None,):
-            if (status := self._send_pack(guest, basis)) in (0, SERVICES_NEEDED):
-                return status
-        raise DeployFailed(
-            "The commit could not be checked out in the machine.",
-            "The deploy's log has the reason.",
-        )
-
-    def _send_pack(self, guest: Session, known: Release | None) -> int:
         with tempfile.TemporaryFile() as bundle:
-            write_bundle(
-                self.plan, known, guest_authority(self.settings.state_dir).certificate, bundle
+            with ThreadPoolExecutor(1) as packer:
+                packing = packer.submit(self._pack, known, bundle)
+                guest = self._log_in(connection)
+            packing.result()
+            status = self._send_pack(guest, bundle)
+        if known and status not in (0, SERVICES_NEEDED):
+            # Someone with a shell may have removed the objects that a partial pack builds on.
+            with tempfile.TemporaryFile() as bundle:
+                self._pack(None, bundle)
+                status = self._send_pack(guest, bundle)
+        if status not in (0, SERVICES_NEEDED):
+            raise DeployFailed(
+                "The commit could not be checked out in the machine.",
+                "The deploy's log has the reason.",
             )
-            patience = HELPER_TIME + timedelta(seconds=bundle.tell() // SLOWEST_SEND)
-            bundle.seek(0)
-            command = f"{UNPACK} && exec {GUEST_HELPER} receive"
-            deadline = self.deadline.within(patience, "Sending the commit", "Redeploy it.")
-            return guest.run(command, self.progress.log.output, deadline, bundle)
+        return guest, status
+
+    def _log_in(self, connection: ExitStack) -> Session:
+        if not (self.session and self.session.is_open):
+            return connection.enter_context(connect(self.backend, self.machine, self.deadline))
+        self.session.limit_to(self.deadline)
+        return connection.enter_context(closing(self.session))
+
+    def _pack(self, known: Release | None, bundle: IO[bytes]) -> None:
+        write_bundle(self.plan, known, guest_authority(self.settings.state_dir).certificate, bundle)
+
+    def _send_pack(self, guest: Session, bundle: IO[bytes]) -> int:
+        patience = HELPER_TIME + timedelta(seconds=bundle.tell() // SLOWEST_SEND)
+        bundle.seek(0)
+        command = f"{UNPACK} && exec {GUEST_HELPER} receive"
+        deadline = self.deadline.within(patience, "Sending the commit", "Redeploy it.")
+        return guest.run(command, self.progress.log.output, deadline, bundle)
 
     @contextmanager
     def _with_dump(self, guest: Session, dump: Dump | None) -> Iterator[None]:

@@ -112,6 +112,17 @@ class Session:
         self._connection = connection
         self._socket = limited
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._connection.is_connected)
+
+    def close(self) -> None:
+        self._connection.client.close()
+
+    def limit_to(self, deadline: Deadline) -> None:
+        """Replace the deadline after which the connection is ended."""
+        self._socket.deadline = deadline
+
     @contextmanager
     def start(self, command: str | None, output: Output) -> Iterator[Running]:
         """Start a command in the guest. With None, start a login shell on a terminal."""

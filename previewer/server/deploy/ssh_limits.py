@@ -26,7 +26,7 @@ class LimitedSocket:
     def __init__(self, stream: socket.socket, deadline: Deadline) -> None:
         self.channels: list[Channel] = []
         self._stream = stream
-        self._deadline = deadline
+        self.deadline = deadline
         self._asked_at = time.monotonic()
         self._overdue = False
 
@@ -50,6 +50,6 @@ class LimitedSocket:
             raise EOFError("it did not answer in time")
         self._asked_at = time.monotonic()
         try:
-            self._deadline.check()
+            self.deadline.check()
         except (Unwanted, DeployFailed):
             self._overdue = True

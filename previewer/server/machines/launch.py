@@ -43,6 +43,8 @@ class Scratch:
     call_worker: Callable[[], None]
     # Whether other previews may be put to sleep to make room for it.
     may_evict: bool = False
+    # Whether its memory counts as free, so that it must end when anything else takes that.
+    borrows: bool = False
     # Whether a deploy's steps in it get the network that they would get in its owner's machine.
     steps_have_network: bool = False
     # Whether it has its owner's network at all other times. If not, it then has none.
@@ -68,6 +70,8 @@ class Launch:
     clone: bool = False
     # The stamp that a clone starts with.
     stamp: Stamp = field(default_factory=Stamp)
+    # A running clone of the snapshot, with the owner's keys, that is to become the machine.
+    spare: str | None = None
     wait_for: Readiness = "guest"
     # Whether visitors are to reach the machine. If not, a fork's machine needs no domain.
     serves: bool = True
@@ -85,6 +89,8 @@ class Launched:
     booted: bool
     # Why the machine is not as ready as was asked. It runs regardless.
     problem: PreviewerError | None
+    # Whether the machine is the spare that the launch named.
+    was_spare: bool = False
 
     @property
     def lost_memory(self) -> bool:

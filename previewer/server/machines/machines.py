@@ -65,7 +65,7 @@ class Machines:
             if started.memory_lost:
                 launch.on_memory_lost(started.memory_lost)
             problem = await_readiness(self.probes, launch, started, deadline)
-        return Launched(started.machine, started.booted, problem)
+        return Launched(started.machine, started.booted, problem, started.was_spare)
 
     def admit(self, launch: Launch, deadline: Deadline) -> None:
         """Check that the machine's code may run here, and wait for its memory.
@@ -91,6 +91,11 @@ class Machines:
         self.boundary.check(machine.owner, lambda: seen.runtime)
         self._enforce_rules(machine, seen)
 
+    def has_rules_of(self, machine: Instance, seen: Machine, project: Project) -> bool:
+        """Whether the machine's egress rules are those that it would have with this project."""
+        with self._rules_of(machine, project):
+            return not self.firewall.differs(machine.owner, seen)
+
     def reserve_memory(self, machine: Instance, size: int, deadline: Deadline) -> None:
         """Wait until the machine may hold this much. A scratch machine soon raises NoRoom."""
         if (scratch := self.dispatcher.scratch.get(machine.id)) is None:
@@ -98,7 +103,8 @@ class Machines:
             return
         no_room = NoRoom(f"There is no memory to spare for {scratch.purpose}.")
         if not scratch.may_evict:
-            if not self.memory.take_spare(machine.id, size):
+            take = self.memory.borrow if scratch.borrows else self.memory.take_spare
+            if not take(machine.id, size):
                 raise no_room
             return
         if scratch.gives_way_last:
@@ -155,10 +161,14 @@ class Machines:
         """Cut the machine's power. Its disk stays."""
         self.driver.stop(id)
 
-    def rescue(self, id: str, snapshot_id: str, *, disk_only: bool = False) -> Snapshot:
+    def rescue(
+        self, id: str, snapshot_id: str, *, disk_only: bool = False, then_restore: str | None = None
+    ) -> Snapshot:
         """Save a machine however broken it is. If need be, cut its power and keep only its disk."""
         try:
-            return self.driver.capture(id, snapshot_id, use_reserve=True, disk_only=disk_only)
+            return self.driver.capture(
+                id, snapshot_id, use_reserve=True, disk_only=disk_only, then_restore=then_restore
+            )
         except (Unavailable, NoRoom, NotFound):
             raise
         except PreviewerError:
@@ -241,7 +251,9 @@ class Machines:
         if launch.clone:
             self.driver.remove(id)
             identity = identity_of(launch.machine.owner)
-            new = NewMachine(snapshot=snapshot_id, identity=identity, stamp=launch.stamp)
+            new = NewMachine(
+                snapshot=snapshot_id, identity=identity, stamp=launch.stamp, spare=launch.spare
+            )
             return self.driver.create(id, new)
         # A restored machine keeps its rules, so the snapshot's own must be there before it runs.
         self.firewall.apply(id)

@@ -42,6 +42,10 @@ class Memory:
         self._spare_only: set[str] = set()
         self._last: set[str] = set()
         self._asked: dict[str, datetime] = {}
+        # Borrowed memory is in no other sum here, so nothing ever waits or sleeps for its sake.
+        self._borrowed: dict[str, int] = {}
+        self._recalled: set[str] = set()
+        self._lendable = 0
 
     def note(self, id: str, size: int) -> None:
         """Record how much memory a worker has just seen its machine hold."""
@@ -54,11 +58,14 @@ class Memory:
                 self._spare_only.discard(id)
                 self._last.discard(id)
                 self._asked.pop(id, None)
+                self._borrowed.pop(id, None)
+                self._recalled.discard(id)
+            self._recall_excess()
             self._changed.notify_all()
 
     def must_sleep(self, id: str) -> bool:
         with self._changed:
-            return id in self._asked
+            return id in self._asked or id in self._recalled
 
     def ask_last(self, id: str) -> None:
         """Have a scratch machine give way only after all previews, and to no scratch machine."""
@@ -93,6 +100,16 @@ class Memory:
             if fits := sum(self._awake.values()) + more <= budget:
                 self._awake[id] = size
                 self._spare_only.add(id)
+                self._recall_excess()
+            return fits
+
+    def borrow(self, id: str, size: int) -> bool:
+        """Let a machine hold free memory until another takes it. Return whether there is enough."""
+        budget = int(self._budget() * self._overcommit)
+        with self._changed:
+            self._lendable = budget
+            if fits := self._held() - self._borrowed.get(id, 0) + size <= budget:
+                self._borrowed[id] = size
             return fits
 
     def reserve(self, id: str, size: int, deadline: Deadline, but: Collection[str] = ()) -> None:
@@ -110,6 +127,7 @@ class Memory:
                 others = {each: held for each, held in self._awake.items() if each not in exempt}
                 if (excess := sum(others.values()) + size - budget) <= 0:
                     self._awake[id], self._granted_at[id] = size, now()
+                    self._recall_excess()
                     break
                 coming = sum(others.get(other, 0) for other in leaving)
                 if coming >= excess or not self.shed(but=[id, *but, *self._kept_from(id)]):
@@ -127,6 +145,10 @@ class Memory:
     def relieve(self, shortage: int) -> bool:
         """Ask machines to sleep to cover the host's shortage. Return whether any was asked."""
         with self._changed:
+            if shortage > 0 and self._borrowed:
+                while self._borrowed:
+                    self._recall()
+                return True
             return self._shed_until(int(shortage * self._overcommit), spare=0)
 
     def free_up(self, among: Collection[str], for_id: str) -> bool:
@@ -152,6 +174,18 @@ class Memory:
                 self._asked[chosen] = now()
                 self._call_worker(chosen)
             return bool(able)
+
+    def _held(self) -> int:
+        return sum(self._awake.values()) + sum(self._borrowed.values())
+
+    def _recall_excess(self) -> None:
+        while self._borrowed and self._held() > self._lendable:
+            self._recall()
+
+    def _recall(self) -> None:
+        id, _ = self._borrowed.popitem()
+        self._recalled.add(id)
+        self._call_worker(id)
 
     def _rank(self, id: str) -> tuple[bool, bool, datetime]:
         return id in self._last, not is_scratch(id), self._last_used(id) or _NEVER

@@ -9,6 +9,7 @@ from previewer.common.protocol import Machine
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.boundary import Boundary
 from previewer.server.machines.claims import discard_step_snapshots
+from previewer.server.machines.launch import Instance
 from previewer.server.machines.machines import Machines
 from previewer.server.model import (
     Checkpoint,
@@ -156,7 +157,7 @@ class CommandRunner:
         self, preview: Preview, machine: Machine | None, command: Command, target: Checkpoint
     ) -> None:
         if preview.status.phase is not Phase.RESTORING:
-            preview = self._begin_restore(preview, command, target)
+            preview = self._begin_restore(preview, machine, command, target)
         if machine:
             self.backend.stamp(preview.id, stamp_of(preview, rollback_id=command.id))
         problem = self.lifecycle.load(preview, target.id, target.release)
@@ -182,7 +183,9 @@ class CommandRunner:
             checkpoints.protect(self.store, saved.id)
         return fate
 
-    def _begin_restore(self, preview: Preview, command: Command, target: Checkpoint) -> Preview:
+    def _begin_restore(
+        self, preview: Preview, machine: Machine | None, command: Command, target: Checkpoint
+    ) -> Preview:
         release, boundary = preview.status.release, self.boundary
         fate = fates.of_restore(
             preview, target, partial(checkpoints.free_name, self.store, preview.id)
@@ -197,7 +200,11 @@ class CommandRunner:
         if undo:
             # An earlier try may have left a snapshot, and visitors may have written since.
             self.backend.remove_snapshot(command.id)
-            lost = self.machines.rescue(preview.id, command.id).memory_lost
+            same_rules = machine and self.machines.has_rules_of(
+                Instance.of(preview), machine, target.release.project
+            )
+            ahead = target.id if same_rules else None
+            lost = self.machines.rescue(preview.id, command.id, then_restore=ahead).memory_lost
             if lost:
                 self.lifecycle.record_any_crash(preview)
         with self.store.transaction():

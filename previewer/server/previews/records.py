@@ -20,6 +20,7 @@ from previewer.server.model import (
     EventKind,
     Fate,
     Holdings,
+    Keys,
     Phase,
     PostedState,
     Preview,
@@ -48,6 +49,8 @@ class PreviewRecords:
     limits: Limits
     call_worker: Callable[[str], None]
     hooks: Hooks
+    # Takes an origin and a trust class, and returns the keys for a preview that starts from a base.
+    keys_for: Callable[[str, bool], Keys] = lambda origin, isolated: new_keys()
 
     def want(
         self,
@@ -145,11 +148,12 @@ class PreviewRecords:
             if wanted.sha:
                 self.check_room(provenance, name, origin)
                 quota.check_waiting(self.store, self.limits, provenance)
+            from_base = wanted.sha and not wanted.start
             preview = Preview(
                 name=name,
                 source=source,
                 origin=origin,
-                keys=new_keys(),
+                keys=self.keys_for(origin, isolated) if from_base else new_keys(),
                 provenance=provenance,
                 isolated=isolated,
                 pull_request_id=pull_request_id,

@@ -72,3 +72,22 @@ def test_a_machine_that_outgrows_its_size_counts_as_what_it_uses(size, sleepers)
         memory.note(id, 1)
     memory.revise({"c": size})
     assert len(asked) == sleepers
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda memory: memory.reserve("new", 1, Deadline(lambda: True)),
+        lambda memory: memory.take_spare("new", 1),
+        lambda memory: memory.note("new", 1),
+        lambda memory: memory.relieve(1),
+    ],
+)
+def test_borrowed_memory_is_anyones_at_once_and_only_the_borrower_gives_way(take):
+    asked = []
+    memory = Memory(lambda: 2, lambda id: None, asked.append)
+    memory.note("preview", 1)
+    assert memory.borrow("spare", 1) and not memory.borrow("second", 1)
+    assert not (memory.relieve(0) or memory.must_sleep("spare"))
+    assert take(memory) is not False
+    assert asked == ["spare"] and memory.must_sleep("spare")
