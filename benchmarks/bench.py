@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,9 @@ from pathlib import Path
 
 from previewer.admin.demo.installation import PREVIEWER, Installation
 from previewer.common.config.settings import Limits
+from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.sandbox.cgroups import Cgroup
+from previewer.node.storage.pool import Pool
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.installation import find_installation_id
 from previewer.server.source.mirror import GitMirrors
@@ -100,7 +103,7 @@ class Bench:
             pull.close()
         for pull in pulls:
             self._remove_once_closed(f"{pull.repo.id}#{pull.number}")
-        self.server.wait_for("the machines to go", lambda: not self.node.machines())
+        self.server.wait_for("the machines to go", lambda: not self.machines())
 
     def _remove_once_closed(self, pull_request_id):
         look = partial(self.store.previews.last, pull_request_id=pull_request_id, closed=True)
@@ -136,7 +139,22 @@ class Bench:
             time.sleep(0.005)
 
     def processes(self, preview):
-        return Cgroup.of_node(self.server.state_dir / "node").child(preview.id).members()
+        node = self.server.state_dir / "node"
+        return MachineCgroups(Cgroup.of_node(node), Pool(node).machines)[preview.id].members()
+
+    def machines(self):
+        """All but the spare."""
+        return [each for each in self.node.machines() if "-spare-" not in each.id]
+
+    def await_spare(self):
+        """Pull requests come minutes apart. Starting a spare must not disturb a measurement."""
+
+        def is_ready():
+            spares = [each.id for each in self.node.machines() if "-spare-" in each.id]
+            log = self.server.log.read_text()
+            return any(re.search(f"a spare is ready.*{id}", log) for id in spares)
+
+        self.server.wait_for("a spare", is_ready)
 
     def cli(self, *arguments):
         environment = os.environ | self.server.environment | {"XDG_CACHE_HOME": str(self.folder)}

@@ -58,7 +58,7 @@ def compare(bench, preview, checkpoint, samples):
         while not (done := bench.store.comparisons.last(preview_id=preview.id)).measured:
             time.sleep(0.05)
     assert done.is_complete and done.values_lost, done.error
-    bench.server.wait_for("its machine to go", lambda: len(bench.node.machines()) == 1)
+    bench.server.wait_for("its machine to go", lambda: len(bench.machines()) == 1)
 
 
 def scan(bench, preview, checkpoints, samples):

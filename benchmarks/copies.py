@@ -24,7 +24,7 @@ def measure(bench):
         bench.command(preview, "sleep")
     snapshots = [each for each in bench.node.snapshots() if not each.template]
     snapshots = [each.id for each in sorted(snapshots, key=lambda each: each.created_at)]
-    machines = [each.id for each in bench.node.machines()]
+    machines = [each.id for each in bench.machines()]
     items = [*(f"snapshots/{id}" for id in snapshots), *(f"machines/{id}" for id in machines)]
     own = set().union(*(pools.blocks(pool, item) for item in items))
     differs = [len(own - pools.blocks(pool, "images/*")) * pools.BLOCK / MIB]

@@ -14,13 +14,19 @@ def measure(bench):
     builder = bench.base and bench.store.builders.last(origin=bench.origin)
     took = defaultdict(list)
     for _ in range(bench.repeats):
+        bench.await_spare()
         pull, preview = open_timed(bench, bench.repo, took["warm"])
         took["own"].append(own_share(bench, preview, took["warm"][-1]))
+        bench.await_spare()
         version, change = bench.change()
         push_timed(bench, pull, change, version, took["push"])
         took["own push"].append(own_share(bench, preview, took["push"][-1]))
         push_timed(bench, pull, {"README": version}, version, took["unwatched"])
         own_share(bench, preview, took["unwatched"][-1])
+        bench.command(preview, "sleep")
+        version, change = bench.change()
+        push_timed(bench, pull, change, version, took["sleeping push"])
+        own_share(bench, preview, took["sleeping push"][-1])
         resume(bench, preview, took)
         bench.close(pull)
         floor(bench, builder, took)
@@ -33,14 +39,15 @@ def measure(bench):
             "warm",
             f"bare {name} and ssh",
             "floor",
-            1.05,
+            1.0,
         ),
         (own, "own", "", None, None),
         ("Push to first page", "push", "plain ssh", "ssh", 0.8),
         (own, "own push", "", None, None),
+        ("Push to a sleeping preview", "sleeping push", "plain ssh", "ssh", 0.8),
         ("A push that no process watches", "unwatched", "plain ssh, which restarts", "ssh", 0.25),
         ("Request to a sleeping preview", "wake", resumed, "bare cached", 1.15),
-        ("Restore to first page", "restore", resumed, "bare", 1.3),
+        ("Restore to first page", "restore", resumed, "bare", 1.2),
     ):
         yield Result(measure, "s", took[ours], baseline, took.get(theirs), at_most=target)
 

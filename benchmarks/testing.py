@@ -35,4 +35,4 @@ def open_copy(bench, preview, asked, samples):
         page = bench.server.request("GET", copy["url"], {"X-Previewer-Token": copy["token"]})
     assert page.is_success, copy["error"] or page.text
     api(f"/copies/{copy['id']}/end", "POST", {})
-    bench.server.wait_for("the copy to go", lambda: len(bench.node.machines()) == 1)
+    bench.server.wait_for("the copy to go", lambda: len(bench.machines()) == 1)

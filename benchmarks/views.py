@@ -26,7 +26,7 @@ def measure(bench):
             bench.first_page(preview.name)
         open_view(bench, preview, name, view)
         bench.command(preview, "remove_checkpoint", name)
-        bench.server.wait_for("the view to end", lambda: len(bench.node.machines()) == 1)
+        bench.server.wait_for("the view to end", lambda: len(bench.machines()) == 1)
     yield Result("A checkpoint's link to first page", "s", view, "a wake", wake, at_most=1.25)
 
     slow = project.replace("[steps]", f'[steps]\nwait = "sleep {STEP_SECONDS}"')
