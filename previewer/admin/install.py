@@ -19,6 +19,7 @@ from previewer.admin.backup.password import CONFIRMATION, FILE, Password, confir
 from previewer.admin.domains import with_own_certificate
 from previewer.admin.host_password import agree_on_password, read_host_password
 from previewer.admin.setup.config_file import read_document
+from previewer.admin.upgrade_check import HEALTHY, HOLD_SECONDS
 from previewer.admin.wheel import pinned_versions, requirements, write_wheel
 from previewer.common.config.forge import SECRET_KEYS
 from previewer.common.config.settings import Settings, TlsSettings
@@ -105,6 +106,8 @@ def stage(settings: Settings, config: Path, folder: Path, *, remote: bool = Fals
         "version": _digest(folder),
         "release": (folder / "release/version").read_text(),
         "wildcards": with_own_certificate(settings),
+        "healthy": HEALTHY,
+        "hold_seconds": HOLD_SECONDS,
     }
     for name in (*(f"units/{each}" for each in _UNITS), "Caddyfile", "release.sh"):
         template = templates_in("admin/templates").get_template(f"{Path(name).name}.j2")

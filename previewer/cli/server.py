@@ -1,12 +1,16 @@
 """The command that runs the server."""
 
+import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from previewer.cli.options import Config, need_root
+
+if TYPE_CHECKING:
+    from previewer.common.config.settings import Settings
 
 app = typer.Typer()
 
@@ -20,26 +24,28 @@ def serve(
     ] = None,
 ) -> None:
     """Run the server. It starts a node too, unless the configuration names one."""
+    from previewer.common.config.settings import load_settings, with_repositories
     from previewer.server.gateway.sockets import close_kept
 
+    settings = None
     try:
-        _serve(config, repositories)
+        settings = load_settings(config)
+        _serve(with_repositories(settings, repositories) if repositories else settings, config)
     except Exception:
-        # The next start is likely to fail too.
-        close_kept()
+        # The next start is likely to fail too, unless an upgrade puts the last release back.
+        if not (settings and os.path.exists(settings.upgrade_pending_file)):
+            close_kept()
         raise
 
 
-def _serve(config: Path | None, repositories: list[str] | None) -> None:
+def _serve(settings: "Settings", config: Path | None) -> None:
     from previewer.admin.doctor import examine
     from previewer.admin.upgrade_check import serve_upgrade_check
     from previewer.cli.logging import log_to_stderr
-    from previewer.common.config.settings import config_path, load_settings, with_repositories
+    from previewer.common.config.settings import config_path
     from previewer.node.host import missing_programs, require_python
     from previewer.server import process
 
-    settings = load_settings(config)
-    settings = with_repositories(settings, repositories) if repositories else settings
     node_command = None
     if settings.node.socket is None and settings.fleet is None:
         require_python()

@@ -1,43 +1,13 @@
 """Visitors and the command line during restarts of the server and the node, and one bad file."""
 
-import asyncio
 import os
 import signal
-from collections import Counter
-from urllib.parse import urlsplit
-
-import aiohttp
 
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
+from tests.support.load import APP, under_load
 from tests.support.socket_keeper import SocketKeeper
 
-RESTARTS, EACH_SECOND = 10, 20
-APP = """
-import os, time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-saved = []
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        self.answer(" ".join(saved) if self.path == "/saved" else "read")
-
-    def do_POST(self):
-        saved.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-        time.sleep(0.5)
-        self.answer("written")
-
-    def answer(self, text):
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-ThreadingHTTPServer.request_queue_size = 1024
-ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
-"""
+RESTARTS = 10
 
 
 def restart_node(world):
@@ -45,33 +15,6 @@ def restart_node(world):
     os.kill(old, signal.SIGTERM)
     world.wait_for("a new node", lambda: world.node_process() not in (old, None))
     world.wait_for("the node", lambda: world.server.api("/node").is_success)
-
-
-async def under_load(world, url, work):
-    """Return what came of each request, and the bodies that were posted."""
-    outcomes, posted, requests = Counter(), [], []
-    session = aiohttp.ClientSession(
-        f"http://127.0.0.1:{world.server.port}",
-        headers={"Host": urlsplit(url).netloc},
-        connector=aiohttp.TCPConnector(limit=0),
-    )
-
-    async def send(number):
-        body = str(number) if number % 2 else None
-        posted.extend(filter(None, [body]))
-        try:
-            async with session.request("POST" if body else "GET", "/", data=body) as response:
-                outcomes[await response.text()] += 1
-        except aiohttp.ClientError as error:
-            outcomes[repr(error)] += 1
-
-    async with session:
-        working = asyncio.create_task(asyncio.to_thread(work))
-        while not working.done():
-            requests.append(asyncio.create_task(send(len(requests))))
-            await asyncio.sleep(1 / EACH_SECOND)
-        await asyncio.gather(working, *requests)
-    return outcomes, posted
 
 
 async def test_no_request_fails_through_ten_restarts_of_each(world, tmp_path):
@@ -84,8 +27,7 @@ async def test_no_request_fails_through_ten_restarts_of_each(world, tmp_path):
             assert world.server.request("GET", url).text == "read"
 
     with SocketKeeper(world.server, tmp_path) as keeper:
-        outcomes, posted = await under_load(world, url, restart_each)
-    print(outcomes)
+        outcomes, posted = await under_load(world.server.port, url, restart_each)
     assert outcomes.keys() == {"read", "written"}
     assert sorted(world.server.request("GET", f"{url}/saved").text.split()) == sorted(posted)
 

@@ -4,44 +4,29 @@ The host is a mount namespace, in which whatever the playbook writes is thrown a
 systemd and builds no image, so systemctl and the two checks are programs that note what they see.
 """
 
-import json
-import shlex
-import shutil
-import subprocess
 import sys
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from previewer import __version__
-from previewer.admin import install
-from previewer.common.config.settings import load_settings
-from tests.support.packaging import ROOT
+from tests.support.overlay_host import PLAYBOOKS, overlay_host, without_packages
 from tests.support.release import RELEASES, unpack
 
 CONFIG = 'url = "https://ci.example.test"\npreview_domain = "previews.example.test"\n'
 VENV = "/opt/previewer/venv"
-NAMESPACE = """
-set -e
-for folder in /etc /usr /var/lib /var/log /opt; do
-    mkdir -p layers$folder/upper layers$folder/work
-    layers=$PWD/layers$folder
-    mount -t overlay -o lowerdir=$folder,upperdir=$layers/upper,workdir=$layers/work none $folder
-done
-install fakes/* /usr/sbin
-echo ready
-exec cat
-"""
 # It notes its arguments, and whether each file of 0.2 is as it was installed.
 NOTE = """#!/bin/sh
 sha256sum --status -c /opt/sums 2>/dev/null && files=old || files=new
 echo "$files: $*" >>/opt/notes
 """
+SYSTEMCTL = """#!/bin/sh
+case $1 in show | reset-failed) exec echo 0 ;; esac
+[ -e /run/systemd/system/previewer.service.d/hold.conf ] || exec note "$@"
+[ "$1" != restart ] || note hold "$2"
+"""
 FAKES = {
     "note": NOTE,
-    "systemctl": '#!/bin/sh\n[ "$1" != show ] || exec echo 0\nnote "$@"',
+    "systemctl": SYSTEMCTL,
     "systemd-analyze": "#!/bin/sh",
 }
 # In place of a check, the release that would run it says which it is.
@@ -57,53 +42,26 @@ CHECKS = [f"node --check by {__version__}", f"image build by {__version__}"]
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("switch")
-    (folder / "fakes").mkdir()
-    for name, text in (FAKES | {"check": CHECK}).items():
-        (folder / "fakes" / name).write_text(text)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["unshare", "-m", "sh", "-c", NAMESPACE], cwd=folder, **pipes) as holder:
-        assert holder.stdout.readline() == b"ready\n"
-
-        def run(script, status=0):
-            enter = ["nsenter", "-m", "-t", str(holder.pid), "env", "-u", "PYTHONPATH", "sh", "-ec"]
-            done = subprocess.run([*enter, script], input="", capture_output=True, text=True)
-            assert done.returncode == status, done.stdout + done.stderr
-            return done.stdout
-
-        run("id previewer || useradd --system previewer")
-        run("rm -rf /opt/previewer /etc/previewer* /var/lib/previewer*")
-        yield SimpleNamespace(folder=folder, run=run)
+    with overlay_host(tmp_path_factory.mktemp("switch"), FAKES | {"check": CHECK}) as host:
+        yield host
 
 
 def play(host, *, config=CONFIG, playbook="host.yml", cut_before=None, status=0):
     """Run a playbook's tasks for the release, and return the notes and Ansible's output."""
-    shutil.rmtree(stage := host.folder / "stage", ignore_errors=True)
-    (file := host.folder / "config.toml").write_text(config)
-    install.stage(load_settings(file), file, stage)
+    host.prepare(config)
+    stage = host.stage
     (stage / "previewer.hcl").write_text((stage / "release/version").read_text())
     # No server runs, so none can be waited for.
     script = (stage / "release.sh").read_text()
     (stage / "release.sh").write_text(script.replace('\n"$@"', '\nawait() { :; }\n"$@"'))
-    playbooks = ROOT / "previewer/admin/playbooks"
-    text = (playbooks / playbook).read_text()
-    (tasks,) = yaml.safe_load(text.replace("{{ new_previewer }}", "check '{{ new_previewer }}'"))
-    tasks["roles"].remove("host_packages")
-    tasks["tasks"] = [each for each in tasks["tasks"] if "ansible.builtin.apt" not in each]
+    text = (PLAYBOOKS / playbook).read_text()
+    tasks = without_packages(text.replace("{{ new_previewer }}", "check '{{ new_previewer }}'"))
     if cut_before:
         block = next(each["block"] for each in tasks["tasks"] if "block" in each)
         names = [each["name"] for each in block]
         block.insert(names.index(cut_before), {"ansible.builtin.meta": "end_play"})
-    (host.folder / "play.yml").write_text(json.dumps([tasks]))
-    variables = {"stage": str(stage), "fleet": False, "stopped": True}
-    variables["ansible_python_interpreter"] = "/usr/bin/python3"
-    output = host.run(
-        f": >/opt/notes; cd {host.folder}; export PATH=/usr/sbin:/usr/bin ANSIBLE_PIPELINING=1; "
-        f"ANSIBLE_HOME=$PWD ANSIBLE_ROLES_PATH={playbooks}/roles "
-        f"{Path(sys.executable).with_name('ansible-playbook')} -i host, -c local play.yml "
-        f"-e {shlex.quote(json.dumps(variables))}",
-        status,
-    )
+    host.run(": >/opt/notes")
+    output = host.play(tasks, stopped=True, status=status)
     return host.run("cat /opt/notes").splitlines(), output
 
 
@@ -138,13 +96,13 @@ def test_a_failed_check_puts_0_2_back(host):
     notes, output = play(host, status=2)
     host.run("rm /opt/refuse")
     assert "The last release runs again" in output
-    assert (notes[0], notes[-1]) == (f"old: {CHECKS[0]}", "old: start previewer")
+    assert (notes[0], notes[-1]) == (f"old: {CHECKS[0]}", "old: restart previewer")
 
 
 def test_0_2_is_whole_until_its_server_stops_and_its_commands_start_afterwards(host):
     starts = host.run("sed -n s/^ExecStart=//p /etc/systemd/system/previewer*.service").splitlines()
     assert play(host)[0] == [
-        *(f"old: {each}" for each in (*CHECKS, "stop previewer")),
+        *(f"old: {each}" for each in (*CHECKS, "hold previewer", "daemon-reload")),
         *("new: daemon-reload", "new: restart previewer", "new: stop previewer-node"),
     ]
     # Nomad's job has the same command as the node's unit.
@@ -158,14 +116,14 @@ def test_a_changed_configuration_restarts_the_server_and_installs_nothing(host):
     installed = "stat -c %y /opt/previewer/*/installed"
     before = host.run(installed)
     notes, _ = play(host, config=f'{CONFIG}log_format = "json"\n')
-    assert "new: restart previewer" in notes and "new: stop previewer" not in notes
+    assert "new: restart previewer" in notes and "new: hold previewer" not in notes
     assert host.run(installed) == before
 
 
 @pytest.mark.parametrize("task", ["Replace the release that runs", "Write the systemd units"])
 def test_a_rerun_finishes_an_upgrade_that_was_cut_off(host, task):
     go_back_to_0_2(host)
-    assert play(host, cut_before=task)[0][-1] == "old: stop previewer"
+    assert play(host, cut_before=task)[0][-2] == "old: hold previewer"
     assert play(host)[0][-2:] == ["new: restart previewer", "new: stop previewer-node"]
     host.run("test ! -e /var/lib/previewer/probation; /usr/local/bin/previewer serve --help")
 

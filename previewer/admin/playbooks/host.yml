@@ -35,8 +35,9 @@
           changed_when: "'Packing' in image.stderr"
           when: not fleet
 
-        - name: Stop the old server, so that it fails no deploy for lack of its files
-          ansible.builtin.command: systemctl stop previewer
+        # Without its files, it would fail deploys.
+        - name: End the old server, and keep its visitors waiting
+          ansible.builtin.script: "{{ stage }}/release.sh hold"
           when: begun.changed and unpacked.changed
 
         - name: Replace the release that runs
@@ -57,12 +58,8 @@
             systemd-analyze calendar "$(sed -n s/^OnCalendar=//p /etc/systemd/system/previewer-backup.timer)"
           when: units.changed or begun.changed
 
-        - name: Start it on probation
-          ansible.builtin.command: systemctl restart previewer
-          when: begun.changed
-
-        - name: Wait until it is healthy
-          ansible.builtin.script: "{{ stage }}/release.sh await 'on probation'"
+        - name: Start it on probation, and wait until it is healthy
+          ansible.builtin.script: "{{ stage }}/release.sh try"
           when: begun.changed
       rescue:
         - name: Put the last release back

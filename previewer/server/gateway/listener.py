@@ -48,7 +48,8 @@ async def listen(settings: Settings, app: web.Application, gateway: Gateway) -> 
         assert isinstance(server, Server)
         to_application: Handler = server.request_handler
         server.request_handler = dispatch
-        await bind(runner, settings)
+        for each in listening_sockets(settings):
+            await web.SockSite(runner, each, backlog=socket.SOMAXCONN).start()
         try:
             yield runner.addresses[0][1]
         finally:
@@ -58,11 +59,6 @@ async def listen(settings: Settings, app: web.Application, gateway: Gateway) -> 
     finally:
         await runner.cleanup()
         gateway.close()
-
-
-async def bind(runner: web.BaseRunner, settings: Settings) -> None:
-    for each in listening_sockets(settings):
-        await web.SockSite(runner, each, backlog=socket.SOMAXCONN).start()
 
 
 async def _end_requests(

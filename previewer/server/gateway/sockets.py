@@ -6,7 +6,7 @@ The protocol is that of sd_listen_fds(3) and sd_notify(3), for a unit with FileD
 import hashlib
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from previewer.common.config.settings import Settings
@@ -18,19 +18,25 @@ _FIRST_FD = 3
 def listening_sockets(settings: Settings) -> list[socket.socket]:
     """Return sockets that listen on the configured address. The caller closes them."""
     name, kept = hashlib.sha256(settings.listen.encode()).hexdigest()[:16], _kept()
-    close_kept(but=name)
     if name not in kept:
+        # Visitors go on waiting at an earlier address until this one is known to be free.
+        _close(old for old in kept if kept[old][0].getsockname()[1] == settings.listen_port)
         bound = _bind(settings)
-        if not _notify(f"FDSTORE=1\nFDNAME={name}", bound):
+        if not tell_systemd(f"FDSTORE=1\nFDNAME={name}", bound):
             return bound
         kept[name] = bound
+    _close(kept.keys() - {name})
     return [each.dup() for each in kept[name]]
 
 
-def close_kept(but: str | None = None) -> None:
+def close_kept() -> None:
     """Close the sockets that systemd holds, so that visitors are refused and do not wait."""
-    for name in _kept().keys() - {but}:
-        _notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
+    _close(_kept())
+
+
+def _close(names: Iterable[str]) -> None:
+    for name in list(names):
+        tell_systemd(f"FDSTOREREMOVE=1\nFDNAME={name}")
         for each in _kept().pop(name):
             each.close()
 
@@ -62,7 +68,7 @@ def _kept() -> dict[str, list[socket.socket]]:
     return kept
 
 
-def _notify(message: str, sockets: Sequence[socket.socket] = ()) -> bool:
+def tell_systemd(message: str, sockets: Sequence[socket.socket] = ()) -> bool:
     """Send systemd a message, and return whether it runs this process with room for sockets."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return False
