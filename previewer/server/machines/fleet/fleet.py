@@ -44,7 +44,11 @@ def split_id(local: str) -> tuple[str, int]:
 
 
 class Fleet:
-    """The Driver of a fleet. Calls about a machine whose node is unreachable raise NodeDown."""
+    """The Driver of a fleet.
+
+    Calls about a machine whose node is unreachable raise NodeDown, or NodeAway while that node may
+    only be restarting.
+    """
 
     def __init__(
         self, settings: FleetSettings, store: Store, memory: Memory, installation: str

@@ -5,15 +5,17 @@ import logging
 import ssl
 import tempfile
 import threading
+import time
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from previewer.common.errors import OtherRelease, PreviewerError, WrongInstallation
+from previewer.common.errors import NodeAway, OtherRelease, PreviewerError, WrongInstallation
 from previewer.common.protocol import NodeInfo
-from previewer.common.tunnel import Forwarder, host_and_port, tls_context
+from previewer.common.proxy.limits import NODE_SECONDS
+from previewer.common.tunnel import Forwarder, Pair, host_and_port, tls_context
 from previewer.server.machines.backend import NodeDown
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.fleet.authority import Authority
@@ -38,10 +40,17 @@ class Peer:
     info: NodeInfo | None = None
     misses: int = 0
     refusal: WrongInstallation | OtherRelease | None = None
+    # Since when its host, which does answer, has had no node that listens.
+    closed_since: float | None = None
 
     @property
     def is_up(self) -> bool:
         return self.misses < MISSES
+
+    @property
+    def may_be_restarting(self) -> bool:
+        since = self.closed_since
+        return since is not None and time.monotonic() < since + NODE_SECONDS
 
 
 class Members:
@@ -72,6 +81,8 @@ class Members:
             return peer.client
         if peer and peer.refusal:
             raise NodeDown(peer.refusal.message, peer.refusal.hint)
+        if peer and peer.may_be_restarting:
+            raise NodeAway(f"The node {peer.member.name} is not running.", "Try again in a moment.")
         name = f" {peer.member.name}" if peer else ""
         raise NodeDown(f"The node{name} is unreachable.", "Its previews come back with it.")
 
@@ -86,11 +97,19 @@ class Members:
         if known:
             self._drop(known)
         host, port = host_and_port(member.address)
-        forwarder = Forwarder(lambda: asyncio.open_connection(host, port, ssl=self._tls))
+
+        async def connect() -> Pair:
+            try:
+                return await asyncio.open_connection(host, port, ssl=self._tls)
+            except ConnectionRefusedError:
+                peer.closed_since = peer.closed_since or time.monotonic()
+                raise
+
+        forwarder = Forwarder(connect)
         path = Path(self._folder.name, f"{member.id}.sock")
         listener = self._await(asyncio.start_unix_server(forwarder, path))
         client = NodeClient(path, member.name, installation=self._installation)
-        self._peers[member.id] = Peer(member, client, forwarder, listener)
+        peer = self._peers[member.id] = Peer(member, client, forwarder, listener)
 
     def forget(self, id: str) -> None:
         self._drop(self._peers.pop(id))
@@ -106,6 +125,7 @@ class Members:
     def _probe(self, peer: Peer) -> None:
         try:
             peer.info, peer.misses, peer.refusal = peer.client.info(), 0, None
+            peer.closed_since = None
         except PreviewerError as error:
             refusal = error if isinstance(error, WrongInstallation | OtherRelease) else None
             if refusal and not peer.refusal:
@@ -113,7 +133,8 @@ class Members:
                 log.error("a node refuses this server", extra=fields)
             peer.refusal = refusal
             peer.misses += 1
-            if not peer.is_up:
+            # A node that is stopping takes no probe, and still lets its requests end.
+            if not (peer.is_up or peer.may_be_restarting):
                 self._loop.call_soon_threadsafe(peer.forwarder.cut)
 
     def _drop(self, peer: Peer) -> None:
