@@ -1,6 +1,5 @@
 """The command that runs the server."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,13 +26,14 @@ def serve(
     from previewer.common.config.settings import load_settings, with_repositories
     from previewer.server.gateway.sockets import close_kept
 
-    settings = None
+    is_on_probation = False
     try:
         settings = load_settings(config)
+        is_on_probation = settings.upgrade_pending_file.exists()
         _serve(with_repositories(settings, repositories) if repositories else settings, config)
     except Exception:
         # The next start is likely to fail too, unless an upgrade puts the last release back.
-        if not (settings and os.path.exists(settings.upgrade_pending_file)):
+        if not is_on_probation:
             close_kept()
         raise
 

@@ -1,6 +1,5 @@
 """Visitors during `host install`, with the real playbook, pip, systemd, server, node and gVisor."""
 
-import os
 import socket
 import zipfile
 from types import SimpleNamespace
@@ -15,7 +14,7 @@ from tests.support.cli import NOTES, Checkout, Cli
 from tests.support.load import APP, under_load
 from tests.support.overlay_host import PLAYBOOKS, overlay_host, without_packages
 
-pytestmark = pytest.mark.skipif(not os.path.exists(systemd.SYSTEMD), reason="It needs systemd.")
+pytestmark = pytest.mark.skipif(not systemd.SYSTEMD.exists(), reason="It needs systemd.")
 
 CONFIG = """
 listen = "127.0.0.1:{port}"

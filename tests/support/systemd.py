@@ -3,11 +3,12 @@
 import os
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from previewer.node.sandbox.cgroups import unified_hierarchy
 from tests.support.node import wait_for
 
-SYSTEMD = "/lib/systemd/systemd"
+SYSTEMD = Path("/lib/systemd/systemd")
 _FOLDERS = """XDG_RUNTIME_DIR=/run/systemd/user XDG_CONFIG_HOME=/etc/user \
 SYSTEMD_UNIT_PATH=/etc/systemd/system:/run/systemd/system:/etc/user/systemd/user"""
 FAKES = {
@@ -20,7 +21,8 @@ cd /etc/user/systemd/user
 for target in basic default multi-user shutdown; do echo '[Unit]' >$target.target; done
 mkdir previewer.service.d previewer-node.service.d
 echo '[Service]
-StandardOutput=append:/var/log/units' | tee previewer.service.d/log.conf >previewer-node.service.d/log.conf
+StandardOutput=append:/var/log/units' >previewer.service.d/log.conf
+cp previewer.service.d/log.conf previewer-node.service.d
 # The node needs the host's own cgroups and mounts.
 echo '[Service]
 ExecStart=
@@ -48,6 +50,6 @@ def running_systemd(host):
         finally:
             (cgroup / "cgroup.kill").write_text("1")
             wait_for("its end", lambda: "populated 0" in (cgroup / "cgroup.events").read_text())
-            for folder, _, _ in os.walk(cgroup, topdown=False):
-                os.rmdir(folder)
+            for folder in sorted(cgroup.glob("**"), reverse=True):
+                folder.rmdir()
             print(host.run("cat /var/log/units"))
