@@ -125,6 +125,14 @@ class NewMachine(Message):
     stamp: Stamp = Stamp()
 
 
+class Mend(Message):
+    """What the server knows of a machine whose record its node cannot read."""
+
+    shape: Shape
+    runtime: RuntimeName
+    stamp: Stamp = Stamp()
+
+
 class Machine(Message):
     """A machine as observed. A stopped one has only its disk; a sleeping one also has memory."""
 

@@ -3,12 +3,22 @@
 import errno
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from pydantic import ValidationError, field_validator
 
 from previewer.common.errors import Damaged
-from previewer.common.protocol import GIB, MIB, EgressRules, Id, Message, Shape, Snapshot, Stamp
+from previewer.common.protocol import (
+    GIB,
+    MIB,
+    EgressRules,
+    Id,
+    Mend,
+    Message,
+    Shape,
+    Snapshot,
+    Stamp,
+)
 from previewer.common.runtimes import RuntimeName
 from previewer.node.storage.files import publish, reflink, reflink_folder, sync, sync_folder
 
@@ -17,7 +27,6 @@ NAMES = "names.json"
 CONSOLE = "console.log"
 GUEST = "guest"  # the runtime's folder
 _UNKNOWN_IMAGE_SIZE = 2 * GIB
-_MEND = "Its disk is kept. Put that file back and restart the node, or remove its preview."
 
 
 class Newer(Damaged):
@@ -25,6 +34,8 @@ class Newer(Damaged):
 
 
 class Record(Message):
+    remedy: ClassVar[str] = "Its data is kept. Put that file back, or remove what it belongs to."
+
     def write(self, folder: Path) -> None:
         publish(folder / RECORD, self.model_dump_json(indent=2).encode())
 
@@ -41,6 +52,11 @@ class ImageRecord(Record):
 
 
 class MachineRecord(Record):
+    remedy = (
+        "Its disk is kept. Put that file back and restart the node. Or restore a checkpoint or "
+        "reset the preview, which first saves that disk as a checkpoint."
+    )
+
     format: Literal[7] = 7
     shape: Shape
     image: Image | None = None  # None if the image was gone before records named it
@@ -112,11 +128,12 @@ def read(kind: type[R], folder: Path) -> R | None:
         if any(each["loc"] == ("format",) for each in error.errors()):
             message = f"{folder / RECORD} is from a newer version of previewer."
             raise Newer(message, "Upgrade previewer on that node.") from error
-        raise Damaged(f"{folder / RECORD} is damaged.", _MEND) from error
+        raise Damaged(f"{folder / RECORD} is damaged.", kind.remedy) from error
     except OSError as error:
         if error.errno not in (errno.EIO, errno.EISDIR, errno.ENOTDIR, errno.EUCLEAN):
             raise
-        raise Damaged(f"{folder / RECORD} cannot be read: {error.strerror}.", _MEND) from error
+        message = f"{folder / RECORD} cannot be read: {error.strerror}."
+        raise Damaged(message, kind.remedy) from error
 
 
 def read_each(kind: type[R], parent: Path) -> Iterator[tuple[Path, R | Damaged]]:
@@ -127,6 +144,29 @@ def read_each(kind: type[R], parent: Path) -> Iterator[tuple[Path, R | Damaged]]
                 yield folder, record
         except Damaged as error:
             yield folder, error
+
+
+def mend(folder: Path, known: Mend) -> bool:
+    """Replace a machine's damaged record, and return whether it was damaged.
+
+    The new one names no image, so the disk shares no blocks with one when it is next archived.
+    """
+    try:
+        read(MachineRecord, folder)
+    except Newer:
+        raise
+    except Damaged as damage:
+        # A machine with no parent would pass for a template's.
+        record = MachineRecord(
+            shape=known.shape, runtime=known.runtime, parent=folder.name, stamp=known.stamp
+        )
+        try:
+            record.write(folder)
+        except OSError as error:
+            message = f"{damage.message} It cannot be replaced: {error.strerror}."
+            raise Damaged(message, "Mend that on the node, or remove the preview.") from error
+        return True
+    return False
 
 
 def copy_names(source: Path, target: Path) -> None:

@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from previewer.common.errors import PreviewerError
-from previewer.common.protocol import Stamp
+from previewer.common.errors import Damaged, PreviewerError
+from previewer.common.protocol import Mend, Stamp
 from previewer.node.storage import records
 from previewer.node.storage.records import RECORD, MachineRecord
 from tests.support.release import RELEASES
 
 (FORMAT_1,) = json.loads((RELEASES / "0.1/stored.json").read_text())["records"]["machines"]
+KNOWN = Mend(shape=FORMAT_1["shape"], runtime="kvm")
 
 
 def test_format_1_gets_an_empty_stamp_and_is_written_back_as_format_7(tmp_path):
@@ -31,3 +32,11 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / RECORD).write_text(json.dumps(FORMAT_1 | {"format": 8}))
     with pytest.raises(PreviewerError, match="newer version"):
         records.read(MachineRecord, tmp_path)
+    with pytest.raises(records.Newer):
+        records.mend(tmp_path, KNOWN)
+
+
+def test_a_record_that_cannot_be_replaced_stays_damaged(tmp_path):
+    (tmp_path / "machine" / RECORD).mkdir(parents=True)
+    with pytest.raises(Damaged, match="cannot be replaced"):
+        records.mend(tmp_path / "machine", KNOWN)
