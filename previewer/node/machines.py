@@ -18,6 +18,7 @@ from previewer.common.protocol import (
     GIB,
     EgressRules,
     Machine,
+    Mend,
     NewEgress,
     NewMachine,
     Shape,
@@ -169,6 +170,14 @@ class Machines:
             if (record := self._record(id)).stamp != stamp:
                 record = record.model_copy(update={"stamp": stamp})
                 await asyncio.to_thread(record.write, self._folder(id))
+
+    async def mend(self, id: str, known: Mend) -> None:
+        """Replace the machine's record if it is damaged, and take over its guest if that runs."""
+        async with self._locks[id]:
+            if await asyncio.to_thread(records.mend, self._folder(id), known):
+                self.all()  # so that it is no longer listed as damaged
+                if id not in self._runs:
+                    await self._adopt(id)
 
     async def reshape(self, id: str, shape: Shape) -> Started:
         """Start the machine with this shape. A change of shape boots it again from its disk."""
