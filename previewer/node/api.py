@@ -26,6 +26,7 @@ from previewer.common.protocol import (
     Id,
     Inventory,
     Keep,
+    Mend,
     Message,
     NewEgress,
     NewMachine,
@@ -86,6 +87,7 @@ class Api:
                 web.post("/v1/machines/{id}/sleep", self.sleep),
                 web.post("/v1/machines/{id}/stop", self.stop),
                 web.put("/v1/machines/{id}/stamp", self.stamp),
+                web.post("/v1/machines/{id}/mend", self.mend),
                 web.post("/v1/machines/{id}/reshape", self.reshape),
                 web.post("/v1/machines/{id}/restore", self.restore),
                 web.put("/v1/machines/{id}/egress", self.set_egress),
@@ -177,6 +179,10 @@ class Api:
 
     async def stamp(self, request: web.Request) -> web.Response:
         await self.machines.stamp(_id(request), await _body(request, Stamp))
+        return web.Response(status=204)
+
+    async def mend(self, request: web.Request) -> web.Response:
+        await self.machines.mend(_id(request), await _body(request, Mend))
         return web.Response(status=204)
 
     async def reshape(self, request: web.Request) -> web.Response:

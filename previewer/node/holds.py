@@ -10,9 +10,10 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from previewer.common.errors import NotFound
+from previewer.common.errors import Damaged, NotFound
 from previewer.common.protocol import Export, Hold, Keep
 from previewer.node.machines import Machines
 from previewer.node.storage import archives, records
@@ -61,8 +62,9 @@ class Holds:
         folder, had = self._folders[id], [f"images/{each}" for each in export.has.images]
         for snapshot_id, created_at in export.has.snapshots.items():
             # An id can be used again, and each node makes its own templates.
-            if (own := self._snapshots.find(snapshot_id)) and own.created_at == created_at:
-                had.append(f"snapshots/{snapshot_id}")
+            with suppress(Damaged):
+                if (own := self._snapshots.find(snapshot_id)) and own.created_at == created_at:
+                    had.append(f"snapshots/{snapshot_id}")
         return archives.pack(
             {item: folder / item for item in export.items},
             {item: folder / item for item in had if self._link(id, item)},

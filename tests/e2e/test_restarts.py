@@ -76,6 +76,30 @@ def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_remov
     assert not record.parent.exists()
 
 
+def test_a_restore_and_a_reset_mend_a_cut_record_and_first_save_the_data(world):
+    preview = world.deployed(world.open({"version.txt": "a"}))
+    name, url = preview["name"], preview["url"]
+    world.cli("checkpoint", "save", name, "saved")
+    world.write(url, "later")
+    (record,) = (world.server.state_dir / "node" / "pool").glob("machines/*/record.json")
+
+    def mend_by(*command):
+        os.truncate(record, 40)
+        restart_node(world)
+        world.wait_for("the fault", lambda: str(record) in str(world.preview(name)), 60)
+        world.cli(*command, "--yes")
+        assert world.notes(url) == ["seeded"] and str(record) not in str(world.preview(name))
+        assert not world.server.api("/node").json()["damaged"]
+
+    mend_by("checkpoint", "restore", name, "saved")
+    world.cli("checkpoint", "restore", "--yes", name, "before-restore")
+    assert world.notes(url) == ["seeded", "later"]
+    world.cli("sleep", name)
+    mend_by("reset", name)
+    world.cli("checkpoint", "restore", "--yes", name, "before-reset")
+    assert world.notes(url) == ["seeded", "later"]
+
+
 def test_a_base_and_a_template_whose_records_are_cut_are_made_again(world):
     repo = world.repository()
     repo.push("main", {})

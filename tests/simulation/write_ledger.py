@@ -77,7 +77,7 @@ class WriteLedger:
 
     def before_losing_machine(self, id):
         backend, store = self._world.backend, self._world.store
-        if backend.machine(id) is None or is_scratch(id) or store.builders.count(id=id):
+        if id not in backend.stored_machines or is_scratch(id) or store.builders.count(id=id):
             return
         preview, rows = store.previews.last(id=id), backend.contents(id).rows
         if id in self.removed_orphans or (preview and self._was_removed(preview)):

@@ -12,7 +12,7 @@ import pytest
 
 from previewer.common.certificates import CertificateAuthority, new_authority
 from previewer.common.errors import Invalid, NoRoom, NotFound
-from previewer.common.protocol import DISK_ONLY, GIB, EgressRules, NewEgress, Stamp
+from previewer.common.protocol import DISK_ONLY, GIB, EgressRules, Mend, NewEgress, Stamp
 from previewer.common.runtimes import has
 
 RULES = EgressRules(allow=("api.example",))
@@ -38,6 +38,11 @@ class BackendContract:
         for snapshot in backend.snapshots():
             if not snapshot.template:
                 backend.remove_snapshot(snapshot.id)
+
+    def test_mending_leaves_a_sound_record_alone(self, backend):
+        machine = backend.machine("one")
+        backend.mend("one", Mend(shape=machine.shape, runtime=machine.runtime))
+        assert backend.machine("one").stamp == STAMP
 
     def test_a_new_machine_runs_with_its_stamp_and_no_egress(self, bench, backend):
         machine = backend.machine("one")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from previewer.common.certificates import CertificateAuthority
-from previewer.common.errors import Invalid, NoRoom, NotFound, Unavailable
+from previewer.common.errors import Damaged, Invalid, NoRoom, NotFound, Unavailable
 from previewer.common.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
 from previewer.common.runtimes import has
 from previewer.server.machines.fleet.members import MISSES, Members, Peer
@@ -30,6 +30,8 @@ class MemoryBackend:
         self.stored_snapshots = {}
         # For each machine, the values of the secrets that stay outside it.
         self.held_secrets = {}
+        # The ids of the machines and snapshots whose records cannot be read.
+        self.damaged = set()
 
     def contents(self, id):
         return self._machine(id).contents
@@ -75,9 +77,10 @@ class MemoryBackend:
         return self.snapshot(id)
 
     def machines(self):
-        return [self.stored_machines[id].record for id in sorted(self.stored_machines)]
+        return [self.machine(id) for id in sorted(self.stored_machines.keys() - self.damaged)]
 
     def machine(self, id):
+        self._require_sound(id)
         return self.stored_machines[id].record if id in self.stored_machines else None
 
     def create(self, id, new):
@@ -115,6 +118,12 @@ class MemoryBackend:
     def remove(self, id):
         self.stored_machines.pop(id, None)
         self.held_secrets.pop(id, None)
+        self.damaged.discard(id)
+
+    def mend(self, id, known):
+        if id in self.damaged:
+            self.damaged.remove(id)
+            self.change(id, **dict(known))
 
     async def dial_async(self, id, port):
         raise Unavailable(f"Port {port} refused the connection.")
@@ -151,18 +160,20 @@ class MemoryBackend:
         return self.snapshot(snapshot_id)
 
     def snapshots(self):
-        return [self.stored_snapshots[id].record for id in sorted(self.stored_snapshots)]
+        return [self.snapshot(id) for id in sorted(self.stored_snapshots.keys() - self.damaged)]
 
     def snapshot(self, id):
-        if id not in self.stored_snapshots:
+        if not self.has_snapshot(id):
             raise NotFound(f"There is no snapshot {id}.", "Choose another, or start afresh.")
         return self.stored_snapshots[id].record
 
     def has_snapshot(self, id):
+        self._require_sound(id)
         return id in self.stored_snapshots
 
     def remove_snapshot(self, id):
         self.stored_snapshots.pop(id, None)
+        self.damaged.discard(id)
 
     def _load(self, id, snapshot_id, **kept):
         saved, stored = self.snapshot(snapshot_id), self.stored_snapshots[snapshot_id]
@@ -181,6 +192,10 @@ class MemoryBackend:
         if id not in self.stored_machines:
             raise NotFound(f"There is no machine {id}.", "Create it, or restore it.")
         return self.stored_machines[id]
+
+    def _require_sound(self, id):
+        if id in self.damaged:
+            raise Damaged(f"The record of {id} is damaged.")
 
     def _require_room(self):
         if self.low_on_disk:

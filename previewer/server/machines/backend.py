@@ -11,6 +11,7 @@ from typing import Protocol
 from previewer.common.errors import Damaged, Unavailable
 from previewer.common.protocol import (
     Machine,
+    Mend,
     NewEgress,
     NewMachine,
     NodeInfo,
@@ -40,6 +41,8 @@ class Backend(Protocol):
     def machine(self, id: str) -> Machine | None: ...
 
     def stamp(self, id: str, stamp: Stamp) -> None: ...
+
+    def mend(self, id: str, known: Mend) -> None: ...
 
     def set_egress(self, id: str, new: NewEgress) -> None: ...
 

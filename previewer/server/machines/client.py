@@ -34,6 +34,7 @@ from previewer.common.protocol import (
     Inventory,
     Keep,
     Machine,
+    Mend,
     Message,
     NewEgress,
     NewMachine,
@@ -130,6 +131,10 @@ class NodeClient:
 
     def stamp(self, id: str, stamp: Stamp) -> None:
         self._call("PUT", f"{_machine(id)}/stamp", stamp)
+
+    def mend(self, id: str, known: Mend) -> None:
+        """Give a machine a new record if its own is damaged. Its disk and its memory stay."""
+        self._call("POST", f"{_machine(id)}/mend", known)
 
     def reshape(self, id: str, shape: Shape) -> Started:
         """Boot the same disk on other hardware. Disks only grow."""

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Damaged, PreviewerError
+from previewer.common.protocol import Mend
 from previewer.server.machines.backend import Backend, NodeDown
 from previewer.server.machines.claims import discard_snapshot
 from previewer.server.machines.gates import Gates
@@ -14,12 +15,15 @@ from previewer.server.model import Phase, Preview, now
 from previewer.server.previews import checkpoints, transitions
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.records import PreviewRecords
+from previewer.server.previews.stamps import stamp_of
 from previewer.server.previews.waiting import WaitingData
 from previewer.server.store import Store
 
 # A node that is only restarting is back before anyone is told. A fleet has its own probes.
 OUTAGE_GRACE = timedelta(seconds=30)
 COMMAND_TIMEOUT = timedelta(minutes=10)
+# Each saves the machine's data and then replaces it, so the record that is lost matters no more.
+MENDING_COMMANDS = ("restore", "reset")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +65,19 @@ class Outages:
             return True
         return False
 
-    def machine_is_damaged(self, preview: Preview, error: Damaged) -> None:
-        """Say why the machine cannot run, to all who wait for it. Its data stays as it is."""
+    def machine_is_damaged(self, preview: Preview, error: Damaged) -> bool:
+        """Mend the machine for a command that needs that, or else tell all who wait why it is down.
+
+        Return whether it was mended. Its data stays as it is.
+        """
         id = preview.id
         self.node_is_up(id)
+        waiting = self.store.commands.all(owner_id=id, status="pending")
+        try:
+            if any(each.kind in MENDING_COMMANDS for each in waiting) and self._mend(preview):
+                return True
+        except Damaged as lasting:
+            error = lasting
         with self.store.transaction():
             if preview.status.unavailable_since:
                 self.previews.record(id, transitions.node_unreachable, None)
@@ -78,14 +91,31 @@ class Outages:
                 self.previews.record(
                     id, transitions.not_deployed, preview.spec.generation, str(error)
                 )
-            for command in self.store.commands.all(owner_id=id, status="pending")[is_begun:]:
+            for command in waiting[is_begun:]:
                 self.previews.finish(command, str(error))
         self.gates.refuse(id)
+        return False
 
     def move(self, preview: Preview) -> None:
         self.machines.move(preview.id, lambda: self.lifecycle.sleep(preview))
         if preview.status.phase is Phase.RUNNING and (machine := self.backend.machine(preview.id)):
             self.lifecycle.serve(self.store.previews.get(preview.id), machine)
+
+    def _mend(self, preview: Preview) -> bool:
+        """Get rid of the machine's damaged record, and return whether enough is known for that."""
+        id, status = preview.id, preview.status
+        if status.release and status.runtime:
+            shape = status.release.project.machine.shape
+            known = Mend(shape=shape, runtime=status.runtime, stamp=stamp_of(preview))
+            self.backend.mend(id, known)
+        elif status.release or status.phase is Phase.FROZEN:
+            return False
+        else:
+            # No deploy has succeeded on it, or its data is in a checkpoint already.
+            self.machines.remove(id)
+        # This raises if the damage lasts, which would otherwise be mended again and again.
+        self.backend.machine(id)
+        return True
 
     def _fail_commands(self, preview: Preview, error: PreviewerError) -> None:
         """Fail the waiting commands, except a reset in a fleet and a restore that has begun.

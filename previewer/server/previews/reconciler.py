@@ -76,8 +76,7 @@ class Reconciler:
         except Damaged as error:
             self.machines.release_slot(id)
             if preview := self.store.previews.last(id=id, removed_at=None):
-                self.outages.machine_is_damaged(preview, error)
-                return False
+                return self.outages.machine_is_damaged(preview, error)
             # Its removal needs no record.
             machine, draining = None, False
         except PreviewerError as error:

@@ -9,7 +9,7 @@ from tests.simulation.faults import MODES, Fault
 
 NODE_CALLS = (
     *("create", "start", "sleep", "stop", "restore", "capture", "remove", "remove_snapshot"),
-    *("set_egress", "stamp", "machine", "template", "info", "has_snapshot", "duplicate"),
+    *("set_egress", "stamp", "machine", "template", "info", "has_snapshot", "duplicate", "mend"),
 )
 
 

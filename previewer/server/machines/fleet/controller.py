@@ -87,9 +87,9 @@ JOBS = (follow_nomad, fence, keep_jobs, finish_drains)
 def _rescue_snapshots(fleet: Fleet, node: Peer) -> None:
     if others := fleet.open_members():
         for snapshot in node.client.snapshots():
-            with suppress(NotFound):
+            with suppress(NotFound, Damaged):
                 if not snapshot.template and set(others).isdisjoint(fleet.holders(snapshot.id)):
-                    fleet.supply(snapshot.id, fleet.members.client(others[0]))
+                    fleet.rescue(snapshot.id, node.client, fleet.members.client(others[0]))
 
 
 def _match_reservation(fleet: Fleet, store: Store, id: str) -> None:

@@ -1,14 +1,16 @@
 """Many nodes, used as if they were one. Nomad says where a machine may run; the node runs it."""
 
+import logging
 import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from previewer.common.config.settings import FleetSettings
-from previewer.common.errors import NoRoom, NotFound, Unavailable
+from previewer.common.errors import Damaged, NoRoom, NotFound, Unavailable
 from previewer.common.protocol import (
     Machine,
+    Mend,
     NewEgress,
     NewMachine,
     NodeInfo,
@@ -18,7 +20,7 @@ from previewer.common.protocol import (
     Started,
 )
 from previewer.common.runtimes import RUNTIMES, RuntimeName, has
-from previewer.server.machines.backend import NodeDown
+from previewer.server.machines.backend import NodeDown, is_cached
 from previewer.server.machines.claims import snapshots_of
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.fleet.authority import Authority
@@ -29,6 +31,8 @@ from previewer.server.machines.memory import Memory
 from previewer.server.model import Placement
 from previewer.server.runloop.locks import Locks
 from previewer.server.store import Store
+
+log = logging.getLogger(__name__)
 
 ROOM_SECONDS = 30
 
@@ -173,6 +177,11 @@ class Fleet:
             client, local = self._find(id)
             client.stamp(local, stamp)
 
+    def mend(self, id: str, known: Mend) -> None:
+        with self.locks[id]:
+            client, local = self._find(id)
+            client.mend(local, known)
+
     def remove(self, id: str) -> None:
         """Remove a machine, even while its node is unreachable. The copy there is then stale."""
         with self.locks[id], suppress(NotFound):
@@ -252,16 +261,45 @@ class Fleet:
             each.client.remove_snapshot(id)
 
     def holders(self, snapshot_id: str) -> list[str]:
-        """Return the ids of the reachable members that have the snapshot."""
-        return [
-            each.member.id for each in self.members.up() if each.client.has_snapshot(snapshot_id)
-        ]
+        """Return the ids of the reachable members that have a sound copy of the snapshot.
+
+        Raise Damaged if the only copies are damaged.
+        """
+        sound, damage = [], None
+        for each in self.members.up():
+            try:
+                if each.client.has_snapshot(snapshot_id):
+                    sound.append(each.member.id)
+            except Damaged as error:
+                damage = error
+        if damage and not sound:
+            raise damage
+        return sound
 
     def supply(self, snapshot_id: str, target: NodeClient) -> None:
-        """Copy a snapshot to the target node, unless that node has it."""
+        """Copy a snapshot to the target node, unless that node has a sound copy."""
         with self.locks[f"{snapshot_id} to {hash(target)}"]:
-            if not target.has_snapshot(snapshot_id):
-                send_snapshot(self._holder(snapshot_id), snapshot_id, target)
+            with suppress(Damaged):
+                if target.has_snapshot(snapshot_id):
+                    return
+            source = self._holder(snapshot_id)
+            # Only now is it known that a damaged copy there can be replaced.
+            if not is_cached(target, snapshot_id):
+                send_snapshot(source, snapshot_id, target)
+
+    def rescue(self, snapshot_id: str, source: NodeClient, target: NodeClient) -> bool:
+        """Supply the target with a snapshot that the source has, and return whether that was done.
+
+        One that cannot be read stays where it is, so that it holds up nothing else.
+        """
+        try:
+            if is_there := source.has_snapshot(snapshot_id):
+                self.supply(snapshot_id, target)
+        except Damaged as error:
+            fields = {"snapshot": snapshot_id, "reason": error.message}
+            log.warning("a damaged snapshot stays on its node", extra=fields)
+            return False
+        return is_there
 
     def open_members(self) -> list[str]:
         """Return the ids of the members that are up and not draining."""
@@ -345,9 +383,9 @@ class Fleet:
         is.
         """
         (source, local), destination = self._find(id), self.members.client(target)
-        snapshots = [each for each in snapshots_of(self._store, id) if source.has_snapshot(each)]
-        for snapshot_id in snapshots:
-            self.supply(snapshot_id, destination)
+        snapshots = [
+            each for each in snapshots_of(self._store, id) if self.rescue(each, source, destination)
+        ]
         put_to_sleep()
         generation = self._issue(id)
         send_machine(source, local, destination, local_id(id, generation))

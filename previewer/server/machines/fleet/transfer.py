@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from previewer.common.errors import Invalid, PreviewerError, Unavailable
+from previewer.common.errors import Damaged, Invalid, PreviewerError, Unavailable
 from previewer.common.protocol import Export, Import, Keep
 from previewer.server.machines.client import NodeClient
 from previewer.server.model import new_id
@@ -27,7 +27,11 @@ def _send(source: NodeClient, keep: Keep, target: NodeClient) -> None:
         archive = source.export(hold, Export(items=items, has=has, compress=True))
         target.receive(Import(items=items, compressed=True), archive)
     except Invalid as error:
-        reason = " ".join(source.hold(hold).faults.values()) or error.message
+        faults = source.hold(hold).faults
+        if fault := faults.get(keep.name):
+            message = f"{keep.name} cannot be copied from its node. {fault}"
+            raise Damaged(message, "Mend its files there, or remove it.") from error
+        reason = " ".join(faults.values()) or error.message
         raise Unavailable(
             f"A transfer between nodes failed. {reason}", "It will be tried again."
         ) from error

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from previewer.common.errors import Invalid, NotFound, Unavailable
+from previewer.common.errors import Damaged, Invalid, NotFound, Unavailable
 from previewer.common.protocol import MIB, Export, Import, Keep
 from previewer.node.storage.pool import Pool
 from previewer.server.machines.fleet.transfer import send_machine, send_snapshot
@@ -65,6 +65,13 @@ def test_another_snapshot_with_the_same_id_is_not_built_upon(source, target):
     assert contents(target.pool, "snapshots/b") == contents(source.pool, "snapshots/b")
 
 
+def test_a_damaged_snapshot_that_both_nodes_have_is_not_built_upon(source, target):
+    send_snapshot(source.client, "a", target.client)
+    (source.pool.snapshots / "a/record.json").write_text("{")
+    send_snapshot(source.client, "b", target.client)
+    assert contents(target.pool, "snapshots/b") == contents(source.pool, "snapshots/b")
+
+
 def test_a_hold_keeps_what_is_then_changed_or_removed(source, target):
     expected = contents(source.pool, "machines/m") | contents(source.pool, "snapshots/a")
     wanted = ["snapshots/a", "machines/m"]
@@ -103,6 +110,6 @@ def test_a_stream_that_is_short_or_broken_off_publishes_nothing(source, target, 
 
 def test_a_move_that_cannot_read_says_why(source, target):
     (source.pool.snapshots / "a/guest/my notes").touch()
-    with pytest.raises(Unavailable, match="stray file"):
+    with pytest.raises(Damaged, match="stray file"):
         send_snapshot(source.client, "a", target.client)
     assert (items(target.pool), scratch(source)) == (set(), [])
