@@ -3,9 +3,12 @@
 import asyncio
 import socket
 import ssl
+import struct
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
+
+from previewer.common.hang_ups import on_hang_up
 
 CONNECT_SECONDS = 5
 # A connection to a vanished peer is dropped after this time, even if it is idle.
@@ -63,11 +66,21 @@ async def _join(one: Pair, other: Pair) -> None:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, SILENCE_SECONDS // 3)
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 2)
     copies = [asyncio.create_task(_copy(a[0], b[1])) for a, b in ((one, other), (other, one))]
+    if client := one[1].get_extra_info("socket"):
+        on_hang_up(client, lambda: _reset(other[1]), during=copies[0])
     try:
         await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for copy in copies:
             copy.cancel()
+
+
+def _reset(writer: asyncio.StreamWriter) -> None:
+    """End a connection in a way that its peer sees even while it reads nothing."""
+    if end := writer.get_extra_info("socket"):
+        with suppress(OSError):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    writer.transport.abort()
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from ipaddress import IPv4Network
 from pathlib import Path
 
+from previewer.common.hang_ups import on_hang_up
 from previewer.common.protocol import Shape
 from previewer.node.egress.fake_addresses import FakeAddresses
 from previewer.node.egress.policy import Policy
@@ -62,7 +63,7 @@ class Run:
             return cls(guest, egress, resources.pop_all())
 
     def relay(self, client: socket.socket, guest: socket.socket) -> None:
-        """Join two sockets until they finish or the run ends, and then close them."""
+        """Join two sockets until they finish, the client goes or the run ends, and close them."""
 
         finite: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._finite.add(finite)
@@ -81,7 +82,9 @@ class Run:
             client.close()
             guest.close()
 
-        self._relays.spawn(relay(client, guest, watch)).add_done_callback(close)
+        relaying = self._relays.spawn(relay(client, guest, watch))
+        relaying.add_done_callback(close)
+        on_hang_up(client, relaying.cancel, during=relaying)
 
     async def drain(self) -> None:
         """Wait until the server has closed each connection but shells and endless streams.

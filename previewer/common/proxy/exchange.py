@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from aiohttp.http_exceptions import LineTooLong
 from multidict import CIMultiDict
 
+from previewer.common.hang_ups import on_hang_up
 from previewer.common.protocol import Route, Site
 from previewer.common.proxy import headers, limits
 from previewer.common.proxy.editing import Answer, Body, Editor
@@ -178,6 +179,8 @@ class Exchange:
             writer.enable_chunking()
         # An app may answer before it has read the body, or while it reads.
         self._upload = asyncio.create_task(self._send_body(guest, writer))
+        if (transport := request.transport) and (client := transport.get_extra_info("socket")):
+            on_hang_up(client, transport.abort, during=self._upload)
 
     async def _edited_body(self) -> bytes | None:
         """Read the request's body and return it edited, if it is short and an editor wants it."""

@@ -38,6 +38,8 @@ class Channel:
         self._reader = reader
         self._writer = writer
         self._streams: dict[str, _Stream] = {}
+        # Streams send in turn, so that a dial or a reset waits behind one chunk, not one of each.
+        self._turn = asyncio.Lock()
 
     @classmethod
     async def over(cls, source: BinaryIO, sink: BinaryIO) -> "tuple[Channel, Callable[[], None]]":
@@ -131,10 +133,11 @@ class Channel:
                     await stream.credited.wait()
                 data = await loop.sock_recv(connection, min(CHUNK, stream.credit))
                 stream.credit -= len(data)
-                self.send(id, "data", data)
+                async with self._turn:
+                    await self._writer.drain()
+                    self.send(id, "data", data)
                 if not data:
                     return
-                await self._writer.drain()
 
         async with asyncio.TaskGroup() as directions:
             sending = directions.create_task(outwards())

@@ -14,6 +14,7 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from previewer.common.errors import Unavailable
+from previewer.common.hang_ups import on_hang_up
 from previewer.node.egress.proxy import Proxy
 from previewer.node.runtimes.gvisor.channel import Channel
 
@@ -117,6 +118,8 @@ class Link:
             outcome, waiting = self._asked.pop(id)
             if kind == "done" and waiting:
                 self._channel.carry(id, waiting)
+                # Or an app that neither reads nor closes would use up the channel's streams.
+                on_hang_up(waiting, partial(self._channel.reset, id), during=self._serving)
             outcome.set_result(None if kind == "done" else data[:300].decode(errors="replace"))
         elif kind == "done":
             self._channel.send(id, "reset")  # whoever dialled has given up
