@@ -8,7 +8,7 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE
 from pathlib import Path
 
-from channel import Channel
+from channel import WINDOW, Channel
 
 NAME_SERVER, PROXY = ("127.0.0.53", 53), ("127.0.0.1", 3128)
 SO_ORIGINAL_DST = 80
@@ -66,6 +66,8 @@ class Relay:
         for seconds in DIAL_SECONDS:
             connection = socket.socket()
             connection.setblocking(False)
+            # gVisor sets no limit on all sockets together, and each stalled upload fills its own.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WINDOW // 2)
             try:
                 async with asyncio.timeout(seconds):
                     await self.loop.sock_connect(connection, ("127.0.0.1", int(port)))
