@@ -46,6 +46,8 @@ def running_systemd(host):
     with subprocess.Popen([*host.shell, start], stdin=subprocess.DEVNULL):
         try:
             wait_for("systemd", lambda: host.run("systemctl show -P Version || true"))
+            # As that of the system's manager is, since the server has a user of its own.
+            host.run("chmod 777 /run/systemd/user/systemd/notify")
             yield
         finally:
             (cgroup / "cgroup.kill").write_text("1")
