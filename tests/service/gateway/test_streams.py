@@ -3,11 +3,15 @@
 import asyncio
 import hashlib
 import random
+import socket
+import struct
+from contextlib import suppress
 
 import aiohttp
 import pytest
 from aiohttp import web
 
+from previewer.common import hang_ups
 from previewer.server.model import now
 
 MIB = 1024 * 1024
@@ -211,3 +215,23 @@ async def test_a_websocket_gets_a_close_frame_when_the_server_stops(rig):
     await socket.receive()
     await asyncio.wait_for(rig.serving.aclose(), 20)
     assert (await socket.receive())[:2] == (aiohttp.WSMsgType.CLOSE, 1001)
+
+
+async def test_an_upload_that_the_app_does_not_read_ends_when_its_sender_goes(rig, monkeypatch):
+    monkeypatch.setattr(hang_ups, "CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(hang_ups, "LINGER_SECONDS", 0.01)
+    may_close = asyncio.Event()
+    await rig.raw_guest(lambda *_: may_close.wait())
+    _, writer = await rig.send("POST / HTTP/1.1", f"Content-Length: {1024 * MIB}")
+    with suppress(TimeoutError):
+        while True:
+            writer.write(BLOCK)
+            await asyncio.wait_for(writer.drain(), 0.2)
+    assert rig.gateway._requests
+    reset = struct.pack("ii", 1, 0)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset)
+    writer.transport.abort()
+    async with asyncio.timeout(30):
+        while rig.gateway._requests:
+            await asyncio.sleep(0.01)
+    may_close.set()
