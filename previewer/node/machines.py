@@ -121,7 +121,9 @@ class Machines:
 
     def all(self) -> list[Machine]:
         found = list_sound(self._pool, MachineRecord, self._pool.machines)
-        return [self._observe(folder.name, record) for folder, record in found]
+        # Most machines sleep and have no cgroup, which one look shows for all of them.
+        cgroups = self._cgroup.children()
+        return [self._observe(f.name, record, has_cgroup=f.name in cgroups) for f, record in found]
 
     def get(self, id: str) -> Machine:
         return self._observe(id, self._record(id))
@@ -350,13 +352,13 @@ class Machines:
         """
         return () if snapshot.template else self._runtimes.of_machine(snapshot.runtime).immutable
 
-    def _observe(self, id: str, record: MachineRecord) -> Machine:
+    def _observe(self, id: str, record: MachineRecord, *, has_cgroup: bool = True) -> Machine:
         asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
-        alive = self._cgroup.child(id).members()
+        alive = has_cgroup and self._cgroup.child(id).members()
         state = "asleep" if asleep else "running" if alive else "stopped"
         # The kernel kills single processes of a container, which runs on.
         survived = alive and not has(record.runtime, "own kernel")
-        oom_kills = self._cgroup.child(id).oom_kills()
+        oom_kills = self._cgroup.child(id).oom_kills() if has_cgroup else 0
         policy = self._policy(id)
         return Machine(
             id=id,
