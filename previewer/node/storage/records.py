@@ -138,7 +138,7 @@ def read(kind: type[R], folder: Path) -> R | None:
 
 def read_each(kind: type[R], parent: Path) -> Iterator[tuple[Path, R | Damaged]]:
     """Yield each folder that has a record, with that record or with why it cannot be read."""
-    for folder in sorted(parent.iterdir()):
+    for folder in sorted(parent.iterdir(), key=lambda each: each.name):
         try:
             if record := read(kind, folder):
                 yield folder, record

@@ -4,9 +4,12 @@ A snapshot that is neither claimed nor given up is an orphan, and is kept.
 """
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 from previewer.server.model import Preview, Removal
 from previewer.server.store import Store
+from previewer.server.store.table import Table
 
 # 0.1's backups took snapshots that no record claims, and left them behind when they were killed.
 BACKUP_PREFIX = "backup-"
@@ -15,19 +18,8 @@ BACKUP_PREFIX = "backup-"
 def snapshots_of(store: Store, owner_id: str) -> list[str]:
     """Return the id of every snapshot that is the owner's, or may be about to become so."""
     owner = store.workload(owner_id)
-    start = owner.spec.start if isinstance(owner, Preview) else None
-    saving = owner.status.saving if isinstance(owner, Preview) else None
-    return [
-        *store.checkpoints.ids(preview_id=owner_id),
-        *store.deploys.ids(owner_id=owner_id, status="running"),
-        *store.commands.ids(owner_id=owner_id, status="pending"),
-        *store.step_snapshots.ids(owner_id=owner_id),
-        *store.base_views.ids(preview_id=owner_id),
-        *store.comparisons.ids(preview_id=owner_id, finished=False),
-        *store.reviews.ids(preview_id=owner_id, finished=False),
-        *([start.snapshot_id] if start else []),
-        *([saving] if saving else []),
-    ]
+    rows = (table.ids(**{column: owner_id}, **state) for table, column, state in _claims(store))
+    return [*chain.from_iterable(rows), *(_named_by(owner) if isinstance(owner, Preview) else ())]
 
 
 def live_workloads(store: Store) -> list[str]:
@@ -35,8 +27,32 @@ def live_workloads(store: Store) -> list[str]:
 
 
 def claimed_snapshots(store: Store) -> set[str]:
-    owned = (id for owner_id in live_workloads(store) for id in snapshots_of(store, owner_id))
-    return {*owned, *store.bases.ids()}
+    """Return the ids of the live workloads' snapshots and of the bases."""
+    live = set(live_workloads(store))
+    rows = (table.pairs(column, **state) for table, column, state in _claims(store))
+    return {
+        *(id for id, owner_id in chain.from_iterable(rows) if owner_id in live),
+        *chain.from_iterable(map(_named_by, store.previews.all(gone=False))),
+        *store.bases.ids(),
+    }
+
+
+def _claims(store: Store) -> list[tuple[Table[Any], str, dict[str, object]]]:
+    """Return each table whose ids are snapshots', its owner's column, and which rows count."""
+    return [
+        (store.checkpoints, "preview_id", {}),
+        (store.deploys, "owner_id", {"status": "running"}),
+        (store.commands, "owner_id", {"status": "pending"}),
+        (store.step_snapshots, "owner_id", {}),
+        (store.base_views, "preview_id", {}),
+        (store.comparisons, "preview_id", {"finished": False}),
+        (store.reviews, "preview_id", {"finished": False}),
+    ]
+
+
+def _named_by(preview: Preview) -> list[str]:
+    start, saving = preview.spec.start, preview.status.saving
+    return [*([start.snapshot_id] if start else []), *([saving] if saving else [])]
 
 
 def discard_snapshot(

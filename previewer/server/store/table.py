@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Generic, TypeVar
 
 from pydantic_core import to_json, to_jsonable_python
@@ -49,6 +50,11 @@ class Table(Generic[R]):
     def ids(self, **equal: object) -> list[str]:
         sql = f"SELECT id FROM {self._name} WHERE {_all_match(equal)} ORDER BY rowid"
         return [row["id"] for row in self._database.read(sql, self._encode(equal))]
+
+    def pairs(self, column: str, /, **equal: object) -> list[tuple[str, str]]:
+        """Return each row's id with its value in a column of text, without decoding the rows."""
+        sql = f"SELECT id, {column} FROM {self._name} WHERE {_all_match(equal)} ORDER BY rowid"
+        return [(row[0], row[1]) for row in self._database.read(sql, self._encode(equal))]
 
     def last(self, **equal: object) -> R | None:
         return next(iter(self._select(equal, "ORDER BY rowid DESC LIMIT 1")), None)
@@ -136,4 +142,9 @@ class Table(Generic[R]):
 
 
 def _all_match(equal: dict[str, object]) -> str:
-    return " AND ".join(f"{column} IS ?" for column in equal) or "TRUE"
+    return _condition(*equal)
+
+
+@cache
+def _condition(*columns: str) -> str:
+    return " AND ".join(f"{column} IS ?" for column in columns) or "TRUE"

@@ -215,7 +215,7 @@ class Presenter:
             branch=BranchJson(repository=repository.full_name, name=preview.branch)
             if repository and preview.branch
             else None,
-            upload=self._upload(preview),
+            upload=self.upload(preview),
             token=_making_token(preview),
             processes={name: each.schedule for name, each in preview.processes.items()},
             services=serving.project.machine.service_names if serving else (),
@@ -253,7 +253,7 @@ class Presenter:
             limits=token.limits,
         )
 
-    def _upload(self, preview: Preview) -> UploadJson | None:
+    def upload(self, preview: Preview) -> UploadJson | None:
         owner = uploader_of(preview.origin)
         if not (owner and (repository := self._store.repository_of(preview.origin))):
             return None

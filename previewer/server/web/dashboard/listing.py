@@ -3,12 +3,13 @@
 import asyncio
 import re
 from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 from aiohttp import web
 
 from previewer.server.model import Preview, PullRequest
 from previewer.server.previews.lookup import PreviewLookup
-from previewer.server.previews.summary import State
+from previewer.server.previews.summary import State, Summary, summarize
 from previewer.server.store import Store
 from previewer.server.web import inputs
 from previewer.server.web.access import Access
@@ -22,6 +23,8 @@ from previewer.server.web.routing import Routes
 
 CLOSED, TROUBLE = "closed", "trouble"
 PAGE = 50
+
+E = TypeVar("E", bound="Entry")
 
 routes = Routes()
 
@@ -42,26 +45,28 @@ class Search(inputs.Input):
 
 
 @dataclass(frozen=True)
-class Row:
-    preview: PreviewJson
+class Entry:
+    """What a search looks at. It is much cheaper than a row, which only a hit gets."""
+
+    record: Preview
+    summary: Summary
     condition: Condition
     repository: str
     title: str
     branch: str
     author: str
 
-    def outline(self) -> "Row":
-        """Return the row as it is shown to a reader who may not open the preview."""
-        condition = replace(self.condition, troubles=[])
-        return replace(self, preview=outline_of_preview(self.preview), condition=condition)
+    def outline(self) -> Self:
+        """Return it as it is shown to a reader who may not open the preview."""
+        return replace(self, condition=replace(self.condition, troubles=[]))
 
     def fits(self, search: Search) -> bool:
-        preview, condition = self.preview, self.condition
-        states = (preview["state"], condition.word, TROUBLE if condition.troubles else "")
-        facts = [preview["name"], self.title, self.branch, self.author, *states]
-        facts += [preview["sha"] or "", preview["wanted_sha"] or ""]
+        preview, condition, serving = self.record, self.condition, self.summary.serving
+        states = (self.summary.state, condition.word, TROUBLE if condition.troubles else "")
+        facts = [preview.name, self.title, self.branch, self.author, *states]
+        facts += [serving.sha if serving else "", preview.spec.sha or ""]
         facts += [each.title for each in condition.troubles]
-        text = f"{' '.join(facts)} {self.repository}#{preview['pull_request'] or ''}"
+        text = f"{' '.join(facts)} {self.repository}#{preview.number or ''}"
         return (
             all(word in text.casefold() for word in search.words)
             and search.repository.strip().casefold() in ("", self.repository.casefold())
@@ -70,17 +75,35 @@ class Row:
         )
 
 
+@dataclass(frozen=True)
+class Row(Entry):
+    preview: PreviewJson
+
+    def outline(self) -> Self:
+        return replace(super().outline(), preview=outline_of_preview(self.preview))
+
+
 def row_of(preview: Preview, store: Store, present: Presenter, conditions: Conditions) -> Row:
-    head = store.head_of(preview)
-    pull = head if isinstance(head, PullRequest) else None
-    shown, repository = present.preview(preview), store.repository_of(preview.origin)
-    uploader = (shown["upload"] and shown["upload"]["owner"]) or ""
-    return Row(
-        shown,
-        conditions.of(preview, head),
-        repository.full_name if repository else "",
-        *((pull.title, pull.branch, pull.author) if pull else ("", preview.branch or "", uploader)),
-    )
+    return _row(_entry(preview, store, present, conditions), present)
+
+
+def _row(entry: Entry, present: Presenter) -> Row:
+    return Row(**vars(entry), preview=present.preview(entry.record))
+
+
+def _entry(preview: Preview, store: Store, present: Presenter, conditions: Conditions) -> Entry:
+    head, repository = store.head_of(preview), store.repository_of(preview.origin)
+    if isinstance(head, PullRequest):
+        source = (head.title, head.branch, head.author)
+    else:
+        upload = present.upload(preview)
+        source = ("", preview.branch or "", (upload and upload["owner"]) or "")
+    name = repository.full_name if repository else ""
+    return Entry(preview, summarize(preview, head), conditions.of(preview, head), name, *source)
+
+
+async def _as_allowed(whole: list[E], access: Access) -> list[E]:
+    return [each if await access.sees_details(each.record) else each.outline() for each in whole]
 
 
 @routes.get("/")
@@ -95,32 +118,32 @@ async def list_previews(
 ) -> web.Response:
     closed = search.state.strip().casefold() == CLOSED
 
-    async def rows_of(previews: list[Preview]) -> list[Row]:
+    async def entries_of(previews: list[Preview]) -> list[Entry]:
         whole = await asyncio.to_thread(
-            lambda: [row_of(each, store, present, conditions) for each in previews]
+            lambda: [_entry(each, store, present, conditions) for each in previews]
         )
-        pairs = zip(whole, previews, strict=True)
-        return [row if await access.sees_details(each) else row.outline() for row, each in pairs]
+        return await _as_allowed(whole, access)
 
     # A preview that the search names comes first, and so on no later page.
     named = store.previews.all(name=" ".join(search.words), removed_at=None, closed=closed)
-    first = [] if search.before else await rows_of(await access.only("read", named))
+    first = [] if search.before else await entries_of(await access.only("read", named))
     seen, found = list(first), [each for each in first if each.fits(search)]
     batches = readable_batches(lookup, access, PAGE + 1, search.before, closed=closed)
     while len(found) <= PAGE and (batch := await anext(batches, None)) is not None:
-        seen += (rows := await rows_of([each for each in batch if each not in named]))
-        found += [each for each in rows if each.fits(search)]
+        seen += (entries := await entries_of([each for each in batch if each not in named]))
+        found += [each for each in entries if each.fits(search)]
     choices = {
         "repository": _distinct([search.repository, *(each.repository for each in seen)]),
         "author": _distinct([search.author, *(each.author for each in seen)]),
         "state": [*State, "queued", CLOSED, TROUBLE],
     }
-    older = found[PAGE:] and request.rel_url.update_query(before=found[PAGE - 1].preview["name"])
+    older = found[PAGE:] and request.rel_url.update_query(before=found[PAGE - 1].record.name)
+    rows = await asyncio.to_thread(lambda: [_row(each, present) for each in found[:PAGE]])
     return await asyncio.to_thread(
         render,
         request,
         "previews.html",
-        rows=found[:PAGE],
+        rows=await _as_allowed(rows, access),
         total=len(seen),
         older=older,
         search=search,
