@@ -16,6 +16,7 @@ from benchmarks import (
     pause,
     reviews,
     runtimes,
+    scale,
     secrets,
     sleepers,
     speed,
@@ -31,7 +32,7 @@ PARTS = {
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
         *(views, reviews, testing, comparisons, growth, masking, density, copies),
-        *(webhooks, dashboard, runtimes, sleepers),
+        *(webhooks, dashboard, runtimes, sleepers, scale),
     )
 }
 

@@ -61,6 +61,7 @@ def sweep_of(bench, repo, mark):
         memory=None,
         gates=Gates(mark),
         hooks=Hooks(),
+        deploy_inputs=None,
         call_worker=mark,
         call_firewall=mark,
     )

@@ -3,71 +3,21 @@
 import subprocess
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 
 import pytest
 
-from previewer.common.config.settings import Settings
 from previewer.common.errors import Unavailable
-from previewer.server import main
-from previewer.server.auth.callers import Admin
-from previewer.server.auth.identities import digest_of
-from previewer.server.core import Outside
-from previewer.server.model import Deploy, Phase, PullRequest
-from previewer.server.previews.sweep import Sweep
 from previewer.server.store import Store
 from previewer.server.store.table import Table
-from tests.support import records
+from tests.support.crowd import Site
 from tests.support.memory_backend import MemoryBackend
 
 FEW, MANY = 60, 600
 
 
-class Site:
-    def __init__(self, folder, store):
-        settings, self.store = Settings(state_dir=folder), store
-        self.outside = replace(Outside.real(settings, store), connect=lambda _: MemoryBackend())
-        self.server = main.Server(settings, store, self.outside)
-        identities = self.server.core.identities
-        identities.issue(Admin(), "browser", digest_of("session"))
-        self.headers = {
-            "Authorization": f"Bearer {settings.admin_token_file.read_text().strip()}",
-            "Cookie": f"{identities.preview_sessions.cookie_name('session')}=session",
-            "Host": "localhost:8080",
-        }
-        self.repository = store.repositories.add(records.repository(id="0"))
-
-    def grow_to(self, count):
-        store = self.store
-        with store.transaction():
-            for number in range(store.previews.count() + 1, count + 1):
-                facts = {"repository_id": "0", "number": number, "head_sha": records.A}
-                pull = store.pull_requests.add(PullRequest(id=f"0#{number}", open=True, **facts))
-                preview = records.preview(
-                    name=f"shop-pr-{number}",
-                    origin=self.repository.origin,
-                    pull_request_id=pull.id,
-                    phase=Phase.ASLEEP,
-                    release=records.release(),
-                    settled=True,
-                )
-                store.previews.add(preview)
-                store.deploys.add(Deploy(owner_id=preview.id, sha=records.A, status="succeeded"))
-
-    async def get(self, path):
-        response = await self.client.get(path, headers=self.headers, allow_redirects=False)
-        assert response.status == 200
-        return await response.text()
-
-    async def sweep(self, _):
-        jobs = (each.job for each in self.server.whole.timers)
-        sweep = next(each for each in jobs if getattr(each, "__func__", None) is Sweep.run)
-        replace(sweep.__self__, call_worker=lambda id: None).run()
-
-
 @pytest.fixture
 async def site(tmp_path, store, aiohttp_client):
-    site = Site(tmp_path, store)
+    site = Site(tmp_path, store, MemoryBackend())
     with closing(site.outside.loop):
         site.client = await aiohttp_client(site.server.create_app())
         yield site
@@ -126,7 +76,7 @@ def test_a_preview_can_be_removed_from_a_full_disk(tmp_path):
     try:
         with ExitStack() as stack:
             store = stack.enter_context(closing(Store(tmp_path / "previewer.db")))
-            site = Site(tmp_path, store)
+            site = Site(tmp_path, store, MemoryBackend())
             site.grow_to(1)
             stack.callback(site.outside.loop.close)
             store.reserve.fill()
