@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from benchmarks.bench import timed
 from benchmarks.results import Result
-from previewer.common.heap import exempt_loaded_code
+from previewer.common.heap import tune_collector
 from previewer.node.runtimes.gvisor.runtime import SAVED
 from previewer.node.storage.records import GUEST, MachineRecord
 from previewer.server.previews.stamps import stamp_of
@@ -66,7 +66,7 @@ async def open_site(stack, folder, count):
     site = Site(folder, store, node.client)
     stack.callback(site.outside.loop.close)
     if count == FEW:
-        exempt_loaded_code()  # as the server does, before it has read any preview
+        tune_collector()  # as the server does, before it has read any preview
     site.grow_to(count, runtime="gvisor")
     for preview in store.previews.all():
         (guest := node.machine_folder(preview.id) / GUEST).mkdir(parents=True)

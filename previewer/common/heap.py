@@ -1,11 +1,15 @@
-"""Keeping a long-lived process's collections of garbage short."""
+"""Keeping a long-lived process's collections of garbage short and rare."""
 
 import gc
 
+# Collections of the middle generation for each of all three. Python's own number is 10.
+_FULL_EVERY = 100
 
-def exempt_loaded_code() -> None:
-    """Leave all that exists now out of later collections. Call it once a program has started.
 
-    Listing thousands of records sets off a full collection, which would visit every module again.
+def tune_collector() -> None:
+    """Exempt all that exists now from collections, and make full ones rarer. Call it at the start.
+
+    Otherwise each list of thousands of records has every module and every cache visited again.
     """
     gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], _FULL_EVERY)

@@ -19,7 +19,7 @@ from aiohttp import web
 
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
-from previewer.common.heap import exempt_loaded_code
+from previewer.common.heap import tune_collector
 from previewer.common.proxy.refusals import AppRunner
 from previewer.common.runtimes import has
 from previewer.common.tunnel import Forwarder, host_and_port, tls_context
@@ -56,7 +56,7 @@ def run(settings: Settings) -> None:
     _check_socket(settings)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    exempt_loaded_code()
+    tune_collector()
     with claimed(settings) as folder, suppress(asyncio.CancelledError):
         settings.node_socket.unlink(missing_ok=True)
         asyncio.run(_serve(settings, folder))

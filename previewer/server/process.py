@@ -14,7 +14,7 @@ from pathlib import Path
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
 from previewer.common.findings import RunChecks
-from previewer.common.heap import exempt_loaded_code
+from previewer.common.heap import tune_collector
 from previewer.server.core import Outside
 from previewer.server.feature import SECOND_CHANCE
 from previewer.server.forges.binding import bind_forge
@@ -37,7 +37,7 @@ def run(settings: Settings, node_command: Sequence[str] | None, examine: RunChec
         bind_forge(store, settings.forge)
         server = Server(settings, store, Outside.real(settings, store))
         stack.callback(server.core.backend.close)
-        exempt_loaded_code()
+        tune_collector()
         asyncio.run(_serve(server, node_command, examine, stack))
 
 

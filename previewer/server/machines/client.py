@@ -56,6 +56,7 @@ CHANGE_SECONDS = 600  # a change may wait for another, and then boot a guest und
 DIAL_SECONDS = 20
 _MAX_ANSWER = 64 * 1024
 _ID = TypeAdapter[str](Id)
+_MACHINES, _SNAPSHOTS = TypeAdapter(list[Machine]), TypeAdapter(list[Snapshot])
 
 
 class NodeClient:
@@ -107,7 +108,7 @@ class NodeClient:
         raise Unavailable("The node stopped while it prepared the image.", "Try again.")
 
     def machines(self) -> list[Machine]:
-        return [Machine.model_validate(row) for row in self._call("GET", "/v1/machines").json()]
+        return _MACHINES.validate_json(self._call("GET", "/v1/machines").content)
 
     def machine(self, id: str) -> Machine | None:
         with suppress(NotFound):
@@ -181,7 +182,7 @@ class NodeClient:
         self._call("DELETE", _machine(id))
 
     def snapshots(self) -> list[Snapshot]:
-        return [Snapshot.model_validate(row) for row in self._call("GET", "/v1/snapshots").json()]
+        return _SNAPSHOTS.validate_json(self._call("GET", "/v1/snapshots").content)
 
     def has_snapshot(self, id: str) -> bool:
         with suppress(NotFound):
