@@ -15,17 +15,20 @@ NAME_FILE = "cgroup"
 
 
 class MachineCgroups:
-    """The cgroups of a node's machines. One that release 0.2 started is named by its id."""
-
     def __init__(self, parent: Cgroup, machines: Path) -> None:
         self._parent = parent
         self._machines = machines
-        self._names: dict[str, str] = {}
         existing = parent.children()
-        for file in machines.glob(f"*/{NAME_FILE}"):
-            with suppress(OSError, UnicodeError):
-                if (name := file.read_text()) in existing:
-                    self._names[file.parent.name] = name
+        self._names = {
+            folder.name: name
+            for folder in machines.glob("*")
+            # Release 0.2 named a cgroup by its machine's id.
+            for name in (folder.name, _name_in(folder))
+            if name in existing
+        }
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._names
 
     def __getitem__(self, id: str) -> Cgroup:
         return self._parent.child(self._names.get(id, id))
@@ -39,7 +42,7 @@ class MachineCgroups:
 
     def hand_over(self, source: str, id: str) -> None:
         """Give one machine's cgroup to the id that has got its folder."""
-        self._names[id] = self._names.pop(source, source)
+        self._names[id] = self._names.pop(source)
 
     async def destroy(self, id: str) -> None:
         await self[id].destroy()
@@ -47,6 +50,11 @@ class MachineCgroups:
 
     def strays(self) -> list[Cgroup]:
         """Return the cgroups whose machines' folders were removed or replaced."""
-        ids = (folder.name for folder in self._machines.glob("*"))
-        names = self._parent.children() - {self._names.get(id, id) for id in ids}
+        names = self._parent.children() - set(self._names.values())
         return [self._parent.child(name) for name in names]
+
+
+def _name_in(folder: Path) -> str:
+    with suppress(OSError, UnicodeError):
+        return (folder / NAME_FILE).read_text()
+    return ""

@@ -1,11 +1,10 @@
-"""The lifecycle of machines.
+"""The operations on machines that the node's API offers.
 
 Each operation can be repeated, and a crash at any point is repaired.
 """
 
 import asyncio
 import logging
-import secrets
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -13,21 +12,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from previewer.common.config.addresses import PrivateRange
-from previewer.common.errors import (
-    Conflict,
-    Invalid,
-    NoRoom,
-    NotFound,
-    PreviewerError,
-    Stopped,
-    Unavailable,
-)
+from previewer.common.errors import Conflict, Invalid, Stopped, Unavailable
 from previewer.common.protocol import (
     DISK_ONLY,
     GIB,
     Capture,
     EgressRules,
     Machine,
+    Mend,
     NewEgress,
     NewMachine,
     Shape,
@@ -35,21 +27,17 @@ from previewer.common.protocol import (
     Stamp,
     Started,
 )
-from previewer.common.runtimes import RuntimeName, has
-from previewer.node import host
-from previewer.node.egress.policy import Policy
-from previewer.node.locks import Locks
-from previewer.node.machine_cgroups import MachineCgroups
-from previewer.node.runs import Entry, Run
-from previewer.node.runtimes import MemoryLost, Runtime
+from previewer.node.head_starts import HeadStarts
+from previewer.node.runs import Run
+from previewer.node.runtimes import Runtime
 from previewer.node.runtimes.guest_operations import AGENT_SECONDS
 from previewer.node.runtimes.registry import Registry
-from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY, Cgroup
+from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
 from previewer.node.storage.cache import prefetch
 from previewer.node.storage.damage import list_sound
-from previewer.node.storage.files import exchange, reflink_folder, sync, sync_folder
+from previewer.node.storage.files import reflink_folder, sync_folder
 from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import (
     CONSOLE,
@@ -61,7 +49,7 @@ from previewer.node.storage.records import (
 )
 from previewer.node.storage.room import Room
 from previewer.node.storage.snapshots import Snapshots
-from previewer.node.tasks import Tasks, finish_all
+from previewer.node.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +57,6 @@ DIAL_SECONDS = 15
 # When the node stops, requests get this long to end, and then guests to write their caches.
 # With the API's own three, that stays below the 30 s that Nomad allows.
 DRAIN_SECONDS, FLUSH_SECONDS = 16, 10
-MEMORY_CHECK_SECONDS = 1
-# How long after a capture the machine that was started for the next restore is kept.
-AHEAD_SECONDS = 10
 
 
 class Machines:
@@ -86,24 +71,22 @@ class Machines:
         self._pool = pool
         self._snapshots = snapshots
         self._runtimes = runtimes
-        self._cgroups = MachineCgroups(cgroup, pool.machines)
-        self._allow_private = allow_private
-        self._locks = Locks()
         self._room = Room(pool.spare)
-        self._runs: dict[str, Run] = {}
-        self._policies: dict[str, Policy] = {}
-        self._out_of_memory: set[str] = set()
-        # By id, the machine without a record that was started for that one's next restore.
-        self._ahead: dict[str, str] = {}
-        self._background = Tasks()
-        self.paused = False
+        self._supervisor = supervisor = Supervisor(pool, runtimes, cgroup, allow_private)
+        self._locks, self._runs = supervisor.locks, supervisor.runs
+        self._folder, self._record = supervisor.folder, supervisor.record
+        self._head_starts = HeadStarts(supervisor, snapshots)
+
+    @property
+    def paused(self) -> bool:
+        return self._supervisor.paused
 
     async def adopt(self) -> None:
         """Take over whatever an earlier node left."""
-        strays = self._cgroups.strays()
+        strays = self._supervisor.cgroups.strays()
         await asyncio.gather(*(each.destroy() for each in strays), return_exceptions=True)
         ids = [folder.name for folder in self._pool.machines.iterdir()]
-        results = await asyncio.gather(*map(self._adopt, ids), return_exceptions=True)
+        results = await asyncio.gather(*map(self._supervisor.adopt, ids), return_exceptions=True)
         for id, error in zip(ids, results, strict=True):
             if error:
                 log.error("a machine was passed over", extra={"machine": id, "reason": str(error)})
@@ -116,7 +99,7 @@ class Machines:
             async with asyncio.timeout(DRAIN_SECONDS):
                 for run in list(self._runs.values()):
                     await run.drain()
-        await self._background.cancel()
+        await self._supervisor.background.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(FLUSH_SECONDS):
                 await asyncio.gather(*map(self._flush, self._runs), return_exceptions=True)
@@ -125,7 +108,7 @@ class Machines:
 
     async def set_paused(self, paused: bool) -> None:
         """Pause or resume every guest. A machine that is busy follows at the next call."""
-        self.paused = paused
+        self._supervisor.paused = paused
 
         async def follow(id: str, run: Run) -> None:
             if not self._locks[id].locked() and self._runs.get(id) is run:
@@ -138,10 +121,10 @@ class Machines:
 
     def all(self) -> list[Machine]:
         found = list_sound(self._pool, MachineRecord, self._pool.machines)
-        return [self._observe(folder.name, record) for folder, record in found]
+        return [self._supervisor.observe(folder.name, record) for folder, record in found]
 
     def get(self, id: str) -> Machine:
-        return self._observe(id, self._record(id))
+        return self._supervisor.observe(id, self._record(id))
 
     def console(self, id: str) -> str:
         self._record(id)
@@ -149,39 +132,42 @@ class Machines:
 
     async def create(self, id: str, new: NewMachine) -> Started:
         async with self._locks[id]:
-            if record := self._find(id):
-                return await self._start(id, record)
+            if record := self._supervisor.find(id):
+                return await self._supervisor.start(id, record)
             self._pool.require_room()
-            if new.spare and (taken := await self._take_spare(id, new.spare, new)):
+            if new.spare and (taken := await self._head_starts.take_spare(id, new.spare, new)):
                 return taken
             try:
-                snapshot = await self._snapshots.copy(new.snapshot, self._folder(id), self._shared)
+                snapshot = await self._snapshots.copy(
+                    new.snapshot, self._folder(id), self._supervisor.shared
+                )
                 record = MachineRecord.from_snapshot(snapshot, EgressRules(), new.stamp)
-                started = await self._start(id, record)
+                started = await self._supervisor.start(id, record)
                 await self._identify(id, new)
                 await asyncio.to_thread(record.write, self._folder(id))
             except Exception:
-                await self._remove(id)
+                await self._supervisor.remove(id)
                 raise
             return started
 
     async def start(self, id: str) -> Started:
         async with self._locks[id]:
-            return await self._start(id, self._record(id))
+            return await self._supervisor.start(id, self._record(id))
 
     async def sleep(self, id: str) -> None:
         async with self._locks[id]:
             if self.get(id).state == "running":
                 async with self._room_to_save(id) as room:
-                    await self._run(id).guest.suspend(room)
-                await self._stop(id)
+                    await self._supervisor.run(id).guest.suspend(room)
+                await self._supervisor.stop(id)
                 await asyncio.to_thread(sync_folder, self._folder(id))
 
     async def stop(self, id: str) -> None:
-        await self._interrupt(id)
+        await self._supervisor.interrupt(id)
         async with self._locks[id]:
-            runtime = self._runtime(self._record(id))
-            await self._stop(id)
+            runtime = self._supervisor.runtime(self._record(id))
+            await self._supervisor.stop(id)
+            await self._head_starts.drop(id)
             await asyncio.to_thread(runtime.drop_memory, self._folder(id) / GUEST)
 
     async def stamp(self, id: str, stamp: Stamp) -> None:
@@ -190,6 +176,14 @@ class Machines:
                 record = record.model_copy(update={"stamp": stamp})
                 await asyncio.to_thread(record.write, self._folder(id))
 
+    async def mend(self, id: str, known: Mend) -> None:
+        """Replace the machine's record if it is damaged, and take over its guest if that runs."""
+        async with self._locks[id]:
+            if await asyncio.to_thread(records.mend, self._folder(id), known):
+                self.all()  # so that it is no longer listed as damaged
+                if id not in self._runs:
+                    await self._supervisor.adopt(id)
+
     async def reshape(self, id: str, shape: Shape) -> Started:
         """Start the machine with this shape. A change of shape boots it again from its disk."""
         async with self._locks[id]:
@@ -197,12 +191,12 @@ class Machines:
             _check_reshape(record.shape, shape)
             if shape != record.shape:
                 if self.get(id).state != "stopped":
-                    await self._start(id, record)
+                    await self._supervisor.start(id, record)
                     await self._runs[id].guest.try_to_flush(AGENT_SECONDS)
-                await self._stop(id)
+                await self._supervisor.stop(id)
                 record = record.model_copy(update={"shape": shape})
                 await asyncio.to_thread(record.write, self._folder(id))
-            return await self._start(id, record)
+            return await self._supervisor.start(id, record)
 
     async def capture(self, snapshot_id: str, wanted: Capture) -> Snapshot:
         async with self._locks[id := wanted.machine]:
@@ -216,34 +210,34 @@ class Machines:
             # A guest that sleeps wrote its caches before it fell asleep.
             if wanted.disk_only and (run := self._runs.get(id)):
                 await run.guest.try_to_flush(AGENT_SECONDS)
-            async with self._starting_ahead(id, wanted.then_restore):
+            async with self._head_starts.starting(id, wanted.then_restore):
                 snapshot = await self._capture(id, snapshot_id, record, disk_only=wanted.disk_only)
             record = record.model_copy(update={"parent": snapshot_id})
             await asyncio.to_thread(record.write, self._folder(id))
             if wanted.warm:
                 saved = self._pool.snapshots / snapshot_id / GUEST
-                await asyncio.to_thread(prefetch, saved / self._runtime(record).memory_file)
+                await asyncio.to_thread(
+                    prefetch, saved / self._supervisor.runtime(record).memory_file
+                )
             return snapshot
 
     async def restore(self, id: str, snapshot_id: str) -> Started:
         async with self._locks[id]:
-            self._refuse_while_paused()  # before anything is replaced
-            stamp = old.stamp if (old := self._find(id)) else Stamp()
-            if ahead := self._ahead.pop(id, None):
-                async with self._locks[ahead]:
-                    if run := self._run_from(ahead, snapshot_id):
-                        await self._take_over(id, ahead, stamp)
-                        return run.started(self.get(id))
-                    await self._remove(ahead)
+            self._supervisor.refuse_while_paused()  # before anything is replaced
+            stamp = old.stamp if (old := self._supervisor.find(id)) else Stamp()
+            if taken := await self._head_starts.take_for_restore(id, snapshot_id, stamp):
+                return taken
             async with self._scratch() as staged:
-                snapshot = await self._snapshots.copy(snapshot_id, staged, self._shared)
-                self._check_allowed(snapshot.snapshot.runtime)
-                record = MachineRecord.from_snapshot(snapshot, self._policy(id).rules, stamp)
+                snapshot = await self._snapshots.copy(snapshot_id, staged, self._supervisor.shared)
+                self._supervisor.check_allowed(snapshot.snapshot.runtime)
+                record = MachineRecord.from_snapshot(
+                    snapshot, self._supervisor.policy(id).rules, stamp
+                )
                 try:
-                    await self._swap_in(id, staged, record)
+                    await self._supervisor.swap_in(id, staged, record)
                 finally:
-                    await self._stop(id)
-                started = await self._start(id, record)
+                    await self._supervisor.stop(id)
+                started = await self._supervisor.start(id, record)
                 await self._runs[id].guest.try_to_reseed()
             return started
 
@@ -264,7 +258,7 @@ class Machines:
     async def set_egress(self, id: str, new: NewEgress) -> None:
         async with self._locks[id]:
             record = self._record(id)
-            self._policy(id).update(new)
+            self._supervisor.policy(id).update(new)
             if run := self._runs.get(id):
                 await run.egress.enforce(cut=new.cut)
             if record.egress != new.rules:
@@ -272,11 +266,10 @@ class Machines:
                 await asyncio.to_thread(record.write, self._folder(id))
 
     async def remove(self, id: str) -> None:
-        await self._interrupt(id)
+        await self._supervisor.interrupt(id)
         async with self._locks[id]:
-            await self._remove(id)
-            if ahead := self._ahead.pop(id, None):
-                await self.remove(ahead)
+            await self._supervisor.remove(id)
+            await self._head_starts.drop(id)
 
     async def make_template(
         self, id: str, image: Image, shape: Shape, runtime: Runtime
@@ -288,21 +281,21 @@ class Machines:
                 record = MachineRecord(shape=shape, image=image, runtime=runtime.name, parent=None)
                 source = self._pool.images / image.hash
                 await asyncio.to_thread(runtime.install, source, self._folder(id) / GUEST)
-                await self._start(id, record)
+                await self._supervisor.start(id, record)
                 await self._runs[id].guest.await_ready()
                 return await self._capture(id, id, record)
             finally:
-                await self._remove(id)
+                await self._supervisor.remove(id)
 
     async def dial(self, id: str, port: int) -> tuple[Run, socket.socket]:
-        self._refuse_while_paused()
+        self._supervisor.refuse_while_paused()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
                 # The machine may be starting, or be a clone that still has its parent's identity.
                 if id not in self._runs or not (self._folder(id) / RECORD).exists():
                     async with self._locks[id]:
                         self._record(id)
-                run = self._run(id)
+                run = self._supervisor.run(id)
                 connection = await run.guest.dial(port)
         except OSError as error:
             raise Unavailable(
@@ -314,213 +307,9 @@ class Machines:
             raise Stopped(f"Machine {id} has just stopped.", "Start it first.")
         return run, connection
 
-    def _refuse_while_paused(self) -> None:
-        if self.paused:
-            raise NoRoom(
-                "The node's disk is nearly full, so its machines are paused.",
-                "Remove previews or checkpoints, or free some of that disk.",
-            )
-
-    def _check_allowed(self, runtime: RuntimeName) -> None:
-        if refusal := self._runtimes.refusal(runtime):
-            raise refusal
-
-    def _folder(self, id: str) -> Path:
-        return self._pool.machines / id
-
-    def _find(self, id: str) -> MachineRecord | None:
-        return records.read(MachineRecord, self._folder(id))
-
-    def _record(self, id: str) -> MachineRecord:
-        if record := self._find(id):
-            return record
-        raise NotFound(f"There is no machine {id}.", "Create it, or restore it from a snapshot.")
-
-    def _policy(self, id: str) -> Policy:
-        if id not in self._policies:
-            rules = record.egress if (record := self._find(id)) else EgressRules()
-            self._policies[id] = Policy(rules, self._allow_private)
-        return self._policies[id]
-
-    def _run(self, id: str) -> Run:
-        if run := self._runs.get(id):
-            return run
-        raise Stopped(f"Machine {id} is not running.", "Start it first.")
-
-    def _runtime(self, record: MachineRecord) -> Runtime:
-        return self._runtimes.of_machine(record.runtime)
-
     def _room_to_save(self, id: str) -> AbstractAsyncContextManager[int]:
         # gVisor's memory is on the disk twice for a moment.
-        return self._room.claim(2 * self._cgroups[id].resident_memory())
-
-    def _shared(self, snapshot: Snapshot) -> tuple[str, ...]:
-        """Return the files that a clone shares with this snapshot.
-
-        A template shares none: it serves every trust class, and no two classes should share pages.
-        """
-        return () if snapshot.template else self._runtimes.of_machine(snapshot.runtime).immutable
-
-    def _observe(self, id: str, record: MachineRecord) -> Machine:
-        asleep = self._runtime(record).has_memory(self._folder(id) / GUEST)
-        alive = self._cgroups[id].members()
-        state = "asleep" if asleep else "running" if alive else "stopped"
-        # The kernel kills single processes of a container, which runs on.
-        survived = alive and not has(record.runtime, "own kernel")
-        oom_kills = self._cgroups[id].oom_kills()
-        policy = self._policy(id)
-        return Machine(
-            id=id,
-            state=state,
-            shape=record.shape,
-            runtime=self._runtime(record).name,
-            used_memory=self._cgroups[id].resident_memory() if state == "running" else 0,
-            out_of_memory=id in self._out_of_memory or bool(oom_kills and not survived),
-            oom_kills=oom_kills,
-            stamp=record.stamp,
-            egress=policy.rules,
-            authority=policy.authority.fingerprint if policy.authority else None,
-            reached=tuple(policy.reached),
-            blocked=tuple(policy.blocked),
-            private=tuple(policy.private),
-            tallies=policy.secrets.tallies(),
-        )
-
-    async def _start(self, id: str, record: MachineRecord) -> Started:
-        self._refuse_while_paused()
-        state, runtime = self._observe(id, record).state, self._runtime(record)
-        if state == "running" and id in self._runs:
-            return Started(machine=self._observe(id, record))
-        self._check_allowed(runtime.name)
-        await self._stop(id)
-        memory_lost = None
-        if state == "asleep" and has(runtime.name, "saved memory"):
-            try:
-                self._cgroups.renew(id)
-                run = await self._begin(id, record, runtime.resume)
-                return run.started(self._observe(id, record))
-            except MemoryLost as error:
-                memory_lost = str(error)
-                log.warning("saved memory is lost", extra={"machine": id, "reason": memory_lost})
-        self._cgroups.renew(id)
-        run = await self._begin(id, record, runtime.start)
-        run.booted, run.memory_lost = True, memory_lost
-        return run.started(self._observe(id, record))
-
-    async def _begin(self, id: str, record: MachineRecord, entry: Entry) -> Run:
-        folder, cgroup = self._folder(id), self._cgroups[id]
-        fake_network = self._runtime(record).fake_network
-        try:
-            run = await Run.begin(entry, folder, record, cgroup, self._policy(id), fake_network)
-        except Exception as error:
-            await self._stop(id)
-            if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):
-                message = f"{error.message} Its console ends:\n{said}\n"
-                raise Unavailable(message, "Try again, or run `previewer doctor`.") from error
-            raise
-        self._watch(id, run)
-        return run
-
-    def _watch(self, id: str, run: Run) -> None:
-        self._runs[id] = run
-        self._out_of_memory.discard(id)
-        self._background.spawn(self._clear_after_exit(id, run))
-        if not has(run.record.runtime, "memory limit"):
-            limit = run.record.shape.memory + HYPERVISOR_MEMORY
-            self._background.spawn(self._kill_if_outgrown(id, run, limit))
-
-    async def _swap_in(self, id: str, staged: Path, record: MachineRecord) -> None:
-        """Exchange a machine's folder for a staged one. The caller then ends the old guest.
-
-        The old hypervisor keeps its old files, so it can die after the swap. If the node dies
-        first, the next one finds it as a stray.
-        """
-        folder = self._folder(id)
-        await asyncio.to_thread(record.write, staged)
-        await self._release(id)
-        folder.mkdir(exist_ok=True)
-        exchange(staged, folder)
-        await asyncio.to_thread(sync, folder.parent)
-
-    @asynccontextmanager
-    async def _starting_ahead(self, id: str, snapshot_id: str | None) -> AsyncIterator[None]:
-        """Start a snapshot during the block, under the rules of the machine that it will replace.
-
-        The new machine has no record, so no list shows it and the next node removes it.
-        """
-        if not (snapshot_id and id in self._runs and id not in self._ahead):
-            yield
-            return
-        ahead = self._ahead[id] = f"ahead-{secrets.token_hex(8)}"
-        self._policies[ahead] = self._policy(id)
-        self._background.spawn(self._start_ahead(ahead, snapshot_id))
-        patience = 0
-        try:
-            yield
-            patience = AHEAD_SECONDS
-        finally:
-            self._background.spawn(self._drop_ahead(id, ahead, patience))
-
-    async def _start_ahead(self, id: str, snapshot_id: str) -> None:
-        async with self._locks[id]:
-            try:
-                if host.memory()[1] < 2 * self._snapshots.get(snapshot_id).shape.memory:
-                    return
-                snapshot = await self._snapshots.copy(snapshot_id, self._folder(id), self._shared)
-                await self._start(id, MachineRecord.from_snapshot(snapshot, EgressRules(), Stamp()))
-                await self._runs[id].guest.try_to_reseed()
-            except (PreviewerError, OSError) as error:  # the restore tries for itself
-                log.warning("a snapshot was not started ahead", extra={"reason": str(error)})
-
-    async def _drop_ahead(self, id: str, ahead: str, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-        if self._ahead.get(id) == ahead:
-            del self._ahead[id]
-        async with self._locks[ahead]:
-            await self._remove(ahead)
-
-    async def _take_spare(self, id: str, spare: str, new: NewMachine) -> Started | None:
-        """Make a running clone the new machine, if it has the right snapshot and keys."""
-        async with self._locks[spare]:
-            run = self._run_from(spare, new.snapshot)
-            if not (run and run.identity and run.identity.has_keys_of(new.identity)):
-                return None
-            try:
-                await run.guest.set_hostname(new.identity.hostname)
-            except Unavailable:
-                return None
-            await self._take_over(id, spare, new.stamp)
-        return run.started(self.get(id)).model_copy(update={"was_spare": True})
-
-    def _run_from(self, id: str, snapshot_id: str) -> Run | None:
-        """Return the machine's run, if that began from the snapshot and is going on."""
-        run = self._runs.get(id)
-        is_sound = run and not (run.guest.paused or run.guest.has_exited())
-        return run if run and is_sound and run.record.parent == snapshot_id else None
-
-    async def _take_over(self, id: str, source: str, stamp: Stamp) -> None:
-        """Give a running machine the id of another, and end that one. Both are locked."""
-        run, policy, old = self._runs[source], self._policy(source), self._cgroups[id]
-        record = run.record.model_copy(update={"egress": policy.rules, "stamp": stamp})
-        staged = self._pool.scratch()
-        try:
-            self._folder(source).rename(staged)
-            await self._swap_in(id, staged, record)
-        except Exception:
-            await finish_all(self._stop(source), self._stop(id))
-            raise
-        else:
-            run.move(self._folder(id))
-            self._cgroups.hand_over(source, id)
-            self._policies[id] = self._policies.pop(source)
-            self._watch(id, self._runs.pop(source))
-        finally:
-            self._background.spawn(self._bury(old, staged))
-        await run.egress.enforce(cut=False)
-
-    async def _bury(self, cgroup: Cgroup, folder: Path) -> None:
-        await cgroup.destroy()
-        await asyncio.to_thread(self._pool.discard, folder)
+        return self._room.claim(2 * self._supervisor.cgroups[id].resident_memory())
 
     async def _identify(self, id: str, new: NewMachine) -> None:
         try:
@@ -532,59 +321,15 @@ class Machines:
                 "What is copied needs a working /usr/bin/perl and sshd. Mend it, or start afresh.",
             ) from error
 
-    async def _interrupt(self, id: str) -> None:
-        """End the guest of a busy machine, so that nothing goes on waiting for it."""
-        if self._locks[id].locked():
-            await self._cgroups[id].kill()
-
-    async def _clear_after_exit(self, id: str, run: Run) -> None:
-        await run.guest.exited()
-        async with self._locks[id]:
-            if self._runs.get(id) is run:
-                log.warning("machine stopped by itself", extra={"machine": id})
-                if self._cgroups[id].oom_kills():
-                    self._out_of_memory.add(id)
-                await self._stop(id)
-
-    async def _kill_if_outgrown(self, id: str, run: Run, limit: int) -> None:
-        """Kill a guest that holds more memory than the limit.
-
-        The host's kernel would not, for minutes: it kills only once it can evict nothing, and it
-        can always evict the programs that the guest has just read in again.
-        """
-        cgroup = self._cgroups[id]
-        while self._runs.get(id) is run:
-            # A paused guest does not grow, but saving it takes memory for a moment.
-            if not run.guest.paused and cgroup.has_outgrown(limit):
-                log.warning("killing a machine that outgrew its memory", extra={"machine": id})
-                self._out_of_memory.add(id)
-                await cgroup.kill()
-                return
-            await asyncio.sleep(MEMORY_CHECK_SECONDS)
-
     async def _flush(self, id: str) -> None:
         async with self._locks[id]:
-            await self._run(id).guest.try_to_flush(FLUSH_SECONDS)
-
-    async def _release(self, id: str) -> None:
-        if run := self._runs.pop(id, None):
-            await run.release()
-
-    async def _stop(self, id: str) -> None:
-        await self._release(id)
-        await self._cgroups.destroy(id)
-
-    async def _remove(self, id: str) -> None:
-        await self._stop(id)
-        await asyncio.to_thread(self._pool.discard, self._folder(id))
-        self._policies.pop(id, None)
-        self._out_of_memory.discard(id)
+            await self._supervisor.run(id).guest.try_to_flush(FLUSH_SECONDS)
 
     async def _capture(
         self, id: str, snapshot_id: str, record: MachineRecord, *, disk_only: bool = False
     ) -> Snapshot:
         async def fill(folder: Path) -> SnapshotRecord:
-            pause, runtime = await self._copy(id, record, folder), self._runtime(record)
+            pause, runtime = await self._copy(id, record, folder), self._supervisor.runtime(record)
             if disk_only:
                 await asyncio.to_thread(runtime.drop_memory, folder / GUEST)
                 await asyncio.to_thread(sync_folder, folder / GUEST)
@@ -605,33 +350,21 @@ class Machines:
 
     async def _copy(self, id: str, record: MachineRecord, target: Path) -> float:
         """Fill a folder with the machine as it is now, and return the pause in seconds."""
-        if not self._cgroups[id].members():
-            await self._stop(id)  # it may only just have died
+        if not self._supervisor.cgroups[id].members():
+            await self._supervisor.stop(id)  # it may only just have died
         if run := self._runs.get(id):
             async with self._room_to_save(id) as room:
                 pause = await run.guest.capture(target / GUEST, room)
         else:
-            pause, source, shared = 0.0, self._folder(id) / GUEST, self._runtime(record).immutable
+            pause, source, shared = (
+                0.0,
+                self._folder(id) / GUEST,
+                self._supervisor.runtime(record).immutable,
+            )
             await asyncio.to_thread(reflink_folder, source, target / GUEST, shared)
             await asyncio.to_thread(sync_folder, target / GUEST)
         records.copy_names(self._folder(id), target)
         return pause
-
-    async def _adopt(self, id: str) -> None:
-        if not (self._folder(id) / RECORD).exists():
-            log.info("removing a half-made machine", extra={"machine": id})
-            await self._remove(id)
-        elif self._observe(id, record := self._record(id)).state == "running":
-            log.info("adopting a machine", extra={"machine": id})
-            try:
-                await self._begin(id, record, self._runtime(record).adopt)
-            except (Unavailable, FileNotFoundError) as error:  # the latter if it has just exited
-                log.warning(
-                    "stopped a machine that cannot be adopted",
-                    extra={"machine": id, "reason": str(error)},
-                )
-        else:
-            await self._stop(id)
 
     async def _retire(self, id: str) -> None:
         """Put a machine to sleep that this node may no longer run, or else cut its power."""
@@ -648,7 +381,7 @@ class Machines:
         try:
             yield path
         finally:
-            self._background.spawn(asyncio.to_thread(self._pool.discard, path))
+            self._supervisor.background.spawn(asyncio.to_thread(self._pool.discard, path))
 
 
 def _check_reshape(old: Shape, new: Shape) -> None:

@@ -1,43 +1,13 @@
 """Visitors and the command line during restarts of the server and the node, and one bad file."""
 
-import asyncio
 import os
 import signal
-from collections import Counter
-from urllib.parse import urlsplit
-
-import aiohttp
 
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
+from tests.support.load import APP, under_load
 from tests.support.socket_keeper import SocketKeeper
 
-RESTARTS, EACH_SECOND = 10, 20
-APP = """
-import os, time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-saved = []
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        self.answer(" ".join(saved) if self.path == "/saved" else "read")
-
-    def do_POST(self):
-        saved.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-        time.sleep(0.5)
-        self.answer("written")
-
-    def answer(self, text):
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-ThreadingHTTPServer.request_queue_size = 1024
-ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
-"""
+RESTARTS = 10
 
 
 def restart_node(world):
@@ -45,33 +15,6 @@ def restart_node(world):
     os.kill(old, signal.SIGTERM)
     world.wait_for("a new node", lambda: world.node_process() not in (old, None))
     world.wait_for("the node", lambda: world.server.api("/node").is_success)
-
-
-async def under_load(world, url, work):
-    """Return what came of each request, and the bodies that were posted."""
-    outcomes, posted, requests = Counter(), [], []
-    session = aiohttp.ClientSession(
-        f"http://127.0.0.1:{world.server.port}",
-        headers={"Host": urlsplit(url).netloc},
-        connector=aiohttp.TCPConnector(limit=0),
-    )
-
-    async def send(number):
-        body = str(number) if number % 2 else None
-        posted.extend(filter(None, [body]))
-        try:
-            async with session.request("POST" if body else "GET", "/", data=body) as response:
-                outcomes[await response.text()] += 1
-        except aiohttp.ClientError as error:
-            outcomes[repr(error)] += 1
-
-    async with session:
-        working = asyncio.create_task(asyncio.to_thread(work))
-        while not working.done():
-            requests.append(asyncio.create_task(send(len(requests))))
-            await asyncio.sleep(1 / EACH_SECOND)
-        await asyncio.gather(working, *requests)
-    return outcomes, posted
 
 
 async def test_no_request_fails_through_ten_restarts_of_each(world, tmp_path):
@@ -84,8 +27,7 @@ async def test_no_request_fails_through_ten_restarts_of_each(world, tmp_path):
             assert world.server.request("GET", url).text == "read"
 
     with SocketKeeper(world.server, tmp_path) as keeper:
-        outcomes, posted = await under_load(world, url, restart_each)
-    print(outcomes)
+        outcomes, posted = await under_load(world.server.port, url, restart_each)
     assert outcomes.keys() == {"read", "written"}
     assert sorted(world.server.request("GET", f"{url}/saved").text.split()) == sorted(posted)
 
@@ -132,6 +74,30 @@ def test_a_cut_record_harms_only_its_own_preview_which_is_named_and_can_be_remov
     os.truncate(record, 40)
     world.cli("rm", "--yes", spoilt["name"])
     assert not record.parent.exists()
+
+
+def test_a_restore_and_a_reset_mend_a_cut_record_and_first_save_the_data(world):
+    preview = world.deployed(world.open({"version.txt": "a"}))
+    name, url = preview["name"], preview["url"]
+    world.cli("checkpoint", "save", name, "saved")
+    world.write(url, "later")
+    (record,) = (world.server.state_dir / "node" / "pool").glob("machines/*/record.json")
+
+    def mend_by(*command):
+        os.truncate(record, 40)
+        restart_node(world)
+        world.wait_for("the fault", lambda: str(record) in str(world.preview(name)), 60)
+        world.cli(*command, "--yes")
+        assert world.notes(url) == ["seeded"] and str(record) not in str(world.preview(name))
+        assert not world.server.api("/node").json()["damaged"]
+
+    mend_by("checkpoint", "restore", name, "saved")
+    world.cli("checkpoint", "restore", "--yes", name, "before-restore")
+    assert world.notes(url) == ["seeded", "later"]
+    world.cli("sleep", name)
+    mend_by("reset", name)
+    world.cli("checkpoint", "restore", "--yes", name, "before-reset")
+    assert world.notes(url) == ["seeded", "later"]
 
 
 def test_a_base_and_a_template_whose_records_are_cut_are_made_again(world):

@@ -13,7 +13,8 @@ LOOK_SECONDS = 0.2
 
 
 class Pausable(Protocol):
-    paused: bool
+    @property
+    def paused(self) -> bool: ...
 
     async def set_paused(self, paused: bool) -> None: ...
 

@@ -34,6 +34,7 @@ from previewer.common.protocol import (
     Inventory,
     Keep,
     Machine,
+    Mend,
     Message,
     NewEgress,
     NewMachine,
@@ -55,6 +56,7 @@ CHANGE_SECONDS = 600  # a change may wait for another, and then boot a guest und
 DIAL_SECONDS = 20
 _MAX_ANSWER = 64 * 1024
 _ID = TypeAdapter[str](Id)
+_MACHINES, _SNAPSHOTS = TypeAdapter(list[Machine]), TypeAdapter(list[Snapshot])
 
 
 class NodeClient:
@@ -106,7 +108,7 @@ class NodeClient:
         raise Unavailable("The node stopped while it prepared the image.", "Try again.")
 
     def machines(self) -> list[Machine]:
-        return [Machine.model_validate(row) for row in self._call("GET", "/v1/machines").json()]
+        return _MACHINES.validate_json(self._call("GET", "/v1/machines").content)
 
     def machine(self, id: str) -> Machine | None:
         with suppress(NotFound):
@@ -130,6 +132,10 @@ class NodeClient:
 
     def stamp(self, id: str, stamp: Stamp) -> None:
         self._call("PUT", f"{_machine(id)}/stamp", stamp)
+
+    def mend(self, id: str, known: Mend) -> None:
+        """Give a machine a new record if its own is damaged. Its disk and its memory stay."""
+        self._call("POST", f"{_machine(id)}/mend", known)
 
     def reshape(self, id: str, shape: Shape) -> Started:
         """Boot the same disk on other hardware. Disks only grow."""
@@ -181,7 +187,7 @@ class NodeClient:
         self._call("DELETE", _machine(id))
 
     def snapshots(self) -> list[Snapshot]:
-        return [Snapshot.model_validate(row) for row in self._call("GET", "/v1/snapshots").json()]
+        return _SNAPSHOTS.validate_json(self._call("GET", "/v1/snapshots").content)
 
     def has_snapshot(self, id: str) -> bool:
         with suppress(NotFound):
