@@ -4,11 +4,11 @@ from previewer.node.sandbox.cgroups import Cgroup
 
 def test_the_next_node_finds_each_machines_cgroup_and_calls_the_others_strays(tmp_path):
     root, machines = tmp_path / "cgroup", tmp_path / "machines"
-    parent = Cgroup("node", root)
     for id in ("spare", "preview", "released", "asleep"):
         (machines / id).mkdir(parents=True)
     root.mkdir()
     (root / "cgroup.controllers").touch()
+    parent = Cgroup("node", root)
 
     def start(cgroup, pid):
         (file,) = cgroup.join_files()
