@@ -1,4 +1,9 @@
-"""Measuring a migration, beside reading both databases once."""
+"""Measuring a migration, beside reading both databases once.
+
+The data is one PostgreSQL table of five columns. The baseline resumes both snapshots and copies the
+table out of each. A dropped column is counted from sums, in one pass over each side. A column whose
+values changed takes a second pass, for which the earlier snapshot is resumed again.
+"""
 
 import os
 import threading

@@ -1,4 +1,7 @@
-"""How much of the pool a backup and a move read, once their target has the image."""
+"""How much of the pool a backup and a move read, once their target has the image.
+
+Two sleeping previews have eight checkpoints each.
+"""
 
 from benchmarks.bench import timed
 from benchmarks.results import Result

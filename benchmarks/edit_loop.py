@@ -1,4 +1,7 @@
-"""From a save under `up --watch` to the first page that shows it."""
+"""From a save under `up --watch` to the first page that shows it.
+
+The baseline runs rsync, and then restarts the app over plain ssh. It takes no snapshot.
+"""
 
 import time
 

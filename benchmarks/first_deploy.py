@@ -1,4 +1,8 @@
-"""A preview with no base: built anew, and tried again after its last step was mended."""
+"""A preview with no base: built anew, and tried again after its last step was mended.
+
+On gVisor the steps after `install` are too brief to earn a snapshot, so the second try repeats
+them.
+"""
 
 import time
 from collections import defaultdict

@@ -2,6 +2,8 @@
 
 Masking is timed from when the server takes the files up, so it includes its machine's start and
 both transfers. The baseline has the file in its machine already, and leaves its dump there.
+
+The rows are loaded twice, and the second load is what proves that every constraint holds.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""What a review costs, against its browser visiting the same pages three times."""
+"""What a review costs, against its browser visiting the same pages three times.
+
+The time runs from the end of a deploy to the end of its review. The baseline's browser is running
+already, and takes the same pictures of the running preview. A review also starts the browser once
+and the app three times, and visits a changed page four times.
+"""
 
 from contextlib import ExitStack
 

@@ -1,4 +1,7 @@
-"""The same app on gVisor and in a container, each beside a microVM."""
+"""The same app on gVisor and in a container, each beside a microVM.
+
+A container saves no memory, so its wake and its restore start the app again.
+"""
 
 import os
 import re
@@ -40,7 +43,9 @@ def observe(bench):
     build = bench.store.deploys.get(bench.base.id)
     took["Cold build"].append(sum(step.seconds for step in build.steps[1:]))
     for number in range(bench.repeats):
+        bench.await_spare()
         pull, preview = open_timed(bench, bench.repo, took["Webhook to first page"])
+        bench.await_spare()
         version, change = bench.change()
         with timed(took["Push to first page"]):
             pull.push(change)

@@ -1,4 +1,7 @@
-"""Two hundred sleeping previews, beside twenty."""
+"""Two hundred sleeping previews, beside twenty.
+
+The guests have 192 MiB and a one-line web server.
+"""
 
 import time
 from types import SimpleNamespace

@@ -1,4 +1,11 @@
-"""From a webhook, a push, a click or a restore to the first page."""
+"""From a webhook, a push, a click or a restore to the first page.
+
+The baseline is the same runtime with nothing around it, in bare.py. It resumes the same snapshot,
+and plain ssh copies the change and restarts the app. It takes no snapshot, sets no clock and gives
+no new entropy.
+
+A new preview is timed with a spare ready, as when pull requests come minutes apart.
+"""
 
 import time
 from collections import defaultdict

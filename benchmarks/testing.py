@@ -1,4 +1,7 @@
-"""From asking for a test copy to its first page, against a new preview's."""
+"""From asking for a test copy to its first page, against a new preview's.
+
+The app's `seed` has no `watch`, so a fresh copy starts from the image, as a reset does.
+"""
 
 import time
 

@@ -1,4 +1,8 @@
-"""What a view costs: to open one, and to serve from one during a deploy."""
+"""What a view costs: to open one, and to serve from one during a deploy.
+
+A view's first page is compared with a wake. The deploy is mostly a step that sleeps, so it competes
+little with the view for the processor.
+"""
 
 import threading
 import time

@@ -1,4 +1,8 @@
-"""All that a deploy sends to a guest, as one archive: the helper, scripts and the commit."""
+"""All that a deploy sends to a guest, as one archive: the helper, scripts and the commit.
+
+The helper goes with each deploy, so a machine that an older release made understands a newer one.
+The commit goes as git objects, so nothing is unpacked on the host and no token enters a guest.
+"""
 
 import io
 import shlex
