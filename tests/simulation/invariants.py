@@ -34,6 +34,11 @@ SPARE = "view-spare-"
 _NO_FILE = project_of(Config())
 
 
+def is_view(id):
+    """Whether it is any scratch machine but a spare, which nobody has asked for."""
+    return is_scratch(id) and not id.startswith(SPARE)
+
+
 class Invariants:
     def __init__(self, world):
         self._world = world

@@ -21,7 +21,7 @@ from previewer.server.forges.github.events import WEBHOOKS
 from previewer.server.machines import firewall
 from previewer.server.machines.keys import new_keys
 from previewer.server.main import FEATURES, Server
-from previewer.server.model import Use
+from previewer.server.model import Use, new_id
 from previewer.server.previews.summary import summarize
 from previewer.server.store import Store, database
 from previewer.server.views.catalog import Holder
@@ -249,8 +249,14 @@ def simulating():
         ):
             stack.enter_context(patch.object(*replacement))
         # Making keys would take a tenth of a history's time.
-        for module in ("server.previews.records", "server.bases.catalog"):
-            stack.enter_context(patch(f"previewer.{module}.new_keys", lambda: keys))
+        for module in ("previews.records", "bases.catalog", "deploy.spares"):
+            stack.enter_context(patch(f"previewer.server.{module}.new_keys", lambda: keys))
+        stack.enter_context(
+            patch(
+                "previewer.server.spares.worker.new_keys",
+                lambda: keys.model_copy(update={"host_key": new_id()}),
+            )
+        )
         stack.enter_context(
             patch("previewer.server.machines.keys.public_key", lambda key: "public")
         )

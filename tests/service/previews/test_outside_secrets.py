@@ -2,7 +2,7 @@
 
 import pytest
 
-from previewer.server.model import SecretTarget, is_scratch
+from previewer.server.model import SecretTarget
 from previewer.server.views.catalog import Views
 from tests.simulation.github import ORIGIN
 from tests.simulation.source import Config
@@ -39,7 +39,7 @@ def test_an_orphan_that_could_reach_nothing_loses_its_secrets_too(world, change)
 
 def test_a_removal_reaches_a_view_in_the_middle_of_a_step(world, change):
     def views():
-        return [each for each in world.backend.machines() if is_scratch(each.id)]
+        return [each for each in world.backend.machines() if is_view(each.id)]
 
     world.configure(bases=2)
     # A step with no `watch` runs again in a view of the base.

@@ -3,7 +3,7 @@
 import pytest
 
 from previewer.common.errors import Conflict, Invalid
-from previewer.server.model import Phase, is_scratch
+from previewer.server.model import Phase
 from previewer.server.views.catalog import Views
 from tests.support.server import file_report
 
@@ -16,7 +16,7 @@ def view_of_checkpoint(world, id):
 
 
 def running_views(world):
-    return [each.id for each in world.backend.machines() if is_scratch(each.id)]
+    return [each.id for each in world.backend.machines() if is_view(each.id)]
 
 
 @pytest.mark.parametrize("cause", ["idleness", "checkpoint", "preview", "server"])
