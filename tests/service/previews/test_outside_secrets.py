@@ -5,6 +5,7 @@ import pytest
 from previewer.server.model import SecretTarget
 from previewer.server.views.catalog import Views
 from tests.simulation.github import ORIGIN
+from tests.simulation.invariants import is_view
 from tests.simulation.source import Config
 
 TARGET = SecretTarget(hosts=("pay.example",))

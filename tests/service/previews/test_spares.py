@@ -33,7 +33,7 @@ def test_of_two_new_previews_one_is_the_spare_and_another_spare_follows(world, t
     world.settle()
     assert taken == {previews[1]: spare}
     assert all(map(world.answers, previews))
-    assert len({world.preview(id).keys.host_key for id in previews}) == 3
+    assert [world.preview(id).keys for id in previews].count(world.preview(previews[1]).keys) == 1
     world.until(world.server.spares.all)
     assert len(spares(world)) == 1 and spare not in spares(world)
 

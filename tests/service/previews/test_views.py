@@ -5,6 +5,7 @@ import pytest
 from previewer.common.errors import Conflict, Invalid
 from previewer.server.model import Phase
 from previewer.server.views.catalog import Views
+from tests.simulation.invariants import is_view
 from tests.support.server import file_report
 
 
