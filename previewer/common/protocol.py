@@ -230,7 +230,7 @@ class Capture(Message):
     disk_only: bool = False  # with the guest's caches written to it, and no memory
     warm: bool = False  # it is likely to be resumed, so the host keeps its memory in its cache
     # The snapshot that is about to replace the machine. The node may start it meanwhile, under the
-    # machine's present egress rules.
+    # machine's present egress rules, with its connections held.
     then_restore: Id | None = None
 
 

@@ -14,6 +14,7 @@ from previewer.common.errors import PreviewerError, Unavailable
 from previewer.common.protocol import EgressRules, NewMachine, Stamp, Started
 from previewer.node import host
 from previewer.node.runs import Run
+from previewer.node.storage.pool import Pool
 from previewer.node.storage.records import MachineRecord
 from previewer.node.storage.snapshots import Snapshots
 from previewer.node.supervisor import Supervisor
@@ -27,7 +28,8 @@ AHEAD_SECONDS = 10
 class HeadStarts:
     """The caller of each public method holds the lock of the machine `id`."""
 
-    def __init__(self, supervisor: Supervisor, snapshots: Snapshots) -> None:
+    def __init__(self, supervisor: Supervisor, pool: Pool, snapshots: Snapshots) -> None:
+        self._pool = pool
         self._supervisor = supervisor
         self._snapshots = snapshots
         # By id, the machine that was started for that one's next restore.
@@ -40,7 +42,7 @@ class HeadStarts:
             if not (run and run.identity and run.identity.has_keys_of(new.identity)):
                 return None
             try:
-                await run.guest.set_hostname(new.identity.hostname)
+                await run.guest.rename(new.identity.hostname)
             except Unavailable:
                 return None
             started = await self._supervisor.take_over(id, spare, new.stamp)
@@ -50,14 +52,15 @@ class HeadStarts:
     async def starting(self, id: str, snapshot_id: str | None) -> AsyncIterator[None]:
         """Start a snapshot during the block, under the rules of the machine that it will replace.
 
-        The new machine has no record, so no list shows it and the next node removes it.
+        The new machine has no record, so no list shows it and the next node removes it. It reaches
+        no other host yet, since the restore may still be refused.
         """
         supervisor = self._supervisor
         if not (snapshot_id and id in supervisor.runs and id not in self._ahead):
             yield
             return
         ahead = self._ahead[id] = f"ahead-{secrets.token_hex(8)}"
-        supervisor.share_policy(id, ahead)
+        supervisor.hold_for(id, ahead)
         supervisor.background.spawn(self._start(ahead, snapshot_id))
         patience = 0
         try:
@@ -88,6 +91,7 @@ class HeadStarts:
                 # The server's budget does not count this machine, so the host must have plenty.
                 if host.memory()[1] < 2 * self._snapshots.get(snapshot_id).shape.memory:
                     return
+                self._pool.require_room()
                 saved = await self._snapshots.copy(
                     snapshot_id, supervisor.folder(id), supervisor.shared
                 )

@@ -75,7 +75,7 @@ class Machines:
         self._supervisor = supervisor = Supervisor(pool, runtimes, cgroup, allow_private)
         self._locks, self._runs = supervisor.locks, supervisor.runs
         self._folder, self._record = supervisor.folder, supervisor.record
-        self._head_starts = HeadStarts(supervisor, snapshots)
+        self._head_starts = HeadStarts(supervisor, pool, snapshots)
 
     @property
     def paused(self) -> bool:

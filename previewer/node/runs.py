@@ -57,13 +57,18 @@ class Run:
         cgroup: Cgroup,
         policy: Policy,
         fake_network: IPv4Network,
+        *,
+        held: bool,
     ) -> "Run":
+        """Start the guest. If it is `held`, its connections to other hosts wait until `move`."""
         async with AsyncExitStack() as resources:
             members = cgroup.host_members()
             network = Network.of_process(members[0]) if members else Network.create()
             resources.callback(network.close)
             egress = Proxy(folder.name, FakeAddresses(folder / NAMES, fake_network), policy)
             resources.push_async_callback(egress.close)
+            if held:
+                egress.is_open.clear()
             console = Console(folder / CONSOLE)
             sandbox = Sandbox(folder / GUEST, record.hardware, cgroup, network, egress, console)
             guest = await entry(sandbox)
@@ -79,6 +84,7 @@ class Run:
         self._sandbox.folder = folder / GUEST
         self._sandbox.console.file = folder / CONSOLE
         self.egress.machine, self.egress.addresses.file = folder.name, folder / NAMES
+        self.egress.is_open.set()
 
     def relay(self, client: socket.socket, guest: socket.socket) -> None:
         """Join two sockets until they finish, the client goes or the run ends, and close them."""

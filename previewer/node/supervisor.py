@@ -62,6 +62,7 @@ class Supervisor:
         self._allow_private = allow_private
         self._policies: dict[str, Policy] = {}
         self._out_of_memory: set[str] = set()
+        self._held: set[str] = set()
 
     def folder(self, id: str) -> Path:
         return self._pool.machines / id
@@ -80,9 +81,10 @@ class Supervisor:
             self._policies[id] = Policy(rules, self._allow_private)
         return self._policies[id]
 
-    def share_policy(self, id: str, other: str) -> None:
-        """Put another machine under this one's egress rules, as they are and as they change."""
-        self._policies[other] = self.policy(id)
+    def hold_for(self, id: str, successor: str) -> None:
+        """Give a machine this one's egress rules, and hold its traffic until it takes over."""
+        self._policies[successor] = self.policy(id)
+        self._held.add(successor)
 
     def run(self, id: str) -> Run:
         if run := self.runs.get(id):
@@ -181,6 +183,7 @@ class Supervisor:
         await self.stop(id)
         await asyncio.to_thread(self._pool.discard, self.folder(id))
         self._policies.pop(id, None)
+        self._held.discard(id)
         self._out_of_memory.discard(id)
 
     async def interrupt(self, id: str) -> None:
@@ -231,7 +234,9 @@ class Supervisor:
         folder, cgroup = self.folder(id), self.cgroups[id]
         fake_network = self.runtime(record).fake_network
         try:
-            run = await Run.begin(entry, folder, record, cgroup, self.policy(id), fake_network)
+            run = await Run.begin(
+                entry, folder, record, cgroup, self.policy(id), fake_network, held=id in self._held
+            )
         except Exception as error:
             await self.stop(id)
             if isinstance(error, Unavailable) and (said := Console(folder / CONSOLE).last_lines()):

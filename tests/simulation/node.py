@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from previewer.common.errors import PreviewerError, Stopped, Unavailable
@@ -92,12 +92,14 @@ class _Session:
     backend: object
     machine_id: str
     read: object
+    commands: list = field(default_factory=list)
 
     @property
     def is_open(self):
         return (seen := self.backend.machine(self.machine_id)) and seen.state == "running"
 
     def run(self, command, output, deadline):
+        self.commands.append(command)
         return 0
 
     def limit_to(self, deadline):

@@ -53,6 +53,9 @@ class Proxy:
         self._connections = Tasks()
         # This reaches the guest's own ports, and is set once the guest runs.
         self.dial: Dial | None = None
+        # While this is clear, connections to other hosts wait.
+        self.is_open = asyncio.Event()
+        self.is_open.set()
         self._own_site = OwnSite(policy, self._limit, self._dial_back)
         self._mail = MailCapture(policy, self._limit, self._dial_back)
 
@@ -120,6 +123,7 @@ class Proxy:
                 self._refuse(reset, str(error))
 
     async def _pass_out(self, guest: socket.socket, name: str, port: int) -> None:
+        await self.is_open.wait()
         task = asyncio.current_task()
         assert task
         target = self._targets[task] = _Target(name, port, self._policy.secrets_for(name, port))

@@ -32,7 +32,7 @@ class Guest(Protocol):
     """A machine that runs. The node stops it by emptying its cgroup, and then calls `close`.
 
     Whoever is root in a guest can break anything in it. So only `dial`, `identify`,
-    `set_hostname` and `await_ready` may fail for want of its help.
+    `rename` and `await_ready` may fail for want of its help.
     """
 
     paused: bool
@@ -58,7 +58,8 @@ class Guest(Protocol):
     async def identify(self, identity: Identity) -> None:
         """Give a clone its own identity, durably, and new entropy."""
 
-    async def set_hostname(self, hostname: str) -> None: ...
+    async def rename(self, hostname: str) -> None:
+        """Give a clone that has waited its host name, and the right time."""
 
     async def try_to_reseed(self) -> None: ...
 

@@ -44,7 +44,7 @@ class GuestOperations(ABC):
         values = (identity.hostname, secrets.token_hex(16), *keys)
         await self.perform("take its identity", *self.reseeding, "identify", values=values)
 
-    async def set_hostname(self, hostname: str) -> None:
+    async def rename(self, hostname: str) -> None:
         await self.perform("take its name", "set_hostname", values=(hostname,))
 
     async def await_boot(self, seconds: float) -> None:

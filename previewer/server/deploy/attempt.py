@@ -6,7 +6,7 @@ leaves that record `running`, to be rolled back.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from previewer.common.config.project import SEED
@@ -108,6 +108,8 @@ class Attempt:
         self.boundary.check_needs(self.owner, plan.project, runtime)
         releases = filter(None, (serving, plan.previous, plan.release))
         memory = max(each.project.machine.memory for each in releases)
+        if spare := self.spares.find(start.snapshot_id, self.owner.keys):
+            self.machines.memory.note(spare.id, 0)  # from here on it counts as the owner's
         self.machines.reserve_memory(Instance.of(self.owner), memory, self.deadline)
         # Without memory, a step snapshot would lack the daemons that later steps may rely on.
         if serving or isinstance(start.source, Checkpoint) or not has(runtime, "saved memory"):
@@ -127,14 +129,17 @@ class Attempt:
         snapshots = StepSnapshots(self.store, self.backend, self.owner, planned.keys, self.log)
         with (
             self.machines.building(machine, plan.project) as step_network,
-            self._spare(start) as spare,
+            self._spare(start) as offered,
         ):
             if resumption := self._resume(planned, stamp, snapshots):
                 launched, snapshot = resumption
                 plan, resumed_from = resumed(plan, snapshot), snapshot.began_at
             else:
-                launched, resumed_from = self._start_machine(planned, stamp, spare), None
+                launched, resumed_from = self._start_machine(planned, stamp, offered), None
             resized = self._resize(launched.machine.shape, plan.project.machine.shape)
+            spare = offered if launched.was_spare and not resized else None
+            if offered and not spare:
+                offered.close()
             self.firewall.apply(machine.id, forget=True)
             release = self.guests.roll_out(
                 machine,
@@ -144,7 +149,7 @@ class Attempt:
                 step_network=step_network,
                 dump=planned.variables.dump,
                 snapshots=snapshots,
-                session=spare.session if spare and launched.was_spare and not resized else None,
+                session=spare.session if spare else None,
             )
         self.deadline.check()
         base = start.source if isinstance(start.source, Base) else None
@@ -160,13 +165,13 @@ class Attempt:
     @contextmanager
     def _spare(self, start: StartPoint) -> Iterator[Spare | None]:
         """Yield the spare whose keys the owner has, if it is a clone of the start point."""
-        spare = self.spares.take(start.snapshot_id, self.owner.keys)
+        found = self.spares.find(start.snapshot_id, self.owner.keys)
+        spare = self.spares.withdraw(found.id) if found else None
         try:
             yield spare
         finally:
             if spare:
-                with suppress(PreviewerError):  # the sweep removes it as a leftover
-                    spare.resources.close()
+                spare.close()
 
     def _runtime(self, start: StartPoint, plan: Plan) -> RuntimeName:
         """Return the runtime that the deploy will run on. Data keeps the one that it has."""

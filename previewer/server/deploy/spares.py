@@ -4,10 +4,11 @@ A spare has its keys already, so a new preview takes those as its own. No keys a
 """
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from previewer.common.errors import PreviewerError
 from previewer.server.deploy.ssh import Session
 from previewer.server.machines.keys import new_keys
 from previewer.server.model import Base, Keys, now
@@ -24,9 +25,13 @@ class Spare:
     # When a preview took its keys.
     promised_at: datetime | None = None
 
+    def close(self) -> None:
+        with suppress(PreviewerError):  # the sweep then removes the machine as a leftover
+            self.resources.close()
+
 
 class Spares:
-    """Whoever takes a spare from here, with `take` or `withdraw`, must close its resources."""
+    """Whoever withdraws a spare must close it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -54,7 +59,7 @@ class Spares:
                     return spare.keys
         return new_keys()
 
-    def take(self, base_id: str | None, keys: Keys) -> Spare | None:
+    def find(self, base_id: str | None, keys: Keys) -> Spare | None:
         """Return the spare of this base that has these keys, if there is one."""
         wanted = (each for each in self.all() if (each.base.id, each.keys) == (base_id, keys))
-        return self.withdraw(spare.id) if (spare := next(wanted, None)) else None
+        return next(wanted, None)

@@ -143,12 +143,15 @@ class Memory:
             self._shed_until(sum(self._awake.values()) - budget, spare=1)
 
     def relieve(self, shortage: int) -> bool:
-        """Ask machines to sleep to cover the host's shortage. Return whether any was asked."""
+        """Ask machines to sleep to cover the host's shortage. Return whether any was asked.
+
+        Borrowers go first, and the next look shows whether that was enough.
+        """
         with self._changed:
             if shortage > 0 and self._borrowed:
                 while self._borrowed:
                     self._recall()
-                return True
+                return False
             return self._shed_until(int(shortage * self._overcommit), spare=0)
 
     def free_up(self, among: Collection[str], for_id: str) -> bool:

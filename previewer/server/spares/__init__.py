@@ -20,6 +20,9 @@ def install(core: Core) -> Feature:
     worker = SpareWorker(
         limits=core.settings.limits,
         store=core.store,
+        backend=core.backend,
+        bases=core.bases,
+        deploy_inputs=core.deploy_inputs,
         machines=core.machines,
         memory=core.memory,
         slots=core.slots,

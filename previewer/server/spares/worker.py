@@ -3,22 +3,27 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import islice
 
 from previewer.common.config.settings import Limits
 from previewer.common.errors import NoRoom, PreviewerError
 from previewer.common.guest import GUEST_CHECKOUT, GUEST_HELPER
+from previewer.server.bases.catalog import Bases
 from previewer.server.deploy.guests import Guests
+from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.spares import Spare, Spares
+from previewer.server.machines.backend import Backend
 from previewer.server.machines.keys import new_keys
 from previewer.server.machines.launch import Launch, Scratch
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.memory import Memory
 from previewer.server.machines.slots import BuildSlots
 from previewer.server.model import SCRATCH_PREFIX, Base, Workload, new_id, now
-from previewer.server.runloop.deadline import Deadline, Unwanted
+from previewer.server.previews.sweep import MEMORY_FLOOR
+from previewer.server.runloop.deadline import Deadline, DeployFailed, Unwanted
 from previewer.server.store import Store
 
 log = logging.getLogger(__name__)
@@ -31,6 +36,7 @@ PROMISE_KEPT = timedelta(minutes=1)
 START_TIME = timedelta(minutes=2)
 # A base whose spare could not start, or broke, gets its next one after this long.
 REST = timedelta(minutes=10)
+_STOP = f"{GUEST_HELPER} stop"
 # This reads what the first checkout would otherwise wait for.
 _WARM_UP = f"{GUEST_HELPER} as_user git -C {GUEST_CHECKOUT} update-index -q --refresh"
 
@@ -39,6 +45,9 @@ _WARM_UP = f"{GUEST_HELPER} as_user git -C {GUEST_CHECKOUT} update-index -q --re
 class SpareWorker:
     limits: Limits
     store: Store
+    backend: Backend
+    bases: Bases
+    deploy_inputs: DeployInputs
     machines: Machines
     memory: Memory
     slots: BuildSlots
@@ -55,8 +64,7 @@ class SpareWorker:
         wanted = {base.id: base for base in self._wanted()}
         for spare in self.spares.all():
             if self._must_end(spare, spare.base.id in wanted) and self.spares.withdraw(spare.id):
-                with suppress(PreviewerError):  # the sweep removes it as a leftover
-                    spare.resources.close()
+                spare.close()
         for base in wanted.values():
             offered = [each.base.id for each in self.spares.all()]
             has_room = len(offered) < self.limits.spares and base.id not in offered
@@ -69,7 +77,13 @@ class SpareWorker:
         newest = {(each.origin, each.isolated): each for each in bases}
         by_use = sorted(bases, key=lambda each: each.used_at, reverse=True)
         active = ((each.origin, each.isolated) for each in by_use if each.used_at > now() - ACTIVE)
-        return [newest[family] for family in dict.fromkeys(active)][: self.limits.spares]
+        usable = filter(self._is_usable, (newest[family] for family in dict.fromkeys(active)))
+        return list(islice(usable, self.limits.spares))
+
+    def _is_usable(self, base: Base) -> bool:
+        """Whether the base holds no secret or dump that has been taken away."""
+        builder = self.bases.builder_for(base.origin, base.isolated)
+        return builder is not None and base.holds <= self.deploy_inputs.due(builder)
 
     def _must_end(self, spare: Spare, is_wanted: bool) -> bool:
         if self.memory.must_sleep(spare.id) or not spare.session.is_open:
@@ -93,6 +107,12 @@ class SpareWorker:
 
     def _start(self, base: Base) -> Spare:
         """Clone the base, with no network, and log in to it."""
+        node = self.backend.info()
+        if (
+            node.free_memory - base.release.project.machine.memory
+            < node.total_memory * MEMORY_FLOOR
+        ):
+            raise NoRoom("The host has no memory for a spare.")
         owner = Workload(
             id=f"{SCRATCH_PREFIX}spare-{new_id()}",
             name="spare",
@@ -122,9 +142,13 @@ class SpareWorker:
                 wait_for="services",
                 serves=False,
             )
-            if problem := self.machines.start(launch, deadline).problem:
-                raise problem
+            launched = self.machines.start(launch, deadline)
+            if launched.problem:
+                raise launched.problem
             session = resources.enter_context(self.guests.shell(machine, deadline))
+            # A boot starts the base's app, whose jobs would change the data while the spare waits.
+            if launched.booted and session.run(_STOP, lambda output: None, deadline):
+                raise DeployFailed("The base's processes could not be stopped.")
             session.run(_WARM_UP, lambda output: None, deadline)
             session.limit_to(lifetime)
             return Spare(

@@ -3,7 +3,9 @@
 import pytest
 
 from previewer.common.errors import PreviewerError
+from previewer.common.protocol import GIB
 from previewer.server.spares.worker import REST
+from tests.simulation.github import ORIGIN
 
 
 def spares(world):
@@ -99,6 +101,41 @@ def test_one_that_the_last_server_left_is_removed(world):
 
 def test_there_is_none_with_a_limit_of_zero(world):
     world.configure(bases=2, spares=0)
+    world.serving()
+    world.until(world.store.bases.count)
+    world.wait(25)
+    assert spares(world) == []
+
+
+def test_one_that_had_to_boot_does_not_run_the_app_while_it_waits(world):
+    world.backend.runtime = "container"
+    world.configure(bases=2)
+    world.kill()
+    node = world.settings.node.model_copy(update={"allow_containers": True})
+    world.settings = world.settings.model_copy(update={"node": node})
+    world.start()
+    world.serving()
+    world.until(world.server.spares.all)
+    (spare,) = world.server.spares.all()
+    assert spare.session.commands[0].endswith(" stop")
+
+
+def test_it_ends_with_a_secret_that_its_base_holds(world):
+    world.configure(bases=2)
+    world.set_secret()
+    world.serving()
+    world.until(world.server.spares.all)
+    world.break_calls("guest.send", world.store.builders.last().id)
+    with world.secrets.changing(ORIGIN, "API_KEY", None):
+        world.call(lambda server: server.secrets.remove(ORIGIN, "API_KEY"))
+    world.wait(25)
+    assert spares(world) == []
+
+
+def test_none_starts_on_a_host_that_is_short_of_memory(world, monkeypatch):
+    info = world.backend.info().model_copy(update={"free_memory": 7 * GIB})
+    monkeypatch.setattr(world.node, "info", lambda: info)
+    world.configure(bases=2)
     world.serving()
     world.until(world.store.bases.count)
     world.wait(25)

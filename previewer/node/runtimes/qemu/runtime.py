@@ -208,6 +208,10 @@ class QemuGuest(GuestOperations):
         self.paused = False
         await self.try_to_set_clock()
 
+    async def rename(self, hostname: str) -> None:
+        await self.try_to_set_clock()  # which drifts in a guest
+        await super().rename(hostname)
+
     async def dial(self, port: int) -> socket.socket:
         return await self._sandbox.network.dial(port)
 

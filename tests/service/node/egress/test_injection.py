@@ -91,6 +91,16 @@ async def node(tmp_path, aiohttp_server, monkeypatch):
     await proxy.close()
 
 
+async def test_a_machine_that_is_held_reaches_the_host_only_once_it_is_let_go(node):
+    node.proxy.is_open.clear()
+    connecting = asyncio.create_task(node.connect())
+    await asyncio.sleep(0.1)
+    assert not (connecting.done() or node.policy.reached)
+    node.proxy.is_open.set()
+    ask, _ = await connecting
+    assert " 200 " in await ask()
+
+
 async def test_each_request_of_a_connection_gets_the_present_value_and_is_checked(node):
     ask, reader = await node.connect()
     await ask("POST /", "Transfer-Encoding: chunked\r\n", f"{len(MARK):x}\r\n{MARK}\r\n0\r\n\r\n")

@@ -80,7 +80,7 @@ def test_a_machine_that_outgrows_its_size_counts_as_what_it_uses(size, sleepers)
         lambda memory: memory.reserve("new", 1, Deadline(lambda: True)),
         lambda memory: memory.take_spare("new", 1),
         lambda memory: memory.note("new", 1),
-        lambda memory: memory.relieve(1),
+        lambda memory: not memory.relieve(1),
     ],
 )
 def test_borrowed_memory_is_anyones_at_once_and_only_the_borrower_gives_way(take):
