@@ -1,4 +1,9 @@
-"""Exchanging a preview's host names for a view's, since the app believes that it is the preview."""
+"""Exchanging a preview's host names for a view's, since the app believes that it is the preview.
+
+Cookies' values, WebSocket messages and names that a script puts together are not translated, so
+`views/stray_requests.py` keeps those from reaching the preview. A text's length changes, which
+breaks a format that states its own lengths, as React Server Components do for a long string.
+"""
 
 import re
 import string

@@ -229,7 +229,7 @@ class GitMirror:
         """Merge a commit into another. The same two always give the same commit, which no ref has.
 
         A mirror has no work tree and its HEAD names no commit, so git reads no .gitattributes, and
-        the repository can choose no merge driver.
+        the repository can choose no merge driver. `--write-tree` needs git 2.38.
         """
         self._check_room(self._max_bytes)
         arguments = ("merge-tree", "--write-tree", "-z", "--name-only", onto, sha)

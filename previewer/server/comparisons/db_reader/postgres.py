@@ -67,6 +67,7 @@ FROM listed JOIN pg_class c ON c.oid = root JOIN pg_namespace n ON n.oid = relna
 # A lock that blocks only writes is in no log, so this lists what takes one to make: an index's
 # file, a trigger, and a foreign key, which puts triggers on both its tables. An index that was
 # built concurrently was made valid by a later transaction than the one that gave it its columns.
+# A bare LOCK TABLE in such a mode makes nothing, and so is not seen.
 _WRITE_LOCKS = """
 SELECT jsonb_agg(made) FROM (
     SELECT 'index ' || i.relfilenode FROM pg_index x JOIN pg_class i ON i.oid = indexrelid

@@ -1,4 +1,8 @@
-"""What a migration does, going forward, that can lose data. Pure: files are read, never run."""
+"""What a migration does, going forward, that can lose data. Pure: files are read, never run.
+
+Each file is read alone. So this misses operations in another file, in SQL that is assembled as the
+migration runs, and in a stored function or trigger.
+"""
 
 import logging
 from collections.abc import Iterator
