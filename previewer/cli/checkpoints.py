@@ -68,7 +68,11 @@ def ls(preview: P, as_json: AsJson = False) -> None:
 def restore(
     preview: P, name: Name, yes: Yes = False, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
-    """Go back to a checkpoint. What it replaces is saved first, so this can be undone."""
+    """Go back to a checkpoint. What it replaces is saved first, so this can be undone.
+
+    If the saved memory no longer loads, as on another kind of processor, the machine boots from
+    the checkpoint's disk.
+    """
     client = connect()
     question = None if yes else f"Restore {client.preview(preview)['name']} to {name}?"
     run_forecast_command(

@@ -18,7 +18,10 @@ app = typer.Typer(
 def set_variables(
     preview: P, variables: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...")]
 ) -> None:
-    """Set variables, and restart the processes."""
+    """Set variables, and restart the processes.
+
+    They override [env] and secrets. No step runs, so a value that a build uses needs `redeploy`.
+    """
     if odd := next((each for each in variables if "=" not in each), None):
         raise typer.BadParameter(f"{odd!r} has no value. Write it as NAME=VALUE.")
     pairs = (each.partition("=") for each in variables)

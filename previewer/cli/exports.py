@@ -32,7 +32,10 @@ def export(
         typer.Option(metavar="NAME", help="postgres, mariadb, or a SQLite file's path."),
     ] = None,
 ) -> None:
-    """Write a database's dump to standard output."""
+    """Write a database's dump to standard output.
+
+    By default, it takes the first database service, or else the machine's only SQLite file.
+    """
     import httpx
 
     from previewer.cli.client import preview_path

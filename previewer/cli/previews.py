@@ -158,7 +158,10 @@ def keep(
     off: Annotated[bool, typer.Option("--off", help="Let it expire again.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Exempt a preview from expiry. One that has expired is brought back."""
+    """Exempt a preview from expiry. One that has expired is brought back.
+
+    Once its pull request closes, its data waits for the server's `limits.expire_after`.
+    """
     from previewer.cli.client import preview_path
 
     client = connect()
@@ -183,7 +186,11 @@ def clone(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a preview, with its data, to a URL of its own."""
+    """Copy a preview, with its data, to a URL of its own.
+
+    The copy has the original's trust, access rules and variables. It gets neither the checkpoints
+    nor the secrets that were set for the original alone.
+    """
     client = connect()
     start = {} if checkpoint is None else {"checkpoint": checkpoint}
     name = client.command(preview, "clone", name, **start)["name"]

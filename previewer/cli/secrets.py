@@ -50,7 +50,12 @@ def set_secrets(
     ] = False,
     preview: OfPreview = None,
 ) -> None:
-    """Set NAME to what stdin holds. Without NAME, set every variable of a .env file or of stdin."""
+    """Set NAME to what stdin holds. Without NAME, set every variable of a .env file or of stdin.
+
+    Nothing in a .env file is substituted, and a value that loaders read in different ways is
+    refused. A secret that stays outside keeps its hosts when it gets a new value. If it was
+    readable before, change the key, since machines and checkpoints still hold the old value.
+    """
     path, name = _place(repository, name, preview)
     named = split_words(hosts)
     if hosts and not named:

@@ -24,7 +24,10 @@ app.add_typer(token, name="token")
 
 @app.command()
 def login(url: Annotated[str, typer.Argument(envvar="PREVIEWER_URL", metavar="URL")]) -> None:
-    """Log in through a browser, on any computer. The login lasts 30 days."""
+    """Log in through a browser, on any computer. The login lasts 30 days.
+
+    Its token is saved in ~/.config/previewer/login.json.
+    """
     from previewer.cli.client import Client
 
     url, secret = url.strip().rstrip("/"), secrets.token_urlsafe()

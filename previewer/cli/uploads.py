@@ -42,7 +42,11 @@ def up(
     public: Public = False,
     as_json: AsJson = False,
 ) -> None:
-    """Preview a checkout, without a pull request. Again with the same name, it redeploys."""
+    """Preview a checkout, without a pull request. Again with the same name, it redeploys.
+
+    Each run sets --secrets and --public anew. Leaving out --secrets does not erase them from the
+    machine. The preview stops, and keeps its data, if you lose write permission.
+    """
     from previewer.cli.checkout import Checkout
     from previewer.cli.own_previews import remember_upload
     from previewer.cli.transfer import send_checkout

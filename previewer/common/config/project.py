@@ -128,13 +128,17 @@ class Process(Section):
         default=None, description="A path that must answer before a deploy counts as done."
     )
     health_timeout: Duration = Field(
-        default=HEALTH_TIMEOUT, description="How long it may take to become healthy."
+        default=HEALTH_TIMEOUT,
+        description="How long it may take to become healthy. A deploy gives up sooner on a process "
+        "that seems stuck, unless this is raised.",
     )
     path: values.PathPrefix | None = Field(
         default=None, description="Serve it under this path of the main URL, not its own host name."
     )
     host_header: values.HostHeader | None = Field(
-        default=None, description="The `Host` it receives, for apps with a fixed list of hosts."
+        default=None,
+        description="The `Host` it receives, for apps with a fixed list of hosts. `Origin`, "
+        "`Referer` and redirects are changed to match, but URLs in its pages are not.",
     )
     dir: values.Folder = Field(default=".", description="Where it runs, inside the checkout.")
     env: values.Environment = Field(
@@ -142,10 +146,13 @@ class Process(Section):
     )
     watch: Patterns | None = Field(
         default=None,
-        description="Patterns of its files. A push that changes none and runs no step spares it.",
+        description="Patterns of its files. It keeps running through a push that changes none of "
+        "them, no setting and no migration, and runs no step.",
     )
     schedule: values.Schedule | None = Field(
-        default=None, description="When to run it, as five cron fields in UTC, while it is awake."
+        default=None,
+        description="When to run it, as five cron fields in UTC or a word such as `@daily`. Runs "
+        "that fall while the preview sleeps are missed.",
     )
 
     @model_validator(mode="after")
@@ -173,7 +180,8 @@ class PreviewOptions(Section):
     )
     branches: BranchPatterns = Field(
         default=(),
-        description='Up to 20 patterns of branches that get a preview, such as `"release/*"`.',
+        description='Up to 20 patterns of branches that get a preview, such as `"release/*"`. '
+        "`*` stops at a `/` and `**` does not. A leading `!` takes out what earlier ones match.",
     )
     forks: Annotated[Literal["approve", "auto", "never"], values.FOLDED] = Field(
         default="approve",
@@ -188,15 +196,21 @@ class PreviewOptions(Section):
         "and the preview has no secret and no dump.",
     )
     public_paths: tuple[values.PathPrefix, ...] = Field(
-        default=(), max_length=100, description="Paths that stay open, with all below them."
+        default=(),
+        max_length=100,
+        description="Paths of a private preview that stay open, with all below them. Strangers do "
+        "not get the body of a 5xx answer there.",
     )
     subdomains: StrictBool = Field(
-        default=False, description="Whether any name below the preview's own reaches the app."
+        default=False,
+        description="Whether any name below the preview's own reaches the app. Over HTTPS, the "
+        "server needs `tls.dns` for that.",
     )
     serve_during_deploy: StrictBool = Field(
         default=False,
         description="Whether a copy of the last commit answers reads while the next deploys. "
-        "Only for an app whose `GET` requests write nothing.",
+        "Only for an app whose `GET` requests write nothing, since such a write would be lost, and "
+        "whose pages need no network.",
     )
     note: Annotated[values.Trimmed, Field(max_length=1000)] | None = Field(
         default=None, description="Text for the comment, such as a demo login."
@@ -205,7 +219,9 @@ class PreviewOptions(Section):
         default="/", description="The path that the comment's link points to."
     )
     migrations: Patterns | None = Field(
-        default=None, description="Patterns of its migrations, in place of the recognised layouts."
+        default=None,
+        description="Patterns of its migrations, in place of the recognised layouts. Leave out "
+        "helper code, since an edit to a matching file rewinds the data.",
     )
     on_migration_edit: Annotated[Literal["rewind", "keep"], values.FOLDED] = Field(
         default="rewind",
@@ -219,7 +235,8 @@ class PreviewOptions(Section):
         default=timedelta(minutes=10), description="How long it stays awake while nobody uses it."
     )
     expire_after: Duration = Field(
-        default=timedelta(days=7), description="How long it lives after a push, visit or command."
+        default=timedelta(days=7),
+        description="How long it keeps its machine after the last push, visit or command.",
     )
 
 
@@ -227,15 +244,26 @@ class ReviewOptions(Section):
     pages: tuple[values.UrlPath, ...] = Field(
         default=(), max_length=50, description="Up to 50 paths where a tour starts, besides `open`."
     )
-    skip: Patterns = Field(default=(), description="Patterns of paths whose links it ignores.")
+    skip: Patterns = Field(
+        default=(),
+        description="Patterns of paths whose links it ignores, besides downloads and links that "
+        "seem to log out, delete something or change the language.",
+    )
     max_pages: StrictInt = Field(
         default=60, ge=1, le=200, description="How many pages it visits in all, from 1 to 200."
     )
 
 
 class Source(Section):
-    submodules: StrictBool = Field(default=True, description="Whether to check out submodules.")
-    lfs: StrictBool = Field(default=True, description="Whether to fetch files from Git LFS.")
+    submodules: StrictBool = Field(
+        default=True,
+        description="Whether to check out submodules. A private one must be on the same code host "
+        "and among the server's `submodules`, and only trusted previews get it.",
+    )
+    lfs: StrictBool = Field(
+        default=True,
+        description="Whether to fetch files from Git LFS. An upload gets only pointers.",
+    )
 
 
 class Egress(Section):

@@ -1,4 +1,8 @@
-"""Docker Compose. Compose itself resolves the variables, includes and overrides in its files."""
+"""A Compose file, run in Docker. Compose itself resolves its variables, includes and overrides.
+
+Unasked, `init` takes this only if the app is of no other stack, or needs a server that is no
+service of the machine, such as RabbitMQ.
+"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A Dockerfile alone."""
+"""A Dockerfile alone, run in Docker."""
 
 import re
 

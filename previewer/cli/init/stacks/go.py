@@ -1,4 +1,7 @@
-"""Go modules."""
+"""Go modules, with a main package at the top, in a folder there, or under `cmd`.
+
+The version comes from `.go-version` or `go.mod`.
+"""
 
 import posixpath
 import re

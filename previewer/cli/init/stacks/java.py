@@ -1,4 +1,7 @@
-"""Java, with Maven or Gradle: Spring Boot, Quarkus, and any jar that runs by itself."""
+"""Java, with Maven or Gradle: Spring Boot, Quarkus, and any jar that runs by itself.
+
+The version comes from `.java-version`, `.sdkmanrc`, `system.properties` or the build file.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""PHP, with Composer: Laravel, and any site with an index.php."""
+"""PHP, with Composer: Laravel, and any site with an index.php.
+
+The version comes from `.php-version` or `composer.json`.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""Ruby, with Bundler: Rails, and other Rack apps."""
+"""Ruby, with Bundler: Rails, and other Rack apps. Rails runs in development mode.
+
+The version comes from the `Gemfile`, `.ruby-version`, `Gemfile.lock` or the Dockerfile.
+"""
 
 import re
 

@@ -8,7 +8,10 @@ from jsonschema import Draft202012Validator
 
 from previewer.common.config import project, settings
 from previewer.common.config.schema import project_schema
+from previewer.common.config.services import SERVICES
+from previewer.server.deploy.plan import preview_variables
 from scripts.reference import DOCS
+from tests.support import records
 
 MANUAL = DOCS / "reference/configuration.md"
 
@@ -31,3 +34,10 @@ def test_the_manuals_examples_are_valid(tmp_path):
     for name in ("github-token", "webhook-secret"):
         (tmp_path / name).write_text("secret\n")
     assert settings.load_settings(tmp_path / "config.toml").github.allows("acme/shop")
+
+
+def test_the_manual_names_every_variable_that_an_app_gets():
+    app = project.Project(machine={"services": [*SERVICES]}, processes={"web": {"port": 8000}})
+    given = preview_variables(settings.Settings(), records.preview(), "", app, {}, trusted=True)
+    named = re.findall(r"`([A-Z\d_]+)`", MANUAL.read_text())
+    assert set(given) - set(named) == {"PREVIEW_URL_WEB"}

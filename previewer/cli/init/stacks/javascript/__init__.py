@@ -1,4 +1,9 @@
-"""JavaScript: npm, pnpm, Yarn and Bun with their workspaces, and the usual frameworks."""
+"""JavaScript: npm, pnpm, Yarn and Bun with their workspaces, and the usual frameworks.
+
+It serves Next.js, Nuxt, SvelteKit, Astro, React Router, Remix, Vite or a `start` script, and the
+built sites of Eleventy, Docusaurus, Gatsby, Hexo, VitePress, Angular, Vue CLI, Parcel and Create
+React App. The version comes from `.nvmrc`, `.node-version`, Volta, the Dockerfile or `engines`.
+"""
 
 import re
 

@@ -1,4 +1,8 @@
-"""Python: pip, uv, Poetry, PDM and Pipenv; Django, Flask, FastAPI and Streamlit."""
+"""Python: pip, uv, Poetry, PDM and Pipenv; Django, Flask, FastAPI and Streamlit.
+
+The version comes from `.python-version`, `runtime.txt`, the `Pipfile`, the Dockerfile or the
+project's range. With none, `init` may ask pip's index which Python the pinned packages support.
+"""
 
 import posixpath
 import re
