@@ -18,7 +18,7 @@ from tests.support.cli import NOTES
 from tests.support.tls import terminating_tls
 from tests.support.world import running_world
 
-MANUAL = (Path(__file__).parents[2] / "docs/developers/logins.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/developers/applications.md").read_text()
 RECIPES = [each for each in re.findall(r"(?s)```toml\n(.*?)```", MANUAL) if "curl" in each]
 LOGINS = {name: run for each in RECIPES for name, run in tomllib.loads(each)["logins"].items()} | {
     "magic": """echo "Loading"; echo '{"path": "'$PREVIEW_URL'/magic/Mia"}'""",

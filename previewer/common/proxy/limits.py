@@ -1,4 +1,4 @@
-"""The time and size limits of proxied requests, as docs/reference/gateway.md states them."""
+"""The time and size limits of proxied requests. docs/reference/sizes.md lists some."""
 
 DIAL_SECONDS = 10.0
 # How long a request waits for a node that is restarting.

@@ -1,4 +1,4 @@
-"""What the gateway allows a visitor. docs/reference/gateway.md states each of these."""
+"""What the gateway allows a visitor. docs/reference/sizes.md lists some of these."""
 
 # A request waits this long at a closed gate.
 HOLD_SECONDS = 60.0
