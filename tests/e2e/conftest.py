@@ -21,6 +21,7 @@ def shared_world(tmp_path_factory, shared_runtime):
         # So that previews are same-site, as they are under a real domain.
         "preview_domain": "test.localhost",
         "sweep_interval": "1d",
+        "github.submodules": ["acme/*"],
         'dumps."acme/dumped"': str(folder / "dump.sql"),
     }
     with running_world(folder, settings, app=True) as world:

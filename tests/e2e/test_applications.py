@@ -42,12 +42,13 @@ def test_a_private_submodule_large_files_and_a_dump_arrive(world):
     library.private = True
     first = library.push("main", {"code": "1", "b.bin": library.pointer(b"nested")})
     toml = re.sub("seed = .*", """seed = 'bash sql.sh "$(<$PREVIEW_DUMP)"'""", NOTES_TOML)
+    toml += '[preview]\naccess = "public"\n'
     repo = world.github.create_repository(
-        "acme/dumped", {**files_in(NOTES), "previewer.toml": None}
+        "acme/dumped", {**files_in(NOTES), "previewer.toml": toml}
     )
     address = f"../{library.full_name.partition('/')[2]}.git"
     repo.link("topic", lib=(address, first))
-    pull = world.open(TRACKED | {"previewer.toml": toml, "a.bin": repo.pointer(b"large")}, repo)
+    pull = world.open(TRACKED | {"a.bin": repo.pointer(b"large")}, repo)
     preview = world.deployed(pull)
 
     def shell(script):

@@ -63,9 +63,10 @@ class ForgeSettings(Section):
         min_length=1,
         description="The repositories to serve, such as `acme/*`, in any letter case.",
     )
-    submodules: tuple[RepositoryPattern, ...] | None = Field(
-        default=None,
-        description="Those that may be private submodules. By default, `repositories`.",
+    submodules: tuple[RepositoryPattern, ...] = Field(
+        default=(),
+        description="The private repositories that may be submodules. Whoever can push to a "
+        "served repository can read these.",
     )
     poll_interval: Duration = Field(
         default=timedelta(seconds=20), description="How often it is polled, if it is."
@@ -95,8 +96,7 @@ class ForgeSettings(Section):
         return any(matches_repository(each, full_name) for each in self.repositories)
 
     def allows_submodule(self, full_name: str) -> bool:
-        patterns = self.repositories if self.submodules is None else self.submodules
-        return any(matches_repository(each, full_name) for each in patterns)
+        return any(matches_repository(each, full_name) for each in self.submodules)
 
     def checked(self) -> Self:
         """Refuse keys that do not go together. A table's validator calls this after its own."""

@@ -258,7 +258,8 @@ class Source(Section):
     submodules: StrictBool = Field(
         default=True,
         description="Whether to check out submodules. A private one must be on the same code host "
-        "and among the server's `submodules`, and only trusted previews get it.",
+        "and among the server's `submodules`, and only trusted previews get it. In a public "
+        "repository, the default branch must also set `preview.access`.",
     )
     lfs: StrictBool = Field(
         default=True,

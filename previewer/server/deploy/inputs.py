@@ -97,7 +97,8 @@ class DeployInputs:
 
     def _credentials(self, owner: Workload) -> Credentials | None:
         if self.git_credentials and (repository := self.store.repository_of(owner.origin)):
-            return self.git_credentials(repository, self.gets_secrets(owner))
+            rules = rules_of(self.store, owner.origin)
+            return self.git_credentials(repository, policy.gets_private_submodules(owner, rules))
         return None
 
     def redactor(self, owner: Workload) -> Redactor:

@@ -32,6 +32,15 @@ def gets_secrets(owner: Workload, rules: Rules) -> bool:
     return is_trusted(owner, rules) and asks_for_secrets(owner)
 
 
+def gets_private_submodules(owner: Workload, rules: Rules) -> bool:
+    """Whether other repositories may be fetched for the owner with the server's credentials.
+
+    A public repository's previews and logs are public by default, so it must first set `access`.
+    """
+    is_private = rules.repository is not None and rules.repository.private
+    return gets_secrets(owner, rules) and (is_private or rules.options.access is not None)
+
+
 def asks_for_secrets(owner: Workload) -> bool:
     """Whether the owner wants its repository's secrets.
 

@@ -118,8 +118,9 @@ class Fetcher:
             raise DeployFailed(
                 f"The submodule {path} cannot be fetched from {full_name}. {error.message}",
                 "A private one is only for trusted previews, and must be among `submodules` in "
-                "the server's configuration, "
-                f"and readable by the App or token. {off}",
+                "the server's configuration, and readable by the App or token. A public "
+                'repository also needs `access = "collaborators"` under [preview] on its default '
+                f"branch. {off}",
             ) from error
         entries = list(mirror.entries(sha))
         self._count(sum(each.size for each in entries))

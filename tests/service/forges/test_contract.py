@@ -193,8 +193,9 @@ def test_a_renamed_repository_is_followed_and_its_old_name_grants_nothing(
 
 
 def test_private_submodules_and_large_files_are_fetched_for_trusted_code_only(
-    reader, repo, create, tmp_path
+    site, repo, create, tmp_path
 ):
+    reader = site.connect(submodules=["acme/*"]).reader
     library = create({"code": "1"})
     tracked = {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"}
     sha = library.push("main", tracked | {"inner.bin": library.pointer(b"inner")})
@@ -221,6 +222,10 @@ def test_private_submodules_and_large_files_are_fetched_for_trusted_code_only(
     assert {path.read_bytes() for path in stored} == {b"inner", b"outer"}
     with pytest.raises(DeployFailed, match="submodule a cannot be fetched"):
         gather(False)
+
+
+def test_a_served_repository_is_no_private_submodule_by_default(reader, repo):
+    assert reader.submodule_token(repo.full_name) is None
 
 
 def test_each_kind_of_failure_has_its_error(site, reader, repository):

@@ -1,5 +1,7 @@
 """What makes a preview private, and what opens it again, on a server with a real domain."""
 
+from dataclasses import replace
+
 import pytest
 
 from previewer.common.config.settings import DumpSettings
@@ -239,3 +241,12 @@ def test_an_uploads_log_is_masked_only_with_secrets_that_it_has_had(world):
         True,
         True,
     ]
+
+
+@pytest.mark.parametrize("access", [None, "collaborators", "public"])
+def test_a_public_repository_gets_private_submodules_only_once_it_says_who_may_see(world, access):
+    configure(world, Config(access=access))
+    preview, asked = world.preview(world.serving()), []
+    inputs = replace(world.server.deploy_inputs, git_credentials=lambda _, may: asked.append(may))
+    inputs.commit(preview, preview.spec.sha)
+    assert asked == [access is not None]
