@@ -181,6 +181,7 @@ def _actions(
             hooks=core.hooks,
             stopping=core.stopping,
             deployer=deployer,
+            deploy_inputs=core.deploy_inputs,
             lifecycle=lifecycle,
         ),
         commands=CommandRunner(

@@ -21,7 +21,7 @@ from previewer.server.machines.launch import Instance, Scratch
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.memory import Memory
 from previewer.server.machines.slots import BuildSlots
-from previewer.server.model import SCRATCH_PREFIX, Comparison, OldCode, now
+from previewer.server.model import SCRATCH_PREFIX, Comparison, DatabaseChange, OldCode, now
 from previewer.server.runloop.backoff import Backoff
 from previewer.server.runloop.deadline import Deadline, Unwanted
 from previewer.server.runloop.queue import WorkQueue
@@ -128,6 +128,14 @@ class ComparisonWorker:
         if not comparison.measured:
             read, folder = partial(clone.read_databases, key), self.settings.state_dir
             databases, skipped = compare(read, folder, clone.deadline.check)
+            project = comparison.after.project
+            outside = self.deploy_inputs.outside_databases(clone.machine.owner, project)
+            names = [f"the database in {each}" for each in outside]
+            if any(table.change != "none" for each in databases for table in each.tables):
+                skipped += names
+            else:
+                # Nothing in the machine has changed, so the migrations may have gone there.
+                databases += map(_outside, names)
             comparison = self.comparisons.record(comparison, databases=databases, skipped=skipped)
         old_code = None
         if _is_worth_a_trial(comparison):
@@ -164,6 +172,11 @@ class ComparisonWorker:
             or self.memory.must_sleep(machine_id)
             or not self.store.comparisons.count(id=comparison.id)
         )
+
+
+def _outside(name: str) -> DatabaseChange:
+    why = "It is outside the machine."
+    return DatabaseChange(engine="outside", name=name, unmeasured=why, tables=())
 
 
 def _is_worth_a_trial(comparison: Comparison) -> bool:

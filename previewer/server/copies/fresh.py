@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from previewer.common.config.project import MIGRATE, SEED
 from previewer.common.config.settings import Settings
 from previewer.server.bases.scratch_deploys import ScratchDeploys
 from previewer.server.deploy.inputs import DeployInputs
@@ -28,8 +27,7 @@ class FreshData:
         held = self.deploys.start(
             machine, commit, commit.project, deadline, as_reset=True, serves=True
         )
-        # The preview's own values may name a database outside the machine, which is no copy.
-        offline = (MIGRATE, SEED) if inputs.has_own_values(owner) else ()
+        offline = inputs.offline_steps(owner, commit)
         progress = Progress(log, lambda steps: None)
         release = self.deploys.deploy(machine, commit, held, progress, deadline, offline=offline)
         domain = self.settings.domain(owner.isolated)

@@ -16,6 +16,8 @@ DEFAULT_REGION = "us-east-1"
 AWS_CONFIG = "[default]\ns3 =\n  signature_version = s3v4\n"
 # The variables that prepare-bucket reads, and that can differ between two deploys.
 BUCKET_INPUTS = ("PREVIEW_S3_REGION", "PREVIEW_S3_ACCESS_KEY")
+# The variables that lead an SDK to the bucket. The region is the app's to choose.
+BUCKET_ADDRESS = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "S3_BUCKET")
 
 
 def bucket_keys(keys: Keys) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from previewer.common.config.project import Project
+from previewer.common.config.project import MIGRATE, SEED, Project
 from previewer.common.config.settings import Settings
 from previewer.common.masking import placeholder
 from previewer.server import policy
@@ -11,7 +11,15 @@ from previewer.server.deploy.dump import DUMP_VARIABLE, Dump, find_dump
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import preview_variables
 from previewer.server.deploy.redaction import Redactor
-from previewer.server.model import Builder, Holdings, Repository, Workload, own_origin, source_of
+from previewer.server.deploy.service_secrets import outside_databases, unused_secrets
+from previewer.server.model import (
+    Builder,
+    Holdings,
+    Repository,
+    Workload,
+    own_origin,
+    source_of,
+)
 from previewer.server.source.commit import Commit, read_commit
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.source.submodules import Credentials, Fetcher
@@ -30,6 +38,9 @@ class Variables:
     dump: Dump | None
     # What a machine holds once it has these variables.
     holdings: Holdings
+    # The secrets that gave way to a service, and those that lead to a database outside the machine.
+    unused: list[str]
+    outside_databases: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +81,9 @@ class DeployInputs:
 
     def variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables without recording holdings, for a plan that is only looked at."""
-        given = secrets_of(self.store, owner)
+        due = secrets_of(self.store, owner)
+        unused = unused_secrets(owner.id, project, due)
+        given = [each for each in due if each.name not in unused]
         secrets = self.vault.values(each for each in given if not each.target)
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
@@ -78,13 +91,27 @@ class DeployInputs:
             secrets[DUMP_VARIABLE] = dump.guest_path
         trusted = policy.is_trusted(owner, rules_of(self.store, owner.origin))
         values = preview_variables(self.settings, owner, sha, project, secrets, trusted=trusted)
-        holdings = policy.holdings_in(owner, given, dump=dump is not None)
-        return Variables(values, versions, dump, holdings)
+        holdings = policy.holdings_in(owner, due, dump=dump is not None)
+        return Variables(
+            values, versions, dump, holdings, unused, self.outside_databases(owner, project)
+        )
 
-    def has_own_values(self, owner: Workload) -> bool:
-        """Whether the owner has a variable or a secret that was set for it alone."""
+    def outside_databases(self, owner: Workload, project: Project) -> list[str]:
+        """Return the names of the secrets that lead the app to a database outside its machine."""
+        due = secrets_of(self.store, owner)
+        replaced = {*unused_secrets(owner.id, project, due), *owner.env}
+        readable = (each for each in due if not each.target and each.name not in replaced)
+        return outside_databases(self.vault.values(readable))
+
+    def offline_steps(self, owner: Workload, commit: Commit) -> tuple[str, ...]:
+        """Return the steps that get no network in a scratch machine.
+
+        A database outside the machine is no throwaway copy. A secret may name one, and so may any
+        value that was set for this owner alone.
+        """
         own = own_origin(owner.id)
-        return bool(owner.env) or any(each.origin == own for each in secrets_of(self.store, owner))
+        has_own = owner.env or any(each.origin == own for each in secrets_of(self.store, owner))
+        return (MIGRATE, SEED) if has_own or self.outside_databases(owner, commit.project) else ()
 
     def dump(self, owner: Workload) -> Dump | None:
         repository = self.store.repository_of(owner.origin) if self.gets_secrets(owner) else None

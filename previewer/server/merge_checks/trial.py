@@ -5,7 +5,7 @@ production has had the default branch's before it gets the pull request's.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from previewer.common.config.project import MIGRATE, SEED
 from previewer.common.errors import Invalid, TooLarge, explain
@@ -24,8 +24,8 @@ from previewer.server.source.mirror import GitMirrors
 MAX_ERROR = 4000
 BROKEN_DEFAULT = "The default branch fails by itself too, so the cause may lie there."
 NO_NETWORK = (
-    "Its steps `migrate` and `seed` had no network, because the preview's own variables or secrets "
-    "could lead them to its database. The run asked for a host, so that may be the cause."
+    "Its steps `migrate` and `seed` had no network, because the preview's variables or secrets "
+    "could lead them to an outside database. The run asked for a host, so that may be the cause."
 )
 _FAULTS_OF_A_COMMIT = (DeployFailed, Invalid, TooLarge)
 
@@ -39,6 +39,8 @@ class _Run:
     machine: Instance
     log: Log
     deadline: Deadline
+    # The steps that any of its deploys was to run with no network.
+    offline: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,14 +65,12 @@ class Trial:
             self._migrate(run, merged, held or self._start(run, merged, merged))
         except _FAULTS_OF_A_COMMIT as failure:
             error = run.log.redact(explain(failure))[:MAX_ERROR]
-            if self._lacked_network(machine):
+            if run.offline and self._was_blocked(machine):
                 inconclusive = NO_NETWORK
             return MergeResult(status="fails", onto=onto, error=error, inconclusive=inconclusive)
         return MergeResult(status="passes", onto=onto)
 
-    def _lacked_network(self, machine: Instance) -> bool:
-        if not self.deploy_inputs.has_own_values(machine.owner):
-            return False
+    def _was_blocked(self, machine: Instance) -> bool:
         seen = self.backend.machine(machine.id)
         return bool(seen and seen.blocked)
 
@@ -121,8 +121,8 @@ class Trial:
     def _deploy(
         self, run: _Run, commit: Commit, held: Release | None, progress: Progress
     ) -> Release:
-        # A database outside the machine is no throwaway copy, and must not get these migrations.
-        offline = (MIGRATE, SEED) if self.deploy_inputs.has_own_values(run.machine.owner) else ()
+        offline = self.deploy_inputs.offline_steps(run.machine.owner, commit)
+        run.offline.update(offline)
         return self.deploys.deploy(
             run.machine, commit, held, progress, run.deadline, offline=offline
         )

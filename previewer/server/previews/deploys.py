@@ -10,14 +10,15 @@ from previewer.common.errors import NoRoom, NotFound, PreviewerError
 from previewer.server.bases.catalog import Bases
 from previewer.server.deploy.attempt import Attempt, Planned
 from previewer.server.deploy.deployer import Deployer
-from previewer.server.deploy.inputs import Variables
+from previewer.server.deploy.inputs import DeployInputs, Variables
 from previewer.server.deploy.outcome import Outcome, Succeeded
 from previewer.server.deploy.start_point import StartPoint, choose_start_point
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.claims import discard_snapshot, discard_step_snapshots
 from previewer.server.machines.machines import Machines
-from previewer.server.model import Command, Deploy, Phase, Preview, Release
+from previewer.server.model import Base, Command, Deploy, Phase, Preview, Release
 from previewer.server.previews import checkpoints, fates, transitions
+from previewer.server.previews.data_notes import secret_notes, seed_note
 from previewer.server.previews.hooks import Hooks
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.records import PreviewRecords
@@ -35,6 +36,7 @@ class DeployRunner:
     backend: Backend
     machines: Machines
     deployer: Deployer
+    deploy_inputs: DeployInputs
     bases: Bases
     lifecycle: Lifecycle
     hooks: Hooks
@@ -56,6 +58,11 @@ class DeployRunner:
             commit, variables = deploy.read()
             start = self._choose_start(deploy, preview, commit, variables, reset=reset)
             planned = deploy.plan(commit, variables, start, serving=serving, rerun=bool(rerun))
+            seeding = seed_note(
+                planned.plan, preview.name, from_base=isinstance(start.source, Base)
+            )
+            for note in filter(None, (*secret_notes(variables), seeding)):
+                deploy.log.say(note)
             self.lifecycle.close_gate(id)
             stamp = stamp_of(preview, rollback_id=record.id)
             with suppress(NotFound):
@@ -170,6 +177,8 @@ class DeployRunner:
             if problem and record.error:
                 error = f"{record.error}\n\nThe last commit is back, but is not healthy. {problem}"
                 record = self.store.deploys.update(record.id, error=error)
+            if record.error and (gap := self._not_rolled_back(preview, record)):
+                record = self.store.deploys.update(record.id, error=f"{record.error}\n\n{gap}")
             if fallback and record.error:
                 self.previews.record(id, transitions.fell_back, record.generation, record.error)
                 self.previews.note_load(id, fallback)
@@ -185,6 +194,19 @@ class DeployRunner:
                 checkpoints.withdraw(self.store, kept)
                 record = self.store.deploys.update(record.id, checkpoint=None)
             self._finish(record)
+
+    def _not_rolled_back(self, preview: Preview, record: Deploy) -> str | None:
+        """Return a sentence on the outside databases that the deploy may have migrated, if any."""
+        if not (record.migrates and preview.held):
+            return None
+        # A secret that cannot be decrypted must not hold up the rollback.
+        with suppress(PreviewerError):
+            if names := self.deploy_inputs.outside_databases(preview, preview.held.project):
+                secrets = " and ".join(names)
+                return (
+                    f"{secrets} led to a database outside the machine, which was not rolled back."
+                )
+        return None
 
     def abandon(self, preview: Preview, record: Deploy, problem: str) -> None:
         """End a deploy whose rollback keeps failing, and keep the earlier data in a checkpoint."""

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from previewer.common.errors import PreviewerError
 from previewer.common.masking import placeholder
 from previewer.server.deploy.guests import Guests
+from previewer.server.deploy.service_secrets import unused_secrets
 from previewer.server.machines.launch import Instance
 from previewer.server.model import Phase, Preview
 from previewer.server.runloop.deadline import Deadline
@@ -53,8 +54,11 @@ class Placeholders:
                 call(preview.id)
 
     def _missing(self, preview: Preview) -> dict[str, str]:
-        outside = (each.name for each in secrets_of(self._store, preview) if each.target)
-        wanted = {name: placeholder(name) for name in outside if name not in preview.env}
+        outside = [each for each in secrets_of(self._store, preview) if each.target]
+        taken = set(preview.env)
+        if outside and preview.held:
+            taken.update(unused_secrets(preview.id, preview.held.project, outside))
+        wanted = {each.name: placeholder(each.name) for each in outside if each.name not in taken}
         with self._lock:
             return (
                 {} if self._given.get(preview.id) == (preview.status.revision, wanted) else wanted

@@ -4,7 +4,9 @@ import pytest
 
 from previewer.common.config.settings import Settings
 from previewer.server.deploy.plan import BUCKET_SETUP, plan_deploy, preview_variables
+from previewer.server.deploy.service_secrets import outside_databases, unused_secrets
 from previewer.server.deploy.start_point import StartPoint, check_data
+from previewer.server.model import Secret
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.source.commit import Commit
 from tests.support.records import KEYS, A, preview, project
@@ -74,3 +76,40 @@ def test_the_region_is_the_apps_own(name):
     assert regions("eu-west-1", {}) == {"eu-west-1"}
     assert regions("eu-west-1", {name: "eu-north-1"}) == {"eu-north-1"}
     assert regions("${PREVIEW_S3_REGION}", {}) == {"us-east-1"}
+
+
+@pytest.mark.parametrize(
+    ("service", "env", "unused"),
+    [
+        ("postgres", {}, ["DATABASE_URL", "PGHOST"]),
+        ("mariadb", {"DB_HOST": "${PREVIEW_DB_HOST}"}, ["DATABASE_URL", "DB_HOST"]),
+        ("redis", {"BROKER": "redis://127.0.0.1:6379/1"}, ["BROKER", "REDIS_URL"]),
+        ("redis", {"REDIS_HOST": "127.0.0.1", "DB_HOST": "127.0.0.1"}, ["REDIS_HOST", "REDIS_URL"]),
+        ("s3", {"KEY": "${PREVIEW_S3_SECRET_KEY}"}, ["AWS_ACCESS_KEY_ID", "KEY"]),
+        ("mail", {"KEY": "a default"}, []),
+        ("docker", {"DATABASE_URL": "sqlite:///db"}, []),
+    ],
+)
+def test_a_repositorys_secret_gives_way_to_whatever_leads_to_a_service(service, env, unused):
+    lines = [f'machine.services = ["{service}"]', *(f'env.{k} = "{v}"' for k, v in env.items())]
+    names = {"DATABASE_URL", "PGHOST", "REDIS_URL", "AWS_ACCESS_KEY_ID", "AWS_REGION", "SMTP_HOST"}
+    secrets = [Secret(origin="github-1", name=each, sealed="") for each in {*names, *env}]
+    assert unused_secrets("p", project("\n".join(lines)), secrets) == unused
+
+
+def test_an_outside_database_is_known_by_its_name_or_its_address():
+    outside = {
+        "DB_HOST": "db.example.com",
+        "DIRECT_URL": "postgresql+psycopg://a:b@10.1.2.3:5432/shop",
+        "MONGODB_URI": "mongodb+srv://a:b@cluster.example.com",
+        "SPRING_DATASOURCE_URL": "jdbc:mysql://db.example.com:3306/shop",
+        "TURSO_DATABASE_URL": "https://shop.example.com",
+    }
+    others = {
+        "DATABASE_URL": "postgres://a:b.c@db:5432/shop",
+        "PGHOST": "127.0.0.1",
+        "SQLALCHEMY_DATABASE_URI": "sqlite:///shop.db",
+        "DB_PASSWORD": "a.b",
+        "SENTRY_DSN": "https://key@sentry.example.com/1",
+    }
+    assert outside_databases(outside | others) == list(outside)

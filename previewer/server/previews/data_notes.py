@@ -1,0 +1,36 @@
+"""What a deploy's log says of data that is not where, or what, a reader would expect. Pure."""
+
+from collections.abc import Iterator
+
+from previewer.common.config.project import SEED
+from previewer.server.deploy.inputs import Variables
+from previewer.server.deploy.plan import Plan
+
+
+def secret_notes(variables: Variables) -> Iterator[str]:
+    for name in variables.unused:
+        yield (
+            f"The repository's secret {name} was not used, because a service in the machine "
+            "provides that setting. To use an outside one, take the service out of "
+            "machine.services."
+        )
+    for name in variables.outside_databases:
+        yield (
+            f"The secret {name} names a database outside the machine. No checkpoint, rollback, "
+            "reset or comparison covers that database."
+        )
+
+
+def seed_note(plan: Plan, name: str, *, from_base: bool) -> str | None:
+    """Return why the data may lack the commit's seed data, and the remedy. None if it has it."""
+    seed = next((each for each in plan.steps if each.name == SEED and each.skip), None)
+    if seed is None:
+        return None
+    if seed.key != plan.release.step_keys[SEED]:
+        why = "The step seed, or what it watches, has changed since this data was seeded."
+    elif seed.watches:
+        return None
+    else:
+        data = "is the default branch's seed" if from_base else "was seeded earlier"
+        why = f"The data {data}. The step seed has no `watch`, so changes to its files are missed."
+    return f"{why} To seed from this commit, run `previewer reset {name}`."

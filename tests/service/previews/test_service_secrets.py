@@ -1,0 +1,94 @@
+"""Secrets that would lead an app away from its services, or to a database outside its machine."""
+
+import pytest
+
+from previewer.server.model import SecretTarget, own_origin
+from tests.service.previews.test_merge_checks import HARMLESS, land, machine_id_of, opened, result
+from tests.simulation import node
+from tests.simulation.github import ORIGIN
+from tests.simulation.source import Config
+
+OUTSIDE = "postgresql://shop:hush@db.example.com/shop"
+
+
+def set_secret(world, origin=ORIGIN, name="DATABASE_URL", value=OUTSIDE, target=None):
+    def request(server):
+        with world.secrets.changing(origin, name, value, target):
+            server.secrets.set(origin, {name: value}, target)
+
+    world.call(request)
+
+
+def log_of(world, id):
+    return world.logs.tail(world.store.deploys.last(owner_id=id), 10_000)
+
+
+def variables_of(world, id):
+    preview = world.preview(id)
+    release = preview.status.release
+    return world.server.deploy_inputs.variables(preview, release.sha, release.project).values
+
+
+def test_only_a_previews_own_secret_replaces_a_services_variable(world):
+    world.configure(Config(services=("postgres",)))
+    set_secret(world)
+    id = world.serving()
+    assert "127.0.0.1" in variables_of(world, id)["DATABASE_URL"]
+    assert "secret DATABASE_URL was not used" in log_of(world, id)
+    assert "machine.services" in log_of(world, id)
+    set_secret(world, own_origin(id), value=f"{OUTSIDE}2")
+    assert variables_of(world, id)["DATABASE_URL"] == f"{OUTSIDE}2"
+
+
+def test_a_placeholder_does_not_replace_the_buckets_key(world, monkeypatch):
+    world.configure(Config(services=("s3",)))
+    id, added = world.serving(), {}
+    monkeypatch.setattr(world.guests, "add_variables", lambda _, new, deadline: added.update(new))
+    for name in ("AWS_ACCESS_KEY_ID", "KEY"):
+        set_secret(
+            world,
+            name=name,
+            value=f"the-value-of-{name}",
+            target=SecretTarget(hosts=("a.example",)),
+        )
+    world.until(lambda: "KEY" in added)
+    assert list(added) == ["KEY"] and variables_of(world, id)["AWS_ACCESS_KEY_ID"].startswith("GK")
+
+
+def test_an_outside_database_is_not_said_to_be_measured_or_rolled_back(world):
+    set_secret(world)
+    id = world.serving()
+    assert variables_of(world, id)["DATABASE_URL"] == OUTSIDE
+    assert "DATABASE_URL names a database outside" in log_of(world, id)
+    world.push(id, migrations=("init", "one more"))
+    world.until(lambda: world.store.comparisons.count(finished=True))
+    assert world.store.comparisons.last().skipped == ("the database in DATABASE_URL",)
+    world.push(id, migrations=("init", "one more", "another"), fails=True)
+    world.settle()
+    assert "outside the machine, which was not rolled back" in world.preview(id).status.error
+
+
+def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world, monkeypatch):
+    set_secret(world)
+    id = world.serving()
+    table = node._table
+    monkeypatch.setattr(node, "_table", lambda name, _, rows: table(name, ["name"], rows=rows))
+    world.push(id, migrations=("init", "one more"))
+    world.until(lambda: world.store.comparisons.count(finished=True))
+    assert world.store.comparisons.last().outcome == "not measured"
+
+
+@pytest.mark.parametrize(("value", "allowed"), [(OUTSIDE, ()), ("sqlite:///db.sqlite3", ("*",))])
+def test_a_merge_check_cannot_migrate_an_outside_database(world, monkeypatch, value, allowed):
+    id, reach, run = opened(world), {}, world.guests._run
+
+    def note(machine, step, *rest):
+        if machine.id == machine_id_of(id):
+            reach[step.name] = world.backend.machine(machine.id).egress.allow
+        return run(machine, step, *rest)
+
+    monkeypatch.setattr(world.guests, "_run", note)
+    set_secret(world, value=value)
+    land(world, migrations=HARMLESS)
+    result(world, id)
+    assert (reach["install"], reach["migrate"], reach["seed"]) == (("*",), allowed, allowed)
