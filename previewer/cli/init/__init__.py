@@ -33,6 +33,7 @@ def draft_for(path: Path, stack: str | None = None) -> Draft:
         apps = [_unknown(root)]
     for app in apps:
         seeds.add(app)
+        seeds.watch_fixtures(app)
         draft.add(app)
     settings.fill(draft, apps)
     return draft

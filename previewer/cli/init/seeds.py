@@ -6,10 +6,12 @@ import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from previewer.cli.init import accounts, variables
 from previewer.cli.init.app import App
 from previewer.cli.init.folder import MAX_PARSED, Folder
+from previewer.common.config.patterns import MAX_PATTERNS
 
 _FIRST_ROWS = re.compile(
     r"(load[_-])?(initial(i[sz]e)?|init|seed|bootstrap|setup|deploy|(re)?create(?=[_-]?(db|tables)))"
@@ -18,6 +20,8 @@ _FIRST_ROWS = re.compile(
 _END = r"(?:`|[ \t]*(?:#|$))"  # of a command in a README that takes no arguments
 _SCRIPTS = ("db:seed", "seed", "prisma:seed", "db:init", "db:setup")
 _MAKES_ADMIN = re.compile(r"(create|add|make)[_-]?(admin|super[_-]?user)([_-]user)?")
+_LOADS = re.compile(r"[^;|&$]*manage\.py loaddata((?: [\w.][\w./-]*)+)")
+_FIXTURE = re.compile(r"\.(jsonl?|xml|ya?ml)(\.\w+)?$")
 _ASKS_OR_DOWNLOADS = re.compile(r"\b(input|getpass|prompt|confirm|urlopen|requests\.get) *[(=]")
 
 
@@ -38,6 +42,26 @@ def add(app: App) -> None:
         env = steps["migrate"].keys.get("env") if "migrate" in steps else None
         run = " && ".join(dict.fromkeys(runs))
         app.step("seed", run, "It runs once, on a new database.", env=env)
+
+
+def watch_fixtures(app: App) -> None:
+    """Give `watch` to a `seed` step that only loads Django's fixtures.
+
+    A script may read any file. With a `watch` that missed one, even a reset would keep old data.
+    """
+    for step in (each for each in app.steps if each.name == "seed"):
+        loads = [_LOADS.fullmatch(each) for each in str(step.keys["run"]).split(" && ")]
+        names = [name for each in loads if each for name in each[1].split()]
+        found = [_fixtures(app.folder, name) for name in names]
+        if all(loads) and all(found) and sum(map(len, found)) <= MAX_PATTERNS:
+            step.keys["watch"] = app.folder.top.watch(*chain.from_iterable(found))
+
+
+def _fixtures(folder: Folder, name: str) -> list[str]:
+    """Return the files that `loaddata` may read for this name, unless a pattern cannot say so."""
+    path = re.compile(rf"(^|/){re.escape(name.removeprefix('./'))}(\.\w+)*$")
+    found = sorted(e for e in folder.files if path.search(e) and _FIXTURE.search(e))
+    return found if all(re.fullmatch(r"[\w./-]{1,250}", each) for each in found) else []
 
 
 def _readme(folder: Folder) -> str:

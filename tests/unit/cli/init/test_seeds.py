@@ -34,8 +34,10 @@ CASES = {
         DJANGO
         | {"shop/fixtures/initial_data.json": ""}
         | {"README": "./manage.py loaddata initial_data\n./manage.py loaddata init\n"},
-        {SEED: ".venv/bin/python manage.py loaddata initial_data"},
+        {SEED: ".venv/bin/python manage.py loaddata initial_data"}
+        | {"steps.seed.watch": ["/shop/fixtures/initial_data.json"]},
     ),
+    "a command that may read any file": (DJANGO | command(""), {"steps.seed.watch": None}),
     "Django's own command": (DJANGO | command(""), {SEED: ".venv/bin/python manage.py seed"}),
     "a command that asks": (DJANGO | command("input('Sure?')"), {SEED: None}),
     "Flask's own command": (
