@@ -232,7 +232,9 @@ class Comparison(Record):
 
     @property
     def is_complete(self) -> bool:
-        return self.measured and not (self.error or any(each.unmeasured for each in self.databases))
+        """Whether all was measured. With no database, the data lies where nothing was read."""
+        unread = self.error or not self.databases or any(e.unmeasured for e in self.databases)
+        return self.measured and not unread
 
 
 def _conversions(database: DatabaseChange) -> Iterator[Conversion]:

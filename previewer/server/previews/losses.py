@@ -35,7 +35,7 @@ def measured_loss(
     Return None if its migration has not been measured, or its losses cannot be told from the rest.
     """
     own = [each for each in comparisons if risk.path in each.migrations and each.is_complete]
-    if not (own and own[-1].databases):
+    if not own:
         return None
     if own[-1].outcome == "kept":
         return 0

@@ -69,7 +69,7 @@ def rekeyed(lost=()):
         (of(SWAP, UNREAD, unmeasured="One."), "were measured only in part", "not be measured"),
         (of(SWAP), "converted", "converts values"),
         (of(*rekeyed(), skipped=["redis"]), "lost no values", "is ready"),
-        (compared(databases=(), skipped=["redis"]), "had no SQL database", "is ready"),
+        (compared(databases=(), skipped=["redis"]), "could not be measured", "not be measured"),
     ],
     ids=["lost", "not measured", "converted", "kept", "only other stores"],
 )
