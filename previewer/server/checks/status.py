@@ -21,7 +21,7 @@ from previewer.server.model import (
 )
 from previewer.server.previews.summary import Summary, summarize
 from previewer.server.store import Store
-from previewer.server.store.privacy import contents_of, privacy_of, viewable_base
+from previewer.server.store.privacy import has_sensitive_logins, privacy_of, viewable_base
 from previewer.server.store.rules import rules_of
 
 H = TypeVar("H", bound=Head, covariant=True)
@@ -66,7 +66,7 @@ class HeadStatus(ABC, Generic[H]):
             comparisons=tuple(store.comparisons.all(preview_id=preview.id)),
             merge=store.merge_check_of(preview, self.head),
             review=store.review_of(preview),
-            open_logins=not contents_of(settings, store, preview),
+            open_logins=not has_sensitive_logins(settings, store, preview),
             gated=rules_of(store, preview.origin).options.on_data_loss == "fail",
             history=tuple(each for each in deploys if each.status in ("succeeded", "failed")),
             privacy=privacy_of(settings, store, preview),

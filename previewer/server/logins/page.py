@@ -36,7 +36,7 @@ NOT_A_REVIEWER = Page(
     403,
     "quiet",
     "This preview's logins are for its reviewers",
-    "It holds something private. Log in to previewer, or ask for a share link.",
+    "It has a secret or private data. Log in to previewer, or ask for a share link.",
 )
 NOT_FOR_CRAWLERS = Page(403, "quiet", "A login is for people", "Open this link in a browser.")
 BUSY = Page(503, "busy", "This login cannot run now", "Try again in a moment.", transient=True)

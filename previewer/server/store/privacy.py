@@ -30,11 +30,16 @@ def contents_of(settings: Settings, store: Store, owner: Workload) -> Holdings:
     return owner.holds | due_to(settings, store, owner)
 
 
+def has_sensitive_logins(settings: Settings, store: Store, preview: Preview) -> bool:
+    """Whether a login may lead to a dump or a secret, even to the use of one that stays outside."""
+    return bool(contents_of(settings, store, preview) or secrets_of(store, preview))
+
+
 def logins_are_open(settings: Settings, store: Store, preview: Preview) -> bool:
     """Whether anyone who reaches the preview may use its logins."""
     # No stranger reaches a server on loopback.
-    holds_secrets = contents_of(settings, store, preview) and not settings.is_on_loopback
-    return not (holds_secrets or privacy_of(settings, store, preview).is_private)
+    is_guarded = has_sensitive_logins(settings, store, preview) and not settings.is_on_loopback
+    return not (is_guarded or privacy_of(settings, store, preview).is_private)
 
 
 def viewable_base(settings: Settings, store: Store, preview: Preview) -> Base | None:

@@ -10,7 +10,7 @@ from previewer.server.auth.callers import Admin
 from previewer.server.auth.identities import digest_of
 from previewer.server.deploy.login_command import LoginCommands, LoginFailed
 from previewer.server.deploy.login_output import parse_login
-from previewer.server.model import DefaultBranch, Use
+from previewer.server.model import DefaultBranch, Secret, SecretTarget, Use, own_origin
 from tests.support import records
 from tests.support.views import BROWSER, TOKEN
 
@@ -51,6 +51,14 @@ async def test_a_public_preview_with_something_private_asks_for_a_reviewer(
     assert (await rig.get("/.previewer/"))[0].status == 200
     assert (await rig.get("/.previewer/as/admin"))[0].status == 403
     assert "/open/shop" in (await rig.get("/.previewer/as/admin", **BROWSER))[0].headers["Location"]
+    assert "Set-Cookie" in (await rig.get("/.previewer/as/admin", **TOKEN))[0].headers
+
+
+async def test_a_secret_that_stays_outside_closes_the_logins_too(rig, add_preview):
+    origin, target = own_origin(add_preview(COOKIE).id), SecretTarget(hosts=("pay.example",))
+    rig.store.secrets.add(Secret(origin=origin, name="KEY", sealed="", target=target))
+    assert (await rig.get("/.previewer/"))[0].status == 200
+    assert (await rig.get("/.previewer/as/admin"))[0].status == 403
     assert "Set-Cookie" in (await rig.get("/.previewer/as/admin", **TOKEN))[0].headers
 
 
