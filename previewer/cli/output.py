@@ -142,6 +142,8 @@ def _privacy(preview: dict[str, Any]) -> str:
 
 
 def _risk(risk: dict[str, Any]) -> str:
+    if risk["kind"] == "unread":
+        return f"{risk['detail']}, beginning with {risk['path']}"
     return f"{risk['path']}:{risk['line']}: {risk['kind']}: {risk['detail']}"
 
 

@@ -2,7 +2,7 @@
 
 from previewer.server.model.comparison import CONVERSIONS
 from previewer.server.source.migrations.layouts import find_migrations
-from previewer.server.source.migrations.risks import find_risks, scripts
+from previewer.server.source.migrations.risks import read_migration, scripts
 from scripts.reference.tables import table
 
 PATHS = {
@@ -65,5 +65,5 @@ def _kind(path):
 
 
 def _risk(statement):
-    risks = find_risks("migration.sql", f"{statement};".encode())
+    risks = read_migration("migration.sql", f"{statement};".encode()).risks
     return f"{risks[0].kind.capitalize()}: {risks[0].detail}" if risks else "Nothing"

@@ -29,7 +29,7 @@ from previewer.server.comparisons.measure.survey import Survey, Unmeasured, take
 from previewer.server.forges import markdown, slash
 from previewer.server.forges.events import JSON, BranchEvent, CommentEvent, InstallationEvent
 from previewer.server.forges.github.events import WEBHOOKS
-from previewer.server.source.migrations.risks import find_risks
+from previewer.server.source.migrations.risks import read_migration
 from previewer.server.source.submodules import locate
 from previewer.server.upkeep.crashes import looping
 from tests.support.fuzzing import must_reach, nearly, phrase, reached, soup
@@ -143,7 +143,10 @@ MIGRATION_WORDS = ("\n", "\r", "$$", "/*", "#", "'", "(", "end", "execute", "<<~
 def test_a_migration(path, data):
     before, after = MIGRATIONS[path]
     text = data.draw(nearly(phrase(before, NAME, after), MIGRATION_WORDS))
-    lines, risks = text.count("\n") + text.count("\r") + 1, find_risks(path, text.encode())
+    lines, risks = (
+        text.count("\n") + text.count("\r") + 1,
+        read_migration(path, text.encode()).risks,
+    )
     assert all(1 <= risk.line <= lines for risk in risks)
     reached(risks)
 

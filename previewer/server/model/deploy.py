@@ -15,11 +15,14 @@ class StepResult(Value):
 
 
 class Risk(Value):
-    """An operation in a migration that can lose data."""
+    """An operation in a migration that can lose data.
+
+    One of the kind `unread` stands for all the files that were not read, and has the first's path.
+    """
 
     path: str
     line: int
-    kind: Literal["drop", "rename", "type change", "truncation", "data rewrite"]
+    kind: Literal["drop", "rename", "type change", "truncation", "data rewrite", "unread"]
     # What the operation acts on, such as `column shop_order.total`. A repository wrote this text.
     detail: str
 

@@ -78,7 +78,7 @@ def read_risks(
 ) -> tuple[Risk, ...]:
     """Return the risks of the migrations that are new to the default branch or to the preview.
 
-    The list only informs, so a file that cannot be read is passed over.
+    If some files were not read, the first entry counts them.
     """
     own = commit.migrations.versioned | commit.migrations.repeatable
     known = [serving.migrations | serving.repeatable] if serving else []
@@ -87,7 +87,17 @@ def read_risks(
             known.append(dict(mirror.files(default, limits.source)))
     new = [path for path, id in own.items() if any(each.get(path) != id for each in known)]
     found: list[Risk] = []
+    unread = set(new)
     for path in sorted(new)[-MAX_INSPECTED:]:
         with suppress(PreviewerError):
-            found += risks.find_risks(path, mirror.read(own[path], risks.MAX_BYTES) or b"")
-    return tuple(found[:MAX_RISKS])
+            reading = risks.read_migration(path, mirror.read(own[path], risks.MAX_BYTES))
+            found += reading.risks
+            if reading.whole and len(found) <= MAX_RISKS:
+                unread.remove(path)
+    return (*_count_of(unread), *found[:MAX_RISKS])
+
+
+def _count_of(unread: set[str]) -> list[Risk]:
+    files = "1 migration file was" if len(unread) == 1 else f"{len(unread):,} migration files were"
+    detail = f"{files} not read"
+    return [Risk(path=min(unread), line=1, kind="unread", detail=detail)] if unread else []

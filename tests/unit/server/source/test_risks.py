@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from previewer.server.source.migrations.risks import MAX_BYTES, MAX_DETAIL, find_risks
+from previewer.server.source.migrations.risks import MAX_BYTES, MAX_DETAIL, read_migration
 
 SAME = "is redefined, perhaps with the same type"
 SAMPLES = {
@@ -223,7 +223,9 @@ def sample(name):
 
 
 def listed(path, content):
-    return [(risk.line, f"{risk.kind}: {risk.detail}") for risk in find_risks(path, content)]
+    return [
+        (risk.line, f"{risk.kind}: {risk.detail}") for risk in read_migration(path, content).risks
+    ]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -250,12 +252,12 @@ def test_damaged_files_give_only_lines_that_exist(name):
         for _ in range(5):
             content[chance.randrange(len(content))] = chance.choice(b"\"'`(){}$\\\n\0\xff;#")
         lines = range(1, content.count(b"\n") + 2)
-        assert all(risk.line in lines for risk in find_risks(name, bytes(content)))
+        assert all(risk.line in lines for risk in read_migration(name, bytes(content)).risks)
 
 
 @pytest.mark.parametrize("name", ["a.sql", "a.py", "a.rb", "a.js", "a.php", "a.exs", "a.xml"])
 def test_deep_nesting_is_no_error(name):
-    assert find_risks(name, b"(" * 10_000 + b")" * 10_000) == []
+    assert read_migration(name, b"(" * 10_000 + b")" * 10_000).risks == []
 
 
 def test_a_file_over_the_limit_is_not_read():
@@ -264,5 +266,5 @@ def test_a_file_over_the_limit_is_not_read():
 
 
 def test_a_detail_is_one_short_line():
-    [risk] = find_risks("a.sql", b'DROP TABLE "a\n' + b"b" * 500 + b'"')
+    [risk] = read_migration("a.sql", b'DROP TABLE "a\n' + b"b" * 500 + b'"').risks
     assert risk.detail == "table a " + "b" * (MAX_DETAIL - 9) + "…"

@@ -7,6 +7,7 @@ migration runs, and in a stored function or trigger.
 import logging
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from previewer.server.model import Risk
 from previewer.server.source.migrations.risks.finding import Finding
@@ -17,21 +18,26 @@ MAX_DETAIL = 100
 log = logging.getLogger(__name__)
 
 
-def find_risks(path: str, content: bytes) -> list[Risk]:
-    """Return a migration's risks in order of line.
+class Reading(NamedTuple):
+    # In order of line.
+    risks: list[Risk]
+    # Whether the file was read to its end.
+    whole: bool
 
-    The list only informs, so a file that cannot be read is no error.
-    """
-    if len(content) > MAX_BYTES:
-        return []
+
+def read_migration(path: str, content: bytes | None) -> Reading:
+    """Return a migration's risks. They only inform, so a file that cannot be read is no error."""
+    if content is None or len(content) > MAX_BYTES:
+        return Reading([], whole=False)
     text = "\n".join(line.decode("utf-8-sig", errors="replace") for line in content.splitlines())
-    risks = []
+    risks, whole = [], True
     try:
         for line, kind, detail in _read(PurePosixPath(path).suffix.lower(), text):
             risks.append(Risk(path=path, line=line, kind=kind, detail=_shorten(detail)))
     except Exception as error:  # Parsers fail in many ways, from SyntaxError to MemoryError.
         log.info("migration not read", extra={"path": path, "reason": type(error).__name__})
-    return sorted(dict.fromkeys(risks), key=lambda risk: risk.line)
+        whole = False
+    return Reading(sorted(dict.fromkeys(risks), key=lambda risk: risk.line), whole)
 
 
 def _read(suffix: str, text: str) -> Iterator[Finding]:
@@ -44,6 +50,8 @@ def _read(suffix: str, text: str) -> Iterator[Finding]:
         yield from python.read_file(text)
     elif suffix in scripts.LANGUAGES:
         yield from scripts.read_file(text, scripts.LANGUAGES[suffix])
+    else:
+        raise NotImplementedError(suffix)
 
 
 def _shorten(detail: str) -> str:
