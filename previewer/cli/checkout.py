@@ -28,6 +28,10 @@ _LOW_MEMORY = (
 # A partial clone would ask its remote for each object that it lacks.
 _NO_FETCH = "--missing=allow-any"
 _NO_SIDE_EFFECTS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.splitIndex=false")
+_ENV_FILE = re.compile(
+    r"(?!.*[._-](example|sample|template|dist)\b)(\.env([._-].*)?|.*\.env|\.envrc|\.dev\.vars.*)",
+    re.IGNORECASE,
+)
 # The author and date are fixed, so that the same files always make the same commit.
 AUTHOR = {
     f"GIT_{role}_{field}": value
@@ -44,6 +48,8 @@ class Checkout:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._environment: dict[str, str] = {}
+        # A sentence on the files that `include_changes` last left out, if there were any.
+        self.omission: str | None = None
         try:
             self.root = Path(self._text("rev-parse", "--show-toplevel"))
             self.sha = self._text("rev-parse", "--verify", "HEAD")
@@ -95,7 +101,10 @@ class Checkout:
         return heads
 
     def include_changes(self, scratch: Path) -> None:
-        """Make `sha` a commit of the files as they are now. Git writes only in `scratch`."""
+        """Make `sha` a commit of the files as they are now. Git writes only in `scratch`.
+
+        Untracked files such as .env are left out, since they hold keys and a preview may be public.
+        """
         if not self._environment:
             self._index, objects = (
                 self._text("rev-parse", "--path-format=absolute", "--git-path", each)
@@ -110,7 +119,9 @@ class Checkout:
         # The copy keeps the index's time, by which git knows which files it need not read again.
         with suppress(FileNotFoundError):
             shutil.copy2(self._index, scratch / "index")
+        tracked = self._env_files()
         self._git(*_NO_SIDE_EFFECTS, "add", "--all")
+        self._leave_out(sorted(self._env_files() - tracked))
         tree = self._text(*_NO_SIDE_EFFECTS, "write-tree")
         self.sha, committed = self._text("rev-parse", "HEAD", "HEAD^{tree}").split()
         if tree != committed:
@@ -146,6 +157,22 @@ class Checkout:
             stdout=output,
         )
         output.seek(0)
+
+    def _env_files(self) -> set[str]:
+        """Return the index's files that are named like .env, by their paths from the root."""
+        patterns = (":(top,icase)*env*", ":(top,icase)*.dev.vars*")
+        paths = self._text("ls-files", "-z", "--full-name", "--", *patterns).split("\0")
+        return {each for each in paths if _ENV_FILE.fullmatch(each.rpartition("/")[2])}
+
+    def _leave_out(self, paths: Sequence[str]) -> None:
+        self.omission = None
+        if paths:
+            remove = ("update-index", "--force-remove", "--", *paths)
+            self._git("-C", str(self.root), *_NO_SIDE_EFFECTS, *remove)
+            self.omission = (
+                f"Left out, as untracked and likely to hold keys: {', '.join(paths)}. "
+                "Use `previewer secret set --env-file`, or `git add` a file to send it."
+            )
 
     def _list(self, *options: str, of: Sequence[str]) -> Objects:
         if not of:

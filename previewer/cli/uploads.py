@@ -26,7 +26,11 @@ def up(
         str | None, typer.Option(help="Defaults to the folder's name, and your login.")
     ] = None,
     dirty: Annotated[
-        bool, typer.Option("--dirty", help="Include what is not committed, unless git ignores it.")
+        bool,
+        typer.Option(
+            "--dirty",
+            help="Include what is not committed, but for ignored files and an untracked .env.",
+        ),
     ] = False,
     watch: Annotated[
         bool, typer.Option("--watch", help="As --dirty, and again whenever a file is saved.")
@@ -75,6 +79,8 @@ def up(
             return deploy_each_save(checkout, Path(scratch), deploy, as_json)
         if dirty:
             checkout.include_changes(Path(scratch))
+            if checkout.omission:
+                say(checkout.omission)
         elif checkout.dirty:
             say(f"Previewing {checkout.sha[:7]}; uncommitted changes are left out without --dirty.")
         return print_preview(deploy(), as_json)

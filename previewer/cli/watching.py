@@ -23,11 +23,13 @@ def deploy_each_save(
 
     What is saved during a deploy goes into one more, after it.
     """
-    tried, shown = None, False
+    tried, shown, omission = None, False, None
     for _ in itertools.chain([None], _saves(checkout.root)):
         began = time.monotonic()
         try:
             checkout.include_changes(scratch)
+            if checkout.omission and checkout.omission != omission:
+                say(omission := checkout.omission)
             if checkout.sha == tried:
                 continue
             tried = checkout.sha

@@ -77,7 +77,8 @@ class Tools:
                 checkout.include_changes(Path(scratch))
             sent = send_checkout(client, checkout, name, isolated=isolated, repository=repository)
         client.finish(sent)
-        return _brief(client.preview(name))
+        note = {"note": checkout.omission} if checkout.omission else {}
+        return _brief(client.preview(name)) | note
 
     def exec(
         self,

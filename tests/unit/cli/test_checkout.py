@@ -44,6 +44,20 @@ def test_it_has_what_git_does_not_ignore_and_leaves_the_checkout_as_it_is(repo, 
     assert len(shas) == 1 and state_of(repo) == before
 
 
+def test_it_leaves_out_env_files_that_git_does_not_track(repo, tmp_path_factory):
+    repo.commit({".gitignore": "", ".env.test": "1"})
+    (repo.path / "sub").mkdir()
+    private = {".env", ".env.local", ".envrc", "sub/prod.env", "sub/.dev.vars"}
+    harmless = {".env.test", ".env.staged", ".env.example", "sub/env.py"}
+    for name in private | harmless:
+        (repo.path / name).write_text(name)
+    repo.git("add", ".env.staged")
+    checkout = local.Checkout(repo.path / "sub")
+    checkout.include_changes(tmp_path_factory.mktemp("scratch"))
+    assert files_of(checkout) & (private | harmless) == harmless
+    assert all(name in checkout.omission for name in private)
+
+
 def test_it_follows_edits_and_commits(repo, tmp_path_factory):
     checkout, scratch = local.Checkout(repo.path), tmp_path_factory.mktemp("scratch")
     head, seen = checkout.sha, []
