@@ -42,6 +42,10 @@ def local_time(timestamp: str) -> str:
     return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
+def local_date(timestamp: str | None) -> str | None:
+    return timestamp and local_time(timestamp).partition(" ")[0]
+
+
 def state(preview: dict[str, Any]) -> str:
     if preview["closed_at"]:
         return "closed"
@@ -63,6 +67,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         return print_json(preview)
     others = list(preview["urls"].items())[1:]
     expiry, until = preview["expires_at"], preview["data_until"]
+    deletion = preview.get("deletes_at")
     lasts = (preview["kept"] or preview.get("branch")) and not until
     rows = [
         ("Name", preview["name"]),
@@ -83,6 +88,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         ("Runtime", preview["runtime"]),
         ("Node", preview["node"]),
         ("Expires", "never" if lasts else expiry and local_time(expiry)),
+        ("Data deleted", expiry and deletion and f"{local_time(deletion)}, if it stays unused"),
         ("Data waits until", until and local_time(until)),
         *deploy_rows(preview["deploy"]),
         *_merge_rows(preview.get("merge")),

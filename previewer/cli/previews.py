@@ -12,6 +12,7 @@ from previewer.cli.maker_link import with_maker_link
 from previewer.cli.optional_preview import OnPreview, OnPreviewOrProcess
 from previewer.cli.options import AsJson, DryRun, P, Yes, complete_checkpoint, confirm, connect
 from previewer.cli.output import (
+    local_date,
     local_time,
     print_json,
     print_preview,
@@ -50,10 +51,14 @@ def ls(
         print_table([("NAME", "SOURCE", "CLOSED", "DATA UNTIL"), *waiting])
     else:
         rows = [
-            (p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"])
+            (
+                *(p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"]),
+                *(local_date(p["expires_at"]), local_date(p.get("deletes_at"))),
+            )
             for p in previews
         ]
-        print_table([("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL"), *rows])
+        heads = ("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL", "EXPIRES", "DATA UNTIL")
+        print_table([heads, *rows])
 
 
 @app.command(cls=OnPreview)

@@ -29,6 +29,7 @@ WAIT_SECONDS = 660
 SCREENSHOT_SECONDS = 1800
 
 _BRIEF = ("name", "url", "state", "sha", "isolated", "private_because", "error")
+_DATES = ("expires_at", "deletes_at")
 
 # What a program can take as an argument, even once it is quoted.
 Argument = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
@@ -270,4 +271,4 @@ class Tools:
 
 
 def _brief(preview: Json) -> Json:
-    return {key: preview.get(key) for key in _BRIEF}
+    return {key: preview.get(key) for key in (*_BRIEF, *_DATES)}

@@ -36,7 +36,7 @@ from previewer.server.previews.idleness import expires_at
 from previewer.server.previews.link_paths import LinkPaths
 from previewer.server.previews.merge_summary import describe_merge
 from previewer.server.previews.ownership import why_lost
-from previewer.server.previews.retention import data_ends_at
+from previewer.server.previews.retention import data_ends_at, wait_of
 from previewer.server.previews.summary import State, summarize
 from previewer.server.store import Store
 from previewer.server.store.privacy import privacy_of
@@ -135,6 +135,8 @@ class PreviewJson(TypedDict):
     closed_at: str | None
     # When the data of a closed or expired preview is deleted.
     data_until: str | None
+    # That time, or for a preview that has yet to expire, when it will come if nobody uses it.
+    deletes_at: str | None
     # The checkpoint that holds its data, while no machine does.
     data_in: str | None
     deploy: DeployJson | None
@@ -223,7 +225,8 @@ class Presenter:
             kept=preview.spec.pinned,
             expires_at=_iso(expiry),
             closed_at=_iso(preview.spec.closed_at),
-            data_until=_iso(data_ends_at(preview, settings.limits)),
+            data_until=_iso(until := data_ends_at(preview, settings.limits)),
+            deletes_at=_iso(expiry + wait_of(preview, settings.limits) if expiry else until),
             data_in=status.fallback,
             deploy=self.deploy(deploy) if deploy else None,
             merge=_merge(merge) if merge else None,
