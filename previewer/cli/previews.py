@@ -12,6 +12,7 @@ from previewer.cli.maker_link import with_maker_link
 from previewer.cli.optional_preview import OnPreview, OnPreviewOrProcess
 from previewer.cli.options import AsJson, DryRun, P, Yes, complete_checkpoint, confirm, connect
 from previewer.cli.output import (
+    local_date,
     local_time,
     print_json,
     print_preview,
@@ -50,10 +51,14 @@ def ls(
         print_table([("NAME", "SOURCE", "CLOSED", "DATA UNTIL"), *waiting])
     else:
         rows = [
-            (p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"])
+            (
+                *(p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"]),
+                *(local_date(p["expires_at"]), local_date(p.get("deletes_at"))),
+            )
             for p in previews
         ]
-        print_table([("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL"), *rows])
+        heads = ("NAME", "STATE", "SERVING", "SOURCE", "RUNTIME", "URL", "EXPIRES", "DATA UNTIL")
+        print_table([heads, *rows])
 
 
 @app.command(cls=OnPreview)
@@ -158,7 +163,10 @@ def keep(
     off: Annotated[bool, typer.Option("--off", help="Let it expire again.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Exempt a preview from expiry. One that has expired is brought back."""
+    """Exempt a preview from expiry. One that has expired is brought back.
+
+    Once its pull request closes, its data waits for the server's `limits.expire_after`.
+    """
     from previewer.cli.client import preview_path
 
     client = connect()
@@ -183,7 +191,11 @@ def clone(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a preview, with its data, to a URL of its own."""
+    """Copy a preview, with its data, to a URL of its own.
+
+    The copy has the original's trust, access rules and variables. It gets neither the checkpoints
+    nor the secrets that were set for the original alone.
+    """
     client = connect()
     start = {} if checkpoint is None else {"checkpoint": checkpoint}
     name = client.command(preview, "clone", name, **start)["name"]

@@ -26,7 +26,11 @@ def up(
         str | None, typer.Option(help="Defaults to the folder's name, and your login.")
     ] = None,
     dirty: Annotated[
-        bool, typer.Option("--dirty", help="Include what is not committed, unless git ignores it.")
+        bool,
+        typer.Option(
+            "--dirty",
+            help="Include what is not committed, but for ignored files and an untracked .env.",
+        ),
     ] = False,
     watch: Annotated[
         bool, typer.Option("--watch", help="As --dirty, and again whenever a file is saved.")
@@ -42,7 +46,11 @@ def up(
     public: Public = False,
     as_json: AsJson = False,
 ) -> None:
-    """Preview a checkout, without a pull request. Again with the same name, it redeploys."""
+    """Preview a checkout, without a pull request. Again with the same name, it redeploys.
+
+    Each run sets --secrets and --public anew. Leaving out --secrets does not erase them from the
+    machine. The preview stops, and keeps its data, if you lose write permission.
+    """
     from previewer.cli.checkout import Checkout
     from previewer.cli.own_previews import remember_upload
     from previewer.cli.transfer import send_checkout
@@ -71,6 +79,8 @@ def up(
             return deploy_each_save(checkout, Path(scratch), deploy, as_json)
         if dirty:
             checkout.include_changes(Path(scratch))
+            if checkout.omission:
+                say(checkout.omission)
         elif checkout.dirty:
             say(f"Previewing {checkout.sha[:7]}; uncommitted changes are left out without --dirty.")
         return print_preview(deploy(), as_json)
