@@ -1,4 +1,7 @@
-"""The command line's side of the API."""
+"""The command line's side of the API.
+
+It polls for progress, so it needs no stream that a proxy could buffer.
+"""
 
 import os
 import ssl

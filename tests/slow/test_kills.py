@@ -1,4 +1,10 @@
-"""Each of the server, the node and the hypervisor is killed all through each operation."""
+"""Each of the server, the node and the hypervisor is killed all through each operation.
+
+Each operation is timed once, and each victim is then killed at MOMENTS moments spread over that
+time. PREVIEWER_TEST_SEED shifts them. After each operation the database must hold exactly the
+acknowledged rows, and so must a view and a recovered backup. After the last there must be one
+comment, and no process, namespace or file.
+"""
 
 import os
 import random

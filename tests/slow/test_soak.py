@@ -1,4 +1,9 @@
-"""Mixed work for an hour, or for PREVIEWER_SOAK_MINUTES, after which nothing has grown."""
+"""Mixed work for an hour, or for PREVIEWER_SOAK_MINUTES, after which nothing has grown.
+
+It repeats the kill campaign's operations with no kills, beside pushes, requests, shells and
+uploads, and measures after each round. Once the last preview is removed, the pool must have its
+space back.
+"""
 
 import itertools
 import os

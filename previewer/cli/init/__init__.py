@@ -1,6 +1,8 @@
 """`previewer init`: a first previewer.toml, from what a repository's files give away.
 
 The files are only read. None of the repository's code runs on this computer.
+
+It writes plain commands, and a deploy detects nothing, so what runs is what the file says.
 """
 
 import re

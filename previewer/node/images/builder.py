@@ -1,4 +1,8 @@
-"""Guest images: Debian from mmdebstrap, finished by a playbook, cached by a hash of the inputs."""
+"""Guest images: Debian from mmdebstrap, finished by a playbook, cached by a hash of the inputs.
+
+mmdebstrap installs `packages.txt`, ansible-runner applies the playbooks to the unpacked tree, and
+mke2fs packs it. The first stage is cached apart, so a changed role does not repeat it.
+"""
 
 import fcntl
 import json

@@ -1,4 +1,8 @@
-"""Recipes: what an image is made from. A hash of its recipe names an image."""
+"""Recipes: what an image is made from. A hash of its recipe names an image.
+
+The default image has compilers and headers. Machines share its blocks, so they cost a preview
+nothing, and a fork can build with no network.
+"""
 
 import hashlib
 import re

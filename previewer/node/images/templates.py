@@ -1,4 +1,7 @@
-"""Templates: snapshots of each image, booted once in each shape, from which machines are cloned."""
+"""Templates: snapshots of each image, booted once in each shape, from which machines are cloned.
+
+A template serves every trust class, so its clones share none of its pages of memory.
+"""
 
 import asyncio
 import os

@@ -87,7 +87,10 @@ class Cgroup:
             file.write_text(str(limit))
 
     def delegate(self, uid: int) -> Path:
-        """Make the guest's cgroup, in which this user may make others, and return its folder."""
+        """Make the guest's cgroup, in which this user may make others, and return its folder.
+
+        Docker then sees the same on a host with v1 or v2, and cannot lift a limit.
+        """
         self.guest.mkdir(parents=True, exist_ok=True)
         (self.guest / "cgroup.max.descendants").write_text(str(GUEST_CGROUPS))
         (self.guest / "cgroup.max.depth").write_text("8")

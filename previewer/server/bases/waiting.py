@@ -1,4 +1,7 @@
-"""Putting off a base's build while a preview's first deploy finds out if the commit is sound."""
+"""Putting off a base's build while a preview's first deploy finds out if the commit is sound.
+
+The wait is derived and not stored, so it cannot outlast the preview that it waits for.
+"""
 
 from previewer.server.model import Builder, Phase, Preview
 from previewer.server.store import Store

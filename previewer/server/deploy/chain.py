@@ -1,4 +1,8 @@
-"""Keys that say what a machine holds after each step, so that a deploy can resume there. Pure."""
+"""Keys that say what a machine holds after each step, so that a deploy can resume there. Pure.
+
+Egress rules are left out: allowing a host is a common fix, and changes nothing that the steps which
+passed have built.
+"""
 
 import hashlib
 import json

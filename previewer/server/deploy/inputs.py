@@ -57,7 +57,11 @@ class DeployInputs:
         return variables
 
     def record(self, owner: Workload, holdings: Holdings) -> None:
-        """Add to the holdings that an owner has on record for life."""
+        """Add to the holdings that an owner has on record for life.
+
+        No removal, rollback or reset can show that a secret is gone from every disk, checkpoint and
+        log.
+        """
         if holdings <= owner.holds:
             return
         table = self.store.builders if isinstance(owner, Builder) else self.store.previews

@@ -1,4 +1,8 @@
-"""Where in a guest the conda-forge packages that `[machine]` asks for go. Pure."""
+"""Where in a guest the conda-forge packages that `[machine]` asks for go. Pure.
+
+conda-forge is one source for Python, Node.js and the rest. Installing them is a step, so a base
+keeps them, and a pull request can change them without a new image.
+"""
 
 import hashlib
 import shlex

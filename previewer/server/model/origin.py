@@ -3,6 +3,9 @@
 `github-ID` is a repository's own, `upload-ID-LOGIN` holds one person's uploads of that repository,
 and `upload-PROJECT` holds the admin's uploads of a project that is no served repository's.
 A limited token's uploads are apart from its maker's, under the same name with `+TOKEN_ID`.
+
+A token needs its own mirror, since a pack can name any object of a mirror as a tree, a parent or a
+delta's base.
 """
 
 # Databases and mirrors have this prefix, whichever the code host is.

@@ -101,7 +101,10 @@ class Status:
 
 
 class Preview(Workload):
-    """A preview, which outlasts its machine and its pull request's closing while its data waits."""
+    """A preview, which outlasts its machine and its pull request's closing while its data waits.
+
+    Its id is not its name, so that its teardown cannot touch the machine of a successor.
+    """
 
     source: Source
     pull_request_id: str | None = None

@@ -1,4 +1,7 @@
-"""Step snapshots, which save a machine as it was after a slow step."""
+"""Step snapshots, which save a machine as it was after a slow step.
+
+If they were shared, one pull request could plant code in another's machine.
+"""
 
 from datetime import datetime
 

@@ -3,6 +3,9 @@
     app -> provider -> its repository's callback -> the preview's RETURN -> the app's own callback
 
 Each lives for minutes, so it is kept in memory alone. Only the event loop may use this.
+
+A code waits here until a browser shows the cookie of the preview that asked. The `state` would not
+do, as it is the app's own and another preview could copy it.
 """
 
 import hmac

@@ -52,7 +52,10 @@ def wait_of(preview: Preview, limits: Limits) -> timedelta:
 
 
 def data_ends_at(preview: Preview, limits: Limits) -> datetime | None:
-    """Return when the waiting data of a closed or expired preview is deleted."""
+    """Return when the waiting data of a closed or expired preview is deleted.
+
+    This is derived and not stored, so a lower `limits.keep_closed` frees the disk of all that wait.
+    """
     # A branch that is back can lack a machine for long, at a limit or on a broken commit.
     expired = preview.status.phase is Phase.EXPIRED and not preview.branch_id
     waits = preview.spec.closed_at or expired

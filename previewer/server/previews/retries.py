@@ -1,4 +1,8 @@
-"""How often a preview's worker repeats an action that fails, and when it gives up."""
+"""How often a preview's worker repeats an action that fails, and when it gives up.
+
+Something that is given up is still tried every few minutes, since a full disk or a stopped node is
+mended outside previewer, and nobody should have to say so.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

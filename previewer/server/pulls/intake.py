@@ -1,4 +1,7 @@
-"""Turning a pull request's live state on the code host into what is wanted of its preview."""
+"""Turning a pull request's live state on the code host into what is wanted of its preview.
+
+This is apart from the preview's worker, so that a push is noticed while that is busy deploying.
+"""
 
 import logging
 from collections.abc import Callable

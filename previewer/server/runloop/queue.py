@@ -1,4 +1,7 @@
-"""A queue of keys that need attention. A key says what to look at, never what happened to it."""
+"""A queue of keys that need attention. A key says what to look at, never what happened to it.
+
+So a start, a lost delivery and a duplicate all take one path.
+"""
 
 import logging
 import threading

@@ -1,4 +1,8 @@
-"""One SQLite file, shared by threads, and its schema's versions."""
+"""One SQLite file, shared by threads, and its schema's versions.
+
+Versions are numbered SQL files and `PRAGMA user_version`. A migration library's lock table would
+outlive a SIGKILL.
+"""
 
 import sqlite3
 import threading

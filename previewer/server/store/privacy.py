@@ -26,7 +26,11 @@ def due_to(settings: Settings, store: Store, owner: Workload) -> Holdings:
 
 
 def contents_of(settings: Settings, store: Store, owner: Workload) -> Holdings:
-    """Return the holdings that the owner has been given, together with those that it is due."""
+    """Return the holdings that the owner has been given, together with those that it is due.
+
+    What is due counts already, since a view of the default branch gets it before the next deploy
+    does.
+    """
     return owner.holds | due_to(settings, store, owner)
 
 

@@ -1,4 +1,8 @@
-"""The views that exist. They are known in memory alone, and none outlasts the server."""
+"""The views that exist. They are known in memory alone, and none outlasts the server.
+
+Each visitor has a machine and a name of their own, since even a GET can write, and a script's call
+to a second host has no cookie by which to find the machine.
+"""
 
 import threading
 from collections.abc import Callable

@@ -2,6 +2,9 @@
 
 The mount belongs to the machine's *holder*: a shell that is the first process of the machine's
 namespaces, and that runs the runtime's program.
+
+One file gives a size limit and reflinked snapshots. Mounting it is safe, since the guest reaches it
+only through system calls and never has its blocks to forge.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""What previewer writes to GitHub: comments, reactions, checks and deployments."""
+"""What previewer writes to GitHub: comments, reactions, checks and deployments.
+
+An isolated preview must get no deployment: GitHub would run the deployed commit's own
+`deployment_status` workflows, with the repository's secrets.
+"""
 
 import re
 from collections.abc import Mapping
