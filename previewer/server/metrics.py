@@ -2,9 +2,9 @@
 
 from prometheus_client import Counter, Histogram
 
-WEBHOOKS = Counter("previewer_webhooks", "Deliveries, by what became of them.", ["outcome"])
+WEBHOOKS = Counter("previewer_webhooks", "Webhooks, by what became of them.", ["outcome"])
 GATEWAY_REQUESTS = Counter("previewer_gateway_requests", "Requests for previews' host names.")
-RETRIES = Counter("previewer_retries", "Passes that failed and will be repeated.", ["queue"])
+RETRIES = Counter("previewer_retries", "Failures that will be retried, by kind of work.", ["queue"])
 DEPLOYS = Histogram(
     "previewer_deploy_seconds",
     "How long deploys took.",

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from previewer.common.config.schema import project_schema
-from scripts.reference import api, commands, configuration
+from scripts.reference import api, commands, configuration, metrics
 
 DOCS = Path(__file__).parents[2] / "docs"
 MARK = "<!-- The rest of this page is written by `python -m scripts.reference`. -->\n"
@@ -17,7 +17,7 @@ def generated():
         keys: configuration.rewrite(keys.read_text()),
         DOCS / "previewer.schema.json": json.dumps(project_schema(), indent=2) + "\n",
     }
-    for name, blocks in (("commands", commands.blocks()), ("api", api.blocks())):
+    for name, source in (("commands", commands), ("api", api), ("metrics", metrics)):
         page = DOCS / f"reference/{name}.md"
-        files[page] = page.read_text().partition(MARK)[0] + "\n".join([MARK, *blocks])
+        files[page] = page.read_text().partition(MARK)[0] + "\n".join([MARK, *source.blocks()])
     return files

@@ -44,7 +44,8 @@ def _usage(parameter):
 def _meaning(parameter):
     if choices := parameter.type_descriptor.choices:
         listed = ", ".join(f"`{each}`" for each in choices)
-        return f"{parameter.help} One of {listed}. The default is `{parameter.default}`."
+        default = f" The default is `{parameter.default}`." if parameter.default else ""
+        return f"{parameter.help} One of {listed}.{default}"
     if parameter.default and parameter.default is not True:
         return f"{parameter.help} The default is `{parameter.default}`."
     return parameter.help

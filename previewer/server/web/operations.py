@@ -43,6 +43,27 @@ class Gauge(NamedTuple):
 
 Gauges = NewType("Gauges", Sequence[Gauge])
 
+PREVIEWS = "Previews by state."
+_MEANINGS = {
+    "bases": "Warm bases.",
+    "checkpoints": "Checkpoints.",
+    "closed_previews": "Closed previews whose data waits.",
+    "unhandled_deliveries": "Webhooks that wait to be handled.",
+    "stale_reports": "Pull requests whose comment or check is behind.",
+    "previews_without_certificate": "Previews whose links do not open.",
+    "backup_age_seconds": "The age of the last backup.",
+    "backup_whole": "Whether the last backup lacks nothing.",
+    "node_up": "Whether the node answers.",
+    "node_free_disk_bytes": "Free disk for machines.",
+    "node_free_memory_bytes": "The node's available memory.",
+    "damaged_records": "Records of machines and snapshots that the node cannot read.",
+}
+
+
+def gauge_meanings(extra: Sequence[Gauge]) -> dict[str, str]:
+    """Return what each gauge without labels means, by its name after `previewer_`."""
+    return _MEANINGS | {each.name: each.meaning for each in extra}
+
 
 class MetricsToken:
     """The token that opens the metrics and nothing else."""
@@ -118,29 +139,30 @@ class _Collector(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         store, listed = self.store, self.lookup.listed()
         counts = Counter(summarize(each).state for each in listed)
-        previews = GaugeMetricFamily("previewer_previews", "Previews by state.", labels=["state"])
+        previews = GaugeMetricFamily("previewer_previews", PREVIEWS, labels=["state"])
         for state in State:
             previews.add_metric([state], counts[state])
         yield previews
-        values: dict[str, tuple[float, str]] = {
-            "bases": (store.bases.count(), "Warm bases."),
-            "checkpoints": (store.checkpoints.count(), "Checkpoints."),
-            "closed_previews": (len(self.lookup.closed()), "Closed previews whose data waits."),
-            "unhandled_deliveries": (store.deliveries.count(handled=False), "Webhooks that wait."),
-            "stale_reports": (store.reports.count(stale=True), "Comments that are behind."),
+        values: dict[str, float] = {
+            "bases": store.bases.count(),
+            "checkpoints": store.checkpoints.count(),
+            "closed_previews": len(self.lookup.closed()),
+            "unhandled_deliveries": store.deliveries.count(handled=False),
+            "stale_reports": store.reports.count(stale=True),
         }
         lacking = sum(bool(p.status.release and p.status.certificate_error) for p in listed)
-        values["previews_without_certificate"] = (lacking, "Previews whose links do not open.")
+        values["previews_without_certificate"] = lacking
         if backup := last_backup(self.settings.state_dir):
-            values["backup_age_seconds"] = ((now() - backup.at).total_seconds(), "Of the last one.")
-            values["backup_whole"] = (backup.whole, "Whether the last one lacks nothing.")
+            values["backup_age_seconds"] = (now() - backup.at).total_seconds()
+            values["backup_whole"] = backup.whole
         node = None
         with suppress(PreviewerError):
             node = self.backend.info()
-            values["node_free_disk_bytes"] = (node.free_disk, "Free disk for machines.")
-            values["node_free_memory_bytes"] = (node.free_memory, "The node's available memory.")
-            values["damaged_records"] = (len(node.damaged), "Files that the node cannot read.")
-            values |= {each.name: (each.read(), each.meaning) for each in self.extra}
-        values["node_up"] = (node is not None, "Whether the node answers.")
-        for name, (value, meaning) in values.items():
-            yield GaugeMetricFamily(f"previewer_{name}", meaning, value)
+            values["node_free_disk_bytes"] = node.free_disk
+            values["node_free_memory_bytes"] = node.free_memory
+            values["damaged_records"] = len(node.damaged)
+            values |= {each.name: each.read() for each in self.extra}
+        values["node_up"] = node is not None
+        meanings = gauge_meanings(self.extra)
+        for name, value in values.items():
+            yield GaugeMetricFamily(f"previewer_{name}", meanings[name], value)
