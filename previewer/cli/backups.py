@@ -42,7 +42,8 @@ def backup(
 ) -> None:
     """Back up the database, keys, previews and checkpoints.
 
-    It copies them to a folder as they run, and needs root.
+    It copies them as they run, to DIR or else to `backup.place`, and needs root. It exits with 1 if
+    something could not be copied, or an earlier backup has data that this one lacks.
     """
     from previewer.admin.backup.password import HOW_TO_CONFIRM
     from previewer.admin.backup.saving import back_up
@@ -119,7 +120,10 @@ def recover(
 
 @stored.command("list")
 def list_stored(place: Annotated[str, _PLACE], config: Config = None) -> None:
-    """List the backups, the newest first."""
+    """List the backups, the newest first.
+
+    One that is `exposed` was made by an earlier release, and whoever has its folder can read it.
+    """
     from previewer.admin.backup.catalog import list_backups
     from previewer.admin.backup.listing import rows
     from previewer.common.config.settings import load_settings

@@ -27,7 +27,10 @@ def doctor(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check this host and its configuration, and suggest remedies."""
+    """Check this host and its configuration, and suggest remedies.
+
+    It exits with 1 if a check fails. A warning does not count.
+    """
     from itertools import chain
 
     from previewer.admin.doctor import examine

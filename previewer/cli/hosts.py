@@ -39,7 +39,8 @@ def install(
 ) -> None:
     """Install or upgrade previewer on a host, with HTTPS.
 
-    The host runs Debian or Ubuntu. By default, it is this one.
+    The host runs Debian or Ubuntu. By default, it is this one. The host gets the release that runs
+    this command, the configuration, and each secret that the configuration names.
     """
     from previewer.admin.ansible import host_of
     from previewer.admin.install import install
@@ -90,7 +91,7 @@ def certificates(config: Config = None) -> None:
 
     settings = load_settings(config)
     if not settings.tls.dns:
-        raise Invalid("The configuration has no tls.dns.", "See docs/operators/https.md.")
+        raise Invalid("The configuration has no tls.dns.", "See docs/operators/install.md.")
     need_root("Keeping certificates")
     log_to_stderr("certificates", settings.log_format)
     folders = Path("/var/lib/previewer-certificates"), Path("/etc/caddy/previewer")

@@ -28,7 +28,10 @@ def node(
         bool, typer.Option("--unmount", help="Instead, end every machine, and keep its disk.")
     ] = False,
 ) -> None:
-    """Run the node, which owns the machines. Needs root."""
+    """Run the node, which owns the machines. Needs root.
+
+    It exits with 78 if this host cannot run machines.
+    """
     from previewer.admin.parking import park_machines
     from previewer.cli.logging import log_to_stderr
     from previewer.common.config.settings import load_settings

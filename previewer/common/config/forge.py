@@ -65,16 +65,20 @@ class ForgeSettings(Section):
     )
     submodules: tuple[RepositoryPattern, ...] | None = Field(
         default=None,
-        description="Those that may be private submodules. By default, `repositories`.",
+        description="The private repositories that any trusted preview may fetch as submodules. "
+        "By default, all of `repositories`.",
     )
     poll_interval: Duration = Field(
-        default=timedelta(seconds=20), description="How often it is polled, if it is."
+        default=timedelta(seconds=20), description="How often the code host is polled, if it is."
     )
     post_local_links: StrictBool = Field(
         default=False, description="While polling, post links that open only on this computer."
     )
     moved_from: Url | None = Field(
-        default=None, description="The host's former address, for the first start after a move."
+        default=None,
+        description="The code host's former address, for the first start after a move. Without "
+        "it, the server refuses a state folder that it has used with another "
+        "address.",
     )
 
     @property

@@ -25,7 +25,8 @@ class _Endpoint(Section):
 
     api_url: Url = Field(
         default="https://api.github.com",
-        description="GitHub's API. For Enterprise Server, `https://HOST/api/v3`.",
+        description="GitHub's API. For Enterprise Server, `https://HOST/api/v3`, and for "
+        "GHE.com, `https://api.SUBDOMAIN.ghe.com`.",
     )
     app_id: Annotated[StrictInt, Field(ge=1)] | None = Field(
         default=None, description="The GitHub App's id."

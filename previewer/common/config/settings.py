@@ -39,15 +39,21 @@ MAX_SOCKET_PATH = 107  # Linux's sun_path, less its final NUL
 class NodeSettings(Section):
     runtime: RuntimeChoice = Field(
         default="auto",
-        description=f"For new machines: `{'`, `'.join(RUNTIMES)}`, `auto` or `microvm`.",
+        description=f"What runs new machines: `{'`, `'.join(RUNTIMES)}`, `auto` or `microvm`. "
+        "`auto` takes the first of KVM, gVisor and emulation that works, and `microvm` leaves "
+        "gVisor out. With `container`, no isolated code runs. On a host that has lost KVM, "
+        "`emulation` also boots the machines that were made on it.",
     )
     allow_emulated_forks: StrictBool = Field(
-        default=False, description="Run forks' code under emulation, which is no security boundary."
+        default=False,
+        description="Run the code of forks and isolated bots under emulation, which is no "
+        "security boundary.",
     )
     allow_containers: StrictBool = Field(
         default=False,
         description="Give trusted code that needs Docker a container, where the runtime has no "
-        "Docker. A container shares the host's kernel.",
+        "Docker. A container shares the host's kernel. Turning this off stops "
+        "containers, and keeps their data.",
     )
     state_dir: LocalPath | None = Field(
         default=None, description="The machines and snapshots. By default, `node` in `state_dir`."
@@ -57,10 +63,11 @@ class NodeSettings(Section):
         description="The socket of a node that already runs. Without it, `serve` starts one.",
     )
     listen: Listen | None = Field(
-        default=None, description="In a fleet: where the server finds it."
+        default=None, description="In a fleet, the address at which the server reaches this node."
     )
     certificate_file: LocalPath | None = Field(
-        default=None, description="In a fleet: its key and certificate, and their authority's."
+        default=None,
+        description="In a fleet, this node's key and certificate, and their authority's.",
     )
     socket_group: Annotated[Trimmed, Field(min_length=1)] | None = Field(
         default=None, description="A group that may use the node's socket."
@@ -82,7 +89,9 @@ class NodeSettings(Section):
 class FleetSettings(Section):
     nomad_url: Origin = Field(description="Nomad's HTTP API.")
     nomad_token_file: LocalPath | None = Field(
-        default=None, description="A file with its ACL token."
+        default=None,
+        description="A file with its ACL token, which needs `node:read`, and `write` on the "
+        "namespace.",
     )
     nomad_ca_file: LocalPath | None = Field(default=None, description="The authority of its TLS.")
     nomad_certificate_file: LocalPath | None = Field(
@@ -108,13 +117,17 @@ class TlsSettings(Section):
         default=None, description="An ACME server in place of Caddy's public ones."
     )
     certificate_file: LocalPath | None = Field(
-        default=None, description="A wildcard certificate for the previews, with its chain."
+        default=None,
+        description="Your own wildcard certificate for the previews, with its chain. It serves "
+        "`isolated_domain` too if it names that wildcard. Run `host install` after "
+        "each renewal.",
     )
     key_file: LocalPath | None = Field(default=None, description="Its private key.")
     dns: Annotated[str, FOLDED, matching(r"[a-z0-9-]{1,40}", "must be a plugin's name")] | None = (
         Field(
             default=None,
-            description="certbot's DNS plugin that gets wildcards, such as `cloudflare`.",
+            description="certbot's DNS plugin that gets wildcards, such as `cloudflare`. The host "
+            "must have a package `python3-certbot-dns-NAME` for it.",
         )
     )
     dns_credentials_file: LocalPath | None = Field(
@@ -139,11 +152,16 @@ class BackupSettings(Section):
     password_file: LocalPath | None = Field(
         default=None,
         description="A file with the password that encrypts backups. By default, "
-        "`backup-password` beside this file, which previewer makes.",
+        "`backup-password` beside this file, which previewer makes. Installations "
+        "that share a place must share the password.",
     )
     place: (
         Annotated[Trimmed, matching(r"(/|s3:)[^\x00-\x1f]+", "must begin with / or s3:")] | None
-    ) = Field(default=None, description="Where they go. With this, `host install` schedules them.")
+    ) = Field(
+        default=None,
+        description="A folder, or `s3:URL/BUCKET`. With this, `host install` schedules backups. "
+        "Without it, none is made.",
+    )
     schedule: Annotated[
         Trimmed, matching(r"[\w *:,./~-]{1,100}", "must be a calendar event of systemd's")
     ] = Field(default="daily", description="When, as systemd's `OnCalendar` takes it.")
@@ -151,15 +169,22 @@ class BackupSettings(Section):
         default=7,
         ge=1,
         le=100,
-        description="A backup is deleted once this many later ones are at least as good.",
+        description="A backup is deleted once this many later ones have all that it has, "
+        "besides what was removed on purpose.",
     )
     environment_file: LocalPath | None = Field(
-        default=None, description="Variables for scheduled backups, such as S3's credentials."
+        default=None,
+        description="A file of `NAME=VALUE` lines for scheduled backups, such as S3's "
+        "credentials. A command that you run yourself does not read it.",
     )
 
 
 class ImageSettings(Section):
-    playbook: LocalPath = Field(description="An Ansible playbook to apply to the default image.")
+    playbook: LocalPath = Field(
+        description="An Ansible playbook, which runs as root in the default image's unpacked "
+        "tree. Restart the node after a change to it, or to `files`, `roles`, "
+        "`tasks`, `templates` or `vars` beside it."
+    )
 
 
 class EgressSettings(Section):
@@ -190,9 +215,13 @@ class MirrorSettings(Section):
 
 
 class DumpSettings(Section):
-    file: LocalPath = Field(description="The dump.")
+    file: LocalPath = Field(
+        description="The dump, on the server's host. The server's user must be able to read it."
+    )
     mask: LocalPath | None = Field(
-        default=None, description="A mask file. With one, previews get only the masked dump."
+        default=None,
+        description="A mask file. With one, previews get only the masked dump. Without one, "
+        "they get the real rows.",
     )
 
     @model_validator(mode="before")
@@ -279,7 +308,7 @@ class Limits(Section):
 class Settings(Section):
     state_dir: LocalPath = Field(
         default=Path("/var/lib/previewer"),
-        description="The database, the machines and `admin-token`.",
+        description="The folder of the database, the keys and `admin-token`.",
     )
     cache_dir: LocalPath = Field(
         default=Path("/var/cache/previewer"), description="Built images. Safe to delete."
@@ -297,14 +326,19 @@ class Settings(Section):
     isolated_domain: Domain | None = Field(
         default=None,
         description="A separately registered domain for isolated previews. Forks are refused "
-        "without it, except on `localhost`. Name `preview_domain` itself to accept the risk.",
+        "without it, except on `localhost`. Name `preview_domain` itself to accept "
+        "the risk. A change gives every isolated preview a new URL.",
     )
     log_format: Literal["text", "json"] = Field(
-        default="text", description="Log lines as `text` with key=value fields, or as `json`."
+        default="text",
+        description="Log lines as `text` with key=value fields, or as `json` objects with "
+        "`time`, `process`, `level`, `message`, the message's own fields and any "
+        "`exception`.",
     )
     sweep_interval: Duration = Field(
         default=timedelta(minutes=5),
-        description="How often the code host is compared with the database.",
+        description="How often the code host is compared with the database, which makes up for "
+        "lost webhooks.",
     )
     github: GitHubSettings | None = Field(default=None, description="How to reach GitHub.")
     gitea: GiteaSettings | None = Field(default=None, description="How to reach Gitea instead.")
