@@ -8,6 +8,7 @@ import typer
 from markdown_it import MarkdownIt
 
 from previewer.cli import app
+from previewer.server.dumps import rules
 from scripts.reference import DOCS, generated
 from tests.support.packaging import ROOT
 
@@ -72,6 +73,12 @@ def test_every_source_file_that_is_named_exists(page):
     folders = (ROOT, ROOT / "previewer", ROOT / "previewer/server", ROOT / "tests/simulation")
     missing = [each for each in named if not any((folder / each).exists() for folder in folders)]
     assert named and not missing
+
+
+def test_every_mask_rule_is_described():
+    page = (DOCS / "reference/masking.md").read_text()
+    names = (rules.KEEP, rules.NULL, *rules.INVENTED, *rules.SCRAMBLED)
+    assert [each for each in names if f"`{each}`" not in page] == []
 
 
 def test_no_command_needs_sudo_to_keep_every_variable():

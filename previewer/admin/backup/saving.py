@@ -175,7 +175,7 @@ def _incomplete(target: Target, manifest: Manifest, earlier: list[Backup]) -> In
     if losses:
         hints.append(
             "Earlier backups that have more are kept. If the database or a node's disk was lost, "
-            "see docs/operators/backups.md. If what they have is no longer needed, run "
+            "see docs/operators/operations.md. If what they have is no longer needed, run "
             "`previewer backup --accept-loss` once."
         )
     lines = [f"The backup in {target.name} is not whole.", *gaps(manifest.skipped), *losses]

@@ -11,7 +11,7 @@ from previewer.server.dumps.schema import Column, Reference, Schema, Table
 
 HEADER = f"""\
 # Replace each "{TO_DO}" with a rule, and read every other line: the rules were guessed from names.
-# previewer's docs/operators/dumps.md lists the rules.
+# previewer's docs/reference/masking.md lists the rules.
 """
 PASSWORD = Rule("password", "preview")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
