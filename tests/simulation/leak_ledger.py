@@ -72,7 +72,7 @@ class LeakLedger:
         return sorted(each for each in planted if self._planted[each].kind != UNDER_ITS_FILE)
 
     def check_network(self, id):
-        """Call it while a machine runs code that uses its database."""
+        """Call it while a machine runs any code, since any can read its database."""
         backend = self._world.backend
         kinds = {self._planted[each].kind for each in backend.contents(id).planted}
         everywhere = "*" in backend.machine(id).egress.allow

@@ -242,10 +242,10 @@ class Guests:
         backend.change(machine.id, **{"reached" if allowed else "blocked": (REGISTRY,)})
         if step.name == "seed" and dump:
             backend.write(machine.id, disk := self._world.leaks.plant(disk, DUMP_ROW))
-        if step.name in ("migrate", "seed"):
-            self._world.leaks.check_network(machine.id)
-            if "*" not in backend.machine(machine.id).egress.allow and disk.planted:
-                backend.change(machine.id, blocked=tuple(sorted(disk.planted)))
+        self._world.leaks.check_network(machine.id)
+        is_closed = "*" not in backend.machine(machine.id).egress.allow
+        if step.name in ("migrate", "seed") and is_closed and disk.planted:
+            backend.change(machine.id, blocked=tuple(sorted(disk.planted)))
         if step.name == "migrate" and disk.migrations != commit.migrations:
             self._world.invariants.on_migration(machine, disk)
             disk = replace(disk, migrations=commit.migrations)

@@ -38,17 +38,17 @@ def allowed_in_step(
     step: str | None,
     dump: bool,
 ) -> tuple[str, ...]:
-    """Return the hosts that a step may reach. None means the first, which may reach the most."""
-    # The steps that install and build come before those that use the database.
-    names = list(project.steps) if project else []
-    uses_dump = (
-        dump and step in names and not _DATA_STEPS.isdisjoint(names[: names.index(step) + 1])
-    )
-    always = allowed_hosts(owner, project, rules, dump=uses_dump)
+    """Return the hosts that a step may reach. None means the most that any step may."""
+    # A dump binds every step, wherever it stands. Even the first finds the rows on a later deploy
+    # or in a clone of a base, and can leave a daemon that waits for them.
+    always = allowed_hosts(owner, project, rules, dump=dump)
     if owner.egress_override is not None or always == PUBLIC or (dump and step in _DATA_STEPS):
         return always
     if is_trusted(owner, rules):
         return (*always, *package_hosts)
+    if dump:
+        # A copy of a bot's preview keeps its data when the default branch stops trusting bots.
+        return (*always, *(each for each in package_hosts if each in rules.learned))
     if owner.provenance == "default_branch":
         # This is the team's own code, with no secrets. The hosts that it contacts become the
         # learned list.

@@ -118,6 +118,17 @@ def test_a_withdrawn_dump_keeps_the_network_closed(world, tmp_path):
     assert "dump" in builder.holds and world.server.firewall.allowed(builder) == ("*",)
 
 
+def test_an_install_step_of_a_later_deploy_cannot_send_the_dump_out(world, tmp_path):
+    """The leak ledger checks the network in each step."""
+    (dump := tmp_path / "shop.dump").touch()
+    configure(world, dumps={NAME: DumpSettings(file=dump)})
+    id = world.serving()
+    sha = world.push(id, lock="2")
+    world.settle()
+    assert world.preview(id).status.release.sha == sha
+    assert "*" not in world.server.firewall.allowed_in_steps(world.preview(id))
+
+
 def test_a_commit_that_asks_for_privacy_has_it_although_it_never_served(world):
     id = world.open(config=Config(access="collaborators"), fails=True)
     world.settle()

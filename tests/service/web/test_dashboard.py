@@ -283,7 +283,7 @@ async def test_an_adopted_orphan_offers_nothing_that_would_be_refused(site):
     assert "Destroy" in text and not re.search("Redeploy|Reset|Restart", text)
 
 
-async def test_allowing_one_host_does_not_give_a_dumps_app_its_first_steps_network(site):
+async def test_allowing_one_host_does_not_give_a_dumps_app_the_internet(site):
     preview = site.add_preview(holds=frozenset(["dump"]), **SERVING)
     await Tab(site).open("/previews/shop/settings", kind="allow_host", name="api.example.com")
     assert "api.example.com" in site.node.allowed[preview.id]

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
-from previewer.common.config.settings import Settings
 from previewer.common.errors import PreviewerError
 from previewer.server.machines.firewall import Firewall
-from previewer.server.machines.package_hosts import package_hosts
 from previewer.server.model import Preview, now
 from previewer.server.previews.env import stale_variables
 from previewer.server.store.rules import secrets_of
@@ -38,7 +36,6 @@ async def change(
     frame: Frame,
     api: Handlers,
     sections: Sections,
-    settings: Settings,
     firewall: Firewall,
 ) -> web.Response:
     name, value = sent.name.strip(), sent.text
@@ -60,9 +57,7 @@ async def change(
                 await api.call(egress.set_egress, {"allow": None})
             case "allow_host":
                 rules = await api.call(egress.get_egress)
-                hosts = await asyncio.to_thread(
-                    _with_host, rules, name, preview, firewall, settings
-                )
+                hosts = await asyncio.to_thread(_with_host, rules, name, preview, firewall)
                 await api.call(egress.set_egress, {"allow": hosts})
             case "share":
                 link = await api.call(tokens.add_share, {"expires_in": value.strip() or None})
@@ -110,16 +105,12 @@ def _merged(shown: list[str], typed: list[str], present: Sequence[str]) -> list[
 
 
 def _with_host(
-    rules: egress.EgressJson, host: str, preview: Preview, firewall: Firewall, settings: Settings
+    rules: egress.EgressJson, host: str, preview: Preview, firewall: Firewall
 ) -> list[str]:
     """Return the allowed hosts with one more, for an override.
 
     An override holds during steps too, so it includes the hosts that they install from.
     It lasts, so this raises if one of those cannot be learnt.
     """
-    if "*" in rules["during_steps"]:
-        # With a dump, only the first steps have the whole internet. The app must not get it so.
-        steps = list(package_hosts(settings, ask=True))
-    else:
-        steps = sorted(firewall.allowed_in_steps(preview, ask=True))
+    steps = sorted(firewall.allowed_in_steps(preview, ask=True))
     return [*dict.fromkeys([*rules["allow"], *steps, host])]

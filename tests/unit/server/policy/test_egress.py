@@ -86,16 +86,27 @@ def test_an_override_is_all_there_is_also_during_steps(provenance, override):
 
 @trusted
 @pytest.mark.parametrize("listed", [(), ("own.test",)])
-def test_with_a_dump_only_listed_hosts_are_reached_once_the_database_is_used(owner, listed):
+def test_with_a_dump_no_step_reaches_more_than_listed_hosts_and_mirrors(owner, listed):
     steps = ("install", "migrate", "build", "seed", "reindex")
     own = project("\n".join([*(f'steps.{each} = "x"' for each in steps), OWN if listed else ""]))
+    others = (None, "Debian packages", "install", "build", "reindex")
     found = {
         each: allowed_in_step(owner, own, rules(""), PACKAGES, step=each, dump=True)
-        for each in ("Debian packages", *steps)
+        for each in (*others, *steps)
     }
     assert found == {
-        **dict.fromkeys(("Debian packages", "install"), (*listed, *PACKAGES) if listed else PUBLIC),
+        **dict.fromkeys(others, (*listed, *PACKAGES)),
         **dict.fromkeys(("migrate", "seed"), listed),
-        **dict.fromkeys(("build", "reindex"), (*listed, *PACKAGES)),
     }
     assert allowed_hosts(owner, own, rules(""), dump=True) == listed
+
+
+def test_a_commit_that_drops_seed_and_migrate_does_not_open_the_network_of_a_dump():
+    own = project('steps.install = "x"')
+    assert allowed_in_step(preview(), own, Rules(), PACKAGES, step="install", dump=True) == PACKAGES
+
+
+def test_a_distrusted_bot_that_holds_a_dump_keeps_only_the_mirrors_among_the_learned_hosts():
+    bot, mirrors = preview(provenance="bot"), (*PACKAGES, "unused.test")
+    learned = Rules(default_branch=rules("").default_branch, learned=(*LEARNED, *PACKAGES))
+    assert allowed_in_step(bot, project(""), learned, mirrors, step="x", dump=True) == PACKAGES
