@@ -11,7 +11,6 @@ from previewer.server.model import Branch, Preview, Repository, Spec, branch_id
 from previewer.server.previews import closing, spec
 from previewer.server.previews.records import PreviewRecords
 from previewer.server.store import Store
-from previewer.server.store.rules import rules_of
 
 # How many of a repository's branches that have no preview are told why.
 MAX_TOLD = 50
@@ -56,7 +55,7 @@ class BranchIntake:
                 if self._preview(id) is None:
                     self.previews.check_room("team")
             except Conflict as full:
-                self._refuse(repository, name, sha, str(full), fault=self._is_gated(repository))
+                self.refuse(repository, name, sha, str(full))
                 return False
             branch, preview = self._record(repository, name, sha)
             try:
@@ -65,14 +64,18 @@ class BranchIntake:
                 else:
                     self._create(repository, branch)
             except Conflict as full:
-                gated = self._is_gated(repository)
-                self.store.branches.update(id, refusal=str(full), refusal_is_fault=gated)
+                self.store.branches.update(id, refusal=str(full), refusal_is_fault=True)
                 return False
             return preview is None
 
     def refuse(self, repository: Repository, name: str, sha: str, why: str) -> None:
-        """Record the fault that keeps a commit from being deployed. The preview goes on serving."""
-        self._refuse(repository, name, sha, why, fault=True)
+        """Record the fault that keeps a commit from being deployed. The preview goes on serving.
+
+        A limit counts as a fault, since a skipped check would let an untried commit pass.
+        """
+        with self.store.transaction():
+            if not self.is_dismissed(repository, name, sha) and self._may_tell(repository, name):
+                self._record(repository, name, sha, why)
 
     def lose_sight(self, repository: Repository, why: str) -> None:
         """Have each preview say why pushes may be missed. The next `accept` takes that back."""
@@ -91,7 +94,7 @@ class BranchIntake:
             "branches, which is limits.branch_previews."
         )
         with self.store.transaction():
-            self._refuse(repository, name, sha, why, fault=self._is_gated(repository))
+            self.refuse(repository, name, sha, why)
             if preview := self._preview(branch_id(repository.id, name)):
                 self.previews.want(preview.id, spec.suspended, True)
 
@@ -104,13 +107,6 @@ class BranchIntake:
                         closing.close(self.previews, preview)
                 self.call_reporter(branch.id)
 
-    def _refuse(
-        self, repository: Repository, name: str, sha: str, why: str, *, fault: bool
-    ) -> None:
-        with self.store.transaction():
-            if not self.is_dismissed(repository, name, sha) and self._may_tell(repository, name):
-                self._record(repository, name, sha, why, fault=fault)
-
     def _may_tell(self, repository: Repository, name: str) -> bool:
         """Whether a refusal may go on record. A wide pattern can match thousands of branches."""
         id = branch_id(repository.id, name)
@@ -120,18 +116,8 @@ class BranchIntake:
         live = self.store.previews.all(origin=repository.origin, source="branch", removed_at=None)
         return len(followed - {each.branch_id for each in live}) < MAX_TOLD
 
-    def _is_gated(self, repository: Repository) -> bool:
-        """Whether a loss of data fails the check. A limit must then not let a commit pass."""
-        return rules_of(self.store, repository.origin).options.on_data_loss == "fail"
-
     def _record(
-        self,
-        repository: Repository,
-        name: str,
-        sha: str,
-        refusal: str | None = None,
-        *,
-        fault: bool = False,
+        self, repository: Repository, name: str, sha: str, refusal: str | None = None
     ) -> tuple[Branch, Preview | None]:
         """Store the branch as open, reopen its preview, and return both."""
         store, id = self.store, branch_id(repository.id, name)
@@ -145,7 +131,7 @@ class BranchIntake:
                 open=True,
                 head_sha=sha,
                 refusal=refusal,
-                refusal_is_fault=fault,
+                refusal_is_fault=refusal is not None,
                 dismissed_sha=None,
             )
         )

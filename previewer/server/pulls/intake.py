@@ -117,7 +117,7 @@ class Intake:
             record = store.pull_requests.update(
                 id, isolated=verdict.isolated, approved_sha=verdict.approved_sha
             )
-            self._want_head(record, preview, gated=basis.on_data_loss == "fail")
+            self._want_head(record, preview)
         elif preview and not verdict.fault and not preview.spec.suspended:
             self._suspend(preview)
 
@@ -138,7 +138,7 @@ class Intake:
         if preview.spec.sha and not waiting:
             self.previews.command(preview, "sleep")
 
-    def _want_head(self, pull: PullRequest, preview: Preview | None, *, gated: bool) -> None:
+    def _want_head(self, pull: PullRequest, preview: Preview | None) -> None:
         earlier = None
         if preview and preview.isolated != pull.isolated:
             # The policy for bots has changed, and no data crosses between trust classes.
@@ -152,10 +152,9 @@ class Intake:
                 if earlier and earlier.held:
                     self.previews.record(preview.id, transitions.noticed, _set_aside(earlier))
         except Conflict as full:
-            # Where a loss of data fails the check, this is a fault. Otherwise the check would be
-            # skipped, and a full server would let any migration through.
+            # This is a fault, since a skipped check would let a commit pass that was never tried.
             self.store.pull_requests.update(
-                pull.id, refusal=str(full), refusal_is_fault=gated, fingerprint=None
+                pull.id, refusal=str(full), refusal_is_fault=True, fingerprint=None
             )
 
 

@@ -124,7 +124,8 @@ def test_a_removal_lasts_until_the_next_push(world):
 def test_a_branch_beyond_the_limit_is_told_and_gets_the_next_free_place(world):
     staging(world, branch_previews=1)
     sha = push(world, "release/1")
-    assert "limit of 1 previews of branches" in status(world, sha)[1]
+    state, description = status(world, sha)
+    assert state == "failure" and "limit of 1 previews of branches" in description
     delete(world)
     world.settle()
     assert status(world, sha) == ("success", "The preview is ready")
@@ -193,10 +194,10 @@ def test_a_preview_whose_branch_cannot_be_listed_says_so_and_fails_no_commit(wor
 
 
 @pytest.mark.parametrize("limit", ["previews", "branch_previews"])
-@pytest.mark.parametrize(("rule", "state"), [("report", "success"), ("fail", "failure")])
-def test_a_limit_lets_no_unmeasured_commit_pass_a_gate(world, limit, rule, state):
+@pytest.mark.parametrize("rule", ["report", "fail"])
+def test_a_limit_lets_no_untried_commit_pass(world, limit, rule):
     staging(world, replace(RULES, on_data_loss=rule), **{limit: 1})
-    assert status(world, push(world, "release/1", migrations=("init", DROP)))[0] == state
+    assert status(world, push(world, "release/1", migrations=("init", DROP)))[0] == "failure"
 
 
 @pytest.mark.parametrize("why", ["previews", "branch_previews", "no file"])

@@ -114,6 +114,18 @@ def test_waiting_data_takes_no_place_and_a_reopening_waits_for_one(world):
     assert world.rows(first) == {1}
 
 
+def test_a_commit_fails_its_check_until_the_server_has_room_for_it(world):
+    world.configure(previews=1)
+    first = world.serving()
+    head = world.commits.add(world.github.default)
+    world.github.pulls[2] = Pull(2, "team", head)
+    world.deliver(world.github.announce("pull_request", action="opened", number=2))
+    world.settle()
+    assert world.github.statuses[head.sha]["state"] == "failure"
+    world.set_open(first, False)
+    world.until(lambda: world.github.statuses[head.sha]["state"] == "success", seconds=700)
+
+
 def test_a_reopened_fork_needs_approval_of_what_it_pushed_meanwhile(world):
     id = world.serving("fork")
     pull, served = world.github.pulls[1], world.preview(id).spec.sha
