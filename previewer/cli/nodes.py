@@ -1,10 +1,11 @@
 """Commands that run a node, and list those of a fleet."""
 
+import sys
 from typing import Annotated
 
 import typer
 
-from previewer.cli.options import AsJson, Config, connect, need_root
+from previewer.cli.options import AsJson, Config, Yes, confirm, connect, need_root
 from previewer.cli.output import print_error, print_json, print_table, say
 from previewer.common.errors import Unsupported
 
@@ -15,7 +16,10 @@ app = typer.Typer()
 def node(
     config: Config = None,
     purge: Annotated[
-        bool, typer.Option("--purge", help="Instead, destroy every machine and snapshot.")
+        bool,
+        typer.Option(
+            "--purge", help="Instead, destroy every machine and snapshot. On a terminal, it asks."
+        ),
     ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Instead, see whether it could run, and change nothing.")
@@ -27,6 +31,7 @@ def node(
     unmount: Annotated[
         bool, typer.Option("--unmount", help="Instead, end every machine, and keep its disk.")
     ] = False,
+    yes: Yes = False,
 ) -> None:
     """Run the node, which owns the machines. Needs root.
 
@@ -41,6 +46,9 @@ def node(
         raise typer.BadParameter("give only one of --purge, --check, --park and --unmount.")
     settings = load_settings(config)
     need_root("The node")
+    # A script has nobody to ask, and says what it means by the option itself.
+    if purge and sys.stdin.isatty():
+        confirm(f"Delete every machine and checkpoint in {settings.node_dir} for good?", yes)
     log_to_stderr("node", settings.log_format)
     try:
         if purge or unmount:

@@ -56,7 +56,7 @@ def running_node(folder, **settings):
     finally:
         node.stop()
         node.client.close()
-        purged = node.command("--purge")
+        purged = node.command("--purge", "--yes")
     assert purged.returncode == 0, purged.stderr
     assert "Traceback" not in node.log.read_text(), node.log.read_text()
     wait_for("the node's leftovers to go", lambda: not node.leftovers())

@@ -122,7 +122,7 @@ class Cluster:
             "".join(f"{key} = {json.dumps(each)}\n" for key, each in settings.items())
         )
         self._stack.callback(
-            subprocess.run, [*PREVIEWER, "node", "--purge", "--config", config], check=True
+            subprocess.run, [*PREVIEWER, "node", "--purge", "--yes", "--config", config], check=True
         )
         program = Path(sys.executable).with_name("previewer")
         text = CLIENT.format(

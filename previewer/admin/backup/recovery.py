@@ -128,7 +128,7 @@ def _recovering(
             raise Conflict(
                 f"{pool.root / 'machines'} has machines, which may be newer than the backup's.",
                 "To keep them, start the server and run `previewer orphans`. To discard them, run "
-                "`previewer node --purge` first.",
+                "`previewer node --purge` first, with the same --config if you gave one.",
             )
         if machines and begun.read_text() != backup:
             for each in machines:  # they came from another backup

@@ -60,7 +60,7 @@ class Installation:
 
     def purge(self) -> None:
         with self.log.open("ab") as log:
-            purge = [*PREVIEWER, "node", "--purge", "--config", str(self.config)]
+            purge = [*PREVIEWER, "node", "--purge", "--yes", "--config", str(self.config)]
             subprocess.run(purge, stderr=log, check=True, start_new_session=True)
 
     @property

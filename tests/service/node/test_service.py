@@ -30,7 +30,7 @@ def test_only_root_may_use_the_socket(node):
     assert stat.S_IMODE(node.socket.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize("options", [[], ["--purge"]])
+@pytest.mark.parametrize("options", [[], ["--purge", "--yes"]])
 def test_a_folder_in_use_is_refused(node, options):
     refused = node.command(*options)
     assert refused.returncode != 0
