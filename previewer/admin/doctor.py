@@ -198,6 +198,12 @@ def _dumps(settings: Settings) -> Iterator[Finding]:
         detail = f"that of {each['repository']} is {_DUMP_STATES[each['state']]}"
         if each["error"]:
             yield Finding("dump", "warn" if each["masked_at"] else "fail", detail, each["error"])
+        elif each["state"] == "unmasked":
+            remedy = (
+                "Whoever can push can read every row. If they are real, draft a mask file with "
+                "`previewer dump rules`, and name it as `mask` in [dumps]."
+            )
+            yield Finding("dump", "warn", detail, remedy)
         else:
             yield Finding("dump", "ok", detail)
 

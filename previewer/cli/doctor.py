@@ -43,6 +43,7 @@ def doctor(
     settings, findings = load_settings(config), []
     for finding in chain(
         () if settings.fleet else preflight.examine(settings),
+        preflight.examine_ids(),
         examine(settings, config_path(config), missing_programs()),
         check_deeply(settings) if deep else (),
     ):

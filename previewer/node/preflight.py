@@ -1,7 +1,9 @@
 """Trying what machines need of this host, so that a lack is named before any machine meets it."""
 
 import asyncio
+import grp
 import os
+import pwd
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +16,7 @@ from previewer.common.runtimes import RUNTIMES
 from previewer.node import host
 from previewer.node.programs import run
 from previewer.node.runtimes import defects
-from previewer.node.runtimes.container import support
+from previewer.node.runtimes.container import ids, support
 from previewer.node.sandbox import FIRST_UID, as_user, isolated
 from previewer.node.sandbox.cgroups import Allowance, Cgroup
 from previewer.node.storage import records
@@ -64,6 +66,19 @@ def examine(settings: Settings) -> Iterator[Finding]:
         # Not a failure: the node tries again as it starts, and may have another runtime.
         if defect := defects.last_found(name, settings.cache_dir):
             yield Finding(name, "warn", f"{defect.problem}, so it is not used.", defect.remedy)
+
+
+def examine_ids() -> Iterator[Finding]:
+    """Yield a warning if an account or a group has an id that machines run as.
+
+    No finding says that none has, since a directory service may not list its accounts.
+    """
+    used = range(FIRST_UID, ids.FIRST + ids.RANGES * ids.COUNT)
+    names = [each.pw_name for each in pwd.getpwall() if each.pw_uid in used]
+    names += [each.gr_name for each in grp.getgrall() if each.gr_gid in used]
+    if names:
+        detail = f"machines may run with the ids of {', '.join(names[:10])}"
+        yield Finding("ids", "warn", detail, f"Give those accounts ids below {FIRST_UID}.")
 
 
 def read_records(folder: Path) -> None:

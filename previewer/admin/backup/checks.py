@@ -23,18 +23,20 @@ _PASSWORD = "backup password"
 def examine_backups(settings: Settings, password: Password) -> Iterator[Finding]:
     place = settings.backup.place
     folder = Path(place) if place and not place.startswith("s3:") else None
-    yield _place(settings, folder)
+    if fault := _fault_of_place(settings, folder):
+        yield fault
+    elif place:
+        yield Finding("backups", "ok", "backup.place is set, and restic is installed")
     try:
         last = last_backup(settings.state_dir)
         yield _password(password, place, folder, is_used=last is not None)
     except PermissionError:
         yield Finding(_PASSWORD, "warn", "only root can check it", "Run this with sudo.")
         return
-    if place:
-        yield _last(last)
+    yield _last(last, is_scheduled=bool(place))
 
 
-def _place(settings: Settings, folder: Path | None) -> Finding:
+def _fault_of_place(settings: Settings, folder: Path | None) -> Finding | None:
     """Check restic and backup.place. This never fails, since previews run without backups."""
     try:
         require_restic()
@@ -55,7 +57,7 @@ def _place(settings: Settings, folder: Path | None) -> Finding:
             f"{folder} has backups from an earlier release, which whoever has it can read",
             "They expire as new ones are made. `previewer backups rm` deletes them now.",
         )
-    return Finding("backups", "ok", "restic is installed")
+    return None
 
 
 def _password(
@@ -92,8 +94,12 @@ def _copy(file: Path, *, is_kept: bool, is_used: bool) -> Finding:
     return Finding(_PASSWORD, "fail", detail, HOW_TO_CONFIRM)
 
 
-def _last(backup: LastBackup | None) -> Finding:
-    remedy = "See `systemctl list-timers previewer-backup` and `journalctl -u previewer-backup`."
+def _last(backup: LastBackup | None, *, is_scheduled: bool) -> Finding:
+    remedy = (
+        "See `systemctl list-timers previewer-backup` and `journalctl -u previewer-backup`."
+        if is_scheduled
+        else "None is scheduled. Set backup.place, and run `previewer host install`."
+    )
     if backup is None:
         return Finding("last backup", "warn", "none has been made yet", remedy)
     if not backup.whole or backup.at < now() - OLD_BACKUP:

@@ -4,6 +4,7 @@ import io
 import sqlite3
 import tarfile
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Invalid
 from previewer.server.model import now
 from previewer.server.store import Store
+from previewer.server.store.last_backup import LastBackup, note_backup
 from tests.support.backups import load, make_state, save, store_of, target_in, write_old_backup
 from tests.support.node import needs_root
 from tests.support.pools import noise, size
@@ -111,6 +113,16 @@ def test_doctor_warns_of_backups_that_a_purge_would_delete(old, tmp_path):
         return next(examine_backups(settings, Password(tmp_path))).status
 
     assert (status(old.state_dir / "backups"), status(tmp_path / "backups")) == ("warn", "ok")
+
+
+@pytest.mark.parametrize(("days", "expected"), [(None, "warn"), (30, "warn"), (1, "ok")])
+def test_without_a_place_doctor_is_content_only_with_a_recent_backup(old, tmp_path, days, expected):
+    if days:
+        note_backup(old.state_dir, LastBackup(at=now() - timedelta(days), previews=0, whole=True))
+    found = examine_backups(old, Password(tmp_path))
+    (finding,) = (each for each in found if each.check != "backup password")
+    assert finding.status == expected
+    assert expected == "ok" or "backup.place" in finding.remedy
 
 
 @pytest.mark.parametrize("text", ["a b", "a b\r\n", "\ufeffa b\n", " \ta b \n\n"])
