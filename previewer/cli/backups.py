@@ -187,10 +187,13 @@ def _read_copy(original: Path) -> bytes:
 
 
 def _target(place: str, settings: "Settings", config: Path | None) -> "Target":
+    from previewer.admin.backup.environment import load_environment
     from previewer.admin.backup.password import Password
     from previewer.admin.backup.target import Target
     from previewer.common.config.settings import config_path
 
+    if file := settings.backup.environment_file:
+        load_environment(file, say)
     return Target(place, Password.of(settings, config_path(config)))
 
 

@@ -25,7 +25,8 @@ class Target:
         self.folder = None if name.startswith("s3:") else Path(name).absolute()
         self.password = password
         if not (self.folder or all(map(os.environ.get, _CREDENTIALS))):
-            raise Invalid("S3 needs credentials.", f"Set {' and '.join(_CREDENTIALS)}.")
+            hint = f"Set {' and '.join(_CREDENTIALS)}, here or in backup.environment_file."
+            raise Invalid("S3 needs credentials.", hint)
 
     @contextmanager
     def writing(
