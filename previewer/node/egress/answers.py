@@ -1,6 +1,7 @@
 """What a guest gets of an answer from a secret's host, and which answers are refused. Pure.
 
-No refusal quotes the answer, which may hold a value.
+No refusal quotes the answer, which may hold a value. A host that echoes a value can still reveal
+its length, as in the answer to HEAD.
 """
 
 import re

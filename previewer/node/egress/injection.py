@@ -1,4 +1,8 @@
-"""HTTPS to a secret's host: the one place where the node opens a guest's TLS to the outside."""
+"""HTTPS to a secret's host: the one place where the node opens a guest's TLS to the outside.
+
+It speaks HTTP/1.1 and WebSockets, so gRPC does not work. Nor does resuming a download, since a
+range could be a piece of a value.
+"""
 
 import asyncio
 import socket

@@ -4,6 +4,11 @@ A guest can have a host return any text, so each rule here is one that it can as
 Only one rule looks at a value, and it asks whether the whole value is there. A rule that matched a
 piece would let a guest spell out the rest. So an echo that is cut is found by the public text
 before it, its *lead*, or by its shape, and a stream is held back by the kinds of its bytes alone.
+
+So this misses a value that a host has changed, as in a zip file, in capitals or over two messages.
+It also misses the last four characters that some hosts show, a part after the host's own words in
+any answer but a 401, and a start that has only small letters. And it can replace an innocent word
+that looks like a key, such as a request's id in a 401.
 """
 
 import re

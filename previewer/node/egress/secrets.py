@@ -15,6 +15,8 @@ from previewer.node.egress.mask import TRACER, Lead, Mask, Value
 Headers = list[tuple[bytes, bytes]]
 
 # How many schemes and Basic users a machine may try with one value. Answers are searched for each.
+# The forms are forgotten at a restart and not shared between machines, so a cut echo that the host
+# has stored can be missed.
 MAX_FORMS = 16
 
 
