@@ -42,7 +42,12 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do to the data.")]
 Expires = Annotated[str, typer.Option(metavar="TIME", help="Up to 90d.")]
 Isolated = Annotated[
-    bool, typer.Option("--isolated", help="Treat it as a stranger's code: give it little network.")
+    bool,
+    typer.Option(
+        "--isolated",
+        help="Give it no secret's value and little network. Under emulation, it still runs with "
+        "no security boundary.",
+    ),
 ]
 Public = Annotated[bool, typer.Option("--public", help="Let anyone open it, with no login.")]
 Config = Annotated[

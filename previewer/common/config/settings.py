@@ -174,8 +174,8 @@ class BackupSettings(Section):
     )
     environment_file: LocalPath | None = Field(
         default=None,
-        description="A file of `NAME=VALUE` lines for scheduled backups, such as S3's "
-        "credentials. A command that you run yourself does not read it.",
+        description="A file of `NAME=VALUE` lines for `backup`, `backups` and `recover`, such as "
+        "S3's credentials. A variable that is already set is kept.",
     )
 
 
@@ -273,7 +273,9 @@ class Limits(Section):
     )
     mirror: Annotated[Size, size_between(1024, 4096 * GIB)] = Field(
         default=20 * GIB,
-        description="Size of the server's copy of one repository. Forks may fill half of it.",
+        description="Size of the server's copy of one repository. Forks may fill half of it. "
+        "When it is full, pull requests' new commits are refused, and the default branch is "
+        "still fetched.",
     )
     awake_memory: Annotated[Size, size_between(128 * MIB, 65536 * GIB)] | None = Field(
         default=None, description="Memory of all awake machines. By default, 75% of the host's."
@@ -326,7 +328,8 @@ class Settings(Section):
     isolated_domain: Domain | None = Field(
         default=None,
         description="A separately registered domain for isolated previews. Forks are refused "
-        "without it, except on `localhost`. Name `preview_domain` itself to accept "
+        "without it, except on `localhost`, and other isolated previews share `preview_domain` "
+        "and its cookies. Name `preview_domain` itself to accept "
         "the risk. A change gives every isolated preview a new URL.",
     )
     log_format: Literal["text", "json"] = Field(
