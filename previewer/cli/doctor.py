@@ -27,7 +27,10 @@ def doctor(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check this host and its configuration, and suggest remedies."""
+    """Check this host and its configuration, and suggest remedies.
+
+    It exits with 1 if a check fails. A warning does not count.
+    """
     from itertools import chain
 
     from previewer.admin.doctor import examine
@@ -40,6 +43,7 @@ def doctor(
     settings, findings = load_settings(config), []
     for finding in chain(
         () if settings.fleet else preflight.examine(settings),
+        preflight.examine_ids(),
         examine(settings, config_path(config), missing_programs()),
         check_deeply(settings) if deep else (),
     ):

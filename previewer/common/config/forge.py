@@ -69,13 +69,16 @@ class ForgeSettings(Section):
         "served repository can read these.",
     )
     poll_interval: Duration = Field(
-        default=timedelta(seconds=20), description="How often it is polled, if it is."
+        default=timedelta(seconds=20), description="How often the code host is polled, if it is."
     )
     post_local_links: StrictBool = Field(
         default=False, description="While polling, post links that open only on this computer."
     )
     moved_from: Url | None = Field(
-        default=None, description="The host's former address, for the first start after a move."
+        default=None,
+        description="The code host's former address, for the first start after a move. Without "
+        "it, the server refuses a state folder that it has used with another "
+        "address.",
     )
 
     @property
