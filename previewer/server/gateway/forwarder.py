@@ -14,6 +14,7 @@ from previewer.common.errors import NodeAway
 from previewer.common.protocol import Site
 from previewer.common.proxy.editing import Editor
 from previewer.common.proxy.exchange import BadResponse, Exchange, RefusedResponse, target_of
+from previewer.common.proxy.limits import NODE_SECONDS
 from previewer.common.proxy.routes import find_route
 from previewer.common.proxy.upstream import ConnectionPool, Unreachable
 from previewer.server.gateway import pages
@@ -57,6 +58,8 @@ class Forwarder:
         self._revocation = Revocation()
         # Any visitor can repeat a request, and must not fill the log that way.
         self._warned: TTLCache[tuple[str, str], bool] = TTLCache(1000, REPEAT_WARNING_SECONDS)
+        # The machines for whose node a request is waiting.
+        self._away: TTLCache[str, bool] = TTLCache(10_000, NODE_SECONDS)
 
     def find(self, name: str, view_id: str | None = None) -> Upstream | None:
         upstream = self._upstreams.get((name, view_id))
@@ -122,11 +125,15 @@ class Forwarder:
 
     async def _reach(self, id: str, port: int) -> socket.socket:
         try:
-            return await self._dial(id, port)
+            connection = await self._dial(id, port)
         except NodeAway:
-            # The next node needs the machine's secrets again, and its worker sends them.
+            self._away[id] = True
             self._gates.suspect(id)
             raise
+        if self._away.pop(id, False):
+            # The new node needs the machine's secrets again, and its worker sends them.
+            self._gates.note_return(id)
+        return connection
 
     def _is_current(self, upstream: Upstream) -> bool:
         return self._gates.epoch(upstream.machine_id) == upstream.epoch

@@ -69,6 +69,7 @@ class _Gate:
     epoch: int | None = None
     opened_at: datetime | None = None
     last_activity: datetime | None = None
+    returned_at: datetime | None = None
     use: Use = Use.UNUSED
     tickets: set[Ticket] = field(default_factory=set)
     # A waiter that wakes and finds itself no longer here has been refused.
@@ -147,6 +148,18 @@ class Gates:
     def suspect(self, id: str) -> None:
         """Ask the worker to look at a machine that does not answer although its gate is open."""
         self._on_demand(id)
+
+    def note_return(self, id: str) -> None:
+        """Tell the worker that a request has reached the machine, whose node had been away."""
+        with self._changed:
+            if gate := self._gates.get(id):
+                gate.returned_at = now()
+        self._on_demand(id)
+
+    def has_returned(self, id: str, since: datetime) -> bool:
+        with self._changed:
+            gate = self._gates.get(id)
+            return bool(gate and gate.returned_at and gate.returned_at > since)
 
     def epoch(self, id: str) -> int | None:
         """Return a number unique to this opening of the gate, or None while the gate is closed."""

@@ -45,6 +45,9 @@ class Outages:
     def node_is_down(self, preview: Preview, error: PreviewerError) -> bool:
         """Wait for the node, or in a fleet give the machine up. Return whether it is given up."""
         id, time = preview.id, now()
+        # A node can be back and gone again between two looks, which makes two outages.
+        if self.gates.has_returned(id, self._silent_since.get(id, time)):
+            self.node_is_up(id)
         since = preview.status.unavailable_since or self._silent_since.setdefault(id, time)
         if not isinstance(error, NodeDown) and time < since + OUTAGE_GRACE:
             return False

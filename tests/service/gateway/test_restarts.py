@@ -51,6 +51,7 @@ async def test_a_write_waits_for_a_node_that_is_away_but_not_for_ever(rig, previ
     monkeypatch.setattr(limits, "REUSE_SECONDS", 0)
     assert await (await rig.client.post("/", data="a")).text() == "saved"
     assert rig.demands.get_nowait() == preview.id
+    assert rig.gates.has_returned(preview.id, preview.created_at)
 
     refusals = iter(range(10**6))
     monkeypatch.setattr(limits, "NODE_SECONDS", 0)

@@ -38,3 +38,13 @@ def test_a_command_that_names_a_withdrawn_checkpoint_does_not_get_its_successor(
     world.settle()
     assert world.store.commands.get(removal.id).status == "failed"
     assert world.store.checkpoints.count(name="before-reset-2")
+
+
+def test_restarts_of_the_node_are_not_one_outage_if_a_request_got_through_between(world):
+    id = world.serving()
+    world.break_calls("node.", None, definite=False)
+    for _ in range(3):
+        world.call(lambda server: server.gates.note_return(id))
+        world.wait(20)
+    assert not world.preview(id).status.unavailable_since
+    world.until(lambda: world.preview(id).status.unavailable_since)
