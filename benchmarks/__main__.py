@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks import (
     comparisons,
+    compose,
     copies,
     dashboard,
     density,
@@ -31,7 +32,7 @@ PARTS = {
     for part in (
         *(speed, edit_loop, first_deploy, pause, gateway, egress, secrets),
         *(views, reviews, testing, comparisons, growth, masking, density, copies),
-        *(webhooks, dashboard, runtimes, sleepers),
+        *(webhooks, dashboard, runtimes, compose, sleepers),
     )
 }
 
