@@ -73,12 +73,10 @@ def kernel_options(runtime: RuntimeName) -> list[str]:
     return options
 
 
-def command(
-    runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: bool, direct_io: bool
-) -> list[str]:
-    """Return QEMU's command for a machine that waits, paused, for its monitor.
+def booting(runtime: RuntimeName) -> list[str]:
+    """Return the extra arguments with which QEMU boots the machine's kernel.
 
-    `read_only` is about its memory's file, and `direct_io` about its disk's.
+    A resume does without them, since QEMU keeps a private copy of the kernel while it runs.
     """
     options = [
         *kernel_options(runtime),
@@ -87,6 +85,20 @@ def command(
         *("rootflags=discard,noinit_itable,commit=1", "sysctl.vm.dirty_expire_centisecs=500"),
         *("init=/etc/previewer/init", f"address={GUEST}/{PREFIX}", f"gateway={GATEWAY}"),
     ]
+    return [
+        *("-kernel", str(INSIDE / KERNEL)),
+        *("-initrd", str(INSIDE / INITRD)),
+        *("-append", " ".join(options)),
+    ]
+
+
+def command(
+    runtime: RuntimeName, shape: Shape, fds: Descriptors, *, read_only: bool, direct_io: bool
+) -> list[str]:
+    """Return QEMU's command for a machine that waits, paused, for its monitor.
+
+    `read_only` is about its memory's file, and `direct_io` about its disk's.
+    """
     memory = f"{shape.memory // MIB}M"
     access = ",readonly=on,rom=off" if read_only else ""
     # Direct I/O skips the host's cache, which a snapshot's pause would have to write out.
@@ -104,9 +116,6 @@ def command(
         f"memory-backend-file,id=ram,size={memory},mem-path={INSIDE / MEMORY}"
         f",share=off,merge=off{access}",
         *("-machine", "memory-backend=ram"),
-        *("-kernel", str(INSIDE / KERNEL)),
-        *("-initrd", str(INSIDE / INITRD)),
-        *("-append", " ".join(options)),
         *("-global", "virtio-mmio.force-legacy=false"),
         *("-drive", f"id=disk,if=none,format=raw,file={INSIDE / DISK},cache={cache},discard=unmap"),
         *("-device", "virtio-blk-device,drive=disk"),

@@ -90,7 +90,7 @@ class Qemu:
 
     async def start(self, sandbox: Sandbox) -> Guest:
         await asyncio.to_thread(_prepare_boot, sandbox)
-        async with self._launched(sandbox) as guest:
+        async with self._launched(sandbox, *microvm.booting(self.name)) as guest:
             async with guest.monitor() as monitor:
                 await monitor.proceed()
             await guest.await_boot(BOOT_SECONDS)
@@ -104,7 +104,10 @@ class Qemu:
             # KVM's security boundary must not depend on QEMU leaving a shared file unwritten.
             await asyncio.to_thread(_unshare, folder / MEMORY)
         asyncio.get_running_loop().run_in_executor(None, prefetch, folder / MEMORY)
-        async with self._launched(sandbox, *microvm.incoming(header.format)) as guest:
+        extra = microvm.incoming(header.format)
+        if header.format == 1:  # its stream has the ROMs of the command that booted the machine
+            extra += microvm.booting(self.name)
+        async with self._launched(sandbox, *extra) as guest:
             async with guest.monitor() as monitor:
                 await monitor.load_devices(state, header.format)
                 await asyncio.to_thread(devices.invalidate, folder)
