@@ -12,7 +12,10 @@ from benchmarks.results import Result
 from previewer.common.protocol import MIB
 
 CLONES, COLD = 4, 2
-MAPPING = re.compile(r"^\w+-\w+ (...). \w+ \S+ \d+ *(.*)\n(?:.*\n)*?Pss: +(\d+)", re.MULTILINE)
+MAPPING = re.compile(
+    r"^\w+-\w+ (...). \w+ \S+ \d+ *(.*)\n(?:.*\n)*?Pss: +(\d+).*\n(?:.*\n)*?Anonymous: +(\d+)",
+    re.MULTILINE,
+)
 
 
 def measure(bench):
@@ -31,7 +34,7 @@ def measure(bench):
     for measure, key, target in (
         ("Memory (PSS) of one more clone", "memory", 0.25),
         ("The emulator's translated code, left out of that", "translated", None),
-        ("Its exclusive disk blocks", "disk", 0.2),
+        ("Its exclusive disk blocks", "disk", 0.01),
     ):
         if any(cold[key]):
             yield Result(
@@ -49,18 +52,30 @@ def cost(bench, open_one, costs):
     pull, preview = open_one()
     for _ in range(20):
         bench.first_page(preview.name)
-    maps = "".join(Path(f"/proc/{pid}/smaps").read_text() for pid in bench.processes(preview))
-    sizes = defaultdict(float)
-    for access, name, size in MAPPING.findall(maps):
-        # QEMU's only memory that is both written and run.
-        translated = access == "rwx" and not name and preview.status.runtime == "emulation"
-        sizes["translated" if translated else "memory"] += int(size) / 1024
-        sizes["guest"] += int(size) / 1024 if name.endswith("/memory") else 0
+    sizes = profile(bench, preview)
     bench.note({key: round(size) for key, size in sizes.items()})
     for key in ("memory", "translated"):
         costs[key].append(sizes[key])
     costs["disk"].append((used(bench) - before) / MIB)
     return pull
+
+
+def profile(bench, preview):
+    """Return the MiB of a machine's PSS, and for QEMU their parts too."""
+    maps = "".join(Path(f"/proc/{pid}/smaps").read_text() for pid in bench.processes(preview))
+    runtime, sizes = preview.status.runtime, defaultdict(float)
+    for access, name, *kibibytes in MAPPING.findall(maps):
+        size, written = (int(each) / 1024 for each in kibibytes)
+        # QEMU's only memory that is both written and run.
+        if access == "rwx" and not name and runtime == "emulation":
+            sizes["translated"] += size
+            continue
+        sizes["memory"] += size
+        if runtime != "gvisor":
+            owner = "the guest" if name.endswith("/memory") else "QEMU"
+            sizes[f"written by {owner}"] += written
+            sizes[f"share of what {owner} only maps"] += size - written
+    return sizes
 
 
 def used(bench):
