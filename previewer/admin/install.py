@@ -119,7 +119,7 @@ def stage(settings: Settings, config: Path, folder: Path, *, remote: bool = Fals
 def stage_node(settings: Settings, config: Path, address: str, folder: Path) -> None:
     """Write a node's files into a folder: its own configuration, and no secret of the server's."""
     if settings.fleet is None:
-        raise Invalid(f"{config} has no [fleet].", "See docs/operators/fleet.md.")
+        raise Invalid(f"{config} has no [fleet].", "See docs/operators/operations.md.")
     if not re.fullmatch(r"[\w.-]+", address, re.ASCII):
         raise Invalid(f"{address!r} is not an address.", "Give an IPv4 address or a host name.")
     _stage_release(folder)

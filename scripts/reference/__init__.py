@@ -4,7 +4,16 @@ import json
 from pathlib import Path
 
 from previewer.common.config.schema import project_schema
-from scripts.reference import api, commands, configuration, integrations, metrics, migrations, sizes, stacks
+from scripts.reference import (
+    api,
+    commands,
+    configuration,
+    integrations,
+    metrics,
+    migrations,
+    sizes,
+    stacks,
+)
 
 DOCS = Path(__file__).parents[2] / "docs"
 MARK = "<!-- The rest of this page is written by `python -m scripts.reference`. -->\n"
