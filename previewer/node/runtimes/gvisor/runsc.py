@@ -52,6 +52,9 @@ def holder(folder: Path, pipes: tuple[int, int], *, restoring: bool, direct_io: 
 
     gVisor's file server leaks a descriptor for each hard link, so gVisor's kernel opens files
     itself, in a user namespace. Memory that was saved with the file server resumes only with it.
+
+    Code that exploits that kernel so gets root in the namespace, the machine's own files and 15
+    more system calls. It cannot mount, run a program, open a socket or make a device.
     """
     is_mapped = "uidMappings" in json.loads((folder / CONFIG).read_bytes())["linux"]
     verb = ("restore", f"--image-path={INSIDE}") if restoring else ("run",)

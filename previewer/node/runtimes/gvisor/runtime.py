@@ -1,4 +1,9 @@
-"""Starting, saving and resuming machines under gVisor."""
+"""Starting, saving and resuming machines under gVisor.
+
+After four resumes with no whole minute awake between them, a connection between two of a guest's
+own processes can stall for up to a minute. A program's port can also stop answering after a
+resume, as gVisor's issues 13554 and 13920 describe.
+"""
 
 import asyncio
 import fcntl

@@ -2,7 +2,8 @@
 
 Pages that the guest has only read are the file's, and clones share them. Those that it has written
 are QEMU's own. A pause lasts as long as it takes to copy these aside. Comparing and writing them
-happens afterwards.
+happens afterwards. QEMU itself can only save all of a private mapping. Soft-dirty bits would
+shorten the pause further, but not every kernel has them.
 """
 
 import ctypes
