@@ -313,6 +313,14 @@ def test_clones_share_the_memory_they_read_and_write_none_to_the_disk(
     assert len({clone.run("cksum /dev/shm/own") for clone in clones}) == 2
 
 
+def test_a_clone_holds_no_copy_of_the_kernel_and_makes_no_huge_pages(node, guest, runtime):
+    if runtime != "microvm":
+        pytest.skip("Only QEMU boots a kernel.")
+    arguments = Path(f"/proc/{node.hypervisor(guest.id)}/cmdline").read_text().split("\0")
+    assert "-incoming" in arguments and "-kernel" not in arguments
+    assert "transparent_hugepage=madvise" in guest.run("cat /proc/cmdline").split()
+
+
 def test_memory_that_has_not_changed_is_stored_once(saved_memory, node, guest):
     def used():
         os.sync()

@@ -83,6 +83,9 @@ def booting(runtime: RuntimeName) -> list[str]:
         *("root=/dev/vda", "rootfstype=ext4", "rw", "quiet"),
         # A guest gets no warning of a power cut, so it keeps little unwritten.
         *("rootflags=discard,noinit_itable,commit=1", "sysctl.vm.dirty_expire_centisecs=500"),
+        # To make a huge page the guest copies small ones, and a clone then shares none of them.
+        # The host maps the guest's memory in small pages anyway.
+        "transparent_hugepage=madvise",
         *("init=/etc/previewer/init", f"address={GUEST}/{PREFIX}", f"gateway={GATEWAY}"),
     ]
     return [
