@@ -26,7 +26,7 @@ SHOP = Path(__file__).with_name("shop")
 
 
 @contextmanager
-def running_bench(repeats, runtime="microvm"):
+def running_bench(repeats, runtime="microvm", **limits):
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="previewer-bench-", dir="/var/tmp")
         folder = Path(stack.enter_context(scratch))
@@ -40,6 +40,7 @@ def running_bench(repeats, runtime="microvm"):
             "node.runtime": runtime,
             "limits.previews": 300,
             "sweep_interval": "1d",
+            **{f"limits.{key}": value for key, value in limits.items()},
         }
         server = stack.enter_context(Installation(folder, settings))
         github.webhook_url = server.webhook_url

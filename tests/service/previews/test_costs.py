@@ -55,6 +55,25 @@ def test_a_push_a_restore_and_a_wake(world, calls):
     assert cost_of(lambda: world.answers(id)) == {"start": 1, "stamp": 1}
 
 
+def test_a_new_preview_that_takes_the_spare(world, calls):
+    world.configure(bases=2)
+    world.serving()
+    world.until(world.server.spares.all)
+    calls.clear()
+    id = world.open()
+    world.until(lambda: world.preview(id).settled)
+    assert {name.removeprefix("node."): count for name, count in calls.items()} == {
+        "has_snapshot": 1,
+        "stamp": 2,
+        "set_egress": 3,
+        "remove": 2,
+        "create": 1,
+        "remove_snapshot": 1,
+        "guest.send": 1,
+        "guest.start": 1,
+    }
+
+
 def test_a_worker_rests_although_more_hosts_are_blocked_than_are_recorded(world, monkeypatch):
     id = world.serving()
     world.backend.change(id, blocked=tuple(f"host-{number}.test" for number in range(21)))
