@@ -70,19 +70,19 @@ def test_up_starts_from_the_local_default_branch_even_without_migrations(world, 
 
 
 def test_a_new_preview_is_the_spare_with_its_own_name_and_outlasts_its_node(world, host):
-    repo = world.repository()
+    repo, start = world.repository(), len(world.server.log.read_text())
     repo.push("main", {})
     assert not world.bases(repo)["error"]
-    (spare,) = world.wait_for("a spare", host.node.machines)
-    ready = re.compile(f"a spare is ready.*{spare.id}")
-    world.wait_for("its login", lambda: ready.search(world.server.log.read_text()))
+    ready = re.compile(r"a spare is ready.*(view-spare-\w+)")
+    found = world.wait_for("a spare", lambda: ready.search(world.server.log.read_text()[start:]))
+    (spare,) = [each for each in host.node.spares() if each.id == found[1]]
     assert not spare.egress.allow
-    processes = host.processes()
+    processes = host.processes(spares=True)
 
     pull = world.open({"version.txt": "two"}, repo)
     preview = world.deployed(pull)
     name, url = preview["name"], preview["url"]
-    assert host.node.machine(spare.id) is None and min(processes) in host.processes()
+    assert host.node.machine(spare.id) is None and processes & host.processes()
     assert world.cli.shell(name, "hostname; cat /etc/hostname").split() == [name] * 2
     world.write(url, "kept")
     started = world.get(url)["started"]

@@ -6,6 +6,7 @@ import select
 import socket
 import ssl
 from contextlib import AsyncExitStack, closing, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,7 +51,7 @@ def pipe():
 
 async def test_the_nodes_relay():
     (sender, client), (guest, app) = pair(), pair()
-    Run(None, None, AsyncExitStack()).relay(client, guest)
+    Run(None, SimpleNamespace(egress=None), None, AsyncExitStack()).relay(client, guest)
     await stall_and_close(sender)
     await await_hang_up(app)
 

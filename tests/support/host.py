@@ -19,6 +19,8 @@ from previewer.server.model import is_scratch
 from tests.support.node import nearly_full
 from tests.support.records import preview
 
+SPARE = "view-spare-"
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -30,20 +32,31 @@ class Footprint:
         return all(getattr(self, name) <= each for name, each in vars(other).items())
 
 
+class _Node(NodeClient):
+    def machines(self):
+        """All but spares, which come and go by themselves."""
+        return [each for each in super().machines() if not each.id.startswith(SPARE)]
+
+    def spares(self):
+        return [each for each in super().machines() if each.id.startswith(SPARE)]
+
+
 class Host:
     def __init__(self, server):
         self._state = server.state_dir
         self._cgroup = Cgroup.of_node(self._state / "node")
         self.pool = Pool(self._state / "node")
-        self.node = NodeClient(
-            self._state / "node.sock", installation=find_installation_id(self._state)
-        )
+        self.node = _Node(self._state / "node.sock", installation=find_installation_id(self._state))
 
-    def processes(self):
+    def processes(self, spares=False):
+        """Those of every machine. A spare's count only if asked for, or once it is a preview."""
         found = set()
-        for id in self._cgroup.children():
+        for name in self._cgroup.children():
+            is_spare = (
+                name.startswith(SPARE) and (self.pool.machines / name.partition("_")[0]).exists()
+            )
             with suppress(OSError):  # ENODEV, if the node removes it during the read
-                found.update(self._cgroup.child(id).members())
+                found.update(self._cgroup.child(name).members() if spares or not is_spare else ())
         return frozenset(found)
 
     def running(self):
@@ -66,7 +79,9 @@ class Host:
         templates = {each.id for each in self.node.snapshots() if each.template}
         folders = (self.pool.machines, self.pool.snapshots, self._state / "logs")
         files = {path for folder in folders for path in folder.glob("*")}
-        files = frozenset(path for path in files if path.name not in templates)
+        files = frozenset(
+            path for path in files if path.name not in templates and not path.name.startswith(SPARE)
+        )
         return Footprint(processes, frozenset(namespaces), files)
 
     def signal_hypervisor(self, number):

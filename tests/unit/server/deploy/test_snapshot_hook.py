@@ -51,8 +51,8 @@ def test_a_snapshot_holds_no_connection_and_no_edit_that_is_needed(
     monkeypatch.setattr(
         "previewer.server.deploy.rollout.connect", lambda *_: within("connect", "disconnect", guest)
     )
-    for name in ("Rollout._send", "Startup.run"):
-        monkeypatch.setattr(f"previewer.server.deploy.rollout.{name}", lambda *_: None)
+    for name in ("Rollout._pack", "Rollout._send_pack", "Startup.run"):
+        monkeypatch.setattr(f"previewer.server.deploy.rollout.{name}", lambda *_: 0)
     plan = plan_deploy(Commit.of(A, project(f"steps.build = {step}"), {}), {}, None)
     progress = Progress(Log(len, 1000, Redactor(())), len)
 
