@@ -41,8 +41,8 @@ def test_secrets_and_a_dump_reach_neither_strangers_nor_customers(exposed, world
     world.comment(pull, "private,** because it has been given the operator's dump", "Preview ready")
 
     calls = "for each in install migrate seed web; do echo $(<$each.out); done"
-    assert cli.shell(name, calls).split() == ["hello", "refused", "refused", "refused"]
-    assert len(internet.visits) == 1
+    assert cli.shell(name, calls).split() == ["refused"] * 4
+    assert not internet.visits
     listed = f'{TOML}[egress]\nallow = ["allowed.test"]\n'
     pull.push({"previewer.toml": listed})
     world.deployed(pull)
