@@ -7,8 +7,8 @@ from previewer.common.protocol import MIB
 
 # sshd runs this for each command. Process ids count upwards, and threads take them too.
 RECORD = 'echo "$SSH_CONNECTION/$$" >>/var/tmp/commands'
-MOST_PROCESSES = 80
-MOST_SAVED = 24 * MIB
+MOST_PROCESSES = 45
+MOST_SAVED = 16 * MIB
 
 
 def test_a_push_logs_in_once_and_a_wake_never(world, host):
@@ -33,7 +33,6 @@ def test_a_push_logs_in_once_and_a_wake_never(world, host):
         assert world.get(world.deployed(pull)["url"])["version"] == "two"
 
     logins, commands, processes = cost_of(push)
-    print("COST", processes)
     assert (logins, commands) == (1, 2) and processes <= MOST_PROCESSES
 
     def sleep_and_wake():
@@ -45,5 +44,4 @@ def test_a_push_logs_in_once_and_a_wake_never(world, host):
     world.cli("checkpoint", "save", name, "first")
     used = host.node.info().used_disk
     world.cli("checkpoint", "save", name, "second")
-    print("COST", (host.node.info().used_disk - used) / MIB)
     assert host.node.info().used_disk - used <= MOST_SAVED
