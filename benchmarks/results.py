@@ -34,7 +34,7 @@ class Result:
         return asdict(self) | {"median": median(self.samples), "ratio": self.ratio, "met": self.met}
 
     def row(self):
-        """As a line of the Markdown table in docs/performance.md."""
+        """As a line of a Markdown table."""
         against = self.baseline_samples and f"{self._show(self.baseline_samples)}: {self.baseline}"
         sign, bound = ("≥", self.at_least) if self.at_most is None else ("≤", self.at_most)
         target = (
