@@ -86,9 +86,10 @@ class DeployInputs:
     def variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables without recording holdings, for a plan that is only looked at."""
         due = secrets_of(self.store, owner)
-        unused = unused_secrets(owner.id, project, due)
+        readable = self.vault.values(each for each in due if not each.target)
+        unused = unused_secrets(owner.id, project, due, readable)
         given = [each for each in due if each.name not in unused]
-        secrets = self.vault.values(each for each in given if not each.target)
+        secrets = {name: value for name, value in readable.items() if name not in unused}
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
         if dump := self.dump(owner):
@@ -101,11 +102,12 @@ class DeployInputs:
         )
 
     def outside_databases(self, owner: Workload, project: Project) -> list[str]:
-        """Return the names of the secrets that lead the app to a database outside its machine."""
+        """Return the names of the variables that lead the app to a database outside its machine."""
         due = secrets_of(self.store, owner)
-        replaced = {*unused_secrets(owner.id, project, due), *owner.env}
-        readable = (each for each in due if not each.target and each.name not in replaced)
-        return outside_databases(self.vault.values(readable))
+        readable = self.vault.values(each for each in due if not each.target)
+        unused = unused_secrets(owner.id, project, due, readable)
+        given = {name: value for name, value in readable.items() if name not in unused}
+        return outside_databases({**project.env, **given, **owner.env})
 
     def offline_steps(self, owner: Workload, commit: Commit) -> tuple[str, ...]:
         """Return the steps that get no network in a scratch machine.

@@ -5,43 +5,67 @@ from collections.abc import Iterable, Mapping
 
 from previewer.common.config.project import MAIL, Project
 from previewer.common.config.services import DATABASES, PORTS, POSTGRES, S3, service_variables
+from previewer.common.guest import SELF_HOST
 from previewer.server.deploy.bucket import BUCKET_ADDRESS
 from previewer.server.model import Secret, own_origin
 
-# PostgreSQL's clients take from these whatever a URL leaves out.
-_LIBPQ = (
-    *("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE"),
-    *("PGUSER", "PGPASSWORD", "PGSERVICE", "PGSSLMODE"),
-)
+# PostgreSQL's clients take from these whatever a URL leaves out. The second kind leads nowhere by
+# itself, as with the password of a server that a step copies data from.
+_LIBPQ_PLACE = ("PGHOST", "PGHOSTADDR", "PGSERVICE")
+_LIBPQ_LOGIN = ("PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSSLMODE")
 _LOOPBACK = r"(?:127\.0\.0\.1|localhost)"
+_LOOPBACK_URL = re.compile(rf"[\w+:]+://(?:[^/]*@)?{_LOOPBACK}(?:[:/]|$)")
 _ENGINES = "postgres|mysql|mariadb|mongo|mssql|sqlserver|libsql|cockroach"
 _DATABASE_URL = re.compile(rf"(?:jdbc:)?(?:{_ENGINES})[\w+]*://", re.IGNORECASE)
 _DATABASE_NAME = re.compile(
     rf"(?:^|_)(?:db|database|pg|(?:{_ENGINES})[a-z]*)_?(?:host(?:name|addr)?|server|ur[il]|dsn)$",
     re.IGNORECASE,
 )
-# A file, the machine itself, or a name with no dot, which is a container's.
-_INSIDE = re.compile(
-    rf"(?:jdbc:)?(?:sqlite|file)|[./]|(?:[\w+:]+://(?:[^/]*@)?)?(?:{_LOOPBACK}|[\w-]*)(?::\d+)?(?:[/?]|$)"
-)
+_FILE = re.compile(r"(?:jdbc:)?(?:sqlite|file|h2)[\w+]*:|[./]|:memory:|[\w./-]+\.(?:db|sqlite3?)$")
+# Where an address has its host: as libpq's parameter, as Go's driver has it, in a URL, or alone.
+_HOSTS = [
+    re.compile(each, re.IGNORECASE)
+    for each in (
+        r"\b(?:host|server)=([^\s&;,:]*)",
+        r"@tcp\(([^:)]*)",
+        r"://(?:[^/]*@)?([^:/?;]*)",
+        r"([^:]*)",
+    )
+]
 
 
-def unused_secrets(owner_id: str, project: Project, secrets: Iterable[Secret]) -> list[str]:
+def unused_secrets(
+    owner_id: str, project: Project, secrets: Iterable[Secret], values: Mapping[str, str]
+) -> list[str]:
     """Return the names of the repository's secrets that give way to a service's variables.
 
-    A preview's own secret does not give way, since someone has chosen it for that preview.
+    A preview's own secret does not give way, since someone has chosen it for that preview. Nor does
+    one whose value, in `values`, is a URL of the machine itself, where the app's data may be.
     """
     reserved, own = _service_names(project), own_origin(owner_id)
-    return sorted(each.name for each in secrets if each.name in reserved and each.origin != own)
+    names = {each.name for each in secrets if each.name in reserved and each.origin != own}
+    names = {name for name in names if not _LOOPBACK_URL.match(values.get(name, ""))}
+    if names.isdisjoint(("DATABASE_URL", *_LIBPQ_PLACE)):
+        names -= set(_LIBPQ_LOGIN)
+    return sorted(names)
 
 
-def outside_databases(secrets: Mapping[str, str]) -> list[str]:
-    """Return the names of the secrets that look like the address of a database elsewhere."""
+def outside_databases(variables: Mapping[str, str]) -> list[str]:
+    """Return the names of the variables that look like the address of a database elsewhere."""
     return sorted(
         name
-        for name, value in secrets.items()
-        if (_DATABASE_URL.match(value) or _DATABASE_NAME.search(name)) and not _INSIDE.match(value)
+        for name, value in variables.items()
+        if (_DATABASE_URL.match(value) or _DATABASE_NAME.search(name)) and _is_outside(value)
     )
+
+
+def _is_outside(address: str) -> bool:
+    """Whether the address names another host. One with no dot is a container's, or a service's."""
+    if _FILE.match(address):
+        return False
+    host = next(found[1] for each in _HOSTS if (found := each.search(address)))
+    is_own = host.startswith(("127.", "/", "$")) or host in ("0.0.0.0", SELF_HOST)
+    return "." in host and not is_own
 
 
 def _service_names(project: Project) -> set[str]:
@@ -49,7 +73,8 @@ def _service_names(project: Project) -> set[str]:
     # Mail is captured whatever its host, and a provider's port and TLS setting belong together.
     services = [each for each in project.machine.service_names if each in PORTS and each != MAIL]
     names = set(service_variables(services))
-    names.update(_LIBPQ if POSTGRES in services else (), BUCKET_ADDRESS if S3 in services else ())
+    names.update((*_LIBPQ_PLACE, *_LIBPQ_LOGIN) if POSTGRES in services else ())
+    names.update(BUCKET_ADDRESS if S3 in services else ())
     for service in services:
         names.update(name for name, value in project.env.items() if _leads_to(service, name, value))
     return names

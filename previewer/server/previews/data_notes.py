@@ -16,7 +16,7 @@ def secret_notes(variables: Variables) -> Iterator[str]:
         )
     for name in variables.outside_databases:
         yield (
-            f"The secret {name} names a database outside the machine. No checkpoint, rollback, "
+            f"The variable {name} names a database outside the machine. No checkpoint, rollback, "
             "reset or comparison covers that database."
         )
 

@@ -57,7 +57,7 @@ class Placeholders:
         outside = [each for each in secrets_of(self._store, preview) if each.target]
         taken = set(preview.env)
         if outside and preview.held:
-            taken.update(unused_secrets(preview.id, preview.held.project, outside))
+            taken.update(unused_secrets(preview.id, preview.held.project, outside, {}))
         wanted = {each.name: placeholder(each.name) for each in outside if each.name not in taken}
         with self._lock:
             return (

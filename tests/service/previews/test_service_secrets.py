@@ -68,6 +68,12 @@ def test_an_outside_database_is_not_said_to_be_measured_or_rolled_back(world):
     assert "outside the machine, which was not rolled back" in world.preview(id).status.error
 
 
+def test_nor_is_one_that_the_project_names(world):
+    text = f'env.DATABASE_URL = "{OUTSIDE}"\nprocesses.web = {{ run = "serve", port = 8000 }}'
+    world.configure(Config(text=text))
+    assert "DATABASE_URL names a database outside" in log_of(world, world.serving())
+
+
 def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world, monkeypatch):
     set_secret(world)
     id = world.serving()

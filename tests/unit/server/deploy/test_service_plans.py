@@ -94,22 +94,61 @@ def test_a_repositorys_secret_gives_way_to_whatever_leads_to_a_service(service, 
     lines = [f'machine.services = ["{service}"]', *(f'env.{k} = "{v}"' for k, v in env.items())]
     names = {"DATABASE_URL", "PGHOST", "REDIS_URL", "AWS_ACCESS_KEY_ID", "AWS_REGION", "SMTP_HOST"}
     secrets = [Secret(origin="github-1", name=each, sealed="") for each in {*names, *env}]
-    assert unused_secrets("p", project("\n".join(lines)), secrets) == unused
+    assert unused_secrets("p", project("\n".join(lines)), secrets, {}) == unused
+
+
+@pytest.mark.parametrize(
+    ("values", "unused"),
+    [
+        ({"DATABASE_URL": "postgresql+asyncpg://a:b@localhost/shop"}, []),
+        ({"PGPASSWORD": "of a server that seed copies from"}, []),
+        ({"PGHOST": "db.example.com", "PGPASSWORD": "hush"}, ["PGHOST", "PGPASSWORD"]),
+        ({"DATABASE_URL": "postgres://a:b@localhost.example.com/shop"}, ["DATABASE_URL"]),
+    ],
+)
+def test_one_that_leads_nowhere_else_is_used(values, unused):
+    secrets = [Secret(origin="github-1", name=each, sealed="") for each in values]
+    wanted = project('machine.services = ["postgres"]')
+    assert unused_secrets("p", wanted, secrets, values) == unused
 
 
 def test_an_outside_database_is_known_by_its_name_or_its_address():
     outside = {
+        "A_DB_HOST": "filedb.example.com",
+        "B_DB_URL": "postgresql:///shop?host=db.example.com",
+        "C_DB_DSN": "root:p@tcp(db.example.com:3306)/shop",
         "DB_HOST": "db.example.com",
         "DIRECT_URL": "postgresql+psycopg://a:b@10.1.2.3:5432/shop",
         "MONGODB_URI": "mongodb+srv://a:b@cluster.example.com",
         "SPRING_DATASOURCE_URL": "jdbc:mysql://db.example.com:3306/shop",
         "TURSO_DATABASE_URL": "https://shop.example.com",
     }
-    others = {
-        "DATABASE_URL": "postgres://a:b.c@db:5432/shop",
-        "PGHOST": "127.0.0.1",
-        "SQLALCHEMY_DATABASE_URI": "sqlite:///shop.db",
-        "DB_PASSWORD": "a.b",
-        "SENTRY_DSN": "https://key@sentry.example.com/1",
-    }
+    others = (
+        {
+            "DATABASE_URL": "postgres://a:b.c@db:5432/shop",
+            "PGHOST": "127.0.0.1",
+            "SQLALCHEMY_DATABASE_URI": "sqlite:///shop.db",
+            "DB_PASSWORD": "a.b",
+        }
+        | {
+            f"N{number}_DATABASE_URL": each
+            for number, each in enumerate(
+                [
+                    *(
+                        "dev.db",
+                        ":memory:",
+                        "jdbc:h2:mem:test",
+                        "::1",
+                        "0.0.0.0",
+                        "${PREVIEW_DB_HOST}",
+                    ),
+                    *("host=localhost user=a.b dbname=y", "root:p.q@tcp(127.0.0.1:3306)/d"),
+                    "sqlserver://localhost:1433;database=x.y",
+                ]
+            )
+        }
+        | {
+            "SENTRY_DSN": "https://key@sentry.example.com/1",
+        }
+    )
     assert outside_databases(outside | others) == list(outside)
