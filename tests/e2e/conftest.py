@@ -15,6 +15,7 @@ def shared_runtime():
 @pytest.fixture(scope="session")
 def shared_world(tmp_path_factory, shared_runtime):
     folder = tmp_path_factory.mktemp("world")
+    (folder / "dump.sql").write_text("SELECT 1;")  # or `doctor` would rightly fail
     settings = {
         "node.runtime": shared_runtime,
         "limits.awake_memory": "2GiB",
