@@ -77,11 +77,14 @@ class Members:
         return [each for each in self.all() if each.is_up and each.info]
 
     def client(self, id: str) -> NodeClient:
-        if (peer := self._peers.get(id)) and peer.is_up:
+        peer = self._peers.get(id)
+        # This is read first, as a probe that finds the node back changes the two the other way.
+        was_restarting = peer and peer.may_be_restarting
+        if peer and peer.is_up:
             return peer.client
         if peer and peer.refusal:
             raise NodeDown(peer.refusal.message, peer.refusal.hint)
-        if peer and peer.may_be_restarting:
+        if peer and was_restarting:
             raise NodeAway(f"The node {peer.member.name} is not running.", "Try again in a moment.")
         name = f" {peer.member.name}" if peer else ""
         raise NodeDown(f"The node{name} is unreachable.", "Its previews come back with it.")
