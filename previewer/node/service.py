@@ -205,7 +205,9 @@ async def _listen_remotely(settings: Settings) -> asyncio.Server | None:
     forwarder = Forwarder(lambda: asyncio.open_unix_connection(settings.node_socket))
     try:
         context = tls_context(ssl.Purpose.CLIENT_AUTH, certificate)
-        return await asyncio.start_server(forwarder, *host_and_port(address), ssl=context)
+        return await asyncio.start_server(
+            forwarder, *host_and_port(address), ssl=context, backlog=socket.SOMAXCONN
+        )
     except OSError as error:
         hint = "Check node.listen and node.certificate_file."
         raise Invalid(f"The node cannot listen on {address}: {error}.", hint) from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import ssl
 import tempfile
 import threading
@@ -110,7 +111,8 @@ class Members:
 
         forwarder = Forwarder(connect)
         path = Path(self._folder.name, f"{member.id}.sock")
-        listener = self._await(asyncio.start_unix_server(forwarder, path))
+        # All the requests that have waited for a node connect at once when it returns.
+        listener = self._await(asyncio.start_unix_server(forwarder, path, backlog=socket.SOMAXCONN))
         client = NodeClient(path, member.name, installation=self._installation)
         peer = self._peers[member.id] = Peer(member, client, forwarder, listener)
 
