@@ -1,6 +1,6 @@
 """What a deploy is given: its commit with submodules, its variables and secrets, and the dump."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from previewer.common.config.project import MIGRATE, SEED, Project
@@ -16,6 +16,7 @@ from previewer.server.model import (
     Builder,
     Holdings,
     Repository,
+    Secret,
     Workload,
     own_origin,
     source_of,
@@ -38,7 +39,7 @@ class Variables:
     dump: Dump | None
     # What a machine holds once it has these variables.
     holdings: Holdings
-    # The secrets that gave way to a service, and those that lead to a database outside the machine.
+    # The secrets that gave way to a service, and the variables that lead to an outside database.
     unused: list[str]
     outside_databases: list[str]
 
@@ -86,10 +87,8 @@ class DeployInputs:
     def variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables without recording holdings, for a plan that is only looked at."""
         due = secrets_of(self.store, owner)
-        readable = self.vault.values(each for each in due if not each.target)
-        unused = unused_secrets(owner.id, project, due, readable)
+        secrets, unused, outside = self._read_secrets(owner, project, due)
         given = [each for each in due if each.name not in unused]
-        secrets = {name: value for name, value in readable.items() if name not in unused}
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
         if dump := self.dump(owner):
@@ -97,17 +96,21 @@ class DeployInputs:
         trusted = policy.is_trusted(owner, rules_of(self.store, owner.origin))
         values = preview_variables(self.settings, owner, sha, project, secrets, trusted=trusted)
         holdings = policy.holdings_in(owner, due, dump=dump is not None)
-        return Variables(
-            values, versions, dump, holdings, unused, self.outside_databases(owner, project)
-        )
+        return Variables(values, versions, dump, holdings, unused, outside)
 
     def outside_databases(self, owner: Workload, project: Project) -> list[str]:
         """Return the names of the variables that lead the app to a database outside its machine."""
-        due = secrets_of(self.store, owner)
+        _, _, outside = self._read_secrets(owner, project, secrets_of(self.store, owner))
+        return outside
+
+    def _read_secrets(
+        self, owner: Workload, project: Project, due: Sequence[Secret]
+    ) -> tuple[dict[str, str], list[str], list[str]]:
+        """Return the values that the app may read, the unused secrets and the outside databases."""
         readable = self.vault.values(each for each in due if not each.target)
         unused = unused_secrets(owner.id, project, due, readable)
         given = {name: value for name, value in readable.items() if name not in unused}
-        return outside_databases({**project.env, **given, **owner.env})
+        return given, unused, outside_databases({**project.env, **given, **owner.env})
 
     def offline_steps(self, owner: Workload, commit: Commit) -> tuple[str, ...]:
         """Return the steps that get no network in a scratch machine.
