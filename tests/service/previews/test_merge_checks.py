@@ -185,11 +185,9 @@ def test_commits_that_cannot_be_read_do_not_pass_in_silence(world, monkeypatch):
     assert result(world, id)["status"] == "passes" and check_of(world, id)[0] == "success"
 
 
-@pytest.mark.parametrize("migrations", [HARMLESS, THEIRS], ids=["passes", "fails"])
-def test_a_run_cannot_migrate_a_database_that_the_previews_own_secret_leads_to(
-    world, monkeypatch, migrations
-):
-    id, reach, run = opened(world), {}, world.guests._run
+def reach_of_steps(world, monkeypatch, id):
+    """The hosts that each step of the preview's merge runs may reach, filled in as they run."""
+    reach, run = {}, world.guests._run
 
     def note(machine, step, *rest):
         if machine.id == machine_id_of(id):
@@ -197,6 +195,15 @@ def test_a_run_cannot_migrate_a_database_that_the_previews_own_secret_leads_to(
         return run(machine, step, *rest)
 
     monkeypatch.setattr(world.guests, "_run", note)
+    return reach
+
+
+@pytest.mark.parametrize("migrations", [HARMLESS, THEIRS], ids=["passes", "fails"])
+def test_a_run_cannot_migrate_a_database_that_the_previews_own_secret_leads_to(
+    world, monkeypatch, migrations
+):
+    id = opened(world)
+    reach = reach_of_steps(world, monkeypatch, id)
     set_own_secret(world, id)
     land(world, migrations=migrations)
     merge = result(world, id)

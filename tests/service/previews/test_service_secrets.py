@@ -3,7 +3,7 @@
 import pytest
 
 from previewer.server.model import SecretTarget, own_origin
-from tests.service.previews.test_merge_checks import HARMLESS, land, machine_id_of, opened, result
+from tests.service.previews.test_merge_checks import HARMLESS, land, opened, reach_of_steps, result
 from tests.simulation import node
 from tests.simulation.github import ORIGIN
 from tests.simulation.source import Config
@@ -86,14 +86,8 @@ def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world
 
 @pytest.mark.parametrize(("value", "allowed"), [(OUTSIDE, ()), ("sqlite:///db.sqlite3", ("*",))])
 def test_a_merge_check_cannot_migrate_an_outside_database(world, monkeypatch, value, allowed):
-    id, reach, run = opened(world), {}, world.guests._run
-
-    def note(machine, step, *rest):
-        if machine.id == machine_id_of(id):
-            reach[step.name] = world.backend.machine(machine.id).egress.allow
-        return run(machine, step, *rest)
-
-    monkeypatch.setattr(world.guests, "_run", note)
+    id = opened(world)
+    reach = reach_of_steps(world, monkeypatch, id)
     set_secret(world, value=value)
     land(world, migrations=HARMLESS)
     result(world, id)
