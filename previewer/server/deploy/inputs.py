@@ -11,7 +11,11 @@ from previewer.server.deploy.dump import DUMP_VARIABLE, Dump, find_dump
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import preview_variables
 from previewer.server.deploy.redaction import Redactor
-from previewer.server.deploy.service_secrets import outside_databases, unused_secrets
+from previewer.server.deploy.service_secrets import (
+    outside_databases,
+    unlisted_databases,
+    unused_secrets,
+)
 from previewer.server.model import (
     Builder,
     Holdings,
@@ -31,6 +35,21 @@ from previewer.server.store.vault import Vault
 
 
 @dataclass(frozen=True)
+class Addresses:
+    """The names of the variables that would lead the app out of its machine."""
+
+    # Secrets that are withheld: for a service's sake, or because their database is not listed.
+    unused: list[str]
+    unlisted: list[str]
+    # Variables that the app does get.
+    outside_databases: list[str]
+
+    @property
+    def withheld(self) -> list[str]:
+        return [*self.unused, *self.unlisted]
+
+
+@dataclass(frozen=True)
 class Variables:
     values: dict[str, str]
     # For each secret among the values, the version that stands for it where it must not be kept.
@@ -39,9 +58,7 @@ class Variables:
     dump: Dump | None
     # What a machine holds once it has these variables.
     holdings: Holdings
-    # The secrets that gave way to a service, and the variables that lead to an outside database.
-    unused: list[str]
-    outside_databases: list[str]
+    addresses: Addresses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +104,8 @@ class DeployInputs:
     def variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables without recording holdings, for a plan that is only looked at."""
         due = secrets_of(self.store, owner)
-        secrets, unused, outside = self._read_secrets(owner, project, due)
-        given = [each for each in due if each.name not in unused]
+        secrets, addresses = self._read_secrets(owner, project, due)
+        given = [each for each in due if each.name not in addresses.withheld]
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
         if dump := self.dump(owner):
@@ -96,21 +113,24 @@ class DeployInputs:
         trusted = policy.is_trusted(owner, rules_of(self.store, owner.origin))
         values = preview_variables(self.settings, owner, sha, project, secrets, trusted=trusted)
         holdings = policy.holdings_in(owner, due, dump=dump is not None)
-        return Variables(values, versions, dump, holdings, unused, outside)
+        return Variables(values, versions, dump, holdings, addresses)
 
     def outside_databases(self, owner: Workload, project: Project) -> list[str]:
         """Return the names of the variables that lead the app to a database outside its machine."""
-        _, _, outside = self._read_secrets(owner, project, secrets_of(self.store, owner))
-        return outside
+        _, addresses = self._read_secrets(owner, project, secrets_of(self.store, owner))
+        return addresses.outside_databases
 
     def _read_secrets(
         self, owner: Workload, project: Project, due: Sequence[Secret]
-    ) -> tuple[dict[str, str], list[str], list[str]]:
-        """Return the values that the app may read, the unused secrets and the outside databases."""
+    ) -> tuple[dict[str, str], Addresses]:
+        """Return the values that the app may read, and where its variables lead."""
         readable = self.vault.values(each for each in due if not each.target)
         unused = unused_secrets(owner.id, project, due, readable)
         given = {name: value for name, value in readable.items() if name not in unused}
-        return given, unused, outside_databases({**project.env, **given, **owner.env})
+        unlisted = unlisted_databases(owner, project, due, given)
+        given = {name: value for name, value in given.items() if name not in unlisted}
+        outside = outside_databases({**project.env, **given, **owner.env})
+        return given, Addresses(unused, unlisted, outside)
 
     def offline_steps(self, owner: Workload, commit: Commit) -> tuple[str, ...]:
         """Return the steps that get no network in a scratch machine.

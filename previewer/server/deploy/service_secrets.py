@@ -1,4 +1,4 @@
-"""Secrets that would lead an app away from the services in its machine. Pure."""
+"""Secrets that would lead an app away from its services, or to an outside database. Pure."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from previewer.common.config.project import MAIL, Project
 from previewer.common.config.services import DATABASES, PORTS, POSTGRES, S3, service_variables
 from previewer.common.guest import SELF_HOST
+from previewer.server import policy
 from previewer.server.deploy.bucket import BUCKET_ADDRESS
-from previewer.server.model import Secret, own_origin
+from previewer.server.model import Secret, Workload, own_origin
 
 # PostgreSQL's clients take from these whatever a URL leaves out. The second kind leads nowhere by
 # itself, as with the password of a server that a step copies data from.
@@ -50,6 +51,24 @@ def unused_secrets(
     return sorted(names)
 
 
+def unlisted_databases(
+    owner: Workload, project: Project, secrets: Iterable[Secret], values: Mapping[str, str]
+) -> list[str]:
+    """Return the names of the repository's secrets that lead to a database which nobody has listed.
+
+    Such a secret often comes from production's `.env`, and every pull request would migrate that
+    database. So its host must be in the owner's egress list, and "*" does not count.
+    """
+    allowed = project.egress.allow if owner.egress_override is None else owner.egress_override
+    listed = {each.partition(":")[0] for each in allowed or ()} - {*policy.PUBLIC}
+    shared = {each.name for each in secrets if each.origin != own_origin(owner.id)}
+    return [
+        name
+        for name in outside_databases(values)
+        if name in shared and not policy.is_within(_host(values[name]), listed)
+    ]
+
+
 def outside_databases(variables: Mapping[str, str]) -> list[str]:
     """Return the names of the variables that look like the address of a database elsewhere."""
     return sorted(
@@ -63,9 +82,13 @@ def _is_outside(address: str) -> bool:
     """Whether the address names another host. One with no dot is a container's, or a service's."""
     if _FILE.match(address):
         return False
-    host = next(found[1] for each in _HOSTS if (found := each.search(address)))
+    host = _host(address)
     is_own = host.startswith(("127.", "/", "$")) or host in ("0.0.0.0", SELF_HOST)
     return "." in host and not is_own
+
+
+def _host(address: str) -> str:
+    return next(found[1] for each in _HOSTS if (found := each.search(address))).strip().lower()
 
 
 def _service_names(project: Project) -> set[str]:

@@ -3,22 +3,31 @@
 from collections.abc import Iterator
 
 from previewer.common.config.project import SEED
-from previewer.server.deploy.inputs import Variables
+from previewer.server.deploy.inputs import Addresses
 from previewer.server.deploy.plan import Plan
 
 
-def secret_notes(variables: Variables) -> Iterator[str]:
-    for name in variables.unused:
+def secret_notes(addresses: Addresses) -> Iterator[str]:
+    for name in addresses.unused:
         yield (
             f"The repository's secret {name} was not used, because a service in the machine "
             "provides that setting. To use an outside one, take the service out of "
             "machine.services."
         )
-    for name in variables.outside_databases:
+    yield from map(unlisted_note, addresses.unlisted)
+    for name in addresses.outside_databases:
         yield (
             f"The variable {name} names a database outside the machine. No checkpoint, rollback, "
             "reset or comparison covers that database."
         )
+
+
+def unlisted_note(name: str) -> str:
+    return (
+        f"The repository's secret {name} was not used, because it leads to a database outside the "
+        "machine. Add a database to machine.services. Or, to let previews migrate and change that "
+        "database, add its host to egress.allow."
+    )
 
 
 def seed_note(plan: Plan, name: str, *, from_base: bool) -> str | None:

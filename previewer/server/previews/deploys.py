@@ -18,7 +18,7 @@ from previewer.server.machines.claims import discard_snapshot, discard_step_snap
 from previewer.server.machines.machines import Machines
 from previewer.server.model import Base, Command, Deploy, Phase, Preview, Release
 from previewer.server.previews import checkpoints, fates, transitions
-from previewer.server.previews.data_notes import secret_notes, seed_note
+from previewer.server.previews.data_notes import secret_notes, seed_note, unlisted_note
 from previewer.server.previews.hooks import Hooks
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.records import PreviewRecords
@@ -61,7 +61,7 @@ class DeployRunner:
             seeding = seed_note(
                 planned.plan, preview.name, from_base=isinstance(start.source, Base)
             )
-            for note in filter(None, (*secret_notes(variables), seeding)):
+            for note in filter(None, (*secret_notes(variables.addresses), seeding)):
                 deploy.log.say(note)
             self.lifecycle.close_gate(id)
             stamp = stamp_of(preview, rollback_id=record.id)
@@ -70,7 +70,13 @@ class DeployRunner:
             if serving:
                 with deploy.progress.step("checkpoint"):
                     self._take_rollback_snapshot(deploy, planned, before, serving)
-            deploy.outcome = deploy.roll_out(planned, stamp)
+            try:
+                deploy.outcome = deploy.roll_out(planned, stamp)
+            except DeployFailed as error:
+                # The app's own words for a missing address would not name the cause.
+                causes = map(unlisted_note, variables.addresses.unlisted)
+                error.hint = " ".join(filter(None, (*causes, error.hint)))
+                raise
             deploy.log.say(f"{commit.sha[:7]} is serving.")
 
         if isinstance(deploy.outcome, Succeeded):

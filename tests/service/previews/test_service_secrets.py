@@ -9,6 +9,8 @@ from tests.simulation.github import ORIGIN
 from tests.simulation.source import Config
 
 OUTSIDE = "postgresql://shop:hush@db.example.com/shop"
+ALLOW = ("*", "db.example.com")
+LISTED = Config(allow=ALLOW)
 
 
 def set_secret(world, origin=ORIGIN, name="DATABASE_URL", value=OUTSIDE, target=None):
@@ -55,7 +57,34 @@ def test_a_placeholder_does_not_replace_the_buckets_key(world, monkeypatch):
     assert list(added) == ["KEY"] and variables_of(world, id)["AWS_ACCESS_KEY_ID"].startswith("GK")
 
 
+@pytest.mark.parametrize("allow", [None, ("*",), ("*:5432",), ("*", "other.example.com")])
+def test_a_database_that_nobody_has_listed_reaches_no_preview_and_no_base(world, allow):
+    set_secret(world)
+    set_secret(world, name="KEY", value="another secret")
+    world.configure(Config(allow=allow), bases=2)
+    id = world.serving()
+    world.settle()
+    assert {"KEY", "DATABASE_URL"} & set(variables_of(world, id)) == {"KEY"}
+    assert "add its host to egress.allow" in log_of(world, id)
+    project, inputs = world.preview(id).status.release.project, world.server.deploy_inputs
+    builders = world.store.builders.all(isolated=False)
+    given = [inputs.variables(each, "0" * 40, project).values for each in builders]
+    assert given and all("KEY" in each and "DATABASE_URL" not in each for each in given)
+    world.push(id, fails=True)
+    world.settle()
+    error = world.preview(id).status.error
+    assert "DATABASE_URL was not used" in error and "db.example.com" not in error
+
+
+@pytest.mark.parametrize("entry", ["db.example.com", "db.example.com:5432", "*.example.com"])
+def test_a_listed_one_is_used(world, entry):
+    world.configure(Config(allow=("*", entry)))
+    set_secret(world, value=OUTSIDE.replace("db.example", "DB.Example"))
+    assert "DB.Example.com" in variables_of(world, world.serving())["DATABASE_URL"]
+
+
 def test_an_outside_database_is_not_said_to_be_measured_or_rolled_back(world):
+    world.configure(LISTED)
     set_secret(world)
     id = world.serving()
     assert variables_of(world, id)["DATABASE_URL"] == OUTSIDE
@@ -75,6 +104,7 @@ def test_nor_is_one_that_the_project_names(world):
 
 
 def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world, monkeypatch):
+    world.configure(LISTED)
     set_secret(world)
     id = world.serving()
     table = node._table
@@ -84,11 +114,13 @@ def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world
     assert world.store.comparisons.last().outcome == "not measured"
 
 
-@pytest.mark.parametrize(("value", "allowed"), [(OUTSIDE, ()), ("sqlite:///db.sqlite3", ("*",))])
+@pytest.mark.parametrize(("value", "allowed"), [(OUTSIDE, ()), ("sqlite:///db.sqlite3", ALLOW)])
 def test_a_merge_check_cannot_migrate_an_outside_database(world, monkeypatch, value, allowed):
+    world.configure(LISTED)
     id = opened(world)
     reach = reach_of_steps(world, monkeypatch, id)
     set_secret(world, value=value)
     land(world, migrations=HARMLESS)
     result(world, id)
-    assert (reach["install"], reach["migrate"], reach["seed"]) == (("*",), allowed, allowed)
+    assert "*" in reach["install"]
+    assert set(reach["migrate"]) & {*ALLOW} == set(reach["seed"]) & {*ALLOW} == {*allowed}
