@@ -57,6 +57,12 @@ def test_a_first_account_gets_a_password_of_its_own_and_a_note(init):
     assert password not in ("admin", init(files).env["FIRST_ADMIN_PASSWORD"])
 
 
+def test_only_a_password_in_the_file_makes_the_previews_private(init):
+    files = EXPRESS | {".env.example": "ADMIN_EMAIL=\nADMIN_PASSWORD="}
+    assert init(files).preview.access == "collaborators"
+    assert init(EXPRESS | {".env.example": "A=1"}).preview.access is None
+
+
 def test_an_abbreviation_before_most_variables_is_the_projects_name(init):
     files = package("express", scripts={"start": "x"}, name="notebook")
     assert init(files | {".env.example": "NB_BASE_URL=\nNB_A=1\nNB_B=1"}).env["NB_BASE_URL"] == URL
