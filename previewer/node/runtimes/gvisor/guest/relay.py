@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import selectors
 import socket
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
@@ -115,4 +116,6 @@ async def main():
     )
 
 
-asyncio.run(main())
+# Not epoll: gVisor saves its list of ready files without a lock, so input that arrives during a
+# checkpoint can leave the channel out of that list for good (gVisor's pull request 14147).
+asyncio.run(main(), loop_factory=lambda: asyncio.SelectorEventLoop(selectors.PollSelector()))
