@@ -3,16 +3,19 @@
 import random
 import signal
 import time
+from functools import partial
 
 from tests.e2e.test_checkpoints import preview_with_data
 from tests.support.campaign import VICTIMS, Campaign
+from tests.support.life import Life, repository_with_base
 
-OPERATIONS = ("create", "deploy", "checkpoint", "restore", "sleep", "teardown")
+OPERATIONS = ("create", "deploy", "checkpoint", "restore", "sleep", "close", "reopen", "teardown")
 
 
 def test_a_preview_survives_a_kill_in_every_operation(world, host):
-    chance, campaign = random.Random(1), Campaign(world, host, OPERATIONS)
-    victims = chance.sample(VICTIMS * 2, len(OPERATIONS))
+    new_life = partial(Life, world, repository_with_base(world))
+    chance, campaign = random.Random(1), Campaign(world, host, new_life, OPERATIONS)
+    victims = chance.sample(VICTIMS * 3, len(OPERATIONS))
     campaign.live({o: (v, chance.random()) for o, v in zip(OPERATIONS, victims, strict=True)})
     assert len(campaign.kills) >= 4
 

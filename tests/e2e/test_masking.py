@@ -2,9 +2,7 @@
 
 import gzip
 import json
-import os
 import re
-from contextlib import suppress
 
 import pytest
 
@@ -12,7 +10,14 @@ from previewer.server.model import is_scratch
 from tests.support.backups import restic
 from tests.support.database_servers import Servers
 from tests.support.host import Host
-from tests.support.masking import PLANTED, make_dump, mask_file
+from tests.support.masking import (
+    PLANTED,
+    contains,
+    files_with_planted_values,
+    make_dump,
+    mask_file,
+    reaches,
+)
 from tests.support.world import running_world
 
 TOML = """
@@ -20,7 +25,6 @@ machine.services = ["{engine}"]
 steps.seed = {{ run = "load-dump", watch = [] }}
 processes.web = {{ run = "python3 -m http.server $PORT", port = 8000 }}
 """
-CHUNK = 8 << 20
 CLIENTS = {"postgres": "psql -At $DATABASE_URL -c", "mariadb": "mariadb -Ne"}
 
 
@@ -43,41 +47,6 @@ def world(tmp_path_factory, operator, shared_runtime):
     with running_world(tmp_path_factory.mktemp("masking"), settings, app=True) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
         yield world
-
-
-def listed(world, engine):
-    dumps = world.server.api("/dumps").json()
-    return next(each for each in dumps if each["repository"] == f"acme/{engine}")
-
-
-def reaches(world, engine, **expected):
-    def look():
-        return expected.items() <= (now := listed(world, engine)).items() and now
-
-    return world.wait_for(f"the dump to be {expected}", look, 300)
-
-
-def contains(path, text):
-    """Only a file's blocks are read, since disks and the storage's image are mostly holes."""
-    with suppress(OSError), path.open("rb") as file:
-        end = 0
-        while True:
-            # This raises after the last block.
-            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
-            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            for at in range(start, end, CHUNK):
-                if text in os.pread(file.fileno(), min(CHUNK, end - at) + len(text), at):
-                    return True
-    return False
-
-
-def files_with_planted_values(world):
-    """The server's files, its log, and the node's storage with its free blocks."""
-    os.sync()
-    files = [world.server.log, *world.server.state_dir.rglob("*")]
-    in_storage = [each for each in files if each.is_mount()]
-    files = [each for each in files if not any(each.is_relative_to(one) for one in in_storage)]
-    return [each for each in files if each.is_file() and contains(each, PLANTED)]
 
 
 @pytest.mark.parametrize("engine", CLIENTS)

@@ -10,12 +10,14 @@ import os
 import random
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from statistics import median
 
 import pytest
 
-from tests.support.campaign import OPERATIONS, VICTIMS, Campaign
+from tests.support.campaign import VICTIMS, Campaign
 from tests.support.host import Host
+from tests.support.life import OPERATIONS, Life, repository_with_base, start_backup
 from tests.support.world import running_world
 
 MOMENTS = 7
@@ -26,9 +28,11 @@ SEED = os.environ.get("PREVIEWER_TEST_SEED", "1")
 def campaign(request, tmp_path_factory):
     with running_world(tmp_path_factory.mktemp("kills"), {"node.runtime": request.param}) as world:
         world.wait_for("the node", lambda: world.server.api("/node").is_success)
-        host = Host(world.server)
+        host, new_life = Host(world.server), partial(Life, world, repository_with_base(world))
+        # The first backup stores the image, and would be a poor measure of the others' time.
+        assert start_backup(world).wait() == 0
         with closing(host.node):
-            yield Campaign(world, host)
+            yield Campaign(world, host, new_life, OPERATIONS)
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
@@ -38,11 +42,7 @@ def test_nothing_is_lost_doubled_or_left(campaign, victim, moment):
     try:
         campaign.live({each: (victim, (moment + chance.random()) / MOMENTS) for each in OPERATIONS})
     finally:
-        for pull in campaign.repo.pulls.values():
-            if pull.open:
-                pull.close()
-            if preview := campaign.world.preview(pull):
-                campaign.world.cli("rm", preview["name"], "--yes")
+        campaign.world.remove_previews(keep_bases=True)
 
 
 def test_at_least_a_hundred_kills_were_made(campaign):

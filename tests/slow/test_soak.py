@@ -16,9 +16,9 @@ from statistics import median
 
 import pytest
 
-from tests.support.campaign import OPERATIONS, TOML, Life
 from tests.support.cli import NOTES, Checkout
 from tests.support.host import Host
+from tests.support.life import OPERATIONS, TOML, Life, repository_with_base
 from tests.support.world import running_world
 
 MINUTES = float(os.environ.get("PREVIEWER_SOAK_MINUTES", "60"))
@@ -67,10 +67,8 @@ def work(world, repo, lasting, checkout, number):
 def test_memory_descriptors_processes_mounts_and_disk_stay_flat(tmp_path):
     runtime, samples = os.environ.get("PREVIEWER_TEST_RUNTIME", "gvisor"), []
     with running_world(tmp_path, {"node.runtime": runtime}) as world:
-        repo, checkout = world.repository(), Checkout(tmp_path / "upload", NOTES)
+        repo, checkout = repository_with_base(world), Checkout(tmp_path / "upload", NOTES)
         checkout.commit({"previewer.toml": TOML})
-        repo.push("main", {"previewer.toml": TOML})
-        world.bases(repo)
         host, end = Host(world.server), time.monotonic() + MINUTES * 60
         unused = host.pool_mib()
         world.deployed(lasting := world.open({"version.txt": "lasting"}, repo, "lasting"))

@@ -1,7 +1,9 @@
 """Real dumps with planted values, and the real masker on this host's database servers."""
 
 import io
+import os
 import subprocess
+from contextlib import suppress
 
 from previewer.server.dumps.rules import parse_rules
 from previewer.server.dumps.session import MaskerSession
@@ -10,6 +12,7 @@ from tests.support.cli import NOTES
 SAMPLES = NOTES.with_name("masking")
 PLANTED = b"PLANTED"
 KEY = bytes(32)
+CHUNK = 8 << 20
 
 
 def mask_file(engine):
@@ -44,3 +47,38 @@ class LocalMasker:
         self.said += done.stdout
         output(done.stdout)
         return done.returncode
+
+
+def listed(world, engine):
+    dumps = world.server.api("/dumps").json()
+    return next(each for each in dumps if each["repository"] == f"acme/{engine}")
+
+
+def reaches(world, engine, **expected):
+    def look():
+        return expected.items() <= (now := listed(world, engine)).items() and now
+
+    return world.wait_for(f"the dump to be {expected}", look, 600)
+
+
+def contains(path, text):
+    """Only a file's blocks are read, since disks and the storage's image are mostly holes."""
+    with suppress(OSError), path.open("rb") as file:
+        end = 0
+        while True:
+            # This raises after the last block.
+            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            for at in range(start, end, CHUNK):
+                if text in os.pread(file.fileno(), min(CHUNK, end - at) + len(text), at):
+                    return True
+    return False
+
+
+def files_with_planted_values(world):
+    """The server's files, its log, and the node's storage with its free blocks."""
+    os.sync()
+    files = [world.server.log, *world.server.state_dir.rglob("*")]
+    in_storage = [each for each in files if each.is_mount()]
+    files = [each for each in files if not any(each.is_relative_to(one) for one in in_storage)]
+    return [each for each in files if each.is_file() and contains(each, PLANTED)]
