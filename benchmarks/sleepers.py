@@ -52,7 +52,7 @@ def measure(bench):
 
 
 def sweep_of(bench, repo, mark):
-    """The parts of the server's two sweeps that grow with the number of previews."""
+    """Return a function that runs the parts of both sweeps that grow with the previews."""
     store, mirrors, settings = bench.store, bench.mirrors, bench.github.settings()
     vault = Vault(store, bench.server.state_dir / "secrets-key")
     firewall = Firewall(load_settings(bench.server.config), store, bench.node, mirrors, vault)
@@ -77,6 +77,7 @@ def sweep_of(bench, repo, mark):
         bases=None,
         previews=None,
         call_intake=mark,
+        on_synced=None,
     )
     repository = store.repositories.get(str(repo.id))
 
