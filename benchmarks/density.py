@@ -1,4 +1,7 @@
-"""What one more awake preview costs the host, beside a machine that was built by itself."""
+"""What one more awake preview costs the host, beside a machine that was built by itself.
+
+No spare runs, since it would take a part of the shared pages out of each clone's count.
+"""
 
 import os
 import re
@@ -7,7 +10,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.bench import SHOP, running_bench
+from benchmarks.bench import SHOP
 from benchmarks.results import Result
 from previewer.common.protocol import MIB
 
@@ -19,13 +22,6 @@ MAPPING = re.compile(
 
 
 def measure(bench):
-    # A spare would take a part of the shared pages out of each clone's count.
-    runtime = "gvisor" if bench.node.info().runtime == "gvisor" else "microvm"
-    with running_bench(bench.repeats, runtime, spares=0) as alone:
-        yield from compare(alone)
-
-
-def compare(bench):
     pulls, clone, cold = [bench.open()[0]], defaultdict(list), defaultdict(list)
     for _ in range(CLONES):
         pulls.append(cost(bench, bench.open, clone))

@@ -1,7 +1,7 @@
 """A preview with no base: built anew, and tried again after its last step was mended.
 
 On gVisor the steps after `install` are too brief to earn a snapshot, so the second try repeats
-them.
+them. The preview that has a base is timed with a spare ready.
 """
 
 import time
@@ -16,6 +16,8 @@ TOML = (SHOP / "previewer.toml").read_text()
 
 
 def measure(bench):
+    assert bench.base
+    bench.await_spare()
     took = defaultdict(list)
     for number in range(min(REPEATS, bench.repeats)):
         # With no previewer.toml on its default branch, a repository has no base.
@@ -23,8 +25,9 @@ def measure(bench):
         with bench.github.withholding_webhooks():
             repo.push("main", {"previewer.toml": None})
         bench.close(open_timed(bench, repo, took["cold"], {"previewer.toml": TOML})[0])
-        assert bench.base
+        bench.await_spare()
         bench.close(open_timed(bench, bench.repo, took["warm"])[0])
+        bench.await_spare()
         bench.close(fail_and_mend(bench, repo, took))
     warm, mended = "Webhook to first page, source-only change", "A first deploy, mended"
     yield Result(warm, "s", took["warm"], "installed and seeded anew", took["cold"], at_most=0.2)

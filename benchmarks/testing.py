@@ -9,7 +9,7 @@ from benchmarks.bench import timed
 from benchmarks.results import Result
 from benchmarks.speed import open_timed
 
-BASELINE = "a new preview"
+BASELINE = "a new preview with no spare"
 
 
 def measure(bench):
