@@ -48,6 +48,6 @@ def measure(bench):
                 page.wait_for_function("() => document.getElementById('rows').children.length == 1")
     for number in range(1, COUNT + 1):
         bench.server.api(f"/previews/many-pr-{number}", "DELETE")
-    yield Result(f"Loading a list of {COUNT} previews for the first time", "ms", first)
+    yield Result(f"Loading the first page of {COUNT} previews, after the login", "ms", first)
     yield Result("Loading it again", "ms", loads)
     yield Result("From typing a search to its result", "ms", searches)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.bench import running_bench, timed
 from benchmarks.results import Result
-from benchmarks.speed import open_timed
+from benchmarks.speed import open_timed, push_timed
 from previewer.common.protocol import MIB
 
 COPIED = 50
@@ -32,7 +32,7 @@ def measure(bench):
 
 
 def rollup(pid):
-    """A container's processes are the host's, and some end at any moment."""
+    """Return a process's memory totals, or nothing if it has ended, as a container's may."""
     with suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/smaps_rollup").read_text()
     return ""
@@ -47,9 +47,7 @@ def observe(bench):
         pull, preview = open_timed(bench, bench.repo, took["Webhook to first page"])
         bench.await_spare()
         version, change = bench.change()
-        with timed(took["Push to first page"]):
-            pull.push(change)
-            bench.first_page(preview.name, version)
+        push_timed(bench, pull, change, version, took["Push to first page"])
         for _ in range(20):
             with timed(took["One request"], 1000):
                 bench.first_page(preview.name)
@@ -57,8 +55,9 @@ def observe(bench):
         took["Memory (PSS)"].append(
             sum(map(int, re.findall(r"^Pss:\s+(\d+)", rollups, re.M))) / 1024
         )
-        pause = bench.node.capture(preview.id, f"pause-{number}").pause_seconds
-        took["Checkpoint pause"].append(pause * 1000)
+        snapshot = bench.node.capture(preview.id, f"pause-{number}")
+        bench.node.remove_snapshot(snapshot.id)
+        took["Checkpoint pause"].append(snapshot.pause_seconds * 1000)
         bench.command(preview, "checkpoint", "saved")
         bench.command(preview, "sleep")
         with timed(took["Request to a sleeping preview"]):
