@@ -33,7 +33,7 @@ PATIENCE = 60
 
 @contextmanager
 def bare_machine(bench, snapshot_id, keys):
-    """Everything that can be made ready beforehand is: only `resume` and `copy` are timed."""
+    """Yield a snapshot's baseline machine, with all prepared but its `copy` and `resume`."""
     pool = bench.server.state_dir / "node" / "pool"
     (snapshot,) = [each for each in bench.node.snapshots() if each.id == snapshot_id]
     key = bench.folder / "bare.key"
@@ -57,7 +57,7 @@ class Bare:
         self._prepare()
 
     def copy(self, cached=False):
-        """A machine that has just gone to sleep still has its memory in the host's cache."""
+        """Copy the snapshot. With `cached`, the host caches its memory, as after a sleep."""
         reflink_folder(self._source, self._folder)
         if cached:
             subprocess.run(
@@ -130,7 +130,7 @@ class BareQemu(Bare):
 
 
 class BareGvisor(Bare):
-    """It can be saved only with its network off, so even the floor goes through the relay."""
+    """gVisor saves a guest only with its network off, so this baseline too uses the relay."""
 
     memory = runsc.PAGES
 

@@ -21,6 +21,7 @@ from previewer.server.machines.installation import find_installation_id
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
 from tests.support.github import FullGitHub
+from tests.support.host import SPARE
 
 SHOP = Path(__file__).with_name("shop")
 
@@ -81,12 +82,12 @@ class Bench:
         return f"github-{self.repo.id}"
 
     def change(self):
-        """A new version, and the files that make the app show it."""
+        """Return a new version, and the files that make the app show it."""
         version = f"change-{next(self._versions)}."
         return version, {"shop/version.py": f'VERSION = "{version}"\n'}
 
     def first_page(self, name, version=""):
-        """It waits at the gate, like a script. Until the webhook is read, there is no gate."""
+        """Ask for the front page until it shows the version. A closed gate holds each request."""
         while True:
             response = self.server.request("GET", self.url(name))
             if response.is_success and version in response.text:
@@ -95,11 +96,11 @@ class Bench:
             time.sleep(0.02)
 
     def note(self, *details):
-        """For whoever is profiling. The table goes to standard output."""
+        """Print details for profiling to standard error, apart from the table."""
         print(*details, file=sys.stderr)
 
     def close(self, *pulls):
-        """And remove their data, which would wait in the pool during later measurements."""
+        """Close the pull requests and remove their data, which would else wait in the pool."""
         for pull in pulls:
             pull.close()
         for pull in pulls:
@@ -111,7 +112,7 @@ class Bench:
         self.server.api(f"/previews/{self.server.wait_for('the close', look).name}", "DELETE")
 
     def open(self, files=None):
-        """A pull request with a change to the source alone, and its preview once it serves."""
+        """Open a pull request that changes the source. Return it, and its deployed preview."""
         assert self.base
         version, change = self.change()
         branch = version.rstrip(".")
@@ -144,14 +145,14 @@ class Bench:
         return MachineCgroups(Cgroup.of_node(node), Pool(node).machines)[preview.id].members()
 
     def machines(self):
-        """All but the spare."""
-        return [each for each in self.node.machines() if "-spare-" not in each.id]
+        """Return the node's machines, without spares."""
+        return [each for each in self.node.machines() if not each.id.startswith(SPARE)]
 
     def await_spare(self):
-        """Pull requests come minutes apart. Starting a spare must not disturb a measurement."""
+        """Wait until a spare is ready, so that its start disturbs no measurement."""
 
         def is_ready():
-            spares = [each.id for each in self.node.machines() if "-spare-" in each.id]
+            spares = [each.id for each in self.node.machines() if each.id.startswith(SPARE)]
             log = self.server.log.read_text()
             return any(re.search(f"a spare is ready.*{id}", log) for id in spares)
 

@@ -67,7 +67,7 @@ def compare(bench, preview, checkpoint, samples):
 
 
 def scan(bench, preview, checkpoints, samples):
-    """Each in a machine that is resumed for it, as there is no other way to read a snapshot."""
+    """Time copying the table out of each checkpoint, in a machine that is resumed for it."""
     took = []
     for each in checkpoints:
         with bare_machine(bench, each.id, preview.keys) as bare, timed(took):

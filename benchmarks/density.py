@@ -82,7 +82,7 @@ def profile(bench, preview):
 
 
 def used(bench):
-    """Blocks are freed, and guests' writes reach the pool, a little later."""
+    """Return the pool's used bytes, once freed blocks and guests' writes have reached it."""
     time.sleep(3)
     os.sync()
     return shutil.disk_usage(bench.server.state_dir / "node" / "pool").used

@@ -39,7 +39,7 @@ def save(bench, checkout):
 
 
 def await_page(bench, preview, version):
-    """A request before the gate closes would only take the guest's time."""
+    """Wait for the new page. A request before the gate closes would only slow the guest."""
     while bench.store.previews.get(preview.id).status.phase == "running":
         time.sleep(0.02)
     while not bench.store.deploys.last(owner_id=preview.id).rollback_id:
@@ -48,7 +48,7 @@ def await_page(bench, preview, version):
 
 
 def by_hand(bench, preview, samples):
-    """On a copy of the same machine, with a checkout that nothing watches."""
+    """Time rsync and a restart on a copy of the machine, from a checkout that nothing watches."""
     bench.command(preview, "checkpoint", "now")
     saved = bench.store.checkpoints.last(preview_id=preview.id, name="now")
     folder = bench.folder / saved.id

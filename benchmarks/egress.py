@@ -38,7 +38,7 @@ def measure(bench):
 
 
 def round_trips(flood):
-    """A neighbour's, in milliseconds, while another guest does `flood`."""
+    """Return a neighbour's round trips in milliseconds, while another guest does `flood`."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         return asyncio.run(_round_trips(flood, Path(folder), stack))
 
@@ -63,7 +63,7 @@ async def _round_trips(flood, folder, stack):
 
 
 def _pair(stack, kind=socket.SOCK_STREAM):
-    """The guest's end, and the node's."""
+    """Return the guest's end of a socket pair, and the node's."""
     guest, node = map(stack.enter_context, socket.socketpair(type=kind))
     node.setblocking(False)
     return guest, node

@@ -12,7 +12,9 @@ from types import SimpleNamespace
 from aiohttp import web
 
 from benchmarks.results import Result
+from previewer.admin.demo.installation import free_port
 from previewer.common.config.settings import Settings
+from previewer.common.tunnel import host_and_port
 from previewer.node.sandbox.network import Network
 from previewer.server.core import Outside
 from previewer.server.gateway.listener import listen
@@ -85,7 +87,7 @@ def throughput(place, address, host):
 
 @contextmanager
 def caddy(bench, address, upstream, place):
-    host, _, port = address.partition(":")
+    host, port = host_and_port(address)
     file = bench.folder / "Caddyfile"
     file.write_text(f"{{\nadmin off\n}}\n:{port} {{\nbind {host}\nreverse_proxy {upstream}\n}}\n")
     with place():
@@ -120,12 +122,12 @@ def serve_back_end(address):
 
     app = web.Application()
     app.router.add_get("/{path:.*}", answer)
-    web.run_app(app, host="127.0.0.1", port=endpoint(address)[1], print=None, access_log=None)
+    web.run_app(app, host="127.0.0.1", port=host_and_port(address)[1], print=None, access_log=None)
 
 
 def serve_gateway(folder, address, upstream):
     async def dial(*_):
-        connection = socket.create_connection(endpoint(upstream))
+        connection = socket.create_connection(host_and_port(upstream))
         connection.setblocking(False)
         return connection
 
@@ -144,19 +146,9 @@ def serve_gateway(folder, address, upstream):
     asyncio.run(serve())
 
 
-def endpoint(address):
-    host, _, port = address.partition(":")
-    return host, int(port)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def await_port(address):
     def listening():
         with socket.socket() as probe:
-            return probe.connect_ex(endpoint(address)) == 0
+            return probe.connect_ex(host_and_port(address)) == 0
 
     wait_for(address, listening)

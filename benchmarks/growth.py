@@ -54,7 +54,7 @@ def observe(folder, tables, rows, size, repeats):
 
 
 def peak_of_this_process():
-    """`ru_maxrss` would begin at the size of the process that started this one."""
+    """Return this process's greatest size in MiB. `ru_maxrss` would begin at its parent's."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(each.split()[1]) for each in lines if each.startswith("VmHWM")) / 1024
 

@@ -46,7 +46,7 @@ def measure(bench):
 
 
 def pauses(bench, preview):
-    """In turns, with a few seconds of the guest's ordinary life before each."""
+    """Return our pauses and QEMU's, taken in turns with a few requests before each."""
     ours, theirs = [], []
     for number in range(bench.repeats):
         live(bench, preview)
@@ -65,7 +65,7 @@ def live(bench, preview):
 
 
 async def full_save(bench, preview):
-    """To the page cache, with no bandwidth limit and no sync: the best case of the baseline."""
+    """Time QEMU's save at its best: to the page cache, with no bandwidth limit and no sync."""
     network = Network.of_process(bench.processes(preview)[0])
     connection = network.open_socket(socket.AF_UNIX)
     connection.connect("\0monitor")

@@ -34,7 +34,7 @@ class Result:
         return asdict(self) | {"median": median(self.samples), "ratio": self.ratio, "met": self.met}
 
     def row(self):
-        """As a line of a Markdown table."""
+        """Return the result as a line of a Markdown table."""
         against = self.baseline_samples and f"{self._show(self.baseline_samples)}: {self.baseline}"
         sign, bound = ("≥", self.at_least) if self.at_most is None else ("≤", self.at_most)
         target = (
@@ -45,7 +45,7 @@ class Result:
         return f"| {' | '.join(cells)} |"
 
     def _paired_ratios(self):
-        """Of each turn, if the two took turns."""
+        """Return each turn's ratio, if the two took turns."""
         if len(self.samples) != len(self.baseline_samples) or not all(self.baseline_samples):
             return []
         return [a / b for a, b in zip(self.samples, self.baseline_samples, strict=True)]

@@ -44,7 +44,7 @@ def measure(bench):
 
 
 def review(bench, files, samples, changed, then=None):
-    """The time runs from the end of the deploy, and so includes the wait for the worker."""
+    """Time a review from the end of its deploy, and so with the wait for the worker."""
     pull, preview = bench.open(files)
     made = bench.server.wait_for(
         "the review", lambda: bench.store.reviews.last(preview_id=preview.id, finished=True)
@@ -57,7 +57,7 @@ def review(bench, files, samples, changed, then=None):
 
 
 def visit_three_times(bench, preview, samples):
-    """The browser's machine is on a second node, since the server would remove it from its own."""
+    """Time the baseline. Its browser is on a second node, or the server would remove it."""
     settings, folder = load_settings(bench.server.config), bench.folder / f"bare-{preview.id}"
     folder.mkdir()
     with ExitStack() as stack:

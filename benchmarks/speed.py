@@ -60,7 +60,7 @@ def measure(bench):
 
 
 def push_timed(bench, pull, files, version, samples):
-    """Until a page shows the version, and that comes from a machine that has the commit."""
+    """Time a push, until a machine that has the commit serves a page with the version."""
     with bench.github.withholding_webhooks() as webhooks:
         pull.push(files)
     preview = bench.store.previews.last(pull_request_id=f"{pull.repo.id}#{pull.number}")

@@ -28,7 +28,7 @@ def measure(bench):
 
 
 def open_copy(bench, preview, asked, samples):
-    """It polls as the command line does, and so renews the lease."""
+    """Time a copy's first page. It polls as the command line does, and so renews the lease."""
     api = bench.server.api
     with timed(samples):
         (copy,) = api(f"/previews/{preview.name}/copies", "POST", asked).json()
