@@ -20,6 +20,6 @@ def new(
 ) -> None:
     """Make an empty machine, for `cp` and `exec`. An isolated one starts with no network."""
     client = connect()
-    asked = {"name": name, "isolated": isolated} | ({"public": True} if public else {})
+    asked = {"name": name, "isolated": isolated, "public": public}
     client.finish(client.send("POST", "/previews", json=asked).json())
     print_preview(with_maker_link(client, client.preview(name)), as_json)

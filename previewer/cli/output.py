@@ -55,7 +55,7 @@ def state(preview: dict[str, Any]) -> str:
 def source(preview: dict[str, Any]) -> str:
     if preview["repository"]:
         return f"{preview['repository']}#{preview['pull_request']}"
-    if branch := preview.get("branch"):
+    if branch := preview["branch"]:
         return f"{branch['repository']}:{branch['name']}"
     if upload := preview["upload"]:
         return f"{upload['repository']}@{upload['owner'] or 'admin'}"
@@ -67,8 +67,8 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         return print_json(preview)
     others = list(preview["urls"].items())[1:]
     expiry, until = preview["expires_at"], preview["data_until"]
-    deletion = preview.get("deletes_at")
-    lasts = (preview["kept"] or preview.get("branch")) and not until
+    deletion = preview["deletes_at"]
+    lasts = (preview["kept"] or preview["branch"]) and not until
     rows = [
         ("Name", preview["name"]),
         ("URL", preview["url"]),
@@ -91,7 +91,7 @@ def print_preview(preview: dict[str, Any], as_json: bool, *, in_full: bool = Fal
         ("Data deleted", expiry and deletion and f"{local_time(deletion)}, if it stays unused"),
         ("Data waits until", until and local_time(until)),
         *deploy_rows(preview["deploy"]),
-        *_merge_rows(preview.get("merge")),
+        *_merge_rows(preview["merge"]),
         ("Blocked hosts", " ".join(preview["blocked"])),
         mail_row(preview["blocked"]),
         ("Notice", preview["notice"]),

@@ -53,7 +53,7 @@ def ls(
         rows = [
             (
                 *(p["name"], state(p), short(p["sha"]), source(p), p["runtime"], p["url"]),
-                *(local_date(p["expires_at"]), local_date(p.get("deletes_at"))),
+                *(local_date(p["expires_at"]), local_date(p["deletes_at"])),
             )
             for p in previews
         ]

@@ -52,6 +52,6 @@ def awaited(preview: dict[str, Any], otherwise: str) -> str:
     if deploy and deploy["status"] == "running":
         step = next((each["name"] for each in deploy["steps"] if each["status"] == "running"), None)
         return f"the deploy of {name}" + (f', which is at the step "{step}"' if step else "")
-    if masking := preview.get("masking"):
+    if masking := preview["masking"]:
         return f"the dump to be masked: {masking}"
     return otherwise if preview["settled"] else f"the turn of {name} to deploy"

@@ -28,8 +28,10 @@ WAIT_SECONDS = 660
 # The server may first have to build the browser's image.
 SCREENSHOT_SECONDS = 1800
 
-_BRIEF = ("name", "url", "state", "sha", "isolated", "private_because", "error")
-_DATES = ("expires_at", "deletes_at")
+_BRIEF = (
+    *("name", "url", "state", "sha", "isolated", "private_because", "error"),
+    *("expires_at", "deletes_at"),
+)
 
 # What a program can take as an argument, even once it is quoted.
 Argument = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
@@ -271,4 +273,4 @@ class Tools:
 
 
 def _brief(preview: Json) -> Json:
-    return {key: preview.get(key) for key in (*_BRIEF, *_DATES)}
+    return {key: preview[key] for key in _BRIEF}
