@@ -1,6 +1,6 @@
 """Commands for the variables of one preview."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,9 @@ from previewer.cli.optional_preview import OnPreview, OnPreviewWithVariables
 from previewer.cli.options import AsJson, P, connect
 from previewer.cli.output import note_token_loss, print_json, print_table, say
 from previewer.common.errors import PreviewerError
+
+if TYPE_CHECKING:
+    from previewer.cli.client import Client, Json
 
 app = typer.Typer(
     help="Manage one preview's own variables. They override those of [env].", no_args_is_help=True
@@ -43,19 +46,30 @@ def rm(preview: P, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None
     _change(preview, {name: None}, "Removed")
 
 
-def _change(preview: str, changes: dict[str, str | None], verb: str) -> None:
-    client = connect()
-    command = client.send("PATCH", _path(preview), json={"env": changes}).json()["command"]
-    say(f"{verb} {', '.join(changes)}.")
-    note_token_loss(client.preview(preview))
+def send_changes(client: "Client", preview: str, changes: dict[str, str | None]) -> "Json | None":
+    """Store the changes, and return the command that restarts the processes, if any run."""
+    answer = client.send("PATCH", _path(preview), json={"env": changes})
+    command: Json | None = answer.json()["command"]
+    return command
+
+
+def await_restart(client: "Client", command: "Json | None", hint: str) -> str:
+    """Wait for that command, and return its outcome in words. `hint` goes with a failure."""
     if command is None:
-        return say("Nothing runs now, so the next deploy gets the change.")
+        return "Nothing runs now, so the next deploy gets the change."
     try:
         client.finish(command)
     except PreviewerError as error:
-        hint = "The change is kept. `previewer env` can undo it."
         raise PreviewerError(error.message, hint) from None
-    return say("The processes have started with the change.")
+    return "The processes have started with the change."
+
+
+def _change(preview: str, changes: dict[str, str | None], verb: str) -> None:
+    client = connect()
+    command = send_changes(client, preview, changes)
+    say(f"{verb} {', '.join(changes)}.")
+    note_token_loss(client.preview(preview))
+    say(await_restart(client, command, "The change is kept. `previewer env` can undo it."))
 
 
 def _path(preview: str) -> str:

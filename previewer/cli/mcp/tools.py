@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from previewer.cli import changes, diff, openssh
+from previewer.cli import changes, diff, env, openssh
 from previewer.cli.checkout import Checkout
 from previewer.cli.client import Client, Json, preview_path
 from previewer.cli.mcp.calls import is_cancelled
@@ -222,15 +222,8 @@ class Tools:
 
     def env_set(self, preview: Preview, variables: dict[str, str | None]) -> str:
         """Set the preview's own variables, and restart its processes. Null removes one."""
-        path = f"{preview_path(preview)}/env"
-        command = self.client.send("PATCH", path, json={"env": variables}).json()["command"]
-        if command is None:
-            return "Nothing runs now, so the next deploy gets the change."
-        try:
-            self.client.finish(command)
-        except PreviewerError as error:
-            raise PreviewerError(error.message, "The change is kept.") from None
-        return "The processes have started with the change."
+        command = env.send_changes(self.client, preview, variables)
+        return env.await_restart(self.client, command, "The change is kept.")
 
     def checkpoint_ls(self, preview: Preview) -> list[Json]:
         """List a preview's checkpoints, oldest first."""
