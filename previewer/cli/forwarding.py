@@ -10,7 +10,6 @@ from previewer.cli.openssh import command_line, host
 from previewer.cli.output import say
 from previewer.common.config.services import PORTS, connection_string
 from previewer.common.errors import Conflict, Invalid, Unavailable
-from previewer.common.guest import GUEST_USER
 
 # The most failures in a row. A connection that lasts for STEADY_SECONDS begins the count anew.
 ATTEMPTS = 5
@@ -55,7 +54,7 @@ def forward(client: Client, name: str, local: int, remote: int, address: str) ->
         line = command_line(
             *("ssh", "-T", "-oExitOnForwardFailure=yes", f"-L127.0.0.1:{local}:127.0.0.1:{remote}"),
             # The command starts once the port is open, and ends with this process.
-            *(host(client, name, GUEST_USER), "echo && exec cat"),
+            *(host(client, name), "echo && exec cat"),
         )
         with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh:
             assert ssh.stdout

@@ -61,18 +61,18 @@ def command_line(program: str, *arguments: str) -> list[str]:
     return [program, "-F", os.devnull, *settings, *arguments]
 
 
-def host(client: Client, reference: str, user: str) -> str:
+def host(client: Client, reference: str) -> str:
     """Save the preview's keys, and return USER@HOST for OpenSSH.
 
     OpenSSH looks at a key file before it starts the tunnel, so the keys must be there already.
     """
-    return f"{user}@{_save_keys(client.get(f'{preview_path(reference)}/ssh/keys'))}"
+    return f"{GUEST_USER}@{_save_keys(client.get(f'{preview_path(reference)}/ssh/keys'))}"
 
 
 def execution(client: Client, reference: str, *command: str) -> list[str]:
     """Return the ssh line that runs a command in the checkout, with the preview's variables."""
     remote = shlex.join(["exec", GUEST_HELPER, "execute", *command])
-    return command_line("ssh", "-T", host(client, reference, GUEST_USER), remote)
+    return command_line("ssh", "-T", host(client, reference), remote)
 
 
 def tunnel(client: Client, reference: str) -> None:

@@ -10,7 +10,7 @@ import typer
 from previewer.cli.optional_preview import OnPreview, OnPreviewWithCommand, preview_here
 from previewer.cli.options import PREVIEW, P, connect
 from previewer.common.errors import Invalid, NotFound
-from previewer.common.guest import GUEST_CHECKOUT, GUEST_HELPER, GUEST_USER
+from previewer.common.guest import GUEST_CHECKOUT, GUEST_HELPER
 
 app = typer.Typer()
 
@@ -74,7 +74,7 @@ def ssh(
     elif stdio:
         openssh.tunnel(connect(), preview)
     else:
-        _replace_process(openssh.command_line("ssh", openssh.host(connect(), preview, GUEST_USER)))
+        _replace_process(openssh.command_line("ssh", openssh.host(connect(), preview)))
 
 
 @app.command()
@@ -91,7 +91,7 @@ def cp(source: str, target: str) -> None:
     paths = []
     for match, local in zip(remote, (source, target), strict=True):
         if match:
-            login = host(connect(), match[1], GUEST_USER)
+            login = host(connect(), match[1])
             paths.append(f"{login}:{posixpath.join(GUEST_CHECKOUT, match[2])}")
         else:
             paths.append(posixpath.join(".", local))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 TAIL = 64 * 1024
+LAST_LINES = 8  # that an error quotes
 
 
 class Console:
@@ -20,8 +21,8 @@ class Console:
         except FileNotFoundError:
             return ""
 
-    def last_lines(self, count: int = 8) -> str:
-        return "\n".join(self.tail()[-2000:].splitlines()[-count:])
+    def last_lines(self) -> str:
+        return "\n".join(self.tail()[-2000:].splitlines()[-LAST_LINES:])
 
     def write(self, data: bytes) -> None:
         with self.file.open("ab") as file:
