@@ -1,16 +1,20 @@
 """Noticing that a socket's peer has gone, while nothing reads from that socket.
 
-The end of a connection comes after its data. Behind data that an app does not read, it never comes.
+A reader learns of a connection's end only after all its data, so an app that reads none never does.
 """
 
 import asyncio
 import select
+import socket
+import struct
 from collections.abc import Callable
 from typing import Any, Protocol
 
 CHECK_SECONDS = 1.0
 # How long what the peer sent before it went may still be passed on.
 LINGER_SECONDS = 2.0
+# The arguments of `setsockopt` with which a close becomes a reset, which overtakes unread data.
+RESET_ON_CLOSE = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 class _Socket(Protocol):

@@ -3,12 +3,11 @@
 import asyncio
 import socket
 import ssl
-import struct
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from previewer.common.hang_ups import on_hang_up
+from previewer.common.hang_ups import RESET_ON_CLOSE, on_hang_up
 
 CONNECT_SECONDS = 5
 # A connection to a vanished peer is dropped after this time, even if it is idle.
@@ -79,7 +78,7 @@ def _reset(writer: asyncio.StreamWriter) -> None:
     """End a connection in a way that its peer sees even while it reads nothing."""
     if end := writer.get_extra_info("socket"):
         with suppress(OSError):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            end.setsockopt(*RESET_ON_CLOSE)
     writer.transport.abort()
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from previewer.common.config.settings import Settings
+from previewer.common.config.settings import MAX_SOCKET_PATH, Settings
 from previewer.common.errors import Conflict, Invalid
 from previewer.common.heap import tune_collector
 from previewer.common.proxy.refusals import AppRunner
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 3  # for operations under way; the next node repairs the rest
 COLLECT_SECONDS = 3600
-_MAX_SOCKET_PATH = 106
+_MAX_SOCKET_PATH = MAX_SOCKET_PATH - 1  # `_listen` first binds a name that is one byte longer
 _DISK_THREADS = 64
 
 

@@ -9,19 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from previewer.common.config.addresses import PrivateRange
-from previewer.common.errors import (
-    NoRoom,
-    NotFound,
-    Stopped,
-    Unavailable,
-)
-from previewer.common.protocol import (
-    EgressRules,
-    Machine,
-    Snapshot,
-    Stamp,
-    Started,
-)
+from previewer.common.errors import NoRoom, NotFound, Stopped, Unavailable
+from previewer.common.protocol import EgressRules, Machine, Snapshot, Stamp, Started
 from previewer.common.runtimes import RuntimeName, has
 from previewer.node.egress.policy import Policy
 from previewer.node.locks import Locks
@@ -34,12 +23,7 @@ from previewer.node.sandbox.console import Console
 from previewer.node.storage import records
 from previewer.node.storage.files import exchange, sync
 from previewer.node.storage.pool import Pool
-from previewer.node.storage.records import (
-    CONSOLE,
-    GUEST,
-    RECORD,
-    MachineRecord,
-)
+from previewer.node.storage.records import CONSOLE, GUEST, RECORD, MachineRecord
 from previewer.node.tasks import Tasks, finish_all
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from previewer.common.config.document import Section, matching
 from previewer.common.config.mirrors import shareable
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])"
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 
@@ -34,7 +34,7 @@ def _normalise_url(url: str) -> str:
     if not match:
         raise ValueError('must be a URL that starts with "https://" or "http://", with no query')
     scheme, host, path = match[1].lower(), match[2].lower(), (match[4] or "").rstrip("/")
-    if match[3] and (port := _port(match[3])) != _DEFAULT_PORTS[scheme]:
+    if match[3] and (port := _port(match[3])) != DEFAULT_PORTS[scheme]:
         host += f":{port}"
     return f"{scheme}://{host}{path}"
 

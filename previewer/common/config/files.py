@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    BeforeValidator,
-    ValidationInfo,
-)
+from pydantic import BeforeValidator, ValidationInfo
 
 MAX_SECRET = 4096
 

@@ -2,12 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    StrictBool,
-    StrictInt,
-    model_validator,
-)
+from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from previewer.common.config.addresses import Url
 from previewer.common.config.document import Section

@@ -1,8 +1,6 @@
 """One request passed to a guest, and its response passed back."""
 
 import asyncio
-import socket
-import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,7 +10,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from aiohttp.http_exceptions import LineTooLong
 from multidict import CIMultiDict
 
-from previewer.common.hang_ups import on_hang_up
+from previewer.common.hang_ups import RESET_ON_CLOSE, on_hang_up
 from previewer.common.protocol import Route, Site
 from previewer.common.proxy import headers, limits
 from previewer.common.proxy.editing import Answer, Body, Editor
@@ -294,9 +292,7 @@ class Exchange:
         if self._request.version < HttpVersion11:
             # HTTP/1.0 has no chunks, so only a reset tells its client that the body was cut.
             with suppress(OSError):
-                transport.get_extra_info("socket").setsockopt(
-                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-                )
+                transport.get_extra_info("socket").setsockopt(*RESET_ON_CLOSE)
         transport.abort()
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
+from previewer.common.config.addresses import DEFAULT_PORTS
 from previewer.common.config.settings import Settings
 from previewer.common.names import SEPARATOR, VIEW_SEPARATOR, scheme_for
 from previewer.common.protocol import Route, Site
-
-DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import struct
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 
+from previewer.common.hang_ups import RESET_ON_CLOSE
 from previewer.node.egress.proxy import MAX_CONNECTIONS, Proxy
 from previewer.node.sandbox.network import DNS_PORT, PROXY_PORT, Network
 from previewer.node.tasks import Tasks
@@ -16,7 +17,6 @@ log = logging.getLogger(__name__)
 FAKE_NETWORK = IPv4Network("198.18.0.0/15")
 
 _SO_ORIGINAL_DST = 80
-_RESET_ON_CLOSE = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", True, 0))
 
 
 class Interception:
@@ -56,6 +56,6 @@ class Interception:
                 await asyncio.sleep(1)  # until descriptors are free again
                 continue
             port, address = struct.unpack_from("!2xH4s", original)
-            reset = partial(guest.setsockopt, *_RESET_ON_CLOSE)
+            reset = partial(guest.setsockopt, *RESET_ON_CLOSE)
             self._egress.take(guest, IPv4Address(address), port, reset)
             await asyncio.sleep(0)
