@@ -26,7 +26,10 @@ AHEAD_SECONDS = 10
 
 
 class HeadStarts:
-    """The caller of each public method holds the lock of the machine `id`."""
+    """The taking over of spares, and the machines that are started ahead of restores.
+
+    The caller of each public method holds the lock of the machine `id`.
+    """
 
     def __init__(self, supervisor: Supervisor, pool: Pool, snapshots: Snapshots) -> None:
         self._pool = pool

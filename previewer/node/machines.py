@@ -356,11 +356,8 @@ class Machines:
             async with self._room_to_save(id) as room:
                 pause = await run.guest.capture(target / GUEST, room)
         else:
-            pause, source, shared = (
-                0.0,
-                self._folder(id) / GUEST,
-                self._supervisor.runtime(record).immutable,
-            )
+            pause, source = 0.0, self._folder(id) / GUEST
+            shared = self._supervisor.runtime(record).immutable
             await asyncio.to_thread(reflink_folder, source, target / GUEST, shared)
             await asyncio.to_thread(sync_folder, target / GUEST)
         records.copy_names(self._folder(id), target)

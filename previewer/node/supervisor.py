@@ -210,7 +210,7 @@ class Supervisor:
             self._policies[id] = self._policies.pop(source)
             self._watch(id, self.runs.pop(source))
         finally:
-            self.background.spawn(self._bury(old, staged))
+            self.background.spawn(self._discard_replaced(old, staged))
         await run.egress.enforce(cut=False)
         return run.started(self.observe(id, record))
 
@@ -238,7 +238,8 @@ class Supervisor:
             limit = run.record.shape.memory + HYPERVISOR_MEMORY
             self.background.spawn(self._kill_if_outgrown(id, run, limit))
 
-    async def _bury(self, cgroup: Cgroup, folder: Path) -> None:
+    async def _discard_replaced(self, cgroup: Cgroup, folder: Path) -> None:
+        """End the guest of a machine that was replaced, and then delete its files."""
         await cgroup.destroy()
         await asyncio.to_thread(self._pool.discard, folder)
 

@@ -20,7 +20,7 @@ MARK = "<!-- The rest of this page is written by `python -m scripts.reference`. 
 
 
 def generated():
-    """Each file, with the text that it should have."""
+    """Return each file, with the text that it should have."""
     keys = DOCS / "reference/configuration.md"
     files = {
         keys: configuration.rewrite(keys.read_text()),

@@ -37,7 +37,7 @@ def tables(model):
 
 
 def with_tables(text, model):
-    """Each table takes the place of the first one under its heading."""
+    """Return the text with each of the model's tables in place of the first under its heading."""
     for key, table in tables(model).items():
         heading = re.search(rf"^### `\[{key[0]}\b" if key else "", text, re.MULTILINE)
         old = re.compile(rf"{re.escape(HEAD)}(\|.*\n)*").search(text, heading.end())

@@ -96,7 +96,7 @@ def wanted(event):
 
 @contextmanager
 def as_plain_text():
-    """The log is a stranger's text, and the runner obeys lines that begin with two colons."""
+    """Keep the runner from obeying lines that begin with two colons. The log is a stranger's."""
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)
     try:
