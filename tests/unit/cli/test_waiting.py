@@ -29,5 +29,5 @@ def test_a_silent_wait_is_named_with_its_length_until_it_ends(monkeypatch):
     ],
 )
 def test_a_deploy_that_is_in_the_way_is_named(deploy, settled, expected):
-    preview = {"name": "shop", "deploy": deploy, "settled": settled}
+    preview = {"name": "shop", "deploy": deploy, "settled": settled, "masking": None}
     assert waiting.awaited(preview, "the command") == expected
