@@ -13,6 +13,7 @@ from previewer.common.protocol import Identity
 from previewer.common.runtimes import RuntimeName
 from previewer.node.sandbox import Sandbox
 
+READ_CONSOLE = "Read the machine's console, or redeploy it."
 NOT_RUNNING = "The machine was not running."
 NO_ROOM_FOR_MEMORY = "The node had too little free disk to save its memory."
 

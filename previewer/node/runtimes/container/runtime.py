@@ -17,7 +17,7 @@ from previewer.common.errors import Unavailable
 from previewer.common.runtimes import RuntimeName
 from previewer.node.egress.interception import FAKE_NETWORK, Interception
 from previewer.node.programs import run
-from previewer.node.runtimes import NOT_RUNNING, Defect, Guest, Runtime, host_mount
+from previewer.node.runtimes import NOT_RUNNING, READ_CONSOLE, Defect, Guest, Runtime, host_mount
 from previewer.node.runtimes.container import crun, ids, support
 from previewer.node.runtimes.guest_operations import BOOT_SECONDS, GuestOperations
 from previewer.node.sandbox import Sandbox
@@ -35,7 +35,6 @@ SAVED = "saved"  # it exists if the machine was saved or put to sleep, and did n
 # Only the cgroup bounds a container's memory, so with swap it would have no bound.
 ALLOWANCE = Allowance(threads=4096, swap=False)
 STOP_SECONDS = 5  # for the app before a sleep, and as much again for its services
-_HINT = "Read the machine's console, or redeploy it."
 
 
 def create(name: RuntimeName) -> Runtime:
@@ -163,10 +162,12 @@ class ContainerGuest(GuestOperations):
         try:
             done = await asyncio.to_thread(self._sandbox.run_as_guest, inside, stdin, seconds)
         except subprocess.TimeoutExpired:
-            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
+            raise Unavailable(
+                f"The guest did not {purpose} in {seconds:g} s.", READ_CONSOLE
+            ) from None
         if done.returncode:
             said = done.stdout.decode(errors="replace").strip()
-            raise Unavailable(f"The guest could not {purpose}: {said}", _HINT)
+            raise Unavailable(f"The guest could not {purpose}: {said}", READ_CONSOLE)
 
     async def try_to_flush(self, seconds: float) -> None:
         """Write the guest's caches to its disk. They are the host's, so it need not help."""

@@ -43,7 +43,7 @@ class Channel:
 
     @classmethod
     async def over(cls, source: BinaryIO, sink: BinaryIO) -> "tuple[Channel, Callable[[], None]]":
-        """The channel, and what closes its pipes."""
+        """Return a channel over the two pipes, and a function that closes them."""
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(2 * CHUNK)
         incoming, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), source
@@ -69,7 +69,7 @@ class Channel:
             self._writer.write(f"{id} {kind} ".encode() + binascii.b2a_base64(data))
 
     def end_line(self) -> None:
-        """Whoever had this end before may have left a line unfinished."""
+        """Send a blank line, which ends any that an earlier writer left unfinished."""
         self._writer.write(b" \n")
 
     async def serve(self, handle: Handler) -> None:
@@ -123,7 +123,7 @@ class Channel:
             stream.task.cancel()
 
     async def _pump(self, id: str, stream: _Stream, connection: socket.socket) -> None:
-        """Empty data is the end of one direction."""
+        """Copy between a socket and its stream, both ways. Empty data ends one direction."""
         loop = asyncio.get_running_loop()
 
         async def outwards() -> None:

@@ -16,11 +16,10 @@ from typing import Any
 from previewer.common.errors import Unavailable
 from previewer.common.hang_ups import on_hang_up
 from previewer.node.egress.proxy import Proxy
+from previewer.node.runtimes import READ_CONSOLE
 from previewer.node.runtimes.gvisor.channel import Channel
 
 log = logging.getLogger(__name__)
-
-_HINT = "Read the machine's console, or redeploy it."
 
 
 class Link:
@@ -45,7 +44,7 @@ class Link:
             log.warning("a guest's relay does not answer")
             return False
         if self.has_exited():
-            raise Unavailable("The guest stopped before it could answer.", _HINT)
+            raise Unavailable("The guest stopped before it could answer.", READ_CONSOLE)
         if fault is not None:
             log.warning("a guest cannot connect outwards", extra={"reason": fault})
         return True
@@ -62,9 +61,11 @@ class Link:
             async with asyncio.timeout(seconds):
                 fault = await self._ask("run", json.dumps([command, stdin.decode()]).encode())
         except TimeoutError:
-            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
+            raise Unavailable(
+                f"The guest did not {purpose} in {seconds:g} s.", READ_CONSOLE
+            ) from None
         if fault is not None:
-            raise Unavailable(f"The guest could not {purpose}: {fault}", _HINT)
+            raise Unavailable(f"The guest could not {purpose}: {fault}", READ_CONSOLE)
 
     async def dial(self, port: int) -> socket.socket:
         ours, carried = socket.socketpair()

@@ -81,7 +81,7 @@ class Gvisor:
     # A machine keeps its own copy of gVisor, so no upgrade strands its saved memory.
     version = "each machine's own runsc"
     # A change of this text makes the node boot its templates anew.
-    compatibility = "gVisor with directfs, and /tmp on the disk"
+    compatibility = "gVisor with directfs, /tmp on the disk, and a relay that polls"
     immutable = (PROGRAM, *IMAGES)
     memory_file = PAGES
 
@@ -214,7 +214,7 @@ class GvisorGuest(GuestOperations):
     async def restart_relay(self) -> None:
         """Kill the relay, which the guest then starts anew. Its other processes keep their memory.
 
-        A relay that was saved in the middle of its work sometimes hangs when it is restored.
+        Memory from before 0.3 has a relay that uses epoll, which can hang after a restore.
         """
         log.warning("restarting a guest's relay")
         with suppress(Unavailable):
@@ -226,7 +226,7 @@ class GvisorGuest(GuestOperations):
         target.mkdir()
         os.link(folder / PROGRAM, target / PROGRAM)
         reflink(folder / CONFIG, target / CONFIG)
-        # After a flush, the pause has little to write, and the idle relay is unlikely to hang.
+        # After a flush, the pause has little to write.
         await self.try_to_flush(BEST_EFFORT_SECONDS)
         paused_at = time.monotonic()
         try:

@@ -13,12 +13,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from previewer.common.errors import Unavailable
+from previewer.node.runtimes import READ_CONSOLE
 
 MAX_ANSWER = 64 * 1024
 _RESYNC_SECONDS = 3
 _POLL_SECONDS = 0.01  # the agent cannot announce that a program has ended
 _DELIMITER = b"\xff"  # never valid JSON, so it resets the parser at either end
-_HINT = "Read the machine's console, or redeploy it."
 
 
 class _Answer(BaseModel):
@@ -77,11 +77,17 @@ class Agent:
                 await self._synchronise()
                 yield
         except TimeoutError:
-            raise Unavailable(f"The guest did not {purpose} in {seconds:g} s.", _HINT) from None
+            raise Unavailable(
+                f"The guest did not {purpose} in {seconds:g} s.", READ_CONSOLE
+            ) from None
         except (EOFError, OSError):
-            raise Unavailable(f"The guest stopped before it could {purpose}.", _HINT) from None
+            raise Unavailable(
+                f"The guest stopped before it could {purpose}.", READ_CONSOLE
+            ) from None
         except (ValueError, asyncio.LimitOverrunError) as error:
-            raise Unavailable(f"The guest could not {purpose}: {error!s:.300}", _HINT) from None
+            raise Unavailable(
+                f"The guest could not {purpose}: {error!s:.300}", READ_CONSOLE
+            ) from None
 
     async def _synchronise(self) -> None:
         """Skip what is left of any earlier conversation, which a snapshot may have cut short."""
