@@ -79,8 +79,11 @@ class CopyWorker:
             self.copies.end(copy, PreviewerError(said), is_private=True)
 
     def _reason_to_end(self, copy: Copy) -> PreviewerError | None:
-        if not self.store.previews.count(id=copy.batch.preview_id, removed_at=None, closed=False):
+        store, batch = self.store, copy.batch
+        if not store.previews.count(id=batch.preview_id, removed_at=None, closed=False):
             return Conflict("Its preview was removed or closed.")
+        if batch.source == "checkpoint" and not store.checkpoints.count(id=batch.snapshot_id):
+            return Conflict("The checkpoint that it began from was removed.")
         if copy.created_at + LONGEST <= now():
             hours = LONGEST / timedelta(hours=1)
             return Conflict(f"A copy lasts {hours:g} hours at most.", "Use more shards.")

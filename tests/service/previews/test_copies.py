@@ -204,3 +204,14 @@ def test_a_preview_has_only_so_many_copies(world):
     ask_for(world, id, 7)
     with pytest.raises(Conflict, match="may have 8 test copies at a time, and has 7"):
         ask_for(world, id, 2)
+
+
+def test_a_copy_ends_with_the_checkpoint_that_it_began_from(world):
+    id = world.serving()
+    for name in "ab":
+        world.command(id, "checkpoint", name)
+    copies = [start(world, id, 1, each)[0] for each in world.store.checkpoints.all()]
+    world.writes.removed_checkpoints.add((id, "a"))
+    world.command(id, "remove_checkpoint", "a")
+    assert [each.state for each in copies] == ["ended", "ready"]
+    assert "checkpoint" in copies[0].error.message and leftovers(world) == [copies[1].id]
