@@ -97,6 +97,7 @@ async def add_copies(
 
     They begin from its present data, from a `checkpoint`, or with `fresh` from seed data. Each ends
     at its `expires_at`, unless its lease is renewed. Its `token` opens it, and nothing else.
+    After a deploy that has failed, only a checkpoint can be copied.
     """
     caller, checkpoint = access.caller, None
     if asked.checkpoint and asked.fresh:

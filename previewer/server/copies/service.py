@@ -7,8 +7,8 @@ from previewer.common.errors import Conflict
 from previewer.server.auth.callers import Caller
 from previewer.server.copies.catalog import Batch, Copies, Copy
 from previewer.server.copies.names import CopyNames
-from previewer.server.copies.snapshots import Snapshots
-from previewer.server.model import Checkpoint, Preview, new_id
+from previewer.server.copies.snapshots import Snapshots, check_not_rolled_back
+from previewer.server.model import Checkpoint, Phase, Preview, new_id
 from previewer.server.previews.records import PreviewRecords
 from previewer.server.previews.validation import check_command, require_data
 from previewer.server.store import Store
@@ -42,6 +42,9 @@ class CopyService:
             check_command(self.store, self.previews, preview, "test", "")
             self._check_room(preview, count)
             release = checkpoint.release if checkpoint else require_data(preview)
+            # A copy of the preview waits for a running deploy, and is checked after that.
+            if fresh or not (checkpoint or preview.status.phase is Phase.DEPLOYING):
+                check_not_rolled_back(self.store, preview)
             hosts = self.names.choose(preview, release, count)
             if checkpoint:
                 snapshot_id = checkpoint.id

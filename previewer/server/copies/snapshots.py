@@ -20,6 +20,19 @@ from previewer.server.store import Store
 HELD = SCRATCH_PREFIX
 
 
+def check_not_rolled_back(store: Store, preview: Preview) -> None:
+    """Refuse a preview that a failed deploy has left on an older commit.
+
+    Tests would pass on that commit, and be taken for the newer one's. A restore clears the error.
+    """
+    failed, served = store.deploys.last(owner_id=preview.id, status="failed"), require_data(preview)
+    if failed and failed.error == preview.status.error and failed.sha != served.sha:
+        raise Conflict(
+            f"The deploy of {failed.sha[:7]} failed, so {preview.name} still has {served.sha[:7]}.",
+            "Deploy a fix. To test the older commit, copy a checkpoint of it.",
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Snapshots:
     store: Store
@@ -46,6 +59,7 @@ class Snapshots:
         if (batch := next((e for e in waiting if e.snapshot_id == command.id), None)) is None:
             self.previews.finish(command, "The test run ended before its copies were made.")
             return
+        check_not_rolled_back(self.store, preview)
         batch.release = require_data(preview)
         self.backend.capture(preview.id, command.id, warm=True)
         self._announce(batch)

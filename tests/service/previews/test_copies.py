@@ -215,3 +215,30 @@ def test_a_copy_ends_with_the_checkpoint_that_it_began_from(world):
     world.command(id, "remove_checkpoint", "a")
     assert [each.state for each in copies] == ["ended", "ready"]
     assert "checkpoint" in copies[0].error.message and leftovers(world) == [copies[1].id]
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_the_commit_from_before_a_failed_deploy_is_copied_only_from_a_checkpoint(world, fresh):
+    id = world.serving()
+    world.command(id, "checkpoint", "a")
+    sha = world.push(id, fails=True)
+    world.settle()
+    with pytest.raises(Conflict, match=f"The deploy of {sha[:7]} failed"):
+        ask_for(world, id, fresh=fresh)
+    assert start(world, id, 1, world.store.checkpoints.last())[0].state == "ready"
+    world.command(id, "restore", "a")
+    assert start(world, id, fresh=fresh)[0].state == "ready"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_copy_that_waits_for_a_deploy_has_its_commit_or_does_not_start(world, fails):
+    id = world.serving()
+    world.push(id, fails=True)
+    world.settle()
+    sha = world.push(id, fails=fails, lock="new", step_seconds=30)
+    world.until(lambda: world.store.deploys.count(sha=sha, status="running"))
+    (copy,) = start(world, id)
+    if fails:
+        assert f"The deploy of {sha[:7]} failed" in str(copy.error)
+    else:
+        assert (copy.state, copy.batch.release.sha) == ("ready", sha)
