@@ -63,9 +63,17 @@ class Deployer:
     def attempt(
         self, record: Deploy, owner: Workload, is_superseded: Callable[[], bool]
     ) -> Iterator[Attempt]:
-        """Yield an attempt. An error in the block becomes its outcome, and is not raised."""
-        redact, limits = self.deploy_inputs.redactor(owner), self.limits
-        deadline = Deadline(_throttled(is_superseded)).within(
+        """Yield an attempt. An error in the block becomes its outcome, and is not raised.
+
+        It is cancelled once it is superseded, or its owner loses the right to secrets.
+        """
+        inputs, limits = self.deploy_inputs, self.limits
+        redact, had_secrets = inputs.redactor(owner), inputs.gets_secrets(owner)
+
+        def is_unwanted() -> bool:
+            return is_superseded() or (had_secrets and not inputs.gets_secrets(owner))
+
+        deadline = Deadline(_throttled(is_unwanted)).within(
             limits.build_time, "The deploy", "The operator sets limits.build_time."
         )
         with self.memory.pinned(owner.id), self.logs.writing(record, limits.log, redact) as output:
@@ -133,7 +141,7 @@ class Deployer:
         return 1 + sum((each.generation, each.status) == cut_short for each in earlier)
 
 
-def _throttled(is_superseded: Callable[[], bool]) -> Callable[[], bool]:
+def _throttled(is_unwanted: Callable[[], bool]) -> Callable[[], bool]:
     """Return a check that reads the database at most every RECHECK_SECONDS."""
     next_look = 0.0
 
@@ -141,7 +149,7 @@ def _throttled(is_superseded: Callable[[], bool]) -> Callable[[], bool]:
         nonlocal next_look
         if time.monotonic() < next_look:
             return False
-        if is_superseded():
+        if is_unwanted():
             return True
         next_look = time.monotonic() + RECHECK_SECONDS
         return False
