@@ -36,7 +36,7 @@ def install(core: Core) -> Feature:
         previews=core.previews,
         backend=core.backend,
         machines=core.machines,
-        guests=core.guests,
+        deploys=core.scratch_deploys,
         deploy_inputs=core.deploy_inputs,
     )
     worker = ViewWorker(

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 
 from previewer.common.config.settings import Limits
 from previewer.common.errors import NoRoom, explain
-from previewer.server.deploy.guests import Guests
+from previewer.server.bases.scratch_deploys import ScratchDeploys
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.logs import Log
-from previewer.server.deploy.plan import plan_deploy
 from previewer.server.deploy.progress import Progress
 from previewer.server.machines.backend import Backend, is_cached
 from previewer.server.machines.claims import discard_base_views
@@ -36,7 +35,7 @@ class BaseViews:
     limits: Limits
     backend: Backend
     machines: Machines
-    guests: Guests
+    deploys: ScratchDeploys
     deploy_inputs: DeployInputs
 
     def find(self, view: View, machine: Instance) -> str | None:
@@ -73,15 +72,13 @@ class BaseViews:
         # First, since what its owner is given counts for life, and may make the preview private.
         self.machines.admit(launch, deadline)
         commit = self.deploy_inputs.commit(owner, base.release.sha, log)
-        granted = self.deploy_inputs.grant_variables(owner, commit.sha, commit.project)
         self.deploy_inputs.record(owner, self.store.bases.get(base.id).holds)
-        plan = plan_deploy(commit, granted.values, base.release, secret_versions=granted.versions)
         self.machines.start(launch, deadline)
         progress = Progress(log, lambda steps: None)
-        with self.machines.building(machine, plan.project) as step_network:
-            return self.guests.roll_out(
-                machine, plan, progress, deadline, step_network=step_network, dump=granted.dump
-            )
+        offline = self.deploy_inputs.offline_steps(owner, commit)
+        return self.deploys.deploy(
+            machine, commit, base.release, progress, deadline, offline=offline
+        )
 
     def _key(self, view: View, owner: Workload) -> str:
         base = view.subject.release

@@ -117,3 +117,19 @@ def test_the_old_code_reaches_itself_on_its_own_port(world, monkeypatch):
     world.push(id, migrations=("init", "one more"), config=config(9000))
     world.until(lambda: world.store.comparisons.count(finished=True))
     assert ports == [8000, 8000]
+
+
+def test_the_default_branchs_view_migrates_no_database_that_the_preview_names(world, monkeypatch):
+    steps = 'steps.build = "build"\nsteps.migrate = { run = "migrate", watch_env = ["DB"] }'
+    config = Config(text=f'{steps}\nprocesses.web = {{ run = "serve", port = 8000 }}')
+    id, reached, run = beside_a_base(world, config=config), {}, world.guests._run
+    world.call(lambda server: server.service.change_env(world.preview(id), {"DB": "outside"}))
+    world.settle()
+
+    def noting(machine, step, *rest):
+        reached[step.name] = bool(world.backend.machine(machine.id).egress.allow)
+        return run(machine, step, *rest)
+
+    monkeypatch.setattr(world.guests, "_run", noting)
+    world.until((visit := world.visit_view(id, Views.of_base)).done)
+    assert visit.result() and reached == {"build": True, "migrate": False}
