@@ -92,7 +92,7 @@ class ScratchDeploys:
         deadline.check()
         granted = self.deploy_inputs.grant_variables(machine.owner, commit.sha, commit.project)
         plan = plan_deploy(commit, granted.values, held, secret_versions=granted.versions)
-        if granted.dump and any(each.name == SEED and not each.skip for each in plan.steps):
+        if granted.dump and plan.runs(SEED):
             granted.dump.check_masked()
         with self.machines.building(machine, plan.project) as usual:
 

@@ -44,6 +44,8 @@ class Planned:
     runtime: RuntimeName
     # The chain's key for each step. Empty for a deploy that takes no step snapshots.
     keys: dict[str, str]
+    # The spare whose keys the owner has, if that is a clone of the start point.
+    spare_id: str | None
 
 
 @dataclass(kw_only=True)
@@ -93,7 +95,7 @@ class Attempt:
             per_clone_values=per_clone_values,
             secret_versions=variables.versions,
         )
-        if variables.dump and any(each.name == SEED and not each.skip for each in plan.steps):
+        if variables.dump and plan.runs(SEED):
             variables.dump.check_masked()
         self.store.deploys.update(
             self.record.id,
@@ -111,17 +113,17 @@ class Attempt:
         if spare := self.spares.find(start.snapshot_id, self.owner.keys):
             self.machines.memory.note(spare.id, 0)  # from here on it counts as the owner's
         self.machines.reserve_memory(Instance.of(self.owner), memory, self.deadline)
+        keys: dict[str, str] = {}
         # Without memory, a step snapshot would lack the daemons that later steps may rely on.
-        if serving or isinstance(start.source, Checkpoint) or not has(runtime, "saved memory"):
-            return Planned(start, plan, variables, runtime, {})
-        made_from = (
-            self.owner.origin,
-            start.snapshot_id,
-            self.deploy_inputs.gets_secrets(self.owner),
-            variables.dump.guest_path if variables.dump else None,
-        )
-        keys = chain_keys(commit, plan, made_from, variables.versions)
-        return Planned(start, plan, variables, runtime, keys)
+        if not (serving or isinstance(start.source, Checkpoint)) and has(runtime, "saved memory"):
+            made_from = (
+                self.owner.origin,
+                start.snapshot_id,
+                self.deploy_inputs.gets_secrets(self.owner),
+                variables.dump.guest_path if variables.dump else None,
+            )
+            keys = chain_keys(commit, plan, made_from, variables.versions)
+        return Planned(start, plan, variables, runtime, keys, spare.id if spare else None)
 
     def roll_out(self, planned: Planned, stamp: Stamp) -> Succeeded:
         """Get a machine with the start point's data, run the steps, and wait for a healthy app."""
@@ -129,7 +131,7 @@ class Attempt:
         snapshots = StepSnapshots(self.store, self.backend, self.owner, planned.keys, self.log)
         with (
             self.machines.building(machine, plan.project) as step_network,
-            self._spare(start) as offered,
+            self._withdrawn(planned.spare_id) as offered,
         ):
             if resumption := self._resume(planned, stamp, snapshots):
                 launched, snapshot = resumption
@@ -163,10 +165,9 @@ class Attempt:
         )
 
     @contextmanager
-    def _spare(self, start: StartPoint) -> Iterator[Spare | None]:
-        """Yield the spare whose keys the owner has, if it is a clone of the start point."""
-        found = self.spares.find(start.snapshot_id, self.owner.keys)
-        spare = self.spares.withdraw(found.id) if found else None
+    def _withdrawn(self, spare_id: str | None) -> Iterator[Spare | None]:
+        """Yield the spare if it is still on offer, and close it afterwards."""
+        spare = self.spares.withdraw(spare_id) if spare_id else None
         try:
             yield spare
         finally:

@@ -81,7 +81,10 @@ class Plan:
             had = (before.migrations, before.repeatable) if before else None
             return had != (after.migrations, after.repeatable)
         # With no layout to go by, any run of this step may change the schema.
-        return any(each.name == MIGRATE and not each.skip for each in self.steps)
+        return self.runs(MIGRATE)
+
+    def runs(self, step: str) -> bool:
+        return any(each.name == step and not each.skip for each in self.steps)
 
 
 def plan_deploy(
