@@ -13,9 +13,9 @@ from previewer.common.errors import Conflict
 from previewer.server.auth.preview_sessions import PreviewSessions
 from previewer.server.copies.catalog import Copies
 from previewer.server.gateway.view_certificates import (
+    certificates_left,
     lacking_certificates,
     name_pool,
-    spare_certificates,
 )
 from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name
 from previewer.server.model import Preview, Release
@@ -59,8 +59,8 @@ class CopyNames:
 
     def _can_certify(self, labels: list[str], preview: Preview) -> bool:
         domain = self.settings.domain(preview.isolated)
-        spare = spare_certificates(self.store, domain, for_stranger=False)
-        return lacking_certificates(self.store, labels, domain) <= spare
+        left = certificates_left(self.store, domain, for_stranger=False)
+        return lacking_certificates(self.store, labels, domain) <= left
 
     def _hosts(self, name: str, preview: Preview) -> ViewHosts:
         key = self.sessions.derive("view", name)[:KEY_LENGTH]

@@ -28,7 +28,7 @@ def name_pool(settings: Settings, store: Store, preview: Preview) -> str | None:
     return preview.id if preview.isolated or preview.held_by else preview.origin
 
 
-def spare_certificates(store: Store, domain: str, *, for_stranger: bool) -> int:
+def certificates_left(store: Store, domain: str, *, for_stranger: bool) -> int:
     """Return how many more certificates such hosts may get now."""
     most = STRANGERS_CERTIFICATES if for_stranger else VIEW_CERTIFICATES
     issued = store.certificates.all(domain=domain)

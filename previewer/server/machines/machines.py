@@ -103,7 +103,7 @@ class Machines:
             return
         no_room = NoRoom(f"There is no memory to spare for {scratch.purpose}.")
         if not scratch.may_evict:
-            take = self.memory.borrow if scratch.borrows else self.memory.take_spare
+            take = self.memory.borrow if scratch.borrows else self.memory.take_free
             if not take(machine.id, size):
                 raise no_room
             return

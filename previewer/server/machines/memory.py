@@ -39,7 +39,7 @@ class Memory:
         self._awake: dict[str, int] = {}
         self._granted_at: dict[str, datetime] = {}
         self._pinned: set[str] = set()
-        self._spare_only: set[str] = set()
+        self._evicts_none: set[str] = set()
         self._last: set[str] = set()
         self._asked: dict[str, datetime] = {}
         # Borrowed memory is in no other sum here, so nothing ever waits or sleeps for its sake.
@@ -55,7 +55,7 @@ class Memory:
             else:
                 self._awake.pop(id, None)
                 self._granted_at.pop(id, None)
-                self._spare_only.discard(id)
+                self._evicts_none.discard(id)
                 self._last.discard(id)
                 self._asked.pop(id, None)
                 self._borrowed.pop(id, None)
@@ -88,7 +88,7 @@ class Memory:
         """Whether this much would fit if no machine were awake."""
         return size <= self._budget() * self._overcommit
 
-    def take_spare(self, id: str, size: int) -> bool:
+    def take_free(self, id: str, size: int) -> bool:
         """Reserve memory only if it is free now, and return whether it was.
 
         No other machine will be asked to make room for this one.
@@ -99,7 +99,7 @@ class Memory:
                 return True
             if fits := sum(self._awake.values()) + more <= budget:
                 self._awake[id] = size
-                self._spare_only.add(id)
+                self._evicts_none.add(id)
                 self._recall_excess()
             return fits
 
@@ -140,7 +140,7 @@ class Memory:
         with self._changed:
             for id in sizes.keys() & self._awake.keys():
                 self._awake[id] = max(self._awake[id], sizes[id])
-            self._shed_until(sum(self._awake.values()) - budget, spare=1)
+            self._shed_until(sum(self._awake.values()) - budget, keep_awake=1)
 
     def relieve(self, shortage: int) -> bool:
         """Ask machines to sleep to cover the host's shortage. Return whether any was asked.
@@ -152,12 +152,12 @@ class Memory:
                 while self._borrowed:
                     self._recall()
                 return False
-            return self._shed_until(int(shortage * self._overcommit), spare=0)
+            return self._shed_until(int(shortage * self._overcommit), keep_awake=0)
 
     def free_up(self, among: Collection[str], for_id: str) -> bool:
         """Ask one of these machines to sleep, unless one is about to. Return whether any will."""
         with self._changed:
-            if for_id in self._spare_only:
+            if for_id in self._evicts_none:
                 return False
             leaving = not self._leaving().isdisjoint(among)
             others = self._awake.keys() - set(among)
@@ -196,11 +196,11 @@ class Memory:
     def _kept_from(self, id: str) -> Collection[str]:
         return self._last if is_scratch(id) else ()
 
-    def _shed_until(self, excess: int, spare: int) -> bool:
+    def _shed_until(self, excess: int, *, keep_awake: int) -> bool:
         before = len(self._asked)
         while (
             sum(self._awake.get(id, 0) for id in self._leaving()) < excess
-            and len(self._awake.keys() - self._asked.keys()) > spare
+            and len(self._awake.keys() - self._asked.keys()) > keep_awake
             and self.shed()
         ):
             pass

@@ -154,12 +154,12 @@ def prune(store: Store, preview: Preview) -> None:
     """Remove the checkpoints that retention lets go, and that nothing is using."""
     in_use = _names_in_use(store, preview)
     # Checkpoints go one at a time, since each removal may raise the use of others.
-    while spare := [
+    while due := [
         each
         for each in expendable(store.checkpoints.all(preview_id=preview.id), _rewindable(preview))
         if each.name not in in_use
     ]:
-        remove(store, spare[0], "retention")
+        remove(store, due[0], "retention")
 
 
 def _names_in_use(store: Store, preview: Preview) -> set[str | None]:

@@ -178,10 +178,10 @@ class Views:
 
     def _make_room(self, views: list[View], newcomer: Holder | None) -> None:
         """Close the least recently used view that gives way. Those with no changes go first."""
-        spare = [each for each in views if _gives_way(each, now(), self.last_used(each), newcomer)]
-        if not spare:
+        able = [each for each in views if _gives_way(each, now(), self.last_used(each), newcomer)]
+        if not able:
             raise TooManyViews("This preview has too many views in use.")
-        self.close(min(spare, key=lambda each: (each.changed, self.last_used(each))))
+        self.close(min(able, key=lambda each: (each.changed, self.last_used(each))))
 
 
 def _gives_way(view: View, at: datetime, last_used: datetime, newcomer: Holder | None) -> bool:

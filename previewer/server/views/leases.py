@@ -12,9 +12,9 @@ from previewer.common.config.settings import Settings
 from previewer.common.errors import Unavailable
 from previewer.server.auth.preview_sessions import PreviewSessions
 from previewer.server.gateway.view_certificates import (
+    certificates_left,
     lacking_certificates,
     name_pool,
-    spare_certificates,
 )
 from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
 from previewer.server.model import Lease, Preview
@@ -74,7 +74,7 @@ class Leases:
         subject = self.subject_of(lease, preview)
         is_served = subject and label in self._labels(self.hosts_of(lease, preview), subject)
         lacking = lacking_certificates(self.store, [label], domain)
-        return bool(is_served) and lacking <= self._spare_for(lease)
+        return bool(is_served) and lacking <= self._left_for(lease)
 
     def subject_of(self, lease: Lease, preview: Preview) -> Subject | None:
         """Return what the lease's view shows, or None if that is gone."""
@@ -98,12 +98,12 @@ class Leases:
             for name in [*free, new_view_name("view")]
         }
         name = min(costs, key=costs.__getitem__)
-        if costs[name] > self._spare_for(lease):
+        if costs[name] > self._left_for(lease):
             raise NoName("No host name is free for a view.")
         return name
 
-    def _spare_for(self, lease: Lease) -> int:
-        return spare_certificates(self.store, lease.domain, for_stranger=lease.by_stranger)
+    def _left_for(self, lease: Lease) -> int:
+        return certificates_left(self.store, lease.domain, for_stranger=lease.by_stranger)
 
     def _labels(self, hosts: ViewHosts, subject: Subject) -> list[str]:
         return [hosts.for_view(each) for each in subject.release.labels(hosts.preview_name)]

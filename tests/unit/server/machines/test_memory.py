@@ -78,7 +78,7 @@ def test_a_machine_that_outgrows_its_size_counts_as_what_it_uses(size, sleepers)
     "take",
     [
         lambda memory: memory.reserve("new", 1, Deadline(lambda: True)),
-        lambda memory: memory.take_spare("new", 1),
+        lambda memory: memory.take_free("new", 1),
         lambda memory: memory.note("new", 1),
         lambda memory: not memory.relieve(1),
     ],
