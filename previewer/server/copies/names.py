@@ -17,7 +17,7 @@ from previewer.server.gateway.view_certificates import (
     lacking_certificates,
     name_pool,
 )
-from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name
+from previewer.server.gateway.view_hosts import ViewHosts, new_view_name, view_name
 from previewer.server.model import Preview, Release
 from previewer.server.store import Store
 
@@ -35,7 +35,7 @@ class CopyNames:
             return [self._hosts(new_view_name(preview.name), preview) for _ in range(count)]
         names = itertools.islice(self._free_names(pool), count)
         chosen = [self._hosts(name, preview) for name in names]
-        labels = [label for hosts in chosen for label in _labels(hosts, release)]
+        labels = [label for hosts in chosen for label in hosts.labels(release)]
         if not self._can_certify(labels, preview):
             raise Conflict(
                 "Each host of a copy needs a certificate, and too few are left this week.",
@@ -46,7 +46,7 @@ class CopyNames:
 
     def may_have_certificate(self, label: str, domain: str) -> bool:
         copy = self.copies.on_host(label, domain)
-        if not (copy and copy.is_live and label in _labels(copy.hosts, copy.batch.release)):
+        if not (copy and copy.is_live and label in copy.hosts.labels(copy.batch.release)):
             return False
         return self._can_certify([label], self.store.previews.get(copy.batch.preview_id))
 
@@ -63,9 +63,4 @@ class CopyNames:
         return lacking_certificates(self.store, labels, domain) <= left
 
     def _hosts(self, name: str, preview: Preview) -> ViewHosts:
-        key = self.sessions.derive("view", name)[:KEY_LENGTH]
-        return ViewHosts(preview.name, name, key, self.settings.domain(preview.isolated))
-
-
-def _labels(hosts: ViewHosts, release: Release) -> list[str]:
-    return [hosts.for_view(each) for each in release.labels(hosts.preview_name)]
+        return ViewHosts.of(self.settings, self.sessions, preview, name)

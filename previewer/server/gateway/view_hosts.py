@@ -12,7 +12,10 @@ import re
 import secrets
 from dataclasses import dataclass
 
+from previewer.common.config.settings import Settings
 from previewer.common.names import SEPARATOR, VIEW_SEPARATOR, slug
+from previewer.server.auth.preview_sessions import PreviewSessions
+from previewer.server.model import Preview, Release
 
 # With the longest name of a process, these fill a label's 63 characters.
 _STEM_LENGTH, _RANDOM_BYTES, KEY_LENGTH = 14, 5, 12
@@ -38,6 +41,18 @@ class ViewHosts:
     name: str
     key: str
     domain: str
+
+    @classmethod
+    def of(
+        cls, settings: Settings, sessions: PreviewSessions, preview: Preview, name: str
+    ) -> "ViewHosts":
+        """Return the hosts of the preview's view or test copy that has this name."""
+        key = sessions.derive("view", name)[:KEY_LENGTH]
+        return cls(preview.name, name, key, settings.domain(preview.isolated))
+
+    def labels(self, release: Release) -> list[str]:
+        """Return the view's label for each host that the release has."""
+        return [self.for_view(each) for each in release.labels(self.preview_name)]
 
     def for_view(self, label: str) -> str:
         """Return the view's label that stands for one of the preview's."""

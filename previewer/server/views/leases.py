@@ -16,7 +16,7 @@ from previewer.server.gateway.view_certificates import (
     lacking_certificates,
     name_pool,
 )
-from previewer.server.gateway.view_hosts import KEY_LENGTH, ViewHosts, new_view_name, view_name_in
+from previewer.server.gateway.view_hosts import ViewHosts, new_view_name, view_name_in
 from previewer.server.model import Lease, Preview
 from previewer.server.store import Store
 from previewer.server.views.catalog import Subject, Views
@@ -72,7 +72,7 @@ class Leases:
         if not (lease and (preview := self.store.previews.last(id=lease.preview_id))):
             return False
         subject = self.subject_of(lease, preview)
-        is_served = subject and label in self._labels(self.hosts_of(lease, preview), subject)
+        is_served = subject and label in self.hosts_of(lease, preview).labels(subject.release)
         lacking = lacking_certificates(self.store, [label], domain)
         return bool(is_served) and lacking <= self._left_for(lease)
 
@@ -93,7 +93,7 @@ class Leases:
         # Authorities publish names, and this one is to serve other previews too.
         costs = {
             name: lacking_certificates(
-                self.store, self._labels(self._hosts(name, preview), subject), domain
+                self.store, self._hosts(name, preview).labels(subject.release), domain
             )
             for name in [*free, new_view_name("view")]
         }
@@ -105,9 +105,5 @@ class Leases:
     def _left_for(self, lease: Lease) -> int:
         return certificates_left(self.store, lease.domain, for_stranger=lease.by_stranger)
 
-    def _labels(self, hosts: ViewHosts, subject: Subject) -> list[str]:
-        return [hosts.for_view(each) for each in subject.release.labels(hosts.preview_name)]
-
     def _hosts(self, name: str, preview: Preview) -> ViewHosts:
-        key = self.sessions.derive("view", name)[:KEY_LENGTH]
-        return ViewHosts(preview.name, name, key, self.settings.domain(preview.isolated))
+        return ViewHosts.of(self.settings, self.sessions, preview, name)
