@@ -67,6 +67,10 @@ class Firewall:
     def allowed_for_secrets(self, owner: Workload) -> tuple[str, ...]:
         return policy.hosts_for_secrets(owner, self._secrets(owner), dump=self._has_dump(owner))
 
+    def reach(self, owner: Workload) -> tuple[str, ...]:
+        """Return the hosts that the workload may reach between steps, with those of its secrets."""
+        return (*self.allowed(owner), *self.allowed_for_secrets(owner))
+
     def differs(self, owner: Workload, machine: Machine) -> bool:
         """Whether the node has other rules for this machine of the owner's than it should."""
         # A node forgets the authority, and secrets' values, when it restarts.

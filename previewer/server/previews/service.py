@@ -97,7 +97,7 @@ class PreviewService:
 
         None undoes that.
         """
-        had = (*self.firewall.allowed(preview), *self.firewall.allowed_for_secrets(preview))
+        had = self.firewall.reach(preview)
         with self.store.transaction():
             if hosts != preview.spec.egress:
                 ownership.note_egress(self.store, preview.id, hosts, had)

@@ -14,6 +14,7 @@ from previewer.server.store.vault import Vault
 from previewer.server.web import access, dashboard, openapi
 from previewer.server.web.allowances import Allowances
 from previewer.server.web.api import create_api
+from previewer.server.web.api.egress import EgressPresenter
 from previewer.server.web.dashboard.checkup import Checkup
 from previewer.server.web.dashboard.condition import Conditions
 from previewer.server.web.dashboard.forge_login import Destinations
@@ -34,6 +35,7 @@ from previewer.server.web.slow_work import SlowWork
 _PER_REQUEST = (
     Browser,
     Conditions,
+    EgressPresenter,
     Frame,
     Overview,
     Presenter,

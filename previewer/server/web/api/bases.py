@@ -10,13 +10,11 @@ from previewer.server.auth.callers import Admin, Right
 from previewer.server.bases.catalog import Bases, no_builder
 from previewer.server.bases.egress import set_builder_egress
 from previewer.server.bases.waiting import awaited_preview
-from previewer.server.deploy.inputs import DeployInputs
-from previewer.server.machines.backend import Backend
 from previewer.server.machines.firewall import Firewall
 from previewer.server.model import Builder
 from previewer.server.store import Store
 from previewer.server.web.access import Access
-from previewer.server.web.api.egress import EgressJson, NewHosts, present_egress
+from previewer.server.web.api.egress import EgressJson, EgressPresenter, NewHosts
 from previewer.server.web.api.previews import await_removal
 from previewer.server.web.inputs import Body
 from previewer.server.web.outlines import outline_of_deploy, withheld
@@ -112,19 +110,11 @@ async def remove_builder(builder: Writable, access: Access, bases: Bases, store:
 
 @routes.get("/bases/{builder}/egress")
 async def get_builder_egress(
-    builder: Readable,
-    access: Access,
-    store: Store,
-    backend: Backend,
-    firewall: Firewall,
-    deploy_inputs: DeployInputs,
-    slow: SlowWork,
+    builder: Readable, access: Access, present: EgressPresenter
 ) -> EgressJson:
     """Show what a builder may reach."""
     await access.require_visit(builder)
-    return await slow.node.run(
-        access.caller.name, present_egress, builder.id, store, backend, firewall, deploy_inputs
-    )
+    return await present.of(builder)
 
 
 @routes.put("/bases/{builder}/egress")
@@ -133,9 +123,8 @@ async def change_builder_egress(
     asked: Body[NewHosts],
     access: Access,
     store: Store,
-    backend: Backend,
     firewall: Firewall,
-    deploy_inputs: DeployInputs,
+    present: EgressPresenter,
     slow: SlowWork,
 ) -> EgressJson:
     """Change what a builder may reach.
@@ -145,9 +134,7 @@ async def change_builder_egress(
     name = access.caller.name
     await access.audit("egress", builder.name, asked.in_words())
     await slow.node.run(name, set_builder_egress, store, firewall, builder, asked.allow)
-    return await slow.node.run(
-        name, present_egress, builder.id, store, backend, firewall, deploy_inputs
-    )
+    return await present.of(builder)
 
 
 def present_bases(store: Store, builder: Builder) -> BasesJson:

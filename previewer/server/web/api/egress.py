@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
@@ -13,7 +14,7 @@ from previewer.server.deploy.blocked import blocked_hosts
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.firewall import Firewall
-from previewer.server.model import Preview
+from previewer.server.model import Workload
 from previewer.server.previews import spec
 from previewer.server.previews.service import PreviewService
 from previewer.server.store import Store
@@ -41,38 +42,37 @@ class EgressJson(TypedDict):
     blocked: Sequence[str]
 
 
-def present_egress(
-    id: str, store: Store, backend: Backend, firewall: Firewall, deploy_inputs: DeployInputs
-) -> EgressJson:
-    machine, owner = backend.machine(id), store.workload(id)
-    always = firewall.allowed(owner)
-    return EgressJson(
-        allow=always,
-        during_steps=sorted(set(firewall.allowed_in_steps(owner)) - set(always)),
-        for_secrets=firewall.allowed_for_secrets(owner),
-        overridden=owner.egress_override is not None,
-        blocked=blocked_hosts(owner, machine, deploy_inputs),
-    )
+@dataclass(frozen=True)
+class EgressPresenter:
+    """The conversion of a preview's or a builder's egress rules to the API's JSON."""
 
+    caller: Caller
+    store: Store
+    backend: Backend
+    firewall: Firewall
+    deploy_inputs: DeployInputs
+    slow: SlowWork
 
-def _reach(preview: Preview, firewall: Firewall) -> tuple[str, ...]:
-    return (*firewall.allowed(preview), *firewall.allowed_for_secrets(preview))
+    async def of(self, owner: Workload) -> EgressJson:
+        """Read the workload's record anew, and ask the node what its machine was refused."""
+        return await self.slow.node.run(self.caller.name, self._read, owner.id)
+
+    def _read(self, id: str) -> EgressJson:
+        machine, owner = self.backend.machine(id), self.store.workload(id)
+        always = self.firewall.allowed(owner)
+        return EgressJson(
+            allow=always,
+            during_steps=sorted(set(self.firewall.allowed_in_steps(owner)) - set(always)),
+            for_secrets=self.firewall.allowed_for_secrets(owner),
+            overridden=owner.egress_override is not None,
+            blocked=blocked_hosts(owner, machine, self.deploy_inputs),
+        )
 
 
 @routes.get("/previews/{preview}/egress", scope="read")
-async def get_egress(
-    preview: Readable,
-    caller: Caller,
-    store: Store,
-    backend: Backend,
-    firewall: Firewall,
-    deploy_inputs: DeployInputs,
-    slow: SlowWork,
-) -> EgressJson:
+async def get_egress(preview: Readable, present: EgressPresenter) -> EgressJson:
     """Show what a preview may reach."""
-    return await slow.node.run(
-        caller.name, present_egress, preview.id, store, backend, firewall, deploy_inputs
-    )
+    return await present.of(preview)
 
 
 @routes.put("/previews/{preview}/egress", scope="egress")
@@ -81,26 +81,21 @@ async def set_egress(
     asked: Body[NewHosts],
     access: Access,
     service: PreviewService,
-    store: Store,
-    backend: Backend,
     firewall: Firewall,
-    deploy_inputs: DeployInputs,
+    present: EgressPresenter,
     slow: SlowWork,
 ) -> EgressJson:
     """Change what a preview may reach.
 
     If `allow` is null, the preview follows its `previewer.toml` again.
     """
-    name = access.caller.name
     if isinstance(caller := access.caller, Limited):
         # A preview that follows its file may come to reach any host, as after a restore.
         caller.check_egress(policy.PUBLIC if asked.allow is None else ())
         changed = preview.model_copy(update={"spec": spec.egress_set(preview.spec, asked.allow)})
-        before = await asyncio.to_thread(_reach, preview, firewall)
-        after = await asyncio.to_thread(_reach, changed, firewall)
+        before = await asyncio.to_thread(firewall.reach, preview)
+        after = await asyncio.to_thread(firewall.reach, changed)
         caller.check_egress(after, before)
     await access.audit("egress", preview.name, asked.in_words())
-    await slow.node.run(name, service.set_egress, preview, asked.allow)
-    return await slow.node.run(
-        name, present_egress, preview.id, store, backend, firewall, deploy_inputs
-    )
+    await slow.node.run(caller.name, service.set_egress, preview, asked.allow)
+    return await present.of(preview)
