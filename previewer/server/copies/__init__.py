@@ -51,7 +51,6 @@ def install(core: Core) -> Feature:
         revisit=queue.add_at,
     )
     guard = CopyGuard(
-        settings=core.settings,
         store=store,
         hosts=gateway.hosts,
         guard=gateway.guard,

@@ -5,7 +5,6 @@ from hmac import compare_digest
 
 from aiohttp import web
 
-from previewer.common.config.settings import Settings
 from previewer.common.errors import Unauthorized, Unavailable
 from previewer.common.proxy.exchange import target_of
 from previewer.common.proxy.headers import TOKEN_HEADER
@@ -57,7 +56,6 @@ class VisitedCopy:
 
 @dataclass(frozen=True, kw_only=True)
 class CopyGuard:
-    settings: Settings
     store: Store
     hosts: Hosts
     guard: Guard

@@ -44,7 +44,7 @@ class Gateway:
         self.forwarder = Forwarder(settings, gates, dial, self.hooks)
         self.notices = Notices(settings, store, self.guard)
         self._reviewer = ReviewerRoutes(
-            settings=settings, store=store, guard=self.guard, notices=self.notices, hooks=self.hooks
+            store=store, guard=self.guard, notices=self.notices, hooks=self.hooks
         )
         self._requests: Counter[tuple[str, bool]] = Counter()
 

@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from previewer.common.config.project import MAIL
-from previewer.common.config.settings import Settings
 from previewer.common.errors import Unavailable
 from previewer.common.names import SEPARATOR
 from previewer.common.proxy.exchange import target_of
@@ -46,7 +45,6 @@ def answer_for_any_host(request: web.BaseRequest) -> web.Response | None:
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewerRoutes:
-    settings: Settings
     store: Store
     guard: Guard
     notices: Notices

@@ -137,9 +137,9 @@ class Access:
         await self.require("write", repository.origin, unknown)
         return repository
 
-    async def only(self, right: Right, previews: Sequence[Preview]) -> list[Preview]:
-        """Return the previews on which the caller has the right."""
-        allowed = [each for each in previews if await self.caller.may_on(right, each)]
+    async def only_readable(self, previews: Sequence[Preview]) -> list[Preview]:
+        """Return the previews that the caller may read."""
+        allowed = [each for each in previews if await self.caller.may_on("read", each)]
         self._identities.confirm(self.caller)
         return allowed
 

@@ -17,5 +17,5 @@ async def readable_batches(
         raise no_preview(before)
     last_id = last.id if last else None
     while batch := await asyncio.to_thread(lookup.page, size, last_id, closed=closed):
-        yield await access.only("read", batch)
+        yield await access.only_readable(batch)
         last_id = batch[-1].id

@@ -60,7 +60,7 @@ async def list_previews(
             readable = (readable + batch)[:limit]
     else:
         found = await asyncio.to_thread(lookup.closed if asked.closed else lookup.listed)
-        readable = await access.only("read", found)
+        readable = await access.only_readable(found)
     views = await asyncio.to_thread(lambda: [present.preview(each) for each in readable])
     return [await _as_allowed(*each, access) for each in zip(views, readable, strict=True)]
 

@@ -41,7 +41,7 @@ class Frame:
                 may_act=may_act,
                 features=self.extensions.features,
                 adopted=preview.origin == ORPHAN_ORIGIN,
-                repository_url=repository and repository.clone_url.removesuffix(".git"),
+                repository_url=repository and repository.web_url,
                 **values,
             )
 

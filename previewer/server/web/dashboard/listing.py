@@ -126,7 +126,7 @@ async def list_previews(
 
     # A preview that the search names comes first, and so on no later page.
     named = store.previews.all(name=" ".join(search.words), removed_at=None, closed=closed)
-    first = [] if search.before else await entries_of(await access.only("read", named))
+    first = [] if search.before else await entries_of(await access.only_readable(named))
     seen, found = list(first), [each for each in first if each.fits(search)]
     batches = readable_batches(lookup, access, PAGE + 1, search.before, closed=closed)
     while len(found) <= PAGE and (batch := await anext(batches, None)) is not None:
