@@ -26,7 +26,7 @@ class Worker(NamedTuple):
 
 
 class Timer(NamedTuple):
-    """It runs at the start too."""
+    """A job that runs at the server's start, and then at each interval."""
 
     interval: timedelta
     job: Job
@@ -34,7 +34,7 @@ class Timer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Feature:
-    # Every feature's run before any worker or timer does.
+    # Jobs that run once, before any feature's worker or timer starts.
     on_start: Sequence[Job] = ()
     workers: Sequence[Worker] = ()
     timers: Sequence[Timer] = ()

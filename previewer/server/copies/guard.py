@@ -47,7 +47,7 @@ class VisitedCopy:
         return self.copy.hosts.for_view(label)
 
     def link_to(self, label: str, target: str) -> str:
-        """No link on the preview leads into a copy, so return that of the reviewer's page."""
+        """Return the path of the reviewer's page, as no link on the preview leads into a copy."""
         return f"{PREFIX}/"
 
     async def open_for_changes(self) -> str:
@@ -165,7 +165,7 @@ class CopyGuard:
         return policy.is_guarded_inbox(visit.preview, visit.address.label, visit.release)
 
     def _is_preflight_for_token(self, visit: Visit, copy: Copy) -> bool:
-        """Whether a page of the copy asks leave for a call that the app cannot know about."""
+        """Whether this is a preflight from the copy's own page, for a call that has the token."""
         request = visit.request
         if not (sources.is_preflight(request) and self._is_own_source(request, copy)):
             return False

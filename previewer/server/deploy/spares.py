@@ -31,7 +31,7 @@ class Spare:
 
 
 class Spares:
-    """Whoever withdraws a spare must close it."""
+    """The spares on offer. Whoever withdraws one must close it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

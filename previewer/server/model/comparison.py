@@ -52,7 +52,7 @@ class ColumnChange(Value):
 
 
 class PartChange(Value):
-    """Of an index or a constraint."""
+    """The change to an index or a constraint."""
 
     name: str
     change: Change

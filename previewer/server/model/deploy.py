@@ -28,7 +28,7 @@ class Risk(Value):
 
 
 class Rewind(Value):
-    """Applied migrations were edited, renamed or removed, so a deploy began from older data."""
+    """A deploy's start from older data, as applied migrations were edited, renamed or removed."""
 
     paths: tuple[str, ...]
     # The checkpoint that the deploy began from. None if it began with a newly seeded database.

@@ -10,7 +10,7 @@ from previewer.server.model.record import Record
 
 
 class Repository(Record):
-    """Its id comes from the code host, and survives renames and transfers."""
+    """A repository on the code host. Its id is that host's, and survives renames and transfers."""
 
     full_name: str
     clone_url: str

@@ -37,7 +37,7 @@ class PreviewLookup:
         return self._store.previews.last(name=name)
 
     def page(self, size: int, before_id: str | None, *, closed: bool) -> list[Preview]:
-        """Return listed or closed previews that are older than one, the newest first."""
+        """Return the listed or closed previews that are older than `before_id`, newest first."""
         return self._store.previews.page(size, before_id, removed_at=None, closed=closed)
 
     def find(self, reference: str) -> Preview:

@@ -1,5 +1,7 @@
 """The rules by which a limited token loses a preview that it made.
 
+A *gift* is an upload, a secret, a variable, a host or a shell that the preview is given.
+
 The token's code runs there, so it could read whatever the preview is given. No other token reaches
 that preview, and so a gift that the token could not have made is a person's. The loss is for good,
 since memory and checkpoints keep what was given.

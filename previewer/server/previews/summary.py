@@ -10,7 +10,7 @@ from previewer.server.model import Head, Phase, Preview, PullRequest, Release
 
 
 class State(StrEnum):
-    """Of the machine. The API's `state`, which gets no new value."""
+    """The state of a preview's machine. It is the API's `state`, so it gets no new value."""
 
     WAITING = "waiting"
     DEPLOYING = "deploying"

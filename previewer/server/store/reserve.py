@@ -15,14 +15,14 @@ class Reserve:
         self._path = state_dir / "reserve"
 
     def fill(self) -> None:
-        """Set the room aside, if the disk can easily spare it."""
+        """Create the reserve file, if the disk has plenty of room."""
         with suppress(OSError):
             if not self._path.exists() and self._free() > 4 * SIZE:
                 with self._path.open("wb") as file:
                     os.posix_fallocate(file.fileno(), 0, SIZE)
 
     def release_if_full(self) -> None:
-        """Give the room up if it is needed. Call this before a change that frees more."""
+        """Delete the reserve file if the disk is full. Call this before storing a removal."""
         if self._path.exists() and self._free() < SIZE:
             self._path.unlink(missing_ok=True)
 

@@ -69,7 +69,8 @@ class BaseViews:
         owner, deadline = machine.owner, deadline.within(self.limits.build_time, "Starting it", "")
         project = base.release.project
         launch = Launch(machine=machine, project=project, snapshot_id=base.id, clone=True)
-        # First, since what its owner is given counts for life, and may make the preview private.
+        # Memory comes first. What the preview is given below counts for life and may make it
+        # private, which a view that cannot start must not do.
         self.machines.admit(launch, deadline)
         commit = self.deploy_inputs.commit(owner, base.release.sha, log)
         self.deploy_inputs.record(owner, self.store.bases.get(base.id).holds)

@@ -72,7 +72,6 @@ class View:
     asked_at: datetime = field(default_factory=now)
     changed: bool = False
     has_met_holder: bool = False
-    # Whether its machine had to start from the snapshot's disk alone.
     # Whether its machine had to boot for want of saved memory that it should have had.
     booted: bool = False
 

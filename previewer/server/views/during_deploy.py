@@ -33,7 +33,7 @@ class _AnswerDropped(Exception):
 
 
 class _Dropping(Editor):
-    """Drops an answer that sets a cookie or redirects, and marks every other as the view's.
+    """The editor that drops answers which set a cookie or redirect, and marks all others.
 
     Those are the signs of a GET that has written something, which would be lost with the view.
     """

@@ -11,7 +11,7 @@ from previewer.server.web.access import Access
 async def readable_batches(
     lookup: PreviewLookup, access: Access, size: int, before: str | None, *, closed: bool
 ) -> AsyncIterator[list[Preview]]:
-    """Yield them from the newest to the oldest, beginning after the one named `before`."""
+    """Yield batches of previews, the newest first, beginning after the one named `before`."""
     last = lookup.named(before) if before else None
     if before and not (last and await access.may("read", last)):
         raise no_preview(before)

@@ -57,7 +57,7 @@ class Entry:
     author: str
 
     def outline(self) -> Self:
-        """Return it as it is shown to a reader who may not open the preview."""
+        """Return the entry as it is shown to a reader who may not open the preview."""
         return replace(self, condition=replace(self.condition, troubles=[]))
 
     def fits(self, search: Search) -> bool:
