@@ -8,7 +8,7 @@ snapshot under a name of its own. So it gets the preview's URLs, and is translat
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from previewer.common.config.settings import Limits
 from previewer.common.errors import NoRoom, explain
@@ -72,7 +72,8 @@ class BaseViews:
         # Memory comes first. What the preview is given below counts for life and may make it
         # private, which a view that cannot start must not do.
         self.machines.admit(launch, deadline)
-        commit = self.deploy_inputs.commit(owner, base.release.sha, log)
+        # An isolated commit is read with today's hardware, and the memory is for the base's.
+        commit = replace(self.deploy_inputs.commit(owner, base.release.sha, log), project=project)
         self.deploy_inputs.record(owner, self.store.bases.get(base.id).holds)
         self.machines.start(launch, deadline)
         progress = Progress(log, lambda steps: None)
