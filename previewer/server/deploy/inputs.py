@@ -7,6 +7,7 @@ from previewer.common.config.project import MIGRATE, SEED, Project
 from previewer.common.config.settings import Settings
 from previewer.common.masking import placeholder
 from previewer.server import policy
+from previewer.server.deploy.bucket import bucket_keys
 from previewer.server.deploy.dump import DUMP_VARIABLE, Dump, find_dump
 from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import preview_variables
@@ -165,7 +166,9 @@ class DeployInputs:
         origins = [] if owner.isolated else [own_origin(owner.id)]
         if origins and (policy.asks_for_secrets(owner) or owner.holds & {"secrets", "unknown"}):
             origins.append(source_of(owner.origin))
-        return Redactor(value for each in origins for value in self.vault.readable_values(each))
+        stored = [value for each in origins for value in self.vault.readable_values(each)]
+        # With these two, a reader of a public log could forge the app's sessions or use its bucket.
+        return Redactor([*stored, owner.keys.random, bucket_keys(owner.keys)[1]])
 
     def unsaved_log(self, owner: Workload) -> Log:
         """Return a log that keeps only the last lines, to explain a failure."""

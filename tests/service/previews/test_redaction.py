@@ -4,6 +4,7 @@ import pytest
 
 from previewer.common.errors import PreviewerError
 from previewer.server.previews.summary import summarize
+from tests.simulation.source import Config
 from tests.simulation.world import SECRET
 
 
@@ -44,3 +45,12 @@ def test_a_secret_is_masked_when_a_command_fails(world, id):
     quote_console(world, "restore")
     assert is_redacted(world.command(id, "restore", "saved").error)
     assert is_redacted(summarize(world.preview(id)).error)
+
+
+def test_the_keys_that_previewer_makes_up_are_masked_too(world):
+    world.configure(Config(services=("s3",)))
+    preview, inputs = world.preview(world.serving()), world.server.deploy_inputs
+    release = preview.status.release
+    given = inputs.variables(preview, release.sha, release.project).values
+    printed = f"{given['PREVIEW_RANDOM']} {given['AWS_SECRET_ACCESS_KEY']} {given['S3_BUCKET']}"
+    assert inputs.redactor(preview)(printed) == f"*** *** {given['S3_BUCKET']}"
