@@ -16,12 +16,12 @@ from previewer.common.config.settings import Limits
 from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage.pool import Pool
+from previewer.server.deploy.spares import SPARE_PREFIX
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.installation import find_installation_id
 from previewer.server.source.mirror import GitMirrors
 from previewer.server.store import Store
 from tests.support.github import FullGitHub
-from tests.support.host import SPARE
 
 SHOP = Path(__file__).with_name("shop")
 
@@ -146,13 +146,13 @@ class Bench:
 
     def machines(self):
         """Return the node's machines, without spares."""
-        return [each for each in self.node.machines() if not each.id.startswith(SPARE)]
+        return [each for each in self.node.machines() if not each.id.startswith(SPARE_PREFIX)]
 
     def await_spare(self):
         """Wait until a spare is ready, so that its start disturbs no measurement."""
 
         def is_ready():
-            spares = [each.id for each in self.node.machines() if each.id.startswith(SPARE)]
+            spares = [each.id for each in self.node.machines() if each.id.startswith(SPARE_PREFIX)]
             log = self.server.log.read_text()
             return any(re.search(f"a spare is ready.*{id}", log) for id in spares)
 

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 
+from previewer.server.deploy.spares import SPARE_PREFIX
 from tests.support.cli import NOTES, NOTES_TOML, Checkout
 
 FRONT_END = NOTES_TOML.replace(
@@ -73,7 +74,7 @@ def test_a_new_preview_is_the_spare_with_its_own_name_and_outlasts_its_node(worl
     repo, start = world.repository(), len(world.server.log.read_text())
     repo.push("main", {})
     assert not world.bases(repo)["error"]
-    ready = re.compile(r"a spare is ready.*(view-spare-\w+)")
+    ready = re.compile(rf"a spare is ready.*({SPARE_PREFIX}\w+)")
     found = world.wait_for("a spare", lambda: ready.search(world.server.log.read_text()[start:]))
     (spare,) = [each for each in host.node.spares() if each.id == found[1]]
     assert not spare.egress.allow

@@ -18,6 +18,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from previewer.server.comparisons.worker import machine_id_of
+from previewer.server.deploy.spares import SPARE_PREFIX
 from previewer.server.merge_checks import worker as merge_worker
 from previewer.server.model import Phase, Preview, is_scratch, now, source_of
 from previewer.server.previews.summary import summarize
@@ -30,13 +31,12 @@ from tests.simulation.source import Config, project_of
 STEP_SNAPSHOTS_KEPT = 8
 _COMPARISON = machine_id_of("")
 _MERGE = merge_worker.machine_id_of("")
-SPARE = "view-spare-"
 _NO_FILE = project_of(Config())
 
 
 def is_view(id):
     """Whether it is any scratch machine but a spare, which nobody has asked for."""
-    return is_scratch(id) and not id.startswith(SPARE)
+    return is_scratch(id) and not id.startswith(SPARE_PREFIX)
 
 
 class Invariants:
@@ -167,7 +167,7 @@ class Invariants:
         return set() if "*" in allowed else set(hosts) - allowed
 
     def on_start(self, id):
-        if id.startswith(SPARE):
+        if id.startswith(SPARE_PREFIX):
             return
         world = self._world
         disk, owner = world.backend.contents(id), self.owner_of(id)

@@ -12,14 +12,13 @@ from previewer.common.protocol import GIB, NewMachine
 from previewer.node.machine_cgroups import MachineCgroups
 from previewer.node.sandbox.cgroups import Cgroup
 from previewer.node.storage.pool import Pool
+from previewer.server.deploy.spares import SPARE_PREFIX
 from previewer.server.machines.client import NodeClient
 from previewer.server.machines.installation import find_installation_id
 from previewer.server.machines.keys import identity_of, new_keys
 from previewer.server.model import is_scratch
 from tests.support.node import nearly_full
 from tests.support.records import preview
-
-SPARE = "view-spare-"
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,10 @@ class Footprint:
 class _Node(NodeClient):
     def machines(self):
         """All but spares, which come and go by themselves."""
-        return [each for each in super().machines() if not each.id.startswith(SPARE)]
+        return [each for each in super().machines() if not each.id.startswith(SPARE_PREFIX)]
 
     def spares(self):
-        return [each for each in super().machines() if each.id.startswith(SPARE)]
+        return [each for each in super().machines() if each.id.startswith(SPARE_PREFIX)]
 
 
 class Host:
@@ -53,7 +52,8 @@ class Host:
         found = set()
         for name in self._cgroup.children():
             is_spare = (
-                name.startswith(SPARE) and (self.pool.machines / name.partition("_")[0]).exists()
+                name.startswith(SPARE_PREFIX)
+                and (self.pool.machines / name.partition("_")[0]).exists()
             )
             with suppress(OSError):  # ENODEV, if the node removes it during the read
                 found.update(self._cgroup.child(name).members() if spares or not is_spare else ())
@@ -80,7 +80,9 @@ class Host:
         folders = (self.pool.machines, self.pool.snapshots, self._state / "logs")
         files = {path for folder in folders for path in folder.glob("*")}
         files = frozenset(
-            path for path in files if path.name not in templates and not path.name.startswith(SPARE)
+            path
+            for path in files
+            if path.name not in templates and not path.name.startswith(SPARE_PREFIX)
         )
         return Footprint(processes, frozenset(namespaces), files)
 

@@ -11,7 +11,9 @@ from datetime import datetime
 from previewer.common.errors import PreviewerError
 from previewer.server.deploy.ssh import Session
 from previewer.server.machines.keys import new_keys
-from previewer.server.model import Base, Keys, now
+from previewer.server.model import SCRATCH_PREFIX, Base, Keys, now
+
+SPARE_PREFIX = f"{SCRATCH_PREFIX}spare-"
 
 
 @dataclass(kw_only=True)

@@ -14,14 +14,14 @@ from previewer.common.guest import GUEST_CHECKOUT, GUEST_HELPER
 from previewer.server.bases.catalog import Bases
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
-from previewer.server.deploy.spares import Spare, Spares
+from previewer.server.deploy.spares import SPARE_PREFIX, Spare, Spares
 from previewer.server.machines.backend import Backend
 from previewer.server.machines.keys import new_keys
 from previewer.server.machines.launch import Launch, Scratch
 from previewer.server.machines.machines import Machines
 from previewer.server.machines.memory import Memory
 from previewer.server.machines.slots import BuildSlots
-from previewer.server.model import SCRATCH_PREFIX, Base, Workload, new_id, now
+from previewer.server.model import Base, Workload, new_id, now
 from previewer.server.previews.sweep import MEMORY_FLOOR
 from previewer.server.runloop.deadline import Deadline, DeployFailed, Unwanted
 from previewer.server.store import Store
@@ -114,7 +114,7 @@ class SpareWorker:
         ):
             raise NoRoom("The host has no memory for a spare.")
         owner = Workload(
-            id=f"{SCRATCH_PREFIX}spare-{new_id()}",
+            id=f"{SPARE_PREFIX}{new_id()}",
             name="spare",
             origin=base.origin,
             keys=new_keys(),

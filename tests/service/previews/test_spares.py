@@ -4,12 +4,13 @@ import pytest
 
 from previewer.common.errors import PreviewerError
 from previewer.common.protocol import GIB
+from previewer.server.deploy.spares import SPARE_PREFIX
 from previewer.server.spares.worker import REST
 from tests.simulation.github import ORIGIN
 
 
 def spares(world):
-    return [each.id for each in world.backend.machines() if "-spare-" in each.id]
+    return [each.id for each in world.backend.machines() if each.id.startswith(SPARE_PREFIX)]
 
 
 def with_a_spare(world, **limits):
