@@ -30,6 +30,22 @@ def make_others(world, repo):
     return {"running": running, "failed": failed, "private": private, "share": share, "fork": fork}
 
 
+def make_expired(world):
+    pull = world.open({"version.txt": "old"})
+    preview = world.deployed(pull)
+    world.write(preview["url"], "saved")
+    world.cli("checkpoint", "save", preview["name"], "saved")
+    pull.push({"previewer.toml": f'{NOTES_TOML}[preview]\nexpire_after = "3s"'})
+    world.until(pull, state="expired")
+    return pull
+
+
+def make_token(world, release):
+    if release.name == "0.1":
+        return None
+    return world.cli.json("token", "create", "reader", "--scope", "read")["token"]
+
+
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
 def upgraded(request, tmp_path_factory):
     (release, runtime), folder = request.param, tmp_path_factory.mktemp("upgrade")
@@ -42,6 +58,7 @@ def upgraded(request, tmp_path_factory):
             asleep = populate(world)
             (repo,) = world.github.repos
             made = make_others(world, repo)
+            made |= {"expired": make_expired(world), "token": make_token(world, release)}
             started = {
                 name: world.get(world.preview(made[name])["url"])["started"]
                 for name in ("running", "fork")
@@ -68,7 +85,7 @@ def assert_whole(world, name):
 
 def test_every_preview_is_as_it_was_and_none_is_an_orphan(upgraded):
     cli = upgraded.world.cli
-    assert set(upgraded.before.values()) == {"running", "asleep", "failed"}
+    assert set(upgraded.before.values()) == {"running", "asleep", "failed", "expired"}
     assert {each["name"]: each["state"] for each in cli.json("ls")} == upgraded.before
     assert cli.json("orphans") == []
 
@@ -110,6 +127,24 @@ def test_a_failed_one_can_be_examined_and_mended(upgraded):
     assert world.cli.shell(world.preview(pull)["name"], "cat left") == "evidence\n"
     pull.push({"migrate.sh": (NOTES / "migrate.sh").read_text()})
     assert world.notes(world.deployed(pull)["url"]) == ["seeded"]
+
+
+def test_an_expired_one_comes_back_with_its_saved_checkpoint(upgraded):
+    world, pull = upgraded.world, upgraded.expired
+    preview = world.preview(pull)
+    assert world.server.request("GET", preview["url"]).status_code == 410
+    world.cli("keep", preview["name"])
+    world.cli("checkpoint", "restore", preview["name"], "saved", "--yes")
+    assert world.notes(preview["url"]) == ["seeded", "saved"]
+
+
+def test_a_limited_token_keeps_its_rights_and_its_limits(upgraded):
+    if upgraded.token is None:
+        pytest.skip("0.1 had no limited tokens.")
+    server, headers = upgraded.world.server, {"Authorization": f"Bearer {upgraded.token}"}
+    preview = f"{server.url}/api/v1/previews/{upgraded.asleep['name']}"
+    assert server.request("GET", preview, headers).status_code == 200
+    assert server.request("DELETE", preview, headers).status_code == 403
 
 
 def test_a_share_link_still_opens_its_private_preview(upgraded):
