@@ -3,11 +3,10 @@
 import io
 import json
 import shlex
-import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import IO
 
 import zstandard
@@ -16,6 +15,7 @@ from pydantic import ValidationError
 from previewer.common.errors import Invalid, Unavailable
 from previewer.common.guest import plain
 from previewer.common.protocol import MIB
+from previewer.server.deploy.programs import pack_program
 from previewer.server.deploy.ssh import Output
 from previewer.server.dumps.passwords import hashes_of
 from previewer.server.dumps.plan import plan_masking
@@ -121,13 +121,8 @@ def _parse(line: bytearray) -> _Answer:
 
 def _program(request: Mapping[str, object]) -> bytes:
     """Return a zip file from which Python runs the masker with this request."""
-    paths = [each.split(".") for each in _PACKAGES]
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        # The packages above these two are left empty, since they import the server's libraries.
-        for parent in {"/".join(path[:end]) for path in paths for end in range(1, len(path))}:
-            archive.writestr(f"{parent}/__init__.py", "")
-        for package, path in zip(_PACKAGES, paths, strict=True):
-            for each in (one for one in files(package).iterdir() if one.name.endswith(".py")):
-                archive.writestr("/".join([*path, each.name]), each.read_bytes())
-        archive.writestr("/".join([*paths[0], "request.json"]), json.dumps(request))
-    return packed.getvalue()
+    folders = {each: each.replace(".", "/") for each in _PACKAGES}
+    # The packages above these two are left empty, since they import the server's libraries.
+    parents = (parent for each in folders.values() for parent in PurePosixPath(each).parents[:-1])
+    others = {f"{each}/__init__.py": "" for each in parents}
+    return pack_program(folders, others | {f"{folders[_MASKER]}/request.json": json.dumps(request)})

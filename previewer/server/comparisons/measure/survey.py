@@ -1,16 +1,14 @@
 """Asking the db_reader, and what it answers. A guest can forge that, so it is bounded."""
 
-import io
 import json
-import zipfile
 from collections.abc import Callable, Mapping
-from importlib.resources import files
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from previewer.common.errors import PreviewerError
 from previewer.common.protocol import GIB, MIB
+from previewer.server.deploy.programs import pack_program
 
 # A larger database gets only its schema and its rows counted.
 MAX_DATABASE = 2 * GIB
@@ -119,12 +117,8 @@ class Survey(_Part):
 
 def program(request: Mapping[str, object]) -> bytes:
     """Return a zip file from which `python3 -m db_reader` answers this request."""
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for each in files("previewer.server.comparisons.db_reader").iterdir():
-            if each.name.endswith(".py"):
-                archive.writestr(f"db_reader/{each.name}", each.read_bytes())
-        archive.writestr("request.json", json.dumps(request))
-    return packed.getvalue()
+    packages = {"previewer.server.comparisons.db_reader": "db_reader"}
+    return pack_program(packages, {"request.json": json.dumps(request)})
 
 
 def take_survey(ask: Ask, earlier: Survey | None) -> Survey:
