@@ -8,13 +8,13 @@ import tomlkit
 from previewer.server.dumps.plan import misfit_of
 from previewer.server.dumps.rules import EMPTY, KEEP, NULL, TO_DO, Rule
 from previewer.server.dumps.schema import Column, Reference, Schema, Table
+from previewer.server.source.migrations.names import words_of
 
 HEADER = f"""\
 # Replace each "{TO_DO}" with a rule, and read every other line: the rules were guessed from names.
 # previewer's docs/reference/masking.md lists the rules.
 """
 PASSWORD = Rule("password", "preview")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # The tables in which frameworks record their migrations and their models.
 _BOOKKEEPING = re.compile(
     r"(_*(django|schema|prisma|knex|sqlx|diesel_schema|typeorm)_)?migrations(_lock)?|alembic_version"
@@ -114,7 +114,7 @@ def _note(column: Column) -> str:
 
 
 def _words(name: str) -> str:
-    return "_".join(_WORD.findall(name)).lower()
+    return "_".join(words_of(name))
 
 
 def _table_words(name: str) -> str:

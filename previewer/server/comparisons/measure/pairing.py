@@ -3,7 +3,6 @@
 Names come first. What is left is paired by its number or its values, and so counts as renamed.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,12 +17,12 @@ from previewer.server.comparisons.measure.survey import (
     Survey,
     Table,
 )
+from previewer.server.source.migrations.names import words_of
 
 T = TypeVar("T", Column, Table)
 
 # The most renamed candidates that one table is held against.
 MAX_CANDIDATES = 50
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _FILLERS = {"id", "at", "on", "is", "has", "new", "old", "tmp", "temp"}
 _KEY_WORDS = {"id", "pk", "uuid", "guid", "uid", "rowid"}
 
@@ -109,7 +108,7 @@ class TablePair:
         if len(key := self.key("before")) != 1:
             return None
         column = key[0].on("before")
-        is_named_so = bool(_KEY_WORDS.intersection(words(column.name)[-1:]))
+        is_named_so = bool(_KEY_WORDS.intersection(words_of(column.name)[-1:]))
         return key[0] if column.serial or column.kind == "uuid" or is_named_so else None
 
     @cached_property
@@ -129,13 +128,9 @@ class DatabasePair:
     tables: list[TablePair]
 
 
-def words(name: str) -> list[str]:
-    return [each.lower() for each in _WORD.findall(name)]
-
-
 def are_named_alike(old: Column, new: Column) -> bool:
     """Whether one name is the other with more words, as `price_cents` is `price`."""
-    was, now = (set(words(each.name)) - _FILLERS for each in (old, new))
+    was, now = (set(words_of(each.name)) - _FILLERS for each in (old, new))
     return bool(was and now) and (was <= now or now <= was)
 
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair, words
+from previewer.server.comparisons.measure.pairing import ColumnPair, TablePair
 from previewer.server.comparisons.measure.survey import SIDES, Side
+from previewer.server.source.migrations.names import words_of
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,12 @@ def _suggested(tables: Sequence[TablePair], side: Side) -> Iterator[Link]:
     """Yield a link for each column such as `user_id` that has one table such as `app_users`."""
     keys = defaultdict[tuple[object, ...], list[ColumnPair]](list)
     for table in _on(tables, side):
-        name = words(table.on(side).name.rpartition(".")[2])
+        name = words_of(table.on(side).name.rpartition(".")[2])
         for start in range(len(name)) if len(key := table.key(side)) == 1 else ():
             keys[table.database, _singular(name[start:]), start > 0] += key
     for column in (each for table in _on(tables, side) for each in table.columns):
         own = column.before if side == "before" else column.after
-        *stem, last = (words(own.name) if own else []) or [""]
+        *stem, last = (words_of(own.name) if own else []) or [""]
         if last in ("id", "uuid") and stem:
             parent = (column.table.database, _singular(stem))
             if len(to := keys.get((*parent, False)) or keys.get((*parent, True), [])) == 1:
