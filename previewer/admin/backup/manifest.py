@@ -1,26 +1,26 @@
 """The list of a backup's parts, each a snapshot of restic's. Only a manifest makes a backup."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from previewer.admin.backup.contents import Contents
-from previewer.admin.backup.restic import Restic
+from previewer.admin.backup.restic import Restic, SnapshotId
 from previewer.common.errors import Invalid
 from previewer.common.protocol import Id, Item
 
 LOCAL = ""  # the node of a single host, where a fleet has a member's id
 _TAG = "manifest-"  # with a number, since a clock may go back
-
-Part = Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
+_NUMBERED_TAG = re.compile(rf"{_TAG}([0-9]{{1,18}})")
 
 
 class Archive(BaseModel):
     """A part that holds one node's machines and snapshots."""
 
-    part: Part
+    part: SnapshotId
     node: str
     # The items to take from the part, machines last. An earlier backup's part holds more.
     items: list[Item]
@@ -44,8 +44,8 @@ class Manifest(BaseModel):
     created_at: datetime
     installation: str | None
     previews: int
-    state: Part
-    images: dict[Id, Part]
+    state: SnapshotId
+    images: dict[Id, SnapshotId]
     archives: list[Archive]
     # Why an item or a node could not be copied.
     skipped: dict[str, str]
@@ -91,8 +91,8 @@ def write_manifest(restic: Restic, snapshots: Mapping[str, list[str]], manifest:
 def _numbered(snapshots: Mapping[str, list[str]]) -> set[tuple[int, str]]:
     """Return each manifest's number and id. Two servers that share a bucket can take one number."""
     return {
-        (int(number), id)
+        (int(found[1]), id)
         for id, tags in snapshots.items()
         for tag in tags
-        if tag.startswith(_TAG) and (number := tag.removeprefix(_TAG)).isdecimal()
+        if (found := _NUMBERED_TAG.fullmatch(tag))
     }

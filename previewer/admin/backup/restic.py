@@ -1,7 +1,6 @@
 """Streams in and out of a restic repository. Each call derives the key anew, which is slow."""
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Annotated, TypeVar
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from previewer.common.errors import PreviewerError
 from previewer.common.protocol import MIB
@@ -20,6 +21,18 @@ OWN_NAMES = ("snapshots", "keys", "config", "index", "data", "locks")
 _FILE = "stream"
 _ID_LENGTH = 8  # all that restic 0.14 prints of a new snapshot's id
 _OVERRIDING = ("RESTIC_PASSWORD", "RESTIC_REPOSITORY", "RESTIC_KEY_HINT")
+
+T = TypeVar("T")
+SnapshotId = Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
+
+
+class _Snapshot(BaseModel):
+    id: SnapshotId
+    tags: list[str]
+
+
+class _Summary(BaseModel):
+    snapshot_id: SnapshotId
 
 
 class ResticFailed(PreviewerError):
@@ -64,8 +77,9 @@ class Restic:
 
     def snapshots(self) -> dict[str, list[str]]:
         """Return the tags of each snapshot that previewer made, by id."""
-        listed = json.loads(self._run("snapshots", "--no-lock", "--json", "--tag", TAG))
-        return {each["id"][:_ID_LENGTH]: each["tags"] for each in listed or ()}
+        output = self._run("snapshots", "--no-lock", "--json", "--tag", TAG)
+        listed = _parse(TypeAdapter[list[_Snapshot] | None](list[_Snapshot] | None), output)
+        return {each.id[:_ID_LENGTH]: each.tags for each in listed or ()}
 
     def store(self, tag: str, write: Callable[[IO[bytes]], None]) -> str:
         """Make a snapshot of what `write` writes, or none if it raises."""
@@ -178,5 +192,15 @@ class Restic:
 
 
 def _new_id(output: bytes) -> str:
-    summary = next(line for line in output.splitlines() if b'"snapshot_id"' in line)
-    return str(json.loads(summary)["snapshot_id"][:_ID_LENGTH])
+    summary = next((line for line in output.splitlines() if b'"snapshot_id"' in line), b"")
+    return _parse(TypeAdapter(_Summary), summary).snapshot_id[:_ID_LENGTH]
+
+
+def _parse(shape: TypeAdapter[T], output: bytes) -> T:
+    try:
+        return shape.validate_json(output)
+    except ValidationError:
+        raise ResticFailed(
+            "restic gave an answer that previewer cannot read.",
+            "Check that `restic` on the PATH is the program itself, and prints nothing else.",
+        ) from None
