@@ -60,7 +60,7 @@ def pieces(lines: Iterable[bytes]) -> Iterator[Piece]:
         else:
             statement = script.statement(syntax)
             if found := _USE.match(statement):
-                database = (found[1] or found[2]).replace(b"``", b"`").decode(errors="replace")
+                database = b"".join(found.groups(b"")).replace(b"``", b"`").decode(errors="replace")
             elif found := _SQL_MODE.match(statement):
                 escapes = b"NO_BACKSLASH_ESCAPES" not in found[1].upper()
                 syntax = _syntax(syntax.delimiter, escapes)

@@ -87,7 +87,7 @@ def pieces(lines: Iterable[bytes]) -> Iterator[Piece]:
             yield Piece(database, blank(gap) or b" ")
         elif command := script.take(_COMMAND):
             if found := _CONNECT.match(command):
-                database = (found[1] or found[2] or found[3]).decode(errors="replace")
+                database = b"".join(found.groups(b"")).decode(errors="replace")
             is_dropped = found or command.startswith((b"\\restrict", b"\\unrestrict"))
             yield Piece(database, blank(command) if is_dropped else command)
         else:

@@ -44,7 +44,8 @@ def load(dump: Dump, target: Path) -> None:
                 raise Refused(f"{target} has tables already. Load the dump first, or remove it.")
             else:
                 _copy(dump.path, database)
-    except (sqlite3.Error, UnicodeDecodeError) as error:
+    # ValueError is for text that is not UTF-8, and for a zero byte.
+    except (sqlite3.Error, ValueError) as error:
         raise Refused(f"SQLite refused the dump, so nothing was loaded: {error}.") from None
 
 

@@ -199,6 +199,7 @@ def zip_with_a_password():
     [
         (b"", "is empty"),
         (b"\x89PNG\0\0", "not a dump"),
+        (SQLITE.format(" " * 512 + "SELECT \0;").encode(), "null character"),
         (gzip.compress(SQLITE.encode(), mtime=0)[:-9], "gzip cannot read the dump"),
         (b"-- MariaDB dump 10.19\rCREATE TABLE t(a);\r", "end with CR alone"),
         (zip_with_a_password(), "cannot be unpacked"),
@@ -246,3 +247,8 @@ def test_the_program_runs_alone_and_without_a_dump_loads_nothing(tmp_path):
     assert rows(tmp_path / "app.db") == [2]
     hint = 'Error: The dump is for mariadb. Add "mariadb" to machine.services.'
     assert run("-", script="-- MariaDB dump 10.19\n") == (1, hint)
+
+
+@pytest.mark.parametrize(("dialect", "line"), [(mariadb, "USE ``;"), (postgres, '\\connect ""')])
+def test_a_database_with_an_empty_name_counts_as_none(dialect, line):
+    assert loaded(dialect, f"{line}\nCREATE TABLE t (a int);").strip() == "CREATE TABLE t (a int);"
