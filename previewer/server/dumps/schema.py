@@ -1,9 +1,9 @@
 """A dump's tables, as the masker describes them."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from previewer.server.model import Value
 
@@ -64,3 +64,16 @@ class Table(Value):
 class Schema(Value):
     engine: Literal["postgres", "mariadb"]
     tables: tuple[Table, ...]
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        """Refuse a reference to a column that is not there. Its whole table may be absent."""
+        names = {table.name: {each.name for each in table.columns} for table in self.tables}
+        if len(names) < len(self.tables):
+            raise ValueError("two tables have one name")
+        for table, link in ((one, link) for one in self.tables for link in one.references):
+            to = {*link.to}
+            is_known = {*link.columns} <= names[table.name] and to <= names.get(link.table, to)
+            if not (is_known and 0 < len(link.columns) == len(link.to)):
+                raise ValueError("a reference names other columns than its tables have")
+        return self

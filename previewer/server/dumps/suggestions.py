@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import tomlkit
 
+from previewer.common.guest import plain
 from previewer.server.dumps.plan import misfit_of
 from previewer.server.dumps.rules import EMPTY, KEEP, NULL, TO_DO, Rule
 from previewer.server.dumps.schema import Column, Reference, Schema, Table
@@ -110,7 +111,7 @@ def _guess(table: Table, column: Column) -> Rule:
 def _note(column: Column) -> str:
     size = f"({column.length})" if column.length and column.length < 65535 else ""
     marks = [*["not null"] * (not column.nullable), *["unique"] * bool(column.unique)]
-    return ", ".join([" ".join(column.type.split()) + size, *marks])
+    return ", ".join([" ".join(plain(column.type).split()) + size, *marks])
 
 
 def _words(name: str) -> str:

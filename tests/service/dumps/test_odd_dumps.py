@@ -70,6 +70,14 @@ SCHEMAS = {
         INSERT INTO `é ``x` VALUES ('PLANTED')""",
         "SELECT t.a, T.b FROM t, T, `é ``x`",
     ),
+    "a reference that spells its column in another case": (
+        "mariadb",
+        """SET foreign_key_checks = 0;
+        CREATE TABLE a (email varchar(40), FOREIGN KEY (email) REFERENCES b (EMAIL));
+        CREATE TABLE b (email varchar(40) PRIMARY KEY);
+        INSERT INTO a VALUES ('PLANTED'); INSERT INTO b VALUES ('PLANTED')""",
+        "SELECT count(*) FROM a JOIN b USING (email)",
+    ),
     "latin1, MyISAM and old values": (
         "mariadb",
         """SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';

@@ -112,8 +112,11 @@ class MariaDB(Engine):
                 is_alone = len(own) == 1 or column.get("unique") == "alone"
                 column["unique"] = "alone" if is_alone else "part"
                 column["key"] = column.get("key") or index == "PRIMARY"
+        # A reference that was made before its table keeps the case in which it was typed.
+        spelt = {(table, name.lower()): name for table, name in columns}
         for (table, _, parent), members in groupby(self._list(_REFERENCES), lambda each: each[:3]):
-            names, to = zip(*(each[3:] for each in members), strict=True)
+            names, typed = zip(*(each[3:] for each in members), strict=True)
+            to = [spelt.get((parent, each.lower()), each) for each in typed]
             tables[table]["references"].append({"table": parent, "columns": names, "to": to})
         return list(tables.values())
 
