@@ -9,14 +9,15 @@ from .client import Client, unescape
 from .database import Batch, Column, Database, Table, new_table
 from .kinds import typed
 
-# With the login that the official images, and Bitnami's, take from these variables.
+# With the login that the official images, and Bitnami's, take from these variables. Without
+# --binary-mode, the client would read USE itself, and misread some names.
 _CLIENT = """
 user=${MARIADB_USER:-$MYSQL_USER} password=${MARIADB_PASSWORD:-$MYSQL_PASSWORD}
 root=${MARIADB_ROOT_PASSWORD:-$MYSQL_ROOT_PASSWORD}
 [ -z "$root" ] && [ -n "$user" ] || user=root password=$root
 MYSQL_PWD=$password exec "$(command -v mariadb || command -v mysql)" --user="$user" \\
     --batch --quick --unbuffered --skip-column-names --default-character-set=utf8mb4 \\
-    --max-allowed-packet=1G --init-command="SET time_zone = '+00:00', sql_mode = ''"
+    --binary-mode --max-allowed-packet=1G --init-command="SET time_zone = '+00:00', sql_mode = ''"
 """
 _SYSTEM = {"information_schema", "mysql", "performance_schema", "sys"}
 # Their rows are on another server, or belong to other tables.
@@ -37,7 +38,7 @@ class MariaDB(Database):
     @classmethod
     def all(cls, place: Sequence[str], prefix: str = "") -> list[Database]:
         command = [*place, "sh", "-c", _CLIENT]
-        client = Client(command, lambda name: f"USE {_quote(name)}", "SELECT '{}';")
+        client = Client(command, lambda name: f"USE {_quote(name)};", "SELECT '{}';")
         names = map(bytes.decode, unescape(client.lines_once_started("SHOW DATABASES")))
         return [cls(client, each, prefix + each) for each in names if each not in _SYSTEM]
 
@@ -108,6 +109,8 @@ class MariaDB(Database):
                 "WHERE constraint_schema = database()",
             )
         }
+        # A reference that was made before its table keeps the case in which it was typed.
+        spelt = {(t, c["name"].lower()): c["name"] for t in tables for c in tables[t]["columns"]}
         references: dict[tuple[str, str], dict[str, Any]] = {}
         for table, name, column, parent, to in self._ask(
             "table_name, constraint_name, column_name, "
@@ -117,7 +120,7 @@ class MariaDB(Database):
         ):
             own = references.setdefault((table, name), {"table": parent, "columns": [], "to": []})
             own["columns"].append(column)
-            own["to"].append(to)
+            own["to"].append(spelt.get((parent, to.lower()), to))
         for (table, name), own in references.items():
             tables[table]["references"].append(own)
             tables[table]["constraints"][name] = f"{own} {rules.get((table, name))}"

@@ -180,7 +180,10 @@ class Postgres(Database):
 
 def _connect(database: str) -> str:
     conninfo = "dbname='" + database.replace("\\", "\\\\").replace("'", "\\'") + "'"
-    return '\\connect -reuse-previous=on "' + conninfo.replace('"', '""') + '"'
+    quoted = '"' + conninfo.replace('"', '""') + '"'
+    # A line's end would end the command, and only single quotes have an escape for it.
+    argument = quoted.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n")
+    return f"\\connect -reuse-previous=on '{argument}'"
 
 
 def _column(listed: dict[str, Any], on_update: str) -> Column:
