@@ -11,7 +11,9 @@ Id = Annotated[int, Field(ge=0, lt=2**63)]
 Time = Annotated[AwareDatetime, Field(ge=datetime.fromtimestamp(0, UTC))]
 Number = Annotated[int, Field(ge=1, lt=2**31)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
-FullName = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$", max_length=200)]
+# Neither part is `.` or `..`, which would lead out of the repository's place in a URL.
+_PART = r"(?:\.{0,2}[\w-]|\.{3})[\w.-]*"
+FullName = Annotated[str, Field(pattern=rf"^{_PART}/{_PART}$", max_length=200)]
 BranchName = Annotated[str, Field(max_length=1000)]
 
 

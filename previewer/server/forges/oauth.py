@@ -8,11 +8,18 @@ from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 import httpx
+from pydantic import BaseModel, Field, ValidationError
 
 from previewer.common.config.forge import ForgeSettings
 from previewer.common.errors import Unauthorized, Unavailable
 
 TIMEOUT_SECONDS = 15
+
+
+class _Grant(BaseModel):
+    # It goes into a header.
+    access_token: str | None = Field(default=None, pattern=r"^[!-~]+$", repr=False)
+    error: object = None
 
 
 @dataclass(frozen=True)
@@ -49,18 +56,21 @@ class OAuthLogin:
             "code_verifier": verifier,
         }
         try:
-            answer = httpx.post(
+            response = httpx.post(
                 f"{settings.web_url}/login/oauth/access_token",
                 data=form,
                 headers={"Accept": "application/json"},
                 timeout=TIMEOUT_SECONDS,
                 verify=ssl.create_default_context(),
-            ).json()
+            )
+            grant = _Grant.model_validate_json(response.content)
         except (httpx.HTTPError, ValueError) as error:
             message = f"{settings.title} did not finish the login."
-            raise Unavailable(message, "Try again.") from error
+            # Pydantic's error quotes the body, which may hold a token.
+            cause = None if isinstance(error, ValidationError) else error
+            raise Unavailable(message, "Try again.") from cause
         # A refusal can have the status 200 too.
-        if "access_token" not in answer:
-            message = f"{settings.title} refused the login: {answer.get('error')}."
+        if grant.access_token is None:
+            message = f"{settings.title} refused the login: {grant.error}."
             raise Unauthorized(message, "Try again.")
-        return self.login_of(answer["access_token"])
+        return self.login_of(grant.access_token)

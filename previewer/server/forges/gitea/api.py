@@ -115,7 +115,8 @@ class Api:
             return self._http.request(
                 method, url, params=query, json=body, headers=headers, follow_redirects=follow
             )
-        except httpx.HTTPError as error:
+        # The last two are for a redirect to an address that is none.
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             message = f"Gitea did not answer {method} {path} ({type(error).__name__})."
             raise Unavailable(message, _RETRY_HINT) from error
 
