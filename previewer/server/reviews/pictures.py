@@ -29,7 +29,9 @@ def as_webp(marked: Marked) -> bytes:
     """Return the picture with its marks. It is encoded anew, so no guest's bytes are served."""
     picture, encoded = open_picture(marked.picture), io.BytesIO()
     draw = ImageDraw.Draw(picture, "RGBA")
-    for left, top, right, bottom in marked.marks:
+    # Pillow takes its time over every row of a box, even far outside the picture.
+    beyond = max(picture.size) + 3
+    for left, top, right, bottom in ([min(edge, beyond) for edge in each] for each in marked.marks):
         box = (left - 3, top - 3, max(left, right) + 3, max(top, bottom) + 3)
         draw.rectangle(box, fill=_MARK_TINT, outline=_MARK, width=2)
     picture.save(encoded, "WEBP", quality=85, method=0)

@@ -1,5 +1,6 @@
 """Where two pictures of a page differ."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,10 +21,15 @@ Cells = NDArray[np.bool_]
 
 def open_picture(path: Path) -> Image.Image:
     """Decode a guest's PNG, if it is no larger than a page may be."""
-    with Image.open(path, formats=["PNG"]) as picture:
-        if picture.width > WINDOWS["desktop"][0] or picture.height > MAX_HEIGHT:
-            raise Invalid("The browser sent a picture of the wrong size.")
-        return picture.convert("RGB")
+    # The file is read first, since Pillow reports damage with the same error as a failing disk.
+    png = io.BytesIO(path.read_bytes())
+    try:
+        with Image.open(png, formats=["PNG"]) as picture:
+            if picture.width > WINDOWS["desktop"][0] or picture.height > MAX_HEIGHT:
+                raise Invalid("The browser sent a picture of the wrong size.")
+            return picture.convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        raise Invalid("The browser sent a damaged picture.") from None
 
 
 def differing_cells(one: Path, other: Path) -> Cells:

@@ -25,6 +25,22 @@ class CallTimedOut(CallFailed):
     """A call that got no answer, as when its page's script never ends."""
 
 
+@contextmanager
+def reading_messages() -> Iterator[None]:
+    """Report a message that lacks the protocol's form. A page may have taken the browser over."""
+    try:
+        yield
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise PreviewerError("The browser sent a message that previewer cannot read.") from error
+
+
 class DevTools:
     _browser: Running
 
@@ -58,7 +74,14 @@ class DevTools:
             del self._awaited[id]
         if "result" not in answer:
             raise CallFailed(f"The browser refused {method}.")
-        return dict(answer["result"])
+        with reading_messages():
+            return dict(answer["result"])
+
+    def call_for_text(self, key: str, method: str, session: str = "", /, **params: object) -> str:
+        """Make a call, and return one field of its result."""
+        result = self.call(method, session, CALL_SECONDS, **params)
+        with reading_messages():
+            return str(result[key])
 
     def send(self, method: str, session: str = "", /, **params: object) -> int:
         """Make a call without waiting for its answer. Return its id."""
@@ -78,7 +101,8 @@ class DevTools:
         *ends, rest = data.split(b"\0")
         for end in ends:
             text, self._unread = self._unread + end, bytearray()
-            self._dispatch(json.loads(text))
+            with reading_messages():
+                self._dispatch(json.loads(text))
         self._unread += rest
         if len(self._unread) > MAX_MESSAGE:
             raise PreviewerError(f"The browser sent over {MAX_MESSAGE >> 20} MiB in one message.")

@@ -21,7 +21,7 @@ from previewer.server.tours.captures import (
     Shot,
     Width,
 )
-from previewer.server.tours.devtools import CallFailed, CallTimedOut, DevTools
+from previewer.server.tours.devtools import CallFailed, CallTimedOut, DevTools, reading_messages
 from previewer.server.tours.traffic import Traffic
 
 LOAD_SECONDS = 60.0
@@ -43,7 +43,7 @@ class Tab:
     ) -> None:
         """Open the tab. With `commits`, pages are steadied for a comparison of those."""
         self._devtools, self._is_own, self._commits = devtools, is_own, commits
-        self._context = devtools.call("Target.createBrowserContext")["browserContextId"]
+        self._context = devtools.call_for_text("browserContextId", "Target.createBrowserContext")
         self._open()
 
     def close(self) -> None:
@@ -153,13 +153,16 @@ class Tab:
     def _picture(self, width: Width, layout: Layout) -> bytes:
         across, down = WINDOWS[width]
         clip = {"x": 0, "y": 0, "width": across, "height": min(layout.height, MAX_HEIGHT)}
-        taken = self._call(
+        taken = self._devtools.call_for_text(
+            "data",
             "Page.captureScreenshot",
+            self._session,
             clip=clip | {"scale": 1},
             captureBeyondViewport=layout.height > down,
             optimizeForSpeed=True,
         )
-        return base64.b64decode(taken["data"])
+        with reading_messages():
+            return base64.b64decode(taken)
 
     def _resize(self, width: Width, higher_by: int = 0) -> None:
         across, down = WINDOWS[width]
@@ -167,11 +170,14 @@ class Tab:
         self._call("Emulation.setDeviceMetricsOverride", **size, deviceScaleFactor=1, mobile=False)
 
     def _open(self) -> None:
-        call = self._devtools.call
-        made = call("Target.createTarget", url="about:blank", browserContextId=self._context)
-        self._target = str(made["targetId"])
-        attached = call("Target.attachToTarget", targetId=self._target, flatten=True)
-        self._session, self._is_reseeded = str(attached["sessionId"]), False
+        call = self._devtools.call_for_text
+        self._target = call(
+            "targetId", "Target.createTarget", url="about:blank", browserContextId=self._context
+        )
+        self._session = call(
+            "sessionId", "Target.attachToTarget", targetId=self._target, flatten=True
+        )
+        self._is_reseeded = False
         self._traffic = Traffic(self._target, self._is_own, time.monotonic)
         self._devtools.listeners[self._session] = self._note
         for domain in ("Inspector", "Page", "Runtime"):
@@ -201,7 +207,8 @@ class Tab:
         answer = self._call("Runtime.evaluate", expression=script, awaitPromise=True)
         if "exceptionDetails" in answer:
             raise CallFailed("The page could not be read.")
-        return answer["result"].get("value")
+        with reading_messages():
+            return answer["result"].get("value")
 
     def _call(self, method: str, **params: object) -> dict[str, Any]:
         return self._devtools.call(method, self._session, **params)
@@ -209,6 +216,7 @@ class Tab:
 
 def _page_of(url: str) -> tuple[str, str, str]:
     """Return what tells pages apart. An app may add a query, or its router's first `#/`."""
-    parts = urlsplit(url)
+    with reading_messages():
+        parts = urlsplit(url)
     route = parts.fragment.lstrip("!").partition("?")[0]
     return parts.netloc, parts.path, route.strip("/") if route.startswith("/") else ""

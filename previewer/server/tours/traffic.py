@@ -71,7 +71,7 @@ class Traffic:
 
     def _begin(self, id: str, params: Json) -> None:
         request, kind = params["request"], params.get("type", "")
-        url = str(request["url"] + request.get("urlFragment", ""))[:MAX_URL]
+        url = _storable(request["url"] + request.get("urlFragment", ""), MAX_URL)
         is_page = kind == "Document" and params.get("frameId") == self._frame
         if is_page:
             # The requests of the page before get no further events.
@@ -101,7 +101,9 @@ class Traffic:
 
     def _add(self, text: str, *, is_grave: bool) -> None:
         if len(self.problems) < MAX_PROBLEMS:
-            # JSON can hold half of a surrogate pair, which UTF-8 cannot.
-            self.problems[
-                Problem(text[:MAX_PROBLEM].encode(errors="replace").decode(), is_grave)
-            ] = None
+            self.problems[Problem(_storable(text, MAX_PROBLEM), is_grave)] = None
+
+
+def _storable(text: str, length: int) -> str:
+    """Return the text's start, without the halves of surrogate pairs that JSON can hold."""
+    return text[:length].encode(errors="replace").decode()
