@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import lzma
 import re
 import shutil
 import subprocess
@@ -152,6 +153,8 @@ def _extract(archive: Dump, folder: Path) -> Path:
         zipfile.BadZipFile,
         shutil.ReadError,
         zlib.error,
+        lzma.LZMAError,
+        EOFError,
         RuntimeError,
     ) as error:
         raise Refused(f"The archive cannot be unpacked: {error}. Make it again.") from None

@@ -194,6 +194,12 @@ def zip_with_a_password():
     return packed.getvalue()
 
 
+def damaged_zip(method, old, new):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("a.sql"), SQLITE, method)
+    return packed.getvalue().replace(old, new)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -203,6 +209,8 @@ def zip_with_a_password():
         (gzip.compress(SQLITE.encode(), mtime=0)[:-9], "gzip cannot read the dump"),
         (b"-- MariaDB dump 10.19\rCREATE TABLE t(a);\r", "end with CR alone"),
         (zip_with_a_password(), "cannot be unpacked"),
+        (damaged_zip(zipfile.ZIP_LZMA, b"]\0\0\x80\0\0", b"]\0\0\x80\0\xff"), "cannot be unpacked"),
+        (damaged_zip(zipfile.ZIP_STORED, b"%c\0\0\0" % len(SQLITE), b"\0\0\1\0"), "unpacked"),
         (SQLITE.format("").removesuffix("COMMIT;\n").encode(), "cut short"),
         (SQLITE.format("ROLLBACK; -- due to errors").encode(), "met errors"),
         (SQLITE.format("INSERT INTO u VALUES(1);").encode(), "no such table: u"),
