@@ -1,5 +1,6 @@
 """The masker on dumps with features that the sample app lacks."""
 
+import json
 import subprocess
 
 import pytest
@@ -23,7 +24,7 @@ def mask(server, folder, dump):
     for table in masker.describe(dump).tables:
         rules += f"[tables.'{table.name}']\n"
         for each in table.columns:
-            rules += f"'{each.name}' = '{'email' if each.name == 'email' else 'keep'}'\n"
+            rules += f"{json.dumps(each.name)} = '{'email' if each.name == 'email' else 'keep'}'\n"
     assert PLANTED not in masker.mask(dump, rules) + masker.said
 
 
@@ -77,6 +78,11 @@ SCHEMAS = {
         CREATE TABLE b (email varchar(40) PRIMARY KEY);
         INSERT INTO a VALUES ('PLANTED'); INSERT INTO b VALUES ('PLANTED')""",
         "SELECT count(*) FROM a JOIN b USING (email)",
+    ),
+    "a name with CRLF in it": (
+        "mariadb",
+        "CREATE TABLE t (`a\r\nb` int, email text); INSERT INTO t VALUES (1, 'PLANTED')",
+        "SELECT count(*) FROM t",
     ),
     "latin1, MyISAM and old values": (
         "mariadb",

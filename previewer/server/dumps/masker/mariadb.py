@@ -75,9 +75,11 @@ class MariaDB(Engine):
     for_rows = pattern(rb"(?:\s|/\*M?!\d*)*(?:SET|DELIMITER|UPDATE|DELETE|TRUNCATE)\b")
 
     def client(self, database: str | None, *, loads: bool = False) -> list[str]:
-        manner = ("--binary-mode", "--comments") if loads else ("--quick", "--raw", "-N")
+        manner = ("--comments",) if loads else ("--quick", "--raw", "-N")
         common = ("--batch", "--max-allowed-packet=1G", "--skip-print-query-on-error")
-        return ["mariadb", *_LOGIN, *common, *manner, database or "information_schema"]
+        # Without --binary-mode, the client turns CRLF into LF even inside a value or a name.
+        options = (*_LOGIN, "--binary-mode", *common, *manner)
+        return ["mariadb", *options, database or "information_schema"]
 
     def create(self, database: str) -> None:
         self.ask(f"SET foreign_key_checks = 0; CREATE OR REPLACE DATABASE {database}")
