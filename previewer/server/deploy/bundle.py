@@ -8,7 +8,6 @@ import io
 import shlex
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import IO
@@ -28,6 +27,7 @@ from previewer.common.guest import (
 from previewer.common.templating import templates_in
 from previewer.server.deploy.bucket import AWS_CONFIG
 from previewer.server.deploy.plan import Plan, substitute
+from previewer.server.deploy.programs import pack_program
 from previewer.server.deploy.tools import node_folder, other_postgres, path_folders, prefixes
 from previewer.server.model import Release
 from previewer.server.source.commit import Checkout
@@ -107,14 +107,9 @@ def release_scripts(plan: Plan) -> dict[str, str]:
 
 def load_dump_program() -> bytes:
     """Return the package load_dump as one executable file."""
-    packed = io.BytesIO()
-    packed.write(b"#!/usr/bin/python3 -IS\n")
-    with zipfile.ZipFile(packed, "w") as archive:
-        for each in files("previewer.server.deploy").joinpath("load_dump").iterdir():
-            if each.name.endswith(".py"):
-                archive.writestr(zipfile.ZipInfo(f"load_dump/{each.name}"), each.read_bytes())
-        archive.writestr(zipfile.ZipInfo("__main__.py"), "from load_dump.main import main\nmain()")
-    return packed.getvalue()
+    main = {"__main__.py": "from load_dump.main import main\nmain()"}
+    packed = pack_program({"previewer.server.deploy.load_dump": "load_dump"}, main)
+    return b"#!/usr/bin/python3 -IS\n" + packed
 
 
 def _supervised(machine: Machine) -> list[str]:

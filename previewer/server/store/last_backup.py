@@ -4,11 +4,10 @@ The backup runs in another process than the server.
 """
 
 import os
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import AwareDatetime, ValidationError
 
 from previewer.server.model import Value
 
@@ -18,7 +17,7 @@ FILE = "last-backup.json"
 class LastBackup(Value):
     format: Literal[1] = 1
     # The moment whose state the backup holds.
-    at: datetime
+    at: AwareDatetime
     previews: int
     # Whether the backup skipped nothing, and lacks nothing that an earlier backup has.
     whole: bool
