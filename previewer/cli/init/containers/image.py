@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from previewer.cli.init.containers import dockerfile
 from previewer.cli.init.containers.dockerfile import Stage, absolute
 from previewer.cli.init.folder import Folder, contains
-
-CHECKOUT = "/app"
+from previewer.common.guest import GUEST_CHECKOUT
 
 _MANIFEST = re.compile(r"(^|/)(package[^/]*(\.json|\*)|pyproject\.toml|manage\.py)$")
 _INSTALLED = re.compile(r"node_modules|site-packages|venv|[.-]lock\b")
@@ -53,7 +52,7 @@ class Image:
         def replace(match: re.Match[str]) -> str:
             found = self.find(match[0])
             end = "/" if match[0].endswith("/") else ""
-            return absolute(CHECKOUT, found) + end if found else match[0]
+            return absolute(GUEST_CHECKOUT, found) + end if found else match[0]
 
         return re.sub(r"(?:(?<![\w./:}-])|(?<=:///)|(?<=file:))/[\w.-][\w./-]*", replace, text)
 

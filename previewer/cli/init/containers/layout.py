@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from previewer.cli.init.app import App, Entry
 from previewer.cli.init.containers.compose import Service
 from previewer.cli.init.containers.dockerfile import absolute
-from previewer.cli.init.containers.image import CHECKOUT, Image, looks_like_file
+from previewer.cli.init.containers.image import Image, looks_like_file
 from previewer.cli.init.containers.scripts import split
 from previewer.cli.init.folder import contains
+from previewer.common.guest import GUEST_CHECKOUT
 
 _FOLDER = re.compile(r"(DATA|CONFIG|UPLOADS?|MEDIA|STORAGE|LOGS?)_(PATH|DIR|FOLDER|ROOT)$")
 _SYSTEM = re.compile(
@@ -72,7 +73,7 @@ def add_volumes_step(app: App, web: Service) -> None:
             inside.append(place)
     named = (each for each in (app.defaults | app.variables).values() if _FOLDER.search(each.name))
     paths = (absolute("/", e.example) for e in named if re.fullmatch(r"/[\w/-]+", e.example))
-    outside += [each for each in paths if not contains(CHECKOUT, each)]
+    outside += [each for each in paths if not contains(GUEST_CHECKOUT, each)]
     if run := " && ".join(filter(None, dict.fromkeys([make_folders(inside, outside), *runs]))):
         comment = "The container's folders for data. What they hold survives pushes."
         app.steps = [each for each in app.steps if each.keys["run"] != run]
@@ -88,7 +89,9 @@ def _keep_outside(place: str) -> str:
 
 def make_folders(inside: Sequence[str], outside: Sequence[str]) -> str:
     """Return the command that makes folders in the checkout, and others by their full paths."""
-    outside = [each for each in outside if not (_SYSTEM.match(each) or contains(each, CHECKOUT))]
+    outside = [
+        each for each in outside if not (_SYSTEM.match(each) or contains(each, GUEST_CHECKOUT))
+    ]
     programs = (("mkdir -p --", inside), ("sudo install -d -o $USER", outside))
     return " && ".join(f"{run} {shlex.join(dict.fromkeys(at))}" for run, at in programs if at)
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from previewer.cli.init.containers.dockerfile import absolute
-from previewer.cli.init.containers.image import CHECKOUT, Image
+from previewer.cli.init.containers.image import Image
 from previewer.cli.init.folder import Folder
+from previewer.common.guest import GUEST_CHECKOUT
 
 MAX_NESTING = 3
 MAX_COMMANDS = 200
@@ -108,5 +109,7 @@ def _source(file: str, root: Folder) -> str:
 def _is_portable(script: str, image: Image) -> bool:
     code = re.sub(r"(?m)^\s*(#|echo ).*", "", script)
     # A path that is the image's own, but is not in its checkout, would mean something else here.
-    strays = (each for each in re.findall(rf"{CHECKOUT}\b[\w./-]*", code) if not image.find(each))
+    strays = (
+        each for each in re.findall(rf"{GUEST_CHECKOUT}\b[\w./-]*", code) if not image.find(each)
+    )
     return not (_CONTAINER_ONLY.search(code) or image.translate(code) != code or any(strays))

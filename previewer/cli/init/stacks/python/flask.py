@@ -6,8 +6,8 @@ import shlex
 
 from previewer.cli.init import variables
 from previewer.cli.init.app import App
-from previewer.cli.init.containers.image import CHECKOUT
 from previewer.cli.init.settings import RANDOM
+from previewer.common.guest import GUEST_CHECKOUT
 
 _INIT_DB = re.compile(r"""\.command\(\s*(?:name=)?["']((?:init|create)[_-]?db)["']""")
 _CONFIG_FILE = ".venv/preview.cfg"
@@ -57,5 +57,5 @@ def _replace_published_key(app: App, code: str) -> None:
     ):
         comment = "The key in the app's code is no secret, and it takes another only from a file."
         app.step("configure", f"echo {shlex.quote(_CONFIG)} > {_CONFIG_FILE}", comment)
-        path = posixpath.join(CHECKOUT, (app.folder / _CONFIG_FILE).name)
+        path = posixpath.join(GUEST_CHECKOUT, (app.folder / _CONFIG_FILE).name)
         app.env |= {names[0]: path, "SECRET_KEY": RANDOM}
