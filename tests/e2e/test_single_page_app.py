@@ -255,10 +255,13 @@ def test_a_private_preview_with_twenty_hosts_opens_and_its_cache_locks_nobody_ou
     assert answer.value.status == 200
 
     install_worker(world, page)
-    page.context.clear_cookies()
-    page.goto(f"{pull.url}/checkout")
-    log_in_with_github(world, page, "maintainer")
-    page.wait_for_url(f"{pull.url}/checkout")
+    # The worker's navigation races with the page's own, so one try would prove little.
+    for _ in range(6 if world.has_workers else 1):
+        page.context.clear_cookies()
+        page.goto(f"{pull.url}/checkout")
+        log_in_with_github(world, page, "maintainer")
+        page.wait_for_url(f"{pull.url}/checkout")
+        page.wait_for_timeout(5000)  # the worker sends nobody away again sooner
 
 
 def send(page, text):

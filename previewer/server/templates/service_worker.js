@@ -14,7 +14,13 @@
         const { status } = await fetch(`/.previewer/access${query}`);
         if (![401, 410].includes(status) || Date.now() - lastSentAway < 5000) return;
         lastSentAway = Date.now();
-        await (await self.clients.get(event.resultingClientId)).navigate(`/.previewer/live${query}`);
+        {# Chromium drops the navigation of a page that has only just arrived, and reports success. #}
+        for (let tries = 0; tries < 5; tries++) {
+          const page = await self.clients.get(event.resultingClientId);
+          if (!page) return;
+          await page.navigate(`/.previewer/live${query}`).catch(() => {});
+          await new Promise((resume) => setTimeout(resume, 500));
+        }
       };
       event.waitUntil(check().catch(() => {}));
     }
