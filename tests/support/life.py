@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from previewer.admin.demo.installation import Installation
+from previewer.server.deploy.spares import SPARE_PREFIX
 from tests.support.cli import NOTES_TOML
 from tests.support.node import wait_for
 from tests.support.visitor import local_client
@@ -148,15 +149,16 @@ class Life:
     def teardown(self):
         self.world.server.api(f"/previews/{self.name}", "DELETE").raise_for_status()
         yield
-        self.world.wait_for("its record to go", lambda: not self.world.preview(self.pull))
         self.world.wait_for("the machine to go", lambda: self._machines() <= self.others)
         yield
         self.world.comment(self.pull, "removed")
-        assert len(self.pull.comments) == 1
         self.pull.close()
+        self.world.wait_for("its record to go", lambda: not self.world.preview(self.pull), 60)
+        assert len(self.pull.comments) == 1
 
     def _machines(self):
-        return set((self.world.server.state_dir / "node/pool/machines").iterdir())
+        folders = (self.world.server.state_dir / "node/pool/machines").iterdir()
+        return {each for each in folders if not each.name.startswith(SPARE_PREFIX)}
 
     def _command(self, kind, name=None):
         id = self._ask(kind, name)
