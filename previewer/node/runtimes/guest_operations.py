@@ -25,6 +25,8 @@ class GuestOperations(ABC):
 
     # The actions that give the guest's kernel new entropy, if it keeps its own.
     reseeding: tuple[str, ...] = ()
+    # The actions that ready the guest for a save, after it has written its caches.
+    settling: tuple[str, ...] = ()
     paused = False
     # A guest whose network is not up yet does not even refuse a connection.
     probe_seconds: float | None = 0.5
@@ -70,7 +72,7 @@ class GuestOperations(ABC):
 
     async def try_to_flush(self, seconds: float) -> None:
         if not self.paused:
-            await self._try_to("write its caches", "flush", seconds=seconds)
+            await self._try_to("write its caches", "flush", *self.settling, seconds=seconds)
 
     async def perform(
         self,

@@ -54,6 +54,15 @@ sub identify {
     await_sshd();
 }
 
+# Waits up to five seconds for a moment when no connection is in SYN_SENT or SYN_RECV.
+sub await_handshakes {
+    for (1 .. 50) {
+        my $sockets = content('/proc/net/tcp') . content('/proc/net/tcp6');
+        return if $sockets !~ /^ *\d+: \S+ \S+ 0[23] /m;
+        select undef, undef, undef, 0.1;
+    }
+}
+
 sub flush { syscall $SYS_SYNC }
 
 main->can($_)->() for @ARGV;

@@ -8,7 +8,8 @@ import json
 import logging
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from ipaddress import IPv4Address
 from typing import Any
@@ -29,6 +30,8 @@ class Link:
         self._egress = egress
         # For each request: its outcome, and for a dial, the socket that success is to carry.
         self._asked: dict[str, tuple[asyncio.Future[str | None], socket.socket | None]] = {}
+        self._may_dial = asyncio.Event()
+        self._may_dial.set()
         self._serving = asyncio.create_task(channel.serve(self._handle))
 
     async def greet(self, seconds: float) -> bool:
@@ -68,6 +71,7 @@ class Link:
             raise Unavailable(f"The guest could not {purpose}: {fault}", READ_CONSOLE)
 
     async def dial(self, port: int) -> socket.socket:
+        await self._may_dial.wait()
         ours, carried = socket.socketpair()
         ours.setblocking(False)
         try:
@@ -77,6 +81,17 @@ class Link:
             ours.close()
             raise
         return ours
+
+    @asynccontextmanager
+    async def holding_dials(self, seconds: float) -> AsyncIterator[None]:
+        """Make new dials wait, and give those that are under way this long to end."""
+        self._may_dial.clear()
+        try:
+            if under_way := [outcome for outcome, carried in self._asked.values() if carried]:
+                await asyncio.wait(under_way, timeout=seconds)
+            yield
+        finally:
+            self._may_dial.set()
 
     def has_exited(self) -> bool:
         return self._serving.done()
@@ -105,6 +120,7 @@ class Link:
             self._asked.pop(id, None)
             if carried and not (outcome.done() and outcome.result() is None):
                 carried.close()
+            outcome.cancel()  # for `holding_dials`, if the caller has given up
 
     def _handle(self, id: str, kind: str, data: bytes) -> None:
         if kind == "query":

@@ -1,8 +1,11 @@
 """Starting, saving and resuming machines under gVisor.
 
+gVisor's restore deadlocks on a TCP connection that was saved in the middle of its handshake, if it
+meets that one before a listener (`Endpoint.Restore`). So a save first waits for handshakes to end.
+
 After four resumes with no whole minute awake between them, a connection between two of a guest's
-own processes can stall for up to a minute. A program's port can also stop answering after a
-resume, as gVisor's issues 13554 and 13920 describe.
+own processes can stall for up to a minute. A program that uses epoll can also miss an event that
+came during the save, and then stop answering, as gVisor's issue 13920 describes.
 """
 
 import asyncio
@@ -14,7 +17,7 @@ import socket
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -139,8 +142,8 @@ class Gvisor:
         size = sum(image.stat().st_size for name in IMAGES if (image := folder / name).exists())
         try:
             guest = await _launch(sandbox, restoring=True)
-            if not (answered := await guest.greet(RELAY_SECONDS + size / SLOWEST_LOAD)):
-                await guest.restart_relay()
+            answered = await guest.greet(RELAY_SECONDS + size / SLOWEST_LOAD)
+            if not answered and await guest.restart_relay():
                 answered = await guest.greet(AGENT_SECONDS)
         except Unavailable as error:
             raise MemoryLost("gVisor refused the saved state.") from error
@@ -182,6 +185,7 @@ class Gvisor:
 class GvisorGuest(GuestOperations):
     # The relay answers every probe. On a slow host, repeating one would only start another sshd.
     probe_seconds = None
+    settling = ("await_handshakes",)
 
     def __init__(self, sandbox: Sandbox, link: Link) -> None:
         self._sandbox = sandbox
@@ -211,15 +215,19 @@ class GvisorGuest(GuestOperations):
         async with self.closed_on_failure():
             return await self._link.greet(seconds)
 
-    async def restart_relay(self) -> None:
-        """Kill the relay, which the guest then starts anew. Its other processes keep their memory.
+    async def restart_relay(self) -> bool:
+        """Kill the relay, which the guest then starts anew. Return False if gVisor itself hangs.
 
         Memory from before 0.3 has a relay that uses epoll, which can hang after a restore.
         """
         log.warning("restarting a guest's relay")
-        with suppress(Unavailable):
-            for pid in runsc.find_relay(await self._inside(*runsc.runsc("ps", CONTAINER))):
+        try:
+            processes = await self._inside(*runsc.runsc("ps", CONTAINER), seconds=AGENT_SECONDS)
+            for pid in runsc.find_relay(processes):
                 await self._inside(*runsc.runsc("kill", f"--pid={pid}", CONTAINER, "KILL"))
+        except Unavailable:
+            return False
+        return True
 
     async def capture(self, target: Path, room: int) -> float:
         folder, was_paused = self._sandbox.folder, self.paused
@@ -228,13 +236,14 @@ class GvisorGuest(GuestOperations):
         reflink(folder / CONFIG, target / CONFIG)
         # After a flush, the pause has little to write.
         await self.try_to_flush(BEST_EFFORT_SECONDS)
-        paused_at = time.monotonic()
-        try:
-            obstacle = await self._save(room)
-            await asyncio.to_thread(reflink, folder / DISK, target / DISK)
-        finally:
-            if not was_paused:
-                await self._resume()
+        async with self._holding_dials():
+            paused_at = time.monotonic()
+            try:
+                obstacle = await self._save(room)
+                await asyncio.to_thread(reflink, folder / DISK, target / DISK)
+            finally:
+                if not was_paused:
+                    await self._resume()
         pause = time.monotonic() - paused_at
         for name in () if obstacle else IMAGES:
             (folder / name).rename(target / name)
@@ -245,7 +254,9 @@ class GvisorGuest(GuestOperations):
         was_paused = self.paused
         await self.try_to_flush(BEST_EFFORT_SECONDS)  # for a whole disk, should the memory be lost
         try:
-            await asyncio.to_thread(self._seal, self._sandbox.folder, await self._save(room), room)
+            async with self._holding_dials():
+                obstacle = await self._save(room)
+            await asyncio.to_thread(self._seal, self._sandbox.folder, obstacle, room)
         except Exception:
             await asyncio.to_thread(_remove, self._sandbox.folder, SAVED, *IMAGES)
             if not was_paused:
@@ -279,6 +290,9 @@ class GvisorGuest(GuestOperations):
         await self._link.close()
         await self._output.cancel()
         self.saved_pages.close()
+
+    def _holding_dials(self) -> AbstractAsyncContextManager[None]:
+        return self._link.holding_dials(0 if self.paused else BEST_EFFORT_SECONDS)
 
     async def _resume(self) -> None:
         if self._sandbox.cgroup.members():
@@ -322,10 +336,10 @@ class GvisorGuest(GuestOperations):
     async def _sync_disk(self) -> None:
         await host_mount.sync_disk(self._sandbox, _find_holder(self._sandbox))
 
-    async def _inside(self, *command: str) -> str:
+    async def _inside(self, *command: str, seconds: float = SAVE_SECONDS) -> str:
         enter = ("nsenter", "--mount", "--pid", "--root", f"--target={_find_holder(self._sandbox)}")
         try:
-            return await asyncio.to_thread(run, *enter, "--wd", *command, timeout=SAVE_SECONDS)
+            return await asyncio.to_thread(run, *enter, "--wd", *command, timeout=seconds)
         except PreviewerError as error:
             raise Unavailable(f"gVisor failed: {error.message[:500]}", "Try again.") from error
 
