@@ -71,7 +71,10 @@ class Attempt:
 
     def read(self) -> tuple[Commit, Variables]:
         commit = self.deploy_inputs.commit(self.owner, self.record.sha, self.log)
-        return commit, self.deploy_inputs.grant_variables(self.owner, commit.sha, commit.project)
+        variables = self.deploy_inputs.grant_variables(self.owner, commit.sha, commit.project)
+        for note in variables.addresses.notes():
+            self.log.say(note)
+        return commit, variables
 
     def plan(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from previewer.common.config.project import MIGRATE, SEED, Project
 from previewer.common.config.settings import Settings
@@ -13,6 +14,7 @@ from previewer.server.deploy.logs import Log
 from previewer.server.deploy.plan import preview_variables
 from previewer.server.deploy.redaction import Redactor
 from previewer.server.deploy.service_secrets import (
+    Addresses,
     outside_databases,
     unlisted_databases,
     unused_secrets,
@@ -33,21 +35,6 @@ from previewer.server.store import Store
 from previewer.server.store.privacy import due_to
 from previewer.server.store.rules import rules_of, secrets_of
 from previewer.server.store.vault import Vault
-
-
-@dataclass(frozen=True)
-class Addresses:
-    """The names of the variables that would lead the app out of its machine."""
-
-    # Secrets that are withheld: for a service's sake, or because their database is not listed.
-    unused: list[str]
-    unlisted: list[str]
-    # Variables that the app does get.
-    outside_databases: list[str]
-
-    @property
-    def withheld(self) -> list[str]:
-        return [*self.unused, *self.unlisted]
 
 
 @dataclass(frozen=True)
@@ -79,6 +66,11 @@ class DeployInputs:
         say = log.say if log else lambda line: None
         fetcher = Fetcher(self.mirrors, self._credentials(owner), limits.source, say)
         return fetcher.complete(commit, mirror)
+
+    def project(self, owner: Workload, sha: str) -> Project:
+        """Read a commit's previewer.toml, and fetch nothing."""
+        limits, mirror = self.settings.limits, self.mirrors[owner.origin]
+        return read_commit(mirror, sha, limits, isolated=owner.isolated).project
 
     def grant_variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables for a machine, and record that its owner holds them from now on."""
@@ -128,7 +120,10 @@ class DeployInputs:
         readable = self.vault.values(each for each in due if not each.target)
         unused = unused_secrets(owner.id, project, due, readable)
         given = {name: value for name, value in readable.items() if name not in unused}
-        unlisted = unlisted_databases(owner, project, due, given)
+        # The default branch's list counts too, so that open pull requests need no rebase.
+        default = rules_of(self.store, owner.origin).project
+        lists = [owner.egress_override, *(each.egress.allow for each in (project, default) if each)]
+        unlisted = unlisted_databases(owner.id, chain(*filter(None, lists)), due, given)
         given = {name: value for name, value in given.items() if name not in unlisted}
         outside = outside_databases({**project.env, **given, **owner.env})
         return given, Addresses(unused, unlisted, outside)
@@ -167,8 +162,10 @@ class DeployInputs:
         if origins and (policy.asks_for_secrets(owner) or owner.holds & {"secrets", "unknown"}):
             origins.append(source_of(owner.origin))
         stored = [value for each in origins for value in self.vault.readable_values(each)]
-        # With these two, a reader of a public log could forge the app's sessions or use its bucket.
-        return Redactor([*stored, owner.keys.random, bucket_keys(owner.keys)[1]])
+        # With these, a reader of a public log could forge the app's sessions or use its bucket.
+        # `init` gives Laravel half of the random value as its key.
+        random = owner.keys.random
+        return Redactor([*stored, random, random[:32], bucket_keys(owner.keys)[1]])
 
     def unsaved_log(self, owner: Workload) -> Log:
         """Return a log that keeps only the last lines, to explain a failure."""

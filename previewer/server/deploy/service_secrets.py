@@ -1,14 +1,14 @@
 """Secrets that would lead an app away from its services, or to an outside database. Pure."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from previewer.common.config.project import MAIL, Project
 from previewer.common.config.services import DATABASES, PORTS, POSTGRES, S3, service_variables
-from previewer.common.guest import SELF_HOST
-from previewer.server import policy
 from previewer.server.deploy.bucket import BUCKET_ADDRESS
-from previewer.server.model import Secret, Workload, own_origin
+from previewer.server.deploy.database_hosts import database_hosts
+from previewer.server.model import Secret, own_origin
 
 # PostgreSQL's clients take from these whatever a URL leaves out. The second kind leads nowhere by
 # itself, as with the password of a server that a step copies data from.
@@ -16,23 +16,43 @@ _LIBPQ_PLACE = ("PGHOST", "PGHOSTADDR", "PGSERVICE")
 _LIBPQ_LOGIN = ("PGPORT", "PGDATABASE", "PGUSER", "PGPASSWORD", "PGSSLMODE")
 _LOOPBACK = r"(?:127\.0\.0\.1|localhost)"
 _LOOPBACK_URL = re.compile(rf"[\w+:]+://(?:[^/]*@)?{_LOOPBACK}(?:[:/]|$)")
-_ENGINES = "postgres|mysql|mariadb|mongo|mssql|sqlserver|libsql|cockroach"
-_DATABASE_URL = re.compile(rf"(?:jdbc:)?(?:{_ENGINES})[\w+]*://", re.IGNORECASE)
-_DATABASE_NAME = re.compile(
-    rf"(?:^|_)(?:db|database|pg|(?:{_ENGINES})[a-z]*)_?(?:host(?:name|addr)?|server|ur[il]|dsn)$",
-    re.IGNORECASE,
-)
-_FILE = re.compile(r"(?:jdbc:)?(?:sqlite|file|h2)[\w+]*:|[./]|:memory:|[\w./-]+\.(?:db|sqlite3?)$")
-# Where an address has its host: as libpq's parameter, as Go's driver has it, in a URL, or alone.
-_HOSTS = [
-    re.compile(each, re.IGNORECASE)
-    for each in (
-        r"\b(?:host|server)=([^\s&;,:]*)",
-        r"@tcp\(([^:)]*)",
-        r"://(?:[^/]*@)?([^:/?;]*)",
-        r"([^:]*)",
-    )
-]
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """The names of the variables that would lead the app out of its machine."""
+
+    # Secrets that are withheld: for a service's sake, or because their database is not listed.
+    unused: list[str]
+    unlisted: list[str]
+    # Variables that the app does get.
+    outside_databases: list[str]
+
+    @property
+    def withheld(self) -> list[str]:
+        return [*self.unused, *self.unlisted]
+
+    def notes(self) -> Iterator[str]:
+        for name in self.unused:
+            yield (
+                f"The repository's secret {name} was not used, because a service in the machine "
+                "provides that setting. To use an outside one, take the service out of "
+                "machine.services."
+            )
+        yield from self.unlisted_notes()
+        for name in self.outside_databases:
+            yield (
+                f"The variable {name} names a database outside the machine. No checkpoint, "
+                "rollback, reset or comparison covers that database."
+            )
+
+    def unlisted_notes(self) -> Iterator[str]:
+        for name in self.unlisted:
+            yield (
+                f"The repository's secret {name} was not used, because it looks like the address "
+                "of a database outside the machine. If previews may migrate and change that "
+                'database, list its host, as in egress.allow = ["*", "db.example.com"].'
+            )
 
 
 def unused_secrets(
@@ -52,43 +72,23 @@ def unused_secrets(
 
 
 def unlisted_databases(
-    owner: Workload, project: Project, secrets: Iterable[Secret], values: Mapping[str, str]
+    owner_id: str, allowed: Iterable[str], secrets: Iterable[Secret], values: Mapping[str, str]
 ) -> list[str]:
     """Return the names of the repository's secrets that lead to a database which nobody has listed.
 
     Such a secret often comes from production's `.env`, and every pull request would migrate that
-    database. So its host must be in the owner's egress list, and "*" does not count.
+    database. A wildcard does not count: `*.amazonaws.com` is usually meant for a bucket.
     """
-    allowed = project.egress.allow if owner.egress_override is None else owner.egress_override
-    listed = {each.partition(":")[0] for each in allowed or ()} - {*policy.PUBLIC}
-    shared = {each.name for each in secrets if each.origin != own_origin(owner.id)}
-    return [
-        name
-        for name in outside_databases(values)
-        if name in shared and not policy.is_within(_host(values[name]), listed)
-    ]
+    listed = {each.partition(":")[0] for each in allowed}
+    shared = {each.name for each in secrets if each.origin != own_origin(owner_id)}
+    return sorted(
+        name for name in shared & {*values} if database_hosts(name, values[name]) - listed
+    )
 
 
 def outside_databases(variables: Mapping[str, str]) -> list[str]:
     """Return the names of the variables that look like the address of a database elsewhere."""
-    return sorted(
-        name
-        for name, value in variables.items()
-        if (_DATABASE_URL.match(value) or _DATABASE_NAME.search(name)) and _is_outside(value)
-    )
-
-
-def _is_outside(address: str) -> bool:
-    """Whether the address names another host. One with no dot is a container's, or a service's."""
-    if _FILE.match(address):
-        return False
-    host = _host(address)
-    is_own = host.startswith(("127.", "/", "$")) or host in ("0.0.0.0", SELF_HOST)
-    return "." in host and not is_own
-
-
-def _host(address: str) -> str:
-    return next(found[1] for each in _HOSTS if (found := each.search(address))).strip().lower()
+    return sorted(name for name, value in variables.items() if database_hosts(name, value))
 
 
 def _service_names(project: Project) -> set[str]:

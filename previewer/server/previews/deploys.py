@@ -18,10 +18,10 @@ from previewer.server.machines.claims import discard_snapshot, discard_step_snap
 from previewer.server.machines.machines import Machines
 from previewer.server.model import Base, Command, Deploy, Phase, Preview, Release
 from previewer.server.previews import checkpoints, fates, transitions
-from previewer.server.previews.data_notes import secret_notes, seed_note, unlisted_note
 from previewer.server.previews.hooks import Hooks
 from previewer.server.previews.lifecycle import Lifecycle
 from previewer.server.previews.records import PreviewRecords
+from previewer.server.previews.seeding import seed_note
 from previewer.server.previews.stamps import stamp_of
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.source.commit import Commit
@@ -58,10 +58,8 @@ class DeployRunner:
             commit, variables = deploy.read()
             start = self._choose_start(deploy, preview, commit, variables, reset=reset)
             planned = deploy.plan(commit, variables, start, serving=serving, rerun=bool(rerun))
-            seeding = seed_note(
-                planned.plan, preview.name, from_base=isinstance(start.source, Base)
-            )
-            for note in filter(None, (*secret_notes(variables.addresses), seeding)):
+            from_base = isinstance(start.source, Base)
+            if note := seed_note(planned.plan, preview.name, from_base=from_base):
                 deploy.log.say(note)
             self.lifecycle.close_gate(id)
             stamp = stamp_of(preview, rollback_id=record.id)
@@ -74,8 +72,8 @@ class DeployRunner:
                 deploy.outcome = deploy.roll_out(planned, stamp)
             except DeployFailed as error:
                 # The app's own words for a missing address would not name the cause.
-                causes = map(unlisted_note, variables.addresses.unlisted)
-                error.hint = " ".join(filter(None, (*causes, error.hint)))
+                causes = variables.addresses.unlisted_notes()
+                error.hint = " ".join(filter(None, (error.hint, *causes))) or None
                 raise
             deploy.log.say(f"{commit.sha[:7]} is serving.")
 
@@ -179,11 +177,12 @@ class DeployRunner:
             # A cancelled deploy is followed by another, so only a failed one waits for a healthy
             # app.
             problem = self.lifecycle.load(preview, record.id, release, to_serve=bool(record.error))
+        gap = record.error and self._not_rolled_back(preview, record)
         with self.store.transaction():
             if problem and record.error:
                 error = f"{record.error}\n\nThe last commit is back, but is not healthy. {problem}"
                 record = self.store.deploys.update(record.id, error=error)
-            if record.error and (gap := self._not_rolled_back(preview, record)):
+            if gap:
                 record = self.store.deploys.update(record.id, error=f"{record.error}\n\n{gap}")
             if fallback and record.error:
                 self.previews.record(id, transitions.fell_back, record.generation, record.error)
@@ -207,7 +206,8 @@ class DeployRunner:
             return None
         # A secret that cannot be decrypted must not hold up the rollback.
         with suppress(PreviewerError):
-            if names := self.deploy_inputs.outside_databases(preview, preview.held.project):
+            project = self.deploy_inputs.project(preview, record.sha)
+            if names := self.deploy_inputs.outside_databases(preview, project):
                 secrets = " and ".join(names)
                 return (
                     f"{secrets} led to a database outside the machine, which was not rolled back."

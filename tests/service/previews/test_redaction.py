@@ -54,3 +54,4 @@ def test_the_keys_that_previewer_makes_up_are_masked_too(world):
     given = inputs.variables(preview, release.sha, release.project).values
     printed = f"{given['PREVIEW_RANDOM']} {given['AWS_SECRET_ACCESS_KEY']} {given['S3_BUCKET']}"
     assert inputs.redactor(preview)(printed) == f"*** *** {given['S3_BUCKET']}"
+    assert inputs.redactor(preview)(given["PREVIEW_RANDOM"][:32]) == "***"

@@ -57,7 +57,7 @@ def test_a_placeholder_does_not_replace_the_buckets_key(world, monkeypatch):
     assert list(added) == ["KEY"] and variables_of(world, id)["AWS_ACCESS_KEY_ID"].startswith("GK")
 
 
-@pytest.mark.parametrize("allow", [None, ("*",), ("*:5432",), ("*", "other.example.com")])
+@pytest.mark.parametrize("allow", [None, ("*",), ("*.example.com",), ("*", "a.example.com")])
 def test_a_database_that_nobody_has_listed_reaches_no_preview_and_no_base(world, allow):
     set_secret(world)
     set_secret(world, name="KEY", value="another secret")
@@ -65,22 +65,31 @@ def test_a_database_that_nobody_has_listed_reaches_no_preview_and_no_base(world,
     id = world.serving()
     world.settle()
     assert {"KEY", "DATABASE_URL"} & set(variables_of(world, id)) == {"KEY"}
-    assert "add its host to egress.allow" in log_of(world, id)
+    assert "list its host" in log_of(world, id)
     project, inputs = world.preview(id).status.release.project, world.server.deploy_inputs
     builders = world.store.builders.all(isolated=False)
     given = [inputs.variables(each, "0" * 40, project).values for each in builders]
+    assert "list its host" in log_of(world, builders[0].id)
     assert given and all("KEY" in each and "DATABASE_URL" not in each for each in given)
     world.push(id, fails=True)
     world.settle()
     error = world.preview(id).status.error
-    assert "DATABASE_URL was not used" in error and "db.example.com" not in error
+    assert "DATABASE_URL was not used" in error and "hush" not in error
 
 
-@pytest.mark.parametrize("entry", ["db.example.com", "db.example.com:5432", "*.example.com"])
+@pytest.mark.parametrize("entry", ["db.example.com", "db.example.com:5432"])
 def test_a_listed_one_is_used(world, entry):
     world.configure(Config(allow=("*", entry)))
     set_secret(world, value=OUTSIDE.replace("db.example", "DB.Example"))
     assert "DB.Example.com" in variables_of(world, world.serving())["DATABASE_URL"]
+
+
+def test_the_push_that_lists_one_is_not_said_to_be_rolled_back(world):
+    set_secret(world)
+    id = world.serving()
+    world.push(id, config=LISTED, migrations=("init", "one more"), fails=True)
+    world.settle()
+    assert "outside the machine, which was not rolled back" in world.preview(id).status.error
 
 
 def test_an_outside_database_is_not_said_to_be_measured_or_rolled_back(world):

@@ -2,6 +2,7 @@
 
 gVisor's restore deadlocks on a TCP connection that was saved in the middle of its handshake, if it
 meets that one before a listener (`Endpoint.Restore`). So a save first waits for handshakes to end.
+One that outlasts the wait, or that the guest begins after it, can still cost the saved memory.
 
 After four resumes with no whole minute awake between them, a connection between two of a guest's
 own processes can stall for up to a minute. A program that uses epoll can also miss an event that
