@@ -44,7 +44,8 @@ def lose_data_and_restore(world, random):
     restore = f"/preview restore before-{pull.head.sha[:7]}"
     said = comment_on(world, random, pull, MAINTAINER, restore)
     _wait(world, DEPLOY_SECONDS)
-    if gated:
+    # A draft's commit is skipped, and cannot be merged until it has been deployed.
+    if gated and not pull.draft:
         check_gate(world, pull)
     return said
 
