@@ -374,7 +374,9 @@ class Invariants:
         backend, store = self._world.backend, self._world.store
         self._became[new.spare] = id
         if base := backend.stored_snapshots.get(new.snapshot):
-            require(backend.contents(id) == base.contents, f"12: {id} is not its base's clone")
+            # A history may ruin any machine, and the deploy on it then fails.
+            contents = replace(backend.contents(id), ruined=base.contents.ruined)
+            require(contents == base.contents, f"12: {id} is not its base's clone")
         require(not backend.machine(id).egress.allow, "12: a spare could reach the network")
         holders = [e for e in store.previews.all() if e.keys.host_key == new.identity.host_key]
         require([each.id for each in holders] == [id], f"12: {id} shares its keys")
