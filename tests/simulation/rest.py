@@ -92,8 +92,9 @@ def _check_nothing_is_left_to_do(world, troubled):
         require(current, "2: the default branch's rules were never read")
         require(store.repository_of(ORIGIN).private == world.github.private, "2: stale visibility")
     require(not store.comparisons.count(finished=False) or cut_off, "5: a comparison never ends")
-    pending = [each for each in store.merge_checks.all() if each.status == "pending"]
-    require(not pending, "5: a merge check never ends")
+    # A merge check waits for hours for the deploy of its commit.
+    pending = {each.id for each in store.merge_checks.all() if each.status == "pending"}
+    require(pending <= cut_off, "5: a merge check never ends")
     for report in store.bug_reports.all(posted=False):
         require(cut_off or not report.pull_request_id, "5: a bug report is never posted")
     for machine in backend.machines():
