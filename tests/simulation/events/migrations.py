@@ -44,8 +44,8 @@ def lose_data_and_restore(world, random):
     restore = f"/preview restore before-{pull.head.sha[:7]}"
     said = comment_on(world, random, pull, MAINTAINER, restore)
     _wait(world, DEPLOY_SECONDS)
-    # A draft's commit is skipped, and cannot be merged until it has been deployed.
-    if gated and not pull.draft:
+    # A commit that the repository's rules give no preview is skipped.
+    if gated and not world.store.head_of(_preview_of(world, pull)).refusal:
         check_gate(world, pull)
     return said
 
