@@ -107,6 +107,7 @@ def test_as_many_are_kept_as_the_rule_says_and_an_earlier_one_recovers(
     assert contents(new_pool) == states[1]
 
 
+@pytest.mark.long
 def test_recovery_says_where_the_password_goes(config, pool, folder, new, new_pool, tmp_path):
     def recover(status=1):
         return Cli({}, tmp_path)("recover", folder, "--config", other, status=status).stderr
@@ -209,6 +210,7 @@ back_up(load_settings(Path(config)), target_in(Path(folder)), lambda _: None)
 """
 
 
+@pytest.mark.long
 def test_a_backup_that_is_killed_leaves_a_whole_one(config, old, pool, folder, new, new_pool):
     save(old, folder)
     expected = contents(pool)

@@ -16,6 +16,7 @@ LACKS = {
 
 @needs_root
 @pytest.mark.parametrize("lack", LACKS)
+@pytest.mark.long
 def test_the_node_ends_for_good_and_doctor_fails(tmp_path, lack):
     (tmp_path / "node").mkdir()
     (config := tmp_path / "config.toml").write_text('state_dir = "."\nlisten = "127.0.0.1:1"')
