@@ -8,6 +8,7 @@ from previewer.common.errors import Conflict
 from previewer.server.auth.callers import Admin
 from previewer.server.model import Phase, is_scratch
 from previewer.server.previews.retention import TESTS_KEPT
+from tests.service.previews.reach import reach_of_steps
 from tests.simulation.source import Config
 
 
@@ -164,15 +165,10 @@ def test_a_copy_follows_its_previews_egress(world, kind):
 def test_fresh_data_is_not_migrated_into_a_database_that_the_previews_variables_name(
     world, monkeypatch
 ):
-    id, reached, run = world.serving(), {}, world.guests._run
+    id = world.serving()
     world.call(lambda server: server.service.change_env(world.preview(id), {"DB": "outside"}))
     world.settle()
-
-    def noting(machine, step, *rest):
-        reached[step.name] = bool(world.backend.machine(machine.id).egress.allow)
-        return run(machine, step, *rest)
-
-    monkeypatch.setattr(world.guests, "_run", noting)
+    reached = reach_of_steps(world, monkeypatch)
     (copy,) = start(world, id, fresh=True)
     assert reached["install"] and not reached["migrate"] and not reached["seed"]
     assert world.backend.machine(copy.id).egress.allow

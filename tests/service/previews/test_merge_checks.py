@@ -8,6 +8,7 @@ from previewer.common.errors import TooLarge
 from previewer.server.merge_checks.worker import machine_id_of
 from previewer.server.runloop.deadline import DeployFailed
 from previewer.server.web.presenter import Presenter
+from tests.service.previews.reach import reach_of_steps
 from tests.service.previews.test_scratch_machines import set_own_secret
 from tests.simulation.github import ORIGIN, Pull
 from tests.simulation.node import REGISTRY
@@ -185,25 +186,12 @@ def test_commits_that_cannot_be_read_do_not_pass_in_silence(world, monkeypatch):
     assert result(world, id)["status"] == "passes" and check_of(world, id)[0] == "success"
 
 
-def reach_of_steps(world, monkeypatch, id):
-    """The hosts that each step of the preview's merge runs may reach, filled in as they run."""
-    reach, run = {}, world.guests._run
-
-    def note(machine, step, *rest):
-        if machine.id == machine_id_of(id):
-            reach[step.name] = world.backend.machine(machine.id).egress.allow
-        return run(machine, step, *rest)
-
-    monkeypatch.setattr(world.guests, "_run", note)
-    return reach
-
-
 @pytest.mark.parametrize("migrations", [HARMLESS, THEIRS], ids=["passes", "fails"])
 def test_a_run_cannot_migrate_a_database_that_the_previews_own_secret_leads_to(
     world, monkeypatch, migrations
 ):
     id = opened(world)
-    reach = reach_of_steps(world, monkeypatch, id)
+    reach = reach_of_steps(world, monkeypatch, machine_id_of(id))
     set_own_secret(world, id)
     land(world, migrations=migrations)
     merge = result(world, id)

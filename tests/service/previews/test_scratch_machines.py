@@ -3,6 +3,7 @@
 from previewer.common.protocol import GIB
 from previewer.server.model import is_scratch, own_origin
 from previewer.server.views.catalog import Views
+from tests.service.previews.reach import reach_of_steps
 from tests.simulation.github import ORIGIN
 from tests.simulation.source import Config
 
@@ -122,14 +123,10 @@ def test_the_old_code_reaches_itself_on_its_own_port(world, monkeypatch):
 def test_the_default_branchs_view_migrates_no_database_that_the_preview_names(world, monkeypatch):
     steps = 'steps.build = "build"\nsteps.migrate = { run = "migrate", watch_env = ["DB"] }'
     config = Config(text=f'{steps}\nprocesses.web = {{ run = "serve", port = 8000 }}')
-    id, reached, run = beside_a_base(world, config=config), {}, world.guests._run
+    id = beside_a_base(world, config=config)
     world.call(lambda server: server.service.change_env(world.preview(id), {"DB": "outside"}))
     world.settle()
-
-    def noting(machine, step, *rest):
-        reached[step.name] = bool(world.backend.machine(machine.id).egress.allow)
-        return run(machine, step, *rest)
-
-    monkeypatch.setattr(world.guests, "_run", noting)
+    reached = reach_of_steps(world, monkeypatch)
     world.until((visit := world.visit_view(id, Views.of_base)).done)
-    assert visit.result() and reached == {"build": True, "migrate": False}
+    online = {step: bool(hosts) for step, hosts in reached.items()}
+    assert visit.result() and online == {"build": True, "migrate": False}

@@ -2,8 +2,10 @@
 
 import pytest
 
+from previewer.server.merge_checks.worker import machine_id_of
 from previewer.server.model import SecretTarget, own_origin
-from tests.service.previews.test_merge_checks import HARMLESS, land, opened, reach_of_steps, result
+from tests.service.previews.reach import reach_of_steps
+from tests.service.previews.test_merge_checks import HARMLESS, land, opened, result
 from tests.simulation import node
 from tests.simulation.github import ORIGIN
 from tests.simulation.source import Config
@@ -127,7 +129,7 @@ def test_a_migration_that_changed_only_an_outside_database_is_not_measured(world
 def test_a_merge_check_cannot_migrate_an_outside_database(world, monkeypatch, value, allowed):
     world.configure(LISTED)
     id = opened(world)
-    reach = reach_of_steps(world, monkeypatch, id)
+    reach = reach_of_steps(world, monkeypatch, machine_id_of(id))
     set_secret(world, value=value)
     land(world, migrations=HARMLESS)
     result(world, id)
