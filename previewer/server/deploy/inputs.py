@@ -96,33 +96,34 @@ class DeployInputs:
 
     def variables(self, owner: Workload, sha: str, project: Project) -> Variables:
         """Return the variables without recording holdings, for a plan that is only looked at."""
-        due = secrets_of(self.store, owner)
-        secrets, addresses = self._read_secrets(owner, project, due)
+        due, rules = secrets_of(self.store, owner), rules_of(self.store, owner.origin)
+        secrets, addresses = self._read_secrets(owner, project, due, rules)
         given = [each for each in due if each.name not in addresses.withheld]
         secrets |= {each.name: placeholder(each.name) for each in given if each.target}
         versions = {each.name: each.id for each in given if each.name not in owner.env}
         if dump := self.dump(owner):
             secrets[DUMP_VARIABLE] = dump.guest_path
-        trusted = policy.is_trusted(owner, rules_of(self.store, owner.origin))
+        trusted = policy.is_trusted(owner, rules)
         values = preview_variables(self.settings, owner, sha, project, secrets, trusted=trusted)
         holdings = policy.holdings_in(owner, due, dump=dump is not None)
         return Variables(values, versions, dump, holdings, addresses)
 
     def outside_databases(self, owner: Workload, project: Project) -> list[str]:
         """Return the names of the variables that lead the app to a database outside its machine."""
-        _, addresses = self._read_secrets(owner, project, secrets_of(self.store, owner))
+        due, rules = secrets_of(self.store, owner), rules_of(self.store, owner.origin)
+        _, addresses = self._read_secrets(owner, project, due, rules)
         return addresses.outside_databases
 
     def _read_secrets(
-        self, owner: Workload, project: Project, due: Sequence[Secret]
+        self, owner: Workload, project: Project, due: Sequence[Secret], rules: policy.Rules
     ) -> tuple[dict[str, str], Addresses]:
         """Return the values that the app may read, and where its variables lead."""
         readable = self.vault.values(each for each in due if not each.target)
         unused = unused_secrets(owner.id, project, due, readable)
         given = {name: value for name, value in readable.items() if name not in unused}
         # The default branch's list counts too, so that open pull requests need no rebase.
-        default = rules_of(self.store, owner.origin).project
-        lists = [owner.egress_override, *(each.egress.allow for each in (project, default) if each)]
+        projects = filter(None, (project, rules.project))
+        lists = [owner.egress_override, *(each.egress.allow for each in projects)]
         unlisted = unlisted_databases(owner.id, chain(*filter(None, lists)), due, given)
         given = {name: value for name, value in given.items() if name not in unlisted}
         outside = outside_databases({**project.env, **given, **owner.env})
