@@ -12,8 +12,8 @@ from previewer.cli.client import Client, Json, preview_path
 from previewer.cli.output import say
 from previewer.cli.shard_processes import ShardProcess
 from previewer.common.errors import PreviewerError, Unavailable
-from previewer.common.guest import plain
 from previewer.common.names import url_variable
+from previewer.common.terminal import plain
 
 POLL_SECONDS = 0.05
 RENEW_SECONDS = 5

@@ -10,7 +10,7 @@ from previewer.cli.optional_preview import OnPreview
 from previewer.cli.options import AsJson, P, complete_checkpoint, connect
 from previewer.cli.output import print_json, short
 from previewer.common.errors import PreviewerError
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 if TYPE_CHECKING:
     from previewer.cli.client import Client

@@ -8,7 +8,8 @@ import typer
 from previewer.cli.optional_preview import OnPreview
 from previewer.cli.options import P, complete_checkpoint, connect
 from previewer.common.errors import PreviewerError, Unavailable
-from previewer.common.guest import EXPORT_FAILED, plain
+from previewer.common.guest import EXPORT_FAILED
+from previewer.common.terminal import plain
 
 TAIL_BYTES = 16 * 1024
 

@@ -17,7 +17,8 @@ from websockets.sync.client import ClientConnection, connect
 from previewer.cli.client import Client, preview_path, refusal
 from previewer.cli.saved_login import cache_folder
 from previewer.common.errors import Invalid, Unavailable
-from previewer.common.guest import GUEST_HELPER, GUEST_USER, plain
+from previewer.common.guest import GUEST_HELPER, GUEST_USER
+from previewer.common.terminal import plain
 
 CHUNK = 256 * 1024
 # The server holds a tunnel's opening for as long as a deploy may keep it waiting.

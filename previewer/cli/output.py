@@ -8,7 +8,8 @@ from typing import Any
 import typer
 
 from previewer.common.errors import PreviewerError
-from previewer.common.guest import MAIL_REMEDY, is_mail, plain
+from previewer.common.guest import MAIL_REMEDY, is_mail
+from previewer.common.terminal import plain
 
 
 def say(line: str) -> None:

@@ -9,7 +9,7 @@ import typer
 from previewer.cli.options import AsJson
 from previewer.cli.output import print_json
 from previewer.common.errors import Invalid
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 if TYPE_CHECKING:
     from previewer.common.config.project import Project

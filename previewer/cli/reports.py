@@ -7,7 +7,7 @@ import typer
 from previewer.cli.optional_preview import OnPreview
 from previewer.cli.options import AsJson, P, connect
 from previewer.cli.output import local_time, print_json, say, short
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 app = typer.Typer()
 

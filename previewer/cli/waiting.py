@@ -8,7 +8,7 @@ from typing import Any
 
 from previewer.cli.output import say
 from previewer.common.errors import PreviewerError
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 # The first message comes after this much silence, and the others at the longer interval.
 FIRST_SECONDS, REPEAT_SECONDS = 5.0, 15.0

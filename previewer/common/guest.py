@@ -1,6 +1,4 @@
-"""A guest's ports, paths and output. This imports only `re`, so the CLI can use it."""
-
-import re
+"""A guest's ports and paths. This imports nothing, so the CLI can use it."""
 
 SSH_PORT = 22
 MAILPIT_PORT = 1025
@@ -30,23 +28,6 @@ GUEST_BUCKET_SETUP = "/opt/previewer/prepare-bucket"
 # The last line of an export that has failed in the middle starts with this.
 EXPORT_FAILED = "-- previewer could not finish this dump: "
 IMAGE_PYTHON, IMAGE_NODE, IMAGE_POSTGRES = "3.13", "20.19", 17
-
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)")
-_COLOUR = re.compile(r"(\x1b\[[0-9;]{0,40}m)")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def coloured(text: str) -> str:
-    """Return the text as `plain` does, but keep the sequences that set a colour or a weight."""
-    return "".join(
-        part if index % 2 else plain(part) for index, part in enumerate(_COLOUR.split(text))
-    )
-
-
-def plain(text: str) -> str:
-    """Return a guest's text without anything that a terminal would act on."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _CONTROL.sub("", text)
 
 
 def is_mail(blocked: str) -> bool:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 # The least length of a secret that stays outside the guest. Masking a shorter value would damage
 # innocent responses.

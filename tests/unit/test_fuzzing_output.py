@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from previewer.common.config.settings import Limits
-from previewer.common.guest import coloured
+from previewer.common.terminal import coloured
 from previewer.server.comparisons.db_reader.digests import FORMS, FRAME
 from previewer.server.comparisons.measure import compare
 from previewer.server.comparisons.measure.survey import Unmeasured

@@ -19,8 +19,8 @@ from previewer.cli.mcp.visits import Request, Visits
 from previewer.cli.transfer import send_checkout
 from previewer.cli.uploads import destination
 from previewer.common.errors import Invalid, PreviewerError
-from previewer.common.guest import plain
 from previewer.common.names import is_builder_name
+from previewer.common.terminal import plain
 
 MAX_WRITE = 1024 * 1024
 # How long to wait for a machine that is being deployed.

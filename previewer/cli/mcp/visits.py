@@ -14,7 +14,7 @@ from previewer.cli.client import Client, resolvable
 from previewer.cli.mcp.calls import check_cancelled
 from previewer.cli.mcp.output import PAGE
 from previewer.common.errors import Invalid, PreviewerError, Unavailable
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 
 # How long to wait for a page that keeps coming.
 PAGE_SECONDS = 20

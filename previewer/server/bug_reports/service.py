@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from previewer.common.errors import Conflict, Invalid
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.bug_reports.screen import Screen
 from previewer.server.model import BugReport, Phase, Preview, now
 from previewer.server.previews.records import PreviewRecords

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from previewer.common.errors import Invalid, PreviewerError
-from previewer.common.guest import GUEST_USER, plain
+from previewer.common.guest import GUEST_USER
+from previewer.common.terminal import plain
 from previewer.server.deploy.bundle import HOME
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs

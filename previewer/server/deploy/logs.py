@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.deploy.redaction import Redactor, Stream
 from previewer.server.model import Deploy
 

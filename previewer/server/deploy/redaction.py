@@ -4,8 +4,8 @@ import codecs
 import re
 from collections.abc import Iterable
 
-from previewer.common.guest import coloured, plain
 from previewer.common.masking import forms_of
+from previewer.common.terminal import coloured, plain
 
 MASK = "***"
 # Masking every "1" or "on" would hide nothing and ruin the log.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from previewer.common.errors import PreviewerError
-from previewer.common.guest import GUEST_HELPER, plain
+from previewer.common.guest import GUEST_HELPER
+from previewer.common.terminal import plain
 from previewer.server.deploy.context import ANSWER_TIME, DeployContext
 from previewer.server.deploy.diagnosis import Diagnosis
 from previewer.server.deploy.health import Fault, Pause, await_health

@@ -13,8 +13,8 @@ import zstandard
 from pydantic import ValidationError
 
 from previewer.common.errors import Invalid, Unavailable
-from previewer.common.guest import plain
 from previewer.common.protocol import MIB
+from previewer.common.terminal import plain
 from previewer.server.deploy.programs import pack_program
 from previewer.server.deploy.ssh import Output
 from previewer.server.dumps.passwords import hashes_of

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import tomlkit
 
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.dumps.plan import misfit_of
 from previewer.server.dumps.rules import EMPTY, KEEP, NULL, TO_DO, Rule
 from previewer.server.dumps.schema import Column, Reference, Schema, Table

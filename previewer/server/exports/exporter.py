@@ -10,7 +10,8 @@ from importlib.resources import files
 
 from previewer.common.config.services import DATABASES
 from previewer.common.errors import Conflict, NotFound, Unavailable
-from previewer.common.guest import GUEST_HELPER, GUEST_USER, plain
+from previewer.common.guest import GUEST_HELPER, GUEST_USER
+from previewer.common.terminal import plain
 from previewer.server.deploy.guests import Guests
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.ssh import Output

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 from jinja2 import Environment
 
-from previewer.common.guest import plain
 from previewer.common.names import MAX_NAME
 from previewer.common.templating import templates_in
+from previewer.common.terminal import plain
 from previewer.server.forges import markdown
 
 

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from previewer.common.config.settings import Settings
 from previewer.common.config.units import format_duration
-from previewer.common.guest import is_mail, plain
+from previewer.common.guest import is_mail
+from previewer.common.terminal import plain
 from previewer.server import policy
 from previewer.server.checks.status import link
 from previewer.server.deploy.plan import process_urls

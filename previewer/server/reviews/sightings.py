@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.model import ReviewedPage
 from previewer.server.model.review import GRAVITY
 from previewer.server.reviews.pictures import Album

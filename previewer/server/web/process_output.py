@@ -13,8 +13,9 @@ from typing import Literal
 from aiohttp import web
 
 from previewer.common.errors import Forbidden, PreviewerError
-from previewer.common.guest import GUEST_HELPER, plain
+from previewer.common.guest import GUEST_HELPER
 from previewer.common.proxy.exchange import ENDLESS
+from previewer.common.terminal import plain
 from previewer.server.deploy.inputs import DeployInputs
 from previewer.server.deploy.redaction import Redactor, Stream
 from previewer.server.deploy.ssh import connect

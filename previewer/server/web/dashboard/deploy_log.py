@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.model import Deploy, StepResult
 from previewer.server.web.dashboard.colours import Colours
 

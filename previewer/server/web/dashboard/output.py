@@ -6,7 +6,7 @@ from aiohttp import web
 from markupsafe import Markup
 
 from previewer.common.config.values import ProcessName
-from previewer.common.guest import plain
+from previewer.common.terminal import plain
 from previewer.server.web import inputs
 from previewer.server.web.access import Readable
 from previewer.server.web.dashboard.colours import Colours
