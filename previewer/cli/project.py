@@ -42,6 +42,8 @@ def init(
         hint = "Check the folder's permissions."
         raise Invalid(f"{path} cannot be written: {error.strerror}.", hint) from error
     typer.echo(f"Wrote {path} for {' and '.join(draft.found) or 'a project of an unknown kind'}.")
+    if draft.note:
+        typer.echo("It says how to log in, so its preview.access admits only collaborators.")
     for gap in gaps:
         typer.echo(gap)
     typer.echo("Commit it, then run `previewer up` or open a pull request.")

@@ -95,6 +95,13 @@ def test_a_file_that_is_committed_counts_though_it_is_ignored(init, tmp_path):
     assert init(EXPRESS | {".gitignore": ".nvmrc"}).machine.node == "22"
 
 
+def test_init_says_when_it_makes_the_previews_private(init, tmp_path):
+    init(EXPRESS)
+    assert "collaborators" not in previewer("init", tmp_path).output
+    init({".env.example": "ADMIN_EMAIL=\nADMIN_PASSWORD="})
+    assert "admits only collaborators" in previewer("init", "--force", tmp_path).output
+
+
 def test_check_names_a_variable_until_it_is_filled(init, tmp_path):
     init(EXPRESS | {".env.example": "MAPS_KEY=your-key\nMAIL_KEY="})
     assert previewer("init", tmp_path).output.count("To fill in: MA") == 2
