@@ -133,6 +133,7 @@ class Attempt:
         machine, start, plan = Instance.of(self.owner), planned.start, planned.plan
         snapshots = StepSnapshots(self.store, self.backend, self.owner, planned.keys, self.log)
         with (
+            planned.variables.addresses.explaining_failure(),
             self.machines.building(machine, plan.project) as step_network,
             self._withdrawn(planned.spare_id) as offered,
         ):

@@ -21,11 +21,12 @@ class AppProcesses:
         self, machine: Instance, release: Release, deadline: Deadline, only: str | None = None
     ) -> None:
         """Start all processes anew, or one, with their owner's present variables."""
-        variables = self.deploy_inputs.grant_variables(
-            machine.owner, release.sha, release.project
-        ).values
-        log = self.deploy_inputs.unsaved_log(machine.owner)
-        self.guests.restart(machine, plan_restart(release, variables, only), log, deadline)
+        variables = self.deploy_inputs.grant_variables(machine.owner, release.sha, release.project)
+        plan = plan_restart(release, variables.values, only)
+        with variables.addresses.explaining_failure():
+            self.guests.restart(
+                machine, plan, self.deploy_inputs.unsaved_log(machine.owner), deadline
+            )
 
     def has_moved(self, preview: Preview, release: Release) -> bool:
         """Whether isolated_domain has changed the preview's URLs since its processes started."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from previewer.common.config.project import MAIL, Project
@@ -9,6 +10,7 @@ from previewer.common.config.services import DATABASES, PORTS, POSTGRES, S3, ser
 from previewer.server.deploy.bucket import BUCKET_ADDRESS
 from previewer.server.deploy.database_hosts import database_hosts
 from previewer.server.model import Secret, own_origin
+from previewer.server.runloop.deadline import DeployFailed
 
 # PostgreSQL's clients take from these whatever a URL leaves out. The second kind leads nowhere by
 # itself, as with the password of a server that a step copies data from.
@@ -39,14 +41,23 @@ class Addresses:
                 "provides that setting. To use an outside one, take the service out of "
                 "machine.services."
             )
-        yield from self.unlisted_notes()
+        yield from self._unlisted_notes()
         for name in self.outside_databases:
             yield (
                 f"The variable {name} names a database outside the machine. No checkpoint, "
                 "rollback, reset or comparison covers that database."
             )
 
-    def unlisted_notes(self) -> Iterator[str]:
+    @contextmanager
+    def explaining_failure(self) -> Iterator[None]:
+        """Name the withheld addresses in a failure, since the app's own words would not."""
+        try:
+            yield
+        except DeployFailed as error:
+            error.hint = " ".join(filter(None, (error.hint, *self._unlisted_notes()))) or None
+            raise
+
+    def _unlisted_notes(self) -> Iterator[str]:
         for name in self.unlisted:
             yield (
                 f"The repository's secret {name} was not used, because it looks like the address "

@@ -68,13 +68,7 @@ class DeployRunner:
             if serving:
                 with deploy.progress.step("checkpoint"):
                     self._take_rollback_snapshot(deploy, planned, before, serving)
-            try:
-                deploy.outcome = deploy.roll_out(planned, stamp)
-            except DeployFailed as error:
-                # The app's own words for a missing address would not name the cause.
-                causes = variables.addresses.unlisted_notes()
-                error.hint = " ".join(filter(None, (error.hint, *causes))) or None
-                raise
+            deploy.outcome = deploy.roll_out(planned, stamp)
             deploy.log.say(f"{commit.sha[:7]} is serving.")
 
         if isinstance(deploy.outcome, Succeeded):

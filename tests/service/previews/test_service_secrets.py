@@ -4,6 +4,7 @@ import pytest
 
 from previewer.server.merge_checks.worker import machine_id_of
 from previewer.server.model import SecretTarget, own_origin
+from previewer.server.runloop.deadline import DeployFailed
 from tests.service.previews.reach import reach_of_steps
 from tests.service.previews.test_merge_checks import HARMLESS, land, opened, result
 from tests.simulation import node
@@ -77,6 +78,16 @@ def test_a_database_that_nobody_has_listed_reaches_no_preview_and_no_base(world,
     world.settle()
     error = world.preview(id).status.error
     assert "DATABASE_URL was not used" in error and "hush" not in error
+
+
+def test_a_restart_that_fails_names_the_withheld_address(world, monkeypatch):
+    def fail(*_):
+        raise DeployFailed("The process web exited.")
+
+    id = world.serving()
+    set_secret(world)
+    monkeypatch.setattr(world.guests, "restart", fail)
+    assert "DATABASE_URL was not used" in world.command(id, "restart").error
 
 
 @pytest.mark.parametrize("entry", ["db.example.com", "db.example.com:5432"])
