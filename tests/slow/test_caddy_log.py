@@ -15,7 +15,7 @@ def test_a_request_that_fails_is_logged_without_its_address_and_headers(tmp_path
     whole = (
         templates_in("admin/templates")
         .get_template("Caddyfile.j2")
-        .render(settings=settings, host="SITE")
+        .render(settings=settings, host="SITE", wildcards=[])
     )
     options = whole.partition("SITE {")[0].replace("{\n", "{\n\tadmin off\n", 1)
     site = f"http://:{port} {{\n\tbind 127.0.0.1\n\timport previewer\n}}\n"

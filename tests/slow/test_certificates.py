@@ -48,7 +48,7 @@ def site(tmp_path, monkeypatch):
         "pebble.json": json.dumps({"pebble": pebble}),
         "zone": ZONE,
         "named.conf": NAMED.format(folder=tmp_path, key=KEY, domain=DOMAIN),
-        "Caddyfile": caddyfile.render(settings=settings, host=f"ci.{DOMAIN}").replace(
+        "Caddyfile": caddyfile.render(settings=settings, host=f"ci.{DOMAIN}", wildcards=[]).replace(
             "/etc/caddy", str(tmp_path)
         ),
     }
