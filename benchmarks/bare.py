@@ -118,7 +118,22 @@ class BareQemu(Bare):
         qemu = subprocess.Popen([*line, *microvm.incoming(2)], pass_fds=fds.values())
         self._stack.enter_context(qemu)
         self._stack.callback(qemu.kill)
+        self._stack.enter_context(self._explaining(qemu))
         asyncio.run(self._load())
+
+    @contextmanager
+    def _explaining(self, qemu):
+        """Add QEMU's exit status and the guest's console to a failure."""
+        with self._network.open_socket(socket.AF_UNIX) as serial:
+            serial.connect("\0serial")
+            try:
+                yield
+            except Exception as error:
+                error.add_note(f"QEMU's exit status: {qemu.poll()}")
+                with suppress(OSError):
+                    console = serial.recv(1 << 16, socket.MSG_DONTWAIT)
+                    error.add_note(console.decode(errors="replace"))
+                raise
 
     async def _load(self):
         connection = self._network.open_socket(socket.AF_UNIX)
