@@ -16,6 +16,7 @@ HEALTHY = {
     "previewer_unhandled_deliveries": 0,
     "previewer_stale_reports": 0,
     "previewer_orphans": 0,
+    "previewer_damaged_records": 0,
     "previewer_stale_dumps": 0,
     "previewer_previews_without_certificate": 0,
     "previewer_backup_age_seconds": 3600,
@@ -28,6 +29,7 @@ FAULTS = [
     ("PreviewerDiskLow", {"previewer_node_free_disk_bytes": 2**30}),
     ("PreviewerBehindGitHub", {"previewer_stale_reports": 1}),
     ("PreviewerOrphans", {"previewer_orphans": 2}),
+    ("PreviewerDamagedRecord", {"previewer_damaged_records": 1}),
     ("PreviewerDumpStale", {"previewer_stale_dumps": 1}),
     ("PreviewerCertificateMissing", {"previewer_previews_without_certificate": 1}),
     ("PreviewerBackupOld", {"previewer_backup_age_seconds": 10**6}),
@@ -54,8 +56,5 @@ def test_each_fault_fires_its_own_alert_and_no_other(tmp_path):
     subprocess.run(["promtool", "test", "rules", tmp_path / "tests.yml"], check=True)
     rules = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
     assert {each["alert"] for each in rules} == {alert for alert, _ in FAULTS[1:]}
-    files = ("web/operations.py", "orphans/__init__.py")
-    exported = "".join((ROOT / "previewer/server" / each).read_text() for each in files)
-    assert all(
-        f'"{each}"' in exported for each in re.findall(r"previewer_(\w+)", RULES.read_text())
-    )
+    exported = (ROOT / "docs/reference/metrics.md").read_text()
+    assert all(f"`{each}`" in exported for each in re.findall(r"previewer_\w+", RULES.read_text()))
