@@ -88,6 +88,7 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     variables = dict(each.partition("=")[::2] for each in config["Env"] or ())
     image = re.sub(r"(:[^/]*|@.*)$", "", config["Image"])
     programs = [each.rpartition("/")[2] for each in (container["Path"], *container["Args"][:1])]
+    programs += _running_program(container)
     marks, ports = " ".join([image, *programs]), " ".join(config.get("ExposedPorts") or ())
     place = ["docker", "exec", "--interactive", id]
 
@@ -120,9 +121,16 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     owned.extend(folders)
 
 
+def _running_program(container: dict[str, Any]) -> list[str]:
+    """Return the name of the first process, which a start-up script may have handed to a server."""
+    with suppress(OSError), open(f"/proc/{container['State']['Pid']}/comm", "rb") as name:  # noqa: PTH123
+        return [os.fsdecode(name.read().strip())]
+    return []
+
+
 def _is_finished_job(container: dict[str, Any], programs: Sequence[str]) -> bool:
     """Whether starting the container would run a client again, which could change the data."""
-    is_stopped = not container.get("State", {}).get("Running", True)
+    is_stopped = not container["State"]["Running"]
     is_job = bool(_JOBS.intersection(programs))
     return is_stopped and is_job and not _STARTS_SERVER.search(" ".join(container["Args"]))
 

@@ -1,13 +1,15 @@
 """Which of a machine's files and containers the db_reader takes for databases."""
 
 import json
+import shutil
+import subprocess
 
 import pytest
 
 from previewer.server.comparisons.db_reader import discovery
 
 
-def container(name, image, *command, port=5432, running=True, volume=None):
+def container(name, image, *command, port=5432, running=True, volume=None, pid=0):
     config = {"Image": image, "Labels": None, "Env": None, "ExposedPorts": {f"{port}/tcp": {}}}
     return {
         "Id": name,
@@ -15,7 +17,7 @@ def container(name, image, *command, port=5432, running=True, volume=None):
         "Path": "docker-entrypoint.sh",
         "Args": list(command),
         "Config": config,
-        "State": {"Running": running},
+        "State": {"Running": running, "Pid": pid},
         "Mounts": [{"Type": "volume", "Source": str(volume)}] if volume else [],
     }
 
@@ -39,6 +41,17 @@ def discover(monkeypatch, tmp_path):
         return [name for _, name in found.unread], started
 
     return discover
+
+
+@pytest.mark.parametrize("program", ["postgres", "mariadbd"])
+def test_a_server_that_a_script_has_started_needs_no_port(discover, tmp_path, program):
+    (server := tmp_path / program).symlink_to(shutil.which("cat"))
+    pipe = subprocess.PIPE
+    with subprocess.Popen([server], stdin=pipe, stdout=pipe, bufsize=0) as process:
+        process.stdin.write(b"?")
+        process.stdout.read(1)  # it has its name by now
+        own = container("db", "shop-db", "/start.sh", port=80, pid=process.pid)
+        assert discover(own, container("app", "shop-db", "/start.sh", port=80)) == ([], ["db"])
 
 
 @pytest.mark.parametrize(
