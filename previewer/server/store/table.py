@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
@@ -18,6 +19,8 @@ R = TypeVar("R", bound=Record)
 # How many decoded rows a table remembers. One that has a row for each preview remembers more, or
 # a list of them all would decode each anew.
 FEW, MANY = 512, 10_000
+# After this long a table starts anew, or it would fill up with rows that nobody reads any more.
+REMEMBER_SECONDS = 600
 
 
 class Table(Generic[R]):
@@ -37,6 +40,7 @@ class Table(Generic[R]):
         self._record = record
         columns = database.read(f"PRAGMA table_info({name})")
         self._remembered: dict[str, tuple[sqlite3.Row, R]] = {}
+        self._forget_at = 0.0
         self._json = {column["name"] for column in columns if "JSON" in column["type"]}
 
     def get(self, id: str) -> R:
@@ -129,8 +133,11 @@ class Table(Generic[R]):
     def _decode(self, row: sqlite3.Row) -> R:
         """Return the row's record. Records are frozen, so an unchanged row's comes from a cache."""
         known = self._remembered.get(row["id"])
-        if known is None and len(self._remembered) >= self._cached:
+        if known is None and (
+            len(self._remembered) >= self._cached or time.monotonic() >= self._forget_at
+        ):
             self._remembered.clear()
+            self._forget_at = time.monotonic() + REMEMBER_SECONDS
         if known is None or known[0] != row:
             known = self._remembered[row["id"]] = row, self._validate(row)
         return known[1]

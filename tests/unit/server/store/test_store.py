@@ -36,6 +36,15 @@ def test_a_row_is_decoded_once_and_its_earlier_versions_are_let_go(store):
     assert earlier() is None
 
 
+def test_a_row_that_nobody_reads_is_let_go_in_time(store, monkeypatch):
+    monkeypatch.setattr("previewer.server.store.table.REMEMBER_SECONDS", 0)
+    earlier = weakref.ref(store.previews.get(store.previews.add(preview()).id))
+    assert earlier()
+    store.previews.delete()
+    store.previews.get(store.previews.add(preview()).id)
+    assert earlier() is None
+
+
 def test_a_name_is_free_again_only_once_its_preview_is_removed(store):
     first = store.previews.add(preview())
     with pytest.raises(sqlite3.IntegrityError):
