@@ -63,6 +63,8 @@ def play(
         data = event.get("event_data", {})
         if event["event"] == "playbook_on_task_start":
             say(data["task"])
+        elif event["event"] == "runner_on_skipped":
+            say("  skipped")
         elif event["event"] == "runner_on_ok" and isinstance(data["res"].get("cmd"), list):
             commands[" ".join(data["res"]["cmd"])] = data["res"]
         elif event["event"] == "error":

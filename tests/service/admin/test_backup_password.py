@@ -155,7 +155,8 @@ def test_only_root_reads_a_hosts_password_and_only_another_computer_is_a_copy(
 @needs_root
 def test_ansible_reads_a_hosts_password_without_showing_it(password, capfd):
     with patch.object(host_password, "HOST_FILE", password.file):
-        assert read_host_password(host_of(None, None), print) is None
+        assert read_host_password(host_of(None, None), (said := []).append) is None
+        assert said[1:3] == ["Fetch it, if there is one", "  skipped"]
         password.make()
         found = read_host_password(host_of(None, None), print)
     assert found == HostPassword(password.read(), is_confirmed=False)
