@@ -7,7 +7,11 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from previewer.server.gateway.limits import REQUESTS_PER_PREVIEW
+
 EACH_SECOND = 20
+# The promise ends at the limit, which a slow host would reach during one outage.
+MOST_OPEN = REQUESTS_PER_PREVIEW * 3 // 4
 APP = """
 import os, time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -59,7 +63,8 @@ async def under_load(port, url, work):
     async with session:
         working = asyncio.create_task(asyncio.to_thread(work))
         while not working.done():
-            requests.append(asyncio.create_task(send(len(requests))))
+            if len(requests) - len(waits) < MOST_OPEN:
+                requests.append(asyncio.create_task(send(len(requests))))
             await asyncio.sleep(1 / EACH_SECOND)
         await asyncio.gather(working, *requests)
     print(f"{dict(outcomes)}, of which the longest took {max(waits):.1f} s")
