@@ -73,6 +73,7 @@ def setup(
         install(target, path)
     else:  # `host install` would first ask whether the host has a password
         make_password(Password.of(settings, path), say)
+        say("Start or restart the server with this file.")
     if table:
         github.await_webhook(settings.url, table, say)
     else:
@@ -104,7 +105,7 @@ def _examine_code_host(path: Path) -> None:
         say(f"{each.check}: {each.detail}. {each.remedy or ''}".strip())
     if any(each.status == "fail" for each in findings):
         raise Invalid("The file is written, and a check has failed.", "Mend it as shown above.")
-    say("Start or restart the server with this file, and open a pull request.")
+    say("Open a pull request.")
 
 
 def _settle_fork_domain(path: Path) -> None:

@@ -38,7 +38,7 @@ def await_webhook(url: str, settings: GitHubSettings, say: Say) -> None:
     """
     github_app = app.App(settings)
     say(f"Install the App on your repositories: {github_app.describe().html_url}/installations/new")
-    say("Waiting for a webhook. Start or restart the server with this file. Ctrl-C loses nothing.")
+    say("Waiting for a webhook. Ctrl-C loses nothing.")
     told, deadline = None, time.monotonic() + WAIT_SECONDS
     while time.monotonic() < deadline:
         last = next(iter(github_app.deliveries()), None)
