@@ -26,6 +26,7 @@ services:
     <<: *borrowed
     image: postgres
     user: postgres
+    init: true
     environment: {POSTGRES_USER: shop}
     command: [sh, -c, "initdb -N -U shop /data/db && exec postgres -D /data/db"]
   legacy:

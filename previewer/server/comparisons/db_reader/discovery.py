@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -40,6 +41,7 @@ _POOLS = re.compile("pgbouncer|pgpool|pgcat|proxysql|maxscale")
 _JOBS = {"sh", "bash", "psql", "pg_restore", "pg_dump", "createdb", "mysql", "mariadb"}
 _STARTS_SERVER = re.compile(r"entrypoint|mysqld\b|mariadbd\b|pg_ctl|exec postgres")
 _OTHER_STORES = re.compile("mongo|redis|valkey|elasticsearch|opensearch|cassandra|neo4j|couch")
+_SERVERS = {"postgres", "mariadbd", "mysqld"}
 _POSTGRES_LOGIN = 'PGPASSWORD=${POSTGRES_PASSWORD:-$POSTGRESQL_PASSWORD} exec "$@"'
 
 
@@ -88,7 +90,8 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     variables = dict(each.partition("=")[::2] for each in config["Env"] or ())
     image = re.sub(r"(:[^/]*|@.*)$", "", config["Image"])
     programs = [each.rpartition("/")[2] for each in (container["Path"], *container["Args"][:1])]
-    programs += _running_program(container)
+    leading, beside = _running_programs(container["State"]["Pid"])
+    programs += leading
     marks, ports = " ".join([image, *programs]), " ".join(config.get("ExposedPorts") or ())
     place = ["docker", "exec", "--interactive", id]
 
@@ -113,7 +116,11 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         found.unread.append(("other", name))
     else:
         owned, has_volume = found.mounted, any(each["Type"] == "volume" for each in mounts)
-        if _OTHER_STORES.search(image) or has_volume:
+        if not _SERVERS.isdisjoint(beside):
+            # Its neighbours could write while it is read, and cannot be ended without it.
+            owned = found.served
+            found.unread.append(("other", name))
+        elif _OTHER_STORES.search(image) or has_volume:
             found.skipped.append(name if _OTHER_STORES.search(image) else f"{name}'s other files")
         # It may write while its database is read.
         with suppress(Unreadable):
@@ -121,11 +128,26 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
     owned.extend(folders)
 
 
-def _running_program(container: dict[str, Any]) -> list[str]:
-    """Return the name of the first process, which a start-up script may have handed to a server."""
-    with suppress(OSError), open(f"/proc/{container['State']['Pid']}/comm", "rb") as name:  # noqa: PTH123
-        return [os.fsdecode(name.read().strip())]
-    return []
+def _running_programs(pid: int) -> tuple[list[str], list[str]]:
+    """Return the names of a process and its line of only children, and those of its others.
+
+    That line leads from an init or a start-up script to the program that the container is for.
+    """
+    if not pid:
+        return [], []
+    names, children = dict[int, str](), defaultdict[int, list[int]](list)
+    for each in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
+        with suppress(OSError), open(f"/proc/{each}/stat", "rb") as stat:  # noqa: PTH123
+            name, _, fields = os.fsdecode(stat.read()).partition("(")[2].rpartition(")")
+            names[each] = name
+            children[int(fields.split()[1])].append(each)
+    line = [pid] if pid in names else []
+    while line and len(children[line[-1]]) == 1:
+        line += children[line[-1]]
+    others = list(children[line[-1]]) if line else []
+    for each in others:
+        others += children[each]
+    return [names[each] for each in line], [names[each] for each in others]
 
 
 def _is_finished_job(container: dict[str, Any], programs: Sequence[str]) -> bool:

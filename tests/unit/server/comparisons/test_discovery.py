@@ -44,14 +44,23 @@ def discover(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("program", ["postgres", "mariadbd"])
-def test_a_server_that_a_script_has_started_needs_no_port(discover, tmp_path, program):
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ('exec "$0"', ([], ["db"])),
+        ('("$0"; true); true', ([], ["db"])),
+        ('cat | ("$0"; true)', (["db"], [])),
+    ],
+    ids=["as the first process", "behind an init", "beside an app"],
+)
+def test_a_running_server_needs_no_port(discover, tmp_path, program, script, expected):
     (server := tmp_path / program).symlink_to(shutil.which("cat"))
     pipe = subprocess.PIPE
-    with subprocess.Popen([server], stdin=pipe, stdout=pipe, bufsize=0) as process:
+    with subprocess.Popen(["sh", "-c", script, server], 0, stdin=pipe, stdout=pipe) as process:
         process.stdin.write(b"?")
         process.stdout.read(1)  # it has its name by now
         own = container("db", "shop-db", "/start.sh", port=80, pid=process.pid)
-        assert discover(own, container("app", "shop-db", "/start.sh", port=80)) == ([], ["db"])
+        assert discover(own, container("app", "shop-db", "/start.sh", port=80)) == expected
 
 
 @pytest.mark.parametrize(
