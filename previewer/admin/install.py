@@ -20,7 +20,7 @@ from previewer.admin.domains import with_own_certificate
 from previewer.admin.host_password import agree_on_password, read_host_password
 from previewer.admin.setup.config_file import read_document
 from previewer.admin.upgrade_check import HEALTHY, HOLD_SECONDS
-from previewer.admin.wheel import pinned_versions, requirements, write_wheel
+from previewer.admin.wheel import CONSTRAINTS, requirements, write_wheel
 from previewer.common.config.forge import SECRET_KEYS
 from previewer.common.config.settings import Settings, TlsSettings
 from previewer.common.errors import Invalid, PreviewerError
@@ -177,7 +177,7 @@ def _stage_release(folder: Path) -> None:
         (folder / name).mkdir(parents=True)
     write_wheel(folder / "release")
     (folder / "release/requirements.txt").write_text("\n".join([*requirements(), ""]))
-    (folder / "release/constraints.txt").write_text(pinned_versions())
+    (folder / "release/constraints.txt").write_bytes(CONSTRAINTS.read_bytes())
     (folder / "release/version").write_text(_digest(folder / "release"))
 
 

@@ -7,13 +7,14 @@ import base64
 import hashlib
 import tomllib
 import zipfile
-from importlib.metadata import distribution, distributions
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
 from previewer import __version__
 
 CHECKOUT_FILE = Path(__file__).parents[2] / "pyproject.toml"
+CONSTRAINTS = Path(__file__).parents[1] / "constraints.txt"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: previewer\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -39,12 +40,6 @@ def write_wheel(folder: Path) -> Path:
         for name, data in sorted(contents.items()):
             wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return path
-
-
-def pinned_versions() -> str:
-    """Return the installed libraries' versions as pip's constraints, so a host gets the same."""
-    pins = {each.name: each.version for each in distributions() if "+" not in each.version}
-    return "".join(f"{name}=={pin}\n" for name, pin in sorted(pins.items()) if name != "previewer")
 
 
 def requirements() -> list[str]:

@@ -24,7 +24,8 @@ apt-get -qy install --no-install-recommends bubblewrap e2fsprogs git-lfs iproute
     nftables python3-venv xfsprogs
 modprobe kvm_amd
 mkdir /src && cd /src && base64 -d | tar -xzf -
-python3 -m venv /venv && /venv/bin/pip install -q -c constraints.txt -e . pytest pytest-timeout
+python3 -m venv /venv
+/venv/bin/pip install -q -c previewer/constraints.txt -e . pytest pytest-timeout
 """
 
 

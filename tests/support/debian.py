@@ -9,6 +9,7 @@ import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
+from previewer.admin.wheel import CONSTRAINTS
 from previewer.node.images import recipes
 from previewer.node.programs import run, run_contained
 from previewer.node.runtimes.qemu.microvm import kernel_options
@@ -162,7 +163,7 @@ def make_disk(folder, images, programs=(), prepare=None):
 def _stock_wheels(tree):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
-    shutil.copy(ROOT / "constraints.txt", tree / "tmp")
+    shutil.copy(CONSTRAINTS, tree / "tmp")
     hosts = (tree / "etc/hosts").read_text()
     for name in ("hosts", "resolv.conf"):
         shutil.copy(f"/etc/{name}", tree / "etc")

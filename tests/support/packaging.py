@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from previewer.admin.wheel import CONSTRAINTS
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -11,5 +13,5 @@ def install(folder, requirement):
     """Returns the `previewer` program of a new virtual environment."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install", "--quiet"]
-    subprocess.run([*pip, "--no-compile", "-c", ROOT / "constraints.txt", requirement], check=True)
+    subprocess.run([*pip, "--no-compile", "-c", CONSTRAINTS, requirement], check=True)
     return folder / "bin" / "previewer"

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tomllib
+import zipfile
 from contextlib import closing
 
 import pytest
@@ -69,6 +70,15 @@ def test_staging_is_repeatable_and_moves_secrets_into_files(tmp_path):
     assert "hush" not in again.read_text()
     assert load_settings(again).github.token.get_secret_value() == "{{ hush }}"
     assert tomllib.loads(again.read_text())["node"]["socket_group"] == "previewer"
+
+
+def test_a_host_gets_the_tested_libraries_whichever_are_installed_here(tmp_path):
+    (config := tmp_path / "config.toml").write_text(HOSTED)
+    stage(load_settings(config), config, tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("release/*.whl"))) as wheel:
+        tested = wheel.read("previewer/constraints.txt")
+    assert b"\naiohttp==" in tested
+    assert (tmp_path / "release/constraints.txt").read_bytes() == tested
 
 
 def test_staging_carries_the_password_of_backups_and_refuses_an_empty_one(tmp_path):
