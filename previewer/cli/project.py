@@ -33,7 +33,8 @@ def init(
         raise Invalid(f"{path} exists already.", "Pass --force to replace it.")
     draft = draft_for(folder, stack)
     text = draft.render()
-    gaps = _gaps(text, parse_project(text.encode()))
+    project = parse_project(text.encode())
+    gaps = _gaps(text, project)
     try:
         # A link could lead anywhere on this computer.
         path.unlink(missing_ok=True)
@@ -42,7 +43,7 @@ def init(
         hint = "Check the folder's permissions."
         raise Invalid(f"{path} cannot be written: {error.strerror}.", hint) from error
     typer.echo(f"Wrote {path} for {' and '.join(draft.found) or 'a project of an unknown kind'}.")
-    if draft.note:
+    if project.preview.access == "collaborators":
         typer.echo("It says how to log in, so its preview.access admits only collaborators.")
     for gap in gaps:
         typer.echo(gap)
