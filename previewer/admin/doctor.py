@@ -21,6 +21,7 @@ from previewer.common.config.mirrors import private_mirror_ranges
 from previewer.common.config.settings import FleetSettings, Settings
 from previewer.common.errors import OtherRelease, PreviewerError, Unavailable, WrongInstallation
 from previewer.common.findings import Finding
+from previewer.common.plurals import counted
 from previewer.common.protocol import GIB
 from previewer.common.runtimes import has
 from previewer.server.forges.drivers import connect_forge
@@ -243,7 +244,7 @@ def _preview_certificates(settings: Settings) -> Iterator[Finding]:
         yield Finding(
             "certificates",
             "fail",
-            f"{len(lacking)} previews have none, among them {lacking[0]}",
+            f"None was issued for {counted(len(lacking), 'preview')}, such as {lacking[0]}",
             "See `journalctl -u caddy -u previewer-certificates`. A wildcard by tls.dns needs few.",
         )
 

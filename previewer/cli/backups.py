@@ -14,6 +14,7 @@ import typer
 from previewer.cli.options import Config, Yes, confirm, need_root
 from previewer.cli.output import print_table, say
 from previewer.common.errors import Invalid, PreviewerError
+from previewer.common.plurals import counted
 
 if TYPE_CHECKING:
     from previewer.admin.backup.target import Target
@@ -63,7 +64,8 @@ def backup(
             with suppress(Invalid):
                 if password.needs_copy:
                     say(f"The password in {password.file} has no known copy. {HOW_TO_CONFIRM}")
-    typer.echo(f"{place} holds {manifest.previews} previews, encrypted with {password.file}.")
+    previews = counted(manifest.previews, "preview")
+    typer.echo(f"{place} holds {previews}, encrypted with {password.file}.")
     if verify:
         from previewer.cli.verification import verify_backup
 

@@ -23,7 +23,7 @@ def test_a_backup_of_a_running_server_recovers_on_an_empty_host(world, host, tmp
     world.write(url, "late")
     with host.pool_nearly_full():
         done = world.cli("backup", backup, "--config", world.server.config)
-    assert "holds 1 previews" in done.stdout
+    assert "holds 1 preview," in done.stdout
     assert "Storing the image" not in done.stderr
     password = world.server.config.with_name("backup-password")
     assert set(tags_in(backup, password)) == {"image", "manifest-1", "manifest-2", "node", "state"}

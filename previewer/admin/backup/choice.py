@@ -4,6 +4,7 @@ from previewer.admin.backup import Say, exposed
 from previewer.admin.backup.catalog import Catalog, readable
 from previewer.admin.backup.entry import Backup, Unreadable
 from previewer.common.errors import Conflict, Invalid, NotFound
+from previewer.common.plurals import counted
 
 _LIST = "`previewer backups list` lists them."
 
@@ -38,8 +39,8 @@ def newest(catalog: Catalog, say: Say) -> Backup:
         if not (
             other.may_be_of(chosen.installation) or (other.contents and other.contents.is_empty)
         ):
-            count = other.manifest.previews
-            why = f"is of another installation than {other}, which has {count} previews"
+            previews = counted(other.manifest.previews, "preview")
+            why = f"is of another installation than {other}, which has {previews}"
             raise _must_choose(chosen, other, why)
     whole = (each for each in others if each.is_whole and each.may_be_of(chosen.installation))
     if not chosen.is_whole and (last := next(whole, None)):

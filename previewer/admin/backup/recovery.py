@@ -18,6 +18,7 @@ from previewer.admin.backup.state import DATABASE, STAGED_DATABASE, unpack_state
 from previewer.admin.backup.target import Target
 from previewer.common.config.settings import Settings
 from previewer.common.errors import Conflict, Invalid
+from previewer.common.plurals import counted
 from previewer.common.protocol import INSTALLATION_FILE
 from previewer.server.machines.installation import find_installation_id
 from previewer.server.store import Store
@@ -103,7 +104,7 @@ def _recover_fleet(settings: Settings, restic: Restic, manifest: Manifest, say: 
         say(f"{state} has this installation's state already, which is left as it is")
     else:
         _require_empty(state)
-        say(f"Recovering {manifest.previews} previews")
+        say(f"Recovering {counted(manifest.previews, 'preview')}")
         with restic.read(manifest.state) as stream:
             unpack_state(state, stream)
         _commit(settings)
@@ -134,7 +135,7 @@ def _recovering(
             for each in machines:  # they came from another backup
                 pool.discard(each)
         begun.write_text(backup)
-        say(f"Recovering {manifest.previews} previews")
+        say(f"Recovering {counted(manifest.previews, 'preview')}")
         for gap in gaps(manifest.skipped):
             say(gap)
         yield pool

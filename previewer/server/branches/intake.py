@@ -7,6 +7,7 @@ from itertools import count
 from previewer.common.config.settings import Limits
 from previewer.common.errors import Conflict
 from previewer.common.names import branch_name
+from previewer.common.plurals import counted
 from previewer.server.model import Branch, Preview, Repository, Spec, branch_id
 from previewer.server.previews import closing, spec
 from previewer.server.previews.records import PreviewRecords
@@ -89,8 +90,9 @@ class BranchIntake:
 
     def turn_away(self, repository: Repository, name: str, sha: str) -> None:
         """Record that the repository has no place for the branch."""
+        limit = counted(self.limits.branch_previews, "preview")
         why = (
-            f"This repository has reached its limit of {self.limits.branch_previews} previews of "
+            f"This repository has reached its limit of {limit} of "
             "branches, which is limits.branch_previews."
         )
         with self.store.transaction():

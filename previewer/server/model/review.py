@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 from urllib.parse import urlencode
 
+from previewer.common.plurals import counted
 from previewer.server.model.record import Record, Value
 from previewer.server.model.release import Release
 
@@ -89,5 +90,5 @@ class Review(Record):
             "added": "appeared",
         }
         counts = [f"{kinds.count(kind)} {word}" for kind, word in words.items() if kind in kinds]
-        visited = f"{len(self.pages)} page{'' if len(self.pages) == 1 else 's'} visited"
+        visited = f"{counted(len(self.pages), 'page')} visited"
         return f"Of {visited}, {', '.join(counts) or 'none changed'}."

@@ -5,6 +5,7 @@ A forecast and the command itself both get their `Fate` here, so that the two ca
 
 from collections.abc import Callable
 
+from previewer.common.plurals import counted
 from previewer.server.deploy.start_point import StartPoint
 from previewer.server.model import Checkpoint, Effect, Fate, Preview
 from previewer.server.previews.retention import RULE
@@ -49,7 +50,7 @@ def describe(fate: Fate, *, done: bool = False) -> str:
     """
     be = "was" if done else "will be"
     start = f"the checkpoint `{fate.source}`" if fate.source else "a newly seeded database"
-    many = f"{fate.checkpoints} checkpoint{'' if fate.checkpoints == 1 else 's'}"
+    many = counted(fate.checkpoints, "checkpoint")
     sentences: dict[Effect, str] = {
         "kept": f"Its data {be} {f'brought back from {start}' if fate.source else 'kept'}.",
         "rewound": f"Its data {be} rewound to {start}, because migrations that it already had "

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from previewer.common.plurals import counted
 from previewer.server.model import ColumnChange, Comparison, Risk, TableChange
 
 _SUBJECT = re.compile(
@@ -108,18 +109,16 @@ def _columns_of(risk: Risk, table: TableChange) -> Sequence[ColumnChange]:
 
 def _lines_of(table: TableChange) -> Iterator[LossLine]:
     if table.change == "dropped":
-        yield LossLine(table.values_lost, table.name, f"dropped with {_rows(table.rows_before)}")
+        rows = counted(table.rows_before, "row")
+        yield LossLine(table.values_lost, table.name, f"dropped with {rows}")
         return
     deleted = [each.lost_by.get("deleted", 0) for each in table.columns]
-    yield LossLine(sum(deleted), table.name, f"had {_rows(max(deleted, default=0))} deleted")
+    rows = counted(max(deleted, default=0), "row")
+    yield LossLine(sum(deleted), table.name, f"had {rows} deleted")
     for column in table.columns:
         for how, count in column.lost_by.items():
             if how != "deleted":
                 yield LossLine(count, f"{table.name}.{column.name}", _LOSSES.get(how, how))
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
 
 
 def _bare(name: str) -> str:

@@ -5,6 +5,7 @@ from typing import get_args
 
 from previewer.common.config.settings import Limits
 from previewer.common.errors import Conflict
+from previewer.common.plurals import counted
 from previewer.server import policy
 from previewer.server.model import ADMIN_UPLOADER, Phase, Preview, Provenance, uploader_of
 from previewer.server.store import Store
@@ -17,10 +18,10 @@ def check_room(store: Store, limits: Limits, provenance: Provenance) -> None:
         if policy.is_stranger(each) == stranger:
             count = partial(store.previews.count, removed_at=None, closed=False, provenance=each)
             used += count() - count(phase=Phase.EXPIRED) - count(wanted_sha=None)
-    key, what = ("fork_previews", "previews of forks") if stranger else ("previews", "previews")
+    key, whose = ("fork_previews", " of forks") if stranger else ("previews", "")
     if used >= (limit := getattr(limits, key)):
         raise Conflict(
-            f"This server has reached its limit of {limit} {what}.",
+            f"This server has reached its limit of {counted(limit, 'preview')}{whose}.",
             f"Remove one, or ask the operator to raise limits.{key}.",
         )
 

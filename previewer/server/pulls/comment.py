@@ -8,6 +8,7 @@ from urllib.parse import quote
 from previewer.common.config.settings import Settings
 from previewer.common.config.units import format_duration
 from previewer.common.guest import is_mail
+from previewer.common.plurals import counted
 from previewer.common.terminal import plain
 from previewer.server import policy
 from previewer.server.checks.status import link
@@ -57,7 +58,7 @@ _templates.filters.update(
     moment=moment,
     because=policy.because,
     is_rule=policy.is_rule,
-    counted=lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+    counted=counted,
     allow_line=lambda hosts: f"allow = {json.dumps(list(hosts))}",
 )
 _templates.tests["mail"] = is_mail

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from previewer.common.plurals import counted
 from previewer.common.terminal import plain
 from previewer.server.model import ReviewedPage
 from previewer.server.model.review import GRAVITY
@@ -57,8 +58,8 @@ class Sightings:
 
     @property
     def gaps(self) -> list[str]:
-        counted = ((words, self._counts[gap]) for gap, words in _GAPS.items())
-        told = [words.format(f"{n} page{'' if n == 1 else 's'}") for words, n in counted if n]
+        counts = ((words, self._counts[gap]) for gap, words in _GAPS.items())
+        told = [words.format(counted(count, "page")) for words, count in counts if count]
         return [*self._login_gaps, *told]
 
     def explore(self, base: Tour) -> None:

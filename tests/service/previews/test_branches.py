@@ -125,7 +125,7 @@ def test_a_branch_beyond_the_limit_is_told_and_gets_the_next_free_place(world):
     staging(world, branch_previews=1)
     sha = push(world, "release/1")
     state, description = status(world, sha)
-    assert state == "failure" and "limit of 1 previews of branches" in description
+    assert state == "failure" and "limit of 1 preview of branches" in description
     delete(world)
     world.settle()
     assert status(world, sha) == ("success", "The preview is ready")

@@ -107,7 +107,7 @@ def test_waiting_data_takes_no_place_and_a_reopening_waits_for_one(world):
     world.set_open(first, False)
     second = world.serving()
     world.set_open(first, True)
-    assert "limit of 1 previews" in world.comments(first)[0] and not world.backend.machine(first)
+    assert "limit of 1 preview." in world.comments(first)[0] and not world.backend.machine(first)
     assert "waits until" in world.comments(first)[0]
     world.set_open(second, False)
     world.until(lambda: world.preview(first).status.release, seconds=700)

@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from previewer.common.errors import PreviewerError
 from previewer.common.guest import MAIL_REMEDY, is_mail
+from previewer.common.plurals import counted
 from previewer.common.templating import templates_in
 from previewer.server.auth.callers import Admin
 from previewer.server.model import now
@@ -36,8 +37,7 @@ def _relative(time: datetime | str) -> str:
     seconds = (moment - now()).total_seconds()
     for unit, length in _UNITS.items():
         if abs(seconds) >= length:
-            count = round(abs(seconds) / length)
-            amount = f"{count} {unit}{'' if count == 1 else 's'}"
+            amount = counted(round(abs(seconds) / length), unit)
             return f"in {amount}" if seconds > 0 else f"{amount} ago"
     return "within a minute" if seconds > 0 else "just now"
 
