@@ -73,5 +73,8 @@ def test_its_state_folder_is_githubs(release, state):
     with closing(Store(state / "previewer.db")) as store:
         with pytest.raises(Conflict, match="cannot serve Gitea"):
             bind_forge(store, GiteaSettings(url="https://git.test", **keys))
+        # 0.1 and 0.2 did not record the address.
+        if recorded := store.code_hosts.get("github").url:
+            keys["moved_from"] = recorded
         bind_forge(store, GitHubSettings(api_url="https://github.test/api/v3", **keys))
         assert store.code_hosts.get("github").url == "https://github.test"
