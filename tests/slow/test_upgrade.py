@@ -1,5 +1,6 @@
 """Upgrades of real machines. Disks are too large to record, so each release makes its own."""
 
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -162,6 +163,9 @@ def test_a_new_preview_starts_from_its_base(upgraded):
 def test_its_backup_recovers(upgraded, tmp_path):
     world = upgraded.world
     server = installation_for(world.github, world.actions, tmp_path, upgraded.settings)
+    # A backup in a folder needs its password from 0.3 on.
+    if (password := world.server.config.with_name("backup-password")).exists():
+        shutil.copy(password, server.config.parent)
     try:
         Cli({}, tmp_path)("recover", upgraded.folder / "backup", "--config", server.config)
     except BaseException:
