@@ -190,9 +190,12 @@ class Machines:
             record = self._record(id)
             _check_reshape(record.shape, shape)
             if shape != record.shape:
-                if self.get(id).state != "stopped":
+                if self.get(id).state == "asleep":
                     await self._supervisor.start(id, record)
-                    await self._runs[id].guest.try_to_flush(AGENT_SECONDS)
+                guest = self._supervisor.run(id).guest
+                await guest.try_to_flush(AGENT_SECONDS)
+                # This fails if it has crashed. The boot would hide that, and the writes it cost.
+                await guest.pause()
                 await self._supervisor.stop(id)
                 record = record.model_copy(update={"shape": shape})
                 await asyncio.to_thread(record.write, self._folder(id))

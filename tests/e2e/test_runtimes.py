@@ -427,6 +427,21 @@ def test_reshaping_keeps_the_disk_and_only_grows_it(node, guest, runtime):
     assert int(guest.run("grep MemTotal /proc/meminfo").split()[1]) > 512 * 1024
 
 
+def test_a_crash_during_a_reshaping_is_not_hidden_by_its_boot(node, guest, own_kernel):
+    def signal_all(number):
+        for pid in node.processes(guest.id):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    signal_all(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        reshaped = pool.submit(node.client.reshape, guest.id, SHAPE.model_copy(update={"cpus": 2}))
+        time.sleep(1)
+        signal_all(signal.SIGKILL)
+        assert isinstance(reshaped.exception(), Unavailable)
+    assert node.client.machine(guest.id).shape == SHAPE
+
+
 def test_stopping_keeps_the_disk_and_drops_memory_whether_running_or_saved(node, guest):
     guest.run("echo kept | tee /app/file /dev/shm/file; sync")
     node.client.sleep(guest.id)

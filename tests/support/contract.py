@@ -11,7 +11,7 @@ A subclass gives the fixture `bench`, which has:
 import pytest
 
 from previewer.common.certificates import CertificateAuthority, new_authority
-from previewer.common.errors import Invalid, NoRoom, NotFound
+from previewer.common.errors import Invalid, NoRoom, NotFound, Stopped
 from previewer.common.protocol import DISK_ONLY, GIB, EgressRules, Mend, NewEgress, Stamp
 from previewer.common.runtimes import has
 
@@ -215,6 +215,13 @@ class BackendContract:
         started = backend.reshape("one", larger)
         assert (started.booted, started.machine.shape) == (True, larger)
         assert bench.read("one") == "first"
+
+    def test_a_new_shape_does_not_hide_that_a_machine_had_stopped(self, bench, backend):
+        shape = bench.template.shape
+        backend.stop("one")
+        with pytest.raises(Stopped):
+            backend.reshape("one", shape.model_copy(update={"disk": shape.disk + GIB}))
+        assert (backend.machine("one").state, backend.machine("one").shape) == ("stopped", shape)
 
     def test_a_low_disk_refuses_new_things_and_not_the_way_back(self, bench, backend):
         with bench.low_on_disk():

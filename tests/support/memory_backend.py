@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from previewer.common.certificates import CertificateAuthority
-from previewer.common.errors import Damaged, Invalid, NoRoom, NotFound, Unavailable
+from previewer.common.errors import Damaged, Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.common.protocol import DISK_ONLY, GIB, Machine, NodeInfo, Snapshot, Started
 from previewer.common.runtimes import has
 from previewer.server.machines.fleet.members import MISSES, Members, Peer
@@ -126,6 +126,8 @@ class MemoryBackend:
         if shape.disk < present.disk or shape.image != present.image:
             raise Invalid("A disk only grows, and keeps its image.", "Reset the preview.")
         if shape != present:
+            if self.machine(id).state == "stopped":
+                raise Stopped(f"Machine {id} is not running.", "Start it first.")
             self.change(id, state="stopped", shape=shape)
         return self.start(id)
 

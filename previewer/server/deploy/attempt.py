@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from previewer.common.config.project import SEED
 from previewer.common.config.settings import Limits
-from previewer.common.errors import NoRoom, PreviewerError, Unavailable
+from previewer.common.errors import NoRoom, PreviewerError, Stopped, Unavailable
 from previewer.common.protocol import Shape, Stamp
 from previewer.common.runtimes import RuntimeName, has
 from previewer.server.deploy.chain import chain_keys, resumed
@@ -214,7 +214,7 @@ class Attempt:
             self.log.say(f"Applied migrations were edited, renamed or removed: {paths}")
         match planned.start.source:
             case Release():
-                return self._launch(planned, None)
+                return self._continue(planned)
             case Checkpoint(id=id, name=name):
                 with self.progress.step(f"{'rewind to' if rewind else 'load'} {name}"):
                     return self._launch(planned, id)
@@ -229,6 +229,17 @@ class Attempt:
                     shape = planned.plan.project.machine.shape
                     template = self.backend.template(shape, self._log_image_build, planned.runtime)
                     return self._launch(planned, template.id, stamp)
+
+    def _continue(self, planned: Planned) -> Launched:
+        """Go on with the owner's machine, unless that has crashed since its rollback snapshot.
+
+        Only the snapshot then has the last writes, so the deploy is rolled back and tried again.
+        """
+        launched = self._launch(planned, None)
+        was_stopped = launched.lost_memory and not launched.load_error
+        if was_stopped and not self.backend.snapshot(self.record.id).memory_lost:
+            raise Stopped("The machine stopped unexpectedly.")
+        return launched
 
     def _launch(
         self,

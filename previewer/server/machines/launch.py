@@ -91,6 +91,8 @@ class Launched:
     problem: PreviewerError | None
     # Whether the machine is the spare that the launch named.
     was_spare: bool = False
+    # Why its saved memory could not be loaded, if it had any.
+    load_error: str | None = None
 
     @property
     def lost_memory(self) -> bool:

@@ -65,7 +65,9 @@ class Machines:
             if started.memory_lost:
                 launch.on_memory_lost(started.memory_lost)
             problem = await_readiness(self.probes, launch, started, deadline)
-        return Launched(started.machine, started.booted, problem, started.was_spare)
+        return Launched(
+            started.machine, started.booted, problem, started.was_spare, started.memory_lost
+        )
 
     def admit(self, launch: Launch, deadline: Deadline) -> None:
         """Check that the machine's code may run here, and wait for its memory.

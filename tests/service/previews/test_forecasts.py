@@ -1,5 +1,7 @@
 """What is said of a command beforehand is what it then does, and that is told afterwards."""
 
+from dataclasses import replace
+
 import pytest
 
 from previewer.common.errors import Conflict
@@ -84,6 +86,24 @@ def test_a_crash_of_the_machine_is_told_once(world):
     world.wait(30)
     assert world.answers(id) and world.events(id).count("crashed") == 1
     assert "stopped unexpectedly" in world.comments(id)[0] and "writes" in world.comments(id)[0]
+
+
+def test_a_deploy_goes_back_to_its_snapshot_if_the_machine_crashes_just_after_that(world):
+    id, capture = world.serving(), world.backend.capture
+    stored = world.backend.stored_machines
+
+    def capture_and_crash(machine_id, snapshot_id):
+        world.node.capture, snapshot = capture, capture(machine_id, snapshot_id)
+        world.backend.stop(id)
+        unsynced = replace(stored[id].contents, rows=frozenset())
+        stored[id] = replace(stored[id], contents=unsynced)
+        return snapshot
+
+    world.node.capture = capture_and_crash
+    sha = world.push(id)
+    world.settle()
+    assert world.deploys(id)[1:] == [(sha, "cancelled"), (sha, "succeeded")]
+    assert world.rows(id) == {1}
 
 
 def test_a_sleep_that_a_crash_cuts_short_does_not_report_success(world, monkeypatch):
