@@ -10,6 +10,7 @@ import httpx
 
 from previewer.admin.demo.installation import Installation
 from previewer.server.deploy.spares import SPARE_PREFIX
+from previewer.server.model.scratch import SCRATCH_PREFIX
 from tests.support.cli import NOTES_TOML
 from tests.support.node import wait_for
 from tests.support.visitor import local_client
@@ -132,7 +133,10 @@ class Life:
         self.pull.close()
         yield
         self.world.until(self.pull, state="expired", data_in="closed")
-        self.world.wait_for("the machine to go", lambda: self._machines() <= self.others)
+        # A view stays until it is idle. A wait for that would put every kill after the close.
+        self.world.wait_for(
+            "the machine to go", lambda: self._machines(SCRATCH_PREFIX) <= self.others
+        )
         yield
         self.world.comment(self.pull, "Preview closed", "Its data waits until")
         waiting = self.world.wait_for("its data", lambda: self._read_view("closed"), 300)
@@ -156,9 +160,9 @@ class Life:
         self.world.wait_for("its record to go", lambda: not self.world.preview(self.pull), 60)
         assert len(self.pull.comments) == 1
 
-    def _machines(self):
+    def _machines(self, but=SPARE_PREFIX):
         folders = (self.world.server.state_dir / "node/pool/machines").iterdir()
-        return {each for each in folders if not each.name.startswith(SPARE_PREFIX)}
+        return {each for each in folders if not each.name.startswith(but)}
 
     def _command(self, kind, name=None):
         id = self._ask(kind, name)
