@@ -12,6 +12,7 @@ import pytest
 from previewer.admin.demo.installation import PREVIEWER
 from previewer.admin.domains import examine_forks
 from previewer.admin.install import stage
+from previewer.admin.wheel import requirements
 from previewer.common.config.settings import Settings, load_settings
 from previewer.common.errors import Invalid
 from previewer.server.forges.github.app import PERMISSIONS
@@ -77,7 +78,8 @@ def test_a_host_gets_the_tested_libraries_whichever_are_installed_here(tmp_path)
     stage(load_settings(config), config, tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("release/*.whl"))) as wheel:
         tested = wheel.read("previewer/constraints.txt")
-    assert b"\naiohttp==" in tested
+    pinned = set(re.findall(r"(?m)^(\S+)==", tested.decode().lower().replace("_", "-")))
+    assert {re.match(r"[\w.-]+", each)[0].lower() for each in requirements()} <= pinned
     assert (tmp_path / "release/constraints.txt").read_bytes() == tested
 
 
