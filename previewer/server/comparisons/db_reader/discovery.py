@@ -41,6 +41,7 @@ _POOLS = re.compile("pgbouncer|pgpool|pgcat|proxysql|maxscale")
 _JOBS = {"sh", "bash", "psql", "pg_restore", "pg_dump", "createdb", "mysql", "mariadb"}
 _STARTS_SERVER = re.compile(r"entrypoint|mysqld\b|mariadbd\b|pg_ctl|exec postgres")
 _OTHER_STORES = re.compile("mongo|redis|valkey|elasticsearch|opensearch|cassandra|neo4j|couch")
+_LAUNCHERS = re.compile(r"(ba|da)?sh|busybox|(docker|dumb)-init|tini\S*|su|sudo|runuser")
 _SERVERS = {"postgres", "mariadbd", "mysqld"}
 _POSTGRES_LOGIN = 'PGPASSWORD=${POSTGRES_PASSWORD:-$POSTGRESQL_PASSWORD} exec "$@"'
 
@@ -129,9 +130,9 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
 
 
 def _running_programs(pid: int) -> tuple[list[str], list[str]]:
-    """Return the names of a process and its line of only children, and those of its others.
+    """Return the names of the program that a container is for, and of those that it has started.
 
-    That line leads from an init or a start-up script to the program that the container is for.
+    The first list also has the inits and start-up scripts that lead to that program.
     """
     if not pid:
         return [], []
@@ -142,12 +143,17 @@ def _running_programs(pid: int) -> tuple[list[str], list[str]]:
             names[each] = name
             children[int(fields.split()[1])].append(each)
     line = [pid] if pid in names else []
-    while line and len(children[line[-1]]) == 1:
+    while line and len(children[line[-1]]) == 1 and _is_launcher(line[-1]):
         line += children[line[-1]]
     others = list(children[line[-1]]) if line else []
     for each in others:
         others += children[each]
     return [names[each] for each in line], [names[each] for each in others]
+
+
+def _is_launcher(pid: int) -> bool:
+    # A script's process has the script's name, and only its file shows that it is a shell.
+    return bool(_LAUNCHERS.fullmatch(os.path.realpath(f"/proc/{pid}/exe").rpartition("/")[2]))
 
 
 def _is_finished_job(container: dict[str, Any], programs: Sequence[str]) -> bool:

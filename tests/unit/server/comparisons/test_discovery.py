@@ -50,8 +50,9 @@ def discover(monkeypatch, tmp_path):
         ('exec "$0"', ([], ["db"])),
         ('("$0"; true); true', ([], ["db"])),
         ('cat | ("$0"; true)', (["db"], [])),
+        ('exec timeout 60 "$0"', (["db"], [])),
     ],
-    ids=["as the first process", "behind an init", "beside an app"],
+    ids=["as the first process", "behind an init", "beside an app", "as an app's only child"],
 )
 def test_a_running_server_needs_no_port(discover, tmp_path, program, script, expected):
     (server := tmp_path / program).symlink_to(shutil.which("cat"))
