@@ -107,7 +107,7 @@ class Lifecycle:
     def record_any_crash(self, preview: Preview) -> bool:
         """Record a crash of the machine if there was one, and return whether there was.
 
-        Call this after a save, which takes a dead machine's disk as it is.
+        Call this after a save or a move, which takes a dead machine's disk as it is.
         """
         machine = self.backend.machine(preview.id)
         was_up = preview.status.phase in (Phase.RUNNING, Phase.ASLEEP)

@@ -101,6 +101,7 @@ class Outages:
 
     def move(self, preview: Preview) -> None:
         self.machines.move(preview.id, lambda: self.lifecycle.sleep(preview))
+        self.lifecycle.record_any_crash(preview)
         if preview.status.phase is Phase.RUNNING and (machine := self.backend.machine(preview.id)):
             self.lifecycle.serve(self.store.previews.get(preview.id), machine)
 
