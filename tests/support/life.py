@@ -111,8 +111,13 @@ class Life:
             self._read()
             assert self._was_told_of_a_kill(), done
         else:
-            self.crashes_before_kill = None
-            assert self._read() and self.world.get(self.url)["started"] == started
+            was_killed, self.crashes_before_kill = self.crashes_before_kill is not None, None
+            assert self._read()
+            if self.world.get(self.url)["started"] != started:
+                # gVisor can die in writing its memory, once its disk has every write.
+                preview = self.world.preview(self.pull)
+                assert was_killed and preview["runtime"] == "gvisor"
+                assert "could not save its memory" in preview["notice"]
         self._check_and_write("woken")
 
     def backup(self):
