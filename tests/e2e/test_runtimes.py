@@ -22,7 +22,8 @@ import pytest
 from previewer.common.errors import Invalid, NoRoom, NotFound, Stopped, Unavailable
 from previewer.common.protocol import GIB, MIB, EgressRules, NewEgress, Shape, Stamp
 from previewer.common.runtimes import RUNTIMES, has
-from previewer.node.runtimes.gvisor.runsc import CONTAINER, FIRST_ID, runsc
+from previewer.node.runtimes.gvisor.runsc import CONTAINER, FIRST_ID, SAVED, runsc
+from previewer.node.runtimes.qemu.microvm import DEVICES
 from previewer.node.sandbox.cgroups import HYPERVISOR_MEMORY
 from tests.support.contract import assert_resumed
 from tests.support.node import Guest, nearly_full, needs_root, running_node, wait_for
@@ -587,6 +588,15 @@ def test_an_open_deleted_file_costs_at_most_the_memory(node, guest, runtime):
     started = node.client.restore(guest.id, "awkward")
     assert ("deleted file" in (started.memory_lost or "")) == (runtime == "gvisor")
     assert guest.run("cat /app/file") == "kept"
+
+
+def test_a_snapshot_whose_memory_is_lost_later_has_every_write(saved_memory, node, guest, runtime):
+    guest.run("echo unsynced >/app/file")
+    node.client.capture(guest.id, "saved")
+    marker = SAVED if runtime == "gvisor" else DEVICES
+    (node.folder / "pool/snapshots/saved/guest" / marker).unlink()
+    assert node.client.restore(guest.id, "saved").booted
+    assert guest.run("cat /app/file") == "unsynced"
 
 
 def test_files_in_tmp_outlast_a_boot(node, guest):

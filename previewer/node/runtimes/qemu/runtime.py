@@ -265,8 +265,8 @@ class QemuGuest(GuestOperations):
                 "The node's disk is too full for the machine to sleep without losing data.",
                 "Remove previews or checkpoints, or free some of that disk.",
             )
-        if not (copying and fits):
-            await self.try_to_flush(BEST_EFFORT_SECONDS)  # for a whole disk, without the memory
+        # The disk must be whole by itself, since a later QEMU or processor may not load the memory.
+        await self.try_to_flush(BEST_EFFORT_SECONDS)
         save = await asyncio.to_thread(self._last_save.next, partial, mapping)
         try:
             copier = await asyncio.to_thread(Copier, mapping, save, briefly=copying and fits)
