@@ -233,7 +233,7 @@ class Attempt:
     def _continue(self, planned: Planned) -> Launched:
         """Go on with the owner's machine, unless that has crashed since its rollback snapshot.
 
-        Only the snapshot then has the last writes, so the deploy is rolled back and tried again.
+        Only the snapshot then has its memory, so the deploy is rolled back and tried again.
         """
         launched = self._launch(planned, None)
         was_stopped = launched.lost_memory and not launched.load_error
