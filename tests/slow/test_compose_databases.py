@@ -35,6 +35,15 @@ services:
     environment: {MARIADB_USER: preview, MARIADB_PASSWORD: preview}
     volumes: ["/usr:/usr:ro", "/var/lib/mysql:/var/lib/mysql"]
     command: [mariadbd, --user=mysql]
+  notes:
+    image: postgres
+    volumes: ["/usr:/usr:ro"]
+    network_mode: none
+    command: [sh, -c, "mkdir -p /tmp && exec sleep infinity"]
+  stopped:
+    <<: *borrowed
+    image: postgres
+    command: [sh, -c, "install -do postgres /db && runuser -u postgres -- initdb -N /db"]
 """
 MIGRATE = """set -e
 docker compose up --detach
@@ -47,6 +56,10 @@ for client in "db psql -U shop postgres" "legacy mariadb -upreview -ppreview pre
     done
     docker exec -i app-${client%% *}-1 ${client#* } <"$newest"
 done
+docker exec -i app-notes-1 python3 -c "import sqlite3, sys
+for file in '/notes.db', '/tmp/cache.db': sqlite3.connect(file).executescript(sys.argv[1])
+" "$(cat "$newest")"
+docker wait app-stopped-1
 """
 SCHEMA = """CREATE TABLE users (id int PRIMARY KEY, phone text, name text);
 INSERT INTO users VALUES (1, '555-1', 'Robin'), (2, '555-2', 'Sam'), (3, NULL, 'Kim');"""
@@ -60,6 +73,8 @@ def test_databases_inside_compose_are_found_and_measured(world, tmp_path):
     change = "ALTER TABLE users DROP COLUMN phone; UPDATE users SET name = NULL WHERE id = 1;"
     checkout.commit({"migrations/2_b.sql": change})
     world.cli("up", checkout.path)
-    found = {e["name"]: losses_in(e["tables"]) for e in world.cli.json("diff", "shop")["databases"]}
+    databases = world.cli.json("diff", "shop")["databases"]
+    found = {each["name"]: each["unmeasured"] or losses_in(each["tables"]) for each in databases}
     lost = {"users.phone": {"dropped": 2}, "users.name": {"nulled": 1}}
-    assert found == {"db/postgres": lost, "legacy/preview": lost}
+    assert "cannot" in found.pop("stopped:/db")
+    assert found == {"db/postgres": lost, "legacy/preview": lost, "notes:/notes.db": lost}

@@ -23,12 +23,13 @@ _PASSED_OVER = re.compile(
 _SYSTEM = re.compile(
     r"/(bin|boot|dev|etc|lib\w*|proc|run|sbin|sys|tmp|usr|opt/(languages|previewer)"
     r"|var/(cache|log|tmp|lib/(apt|dpkg|containerd|garage|mailpit|mysql|postgresql|redis"
-    r"|docker/(?!volumes$)[^/]+)))"
+    r"|docker/((?!volumes$)[^/]+|overlay2/[^/]+/diff/(run|tmp|var/(cache|log|tmp))))))"
 )
 _VOLUMES = "/var/lib/docker/"
 # The first bytes of databases that are single files, and the files that mark a server's folder.
 _SQLITE, _DUCKDB, _H2 = b"SQLite format 3\0", b"DUCK", b"H:2,"
-_SERVER_FILES = {"PG_VERSION": "postgres", "ibdata1": "mariadb"}
+# A container's layer has only changed files, so it lacks `PG_VERSION` if its image has the data.
+_SERVER_FILES = {"PG_VERSION": "postgres", "pg_control": "postgres", "ibdata1": "mariadb"}
 # An app's image can be named after anything, so a database's is known by a port that it declares.
 _POSTGRES = re.compile("postgres|postgis|pgvector|timescale|paradedb|pgvecto")
 _MARIADB = re.compile("mariadb|mysql|percona")
@@ -55,6 +56,8 @@ class Found:
         # The folders that containers have mounted: those that are known as databases, and others.
         self.served: list[str] = []
         self.mounted: list[str] = []
+        # The writable layers of those others, each with its container's name.
+        self.layers: dict[str, str] = {}
 
     def add(self, engine: str, name: str, databases: Callable[[], list[Database]]) -> None:
         try:
@@ -75,13 +78,17 @@ def discover(services: Sequence[str], folders: Sequence[str]) -> Found:
     if "docker" in services and (ids := output_of(["docker", "ps", "--all", "--quiet"]).split()):
         for container in json.loads(output_of(["docker", "inspect", *ids])):
             _add_container(found, container)
-    for count, file in enumerate(each for folder in folders for each in _files(folder, folders)):
+    roots = [*folders, *found.layers]
+    files = ((root, file) for root in roots for file in _files(root, roots))
+    for count, (root, file) in enumerate(files):
         if count == MAX_FILES:
             found.unread.append(("sqlite", f"whatever is past the first {MAX_FILES:,} files"))
             break
         with suppress(OSError):
-            name = os.fsencode(file.path).decode(errors="replace").removeprefix(f"{folders[0]}/")
-            _add_file(found, file, name)
+            path = os.fsencode(file.path).decode(errors="replace")
+            if root in found.layers:
+                path = f"{found.layers[root]}:{path.removeprefix(root)}"
+            _add_file(found, file, path.removeprefix(f"{folders[0]}/"))
     return found
 
 
@@ -101,7 +108,8 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         return databases()
 
     mounts = container.get("Mounts") or ()
-    folders = [f"{each['Source']}/" for each in mounts if each.get("Source")]
+    layer = (container["GraphDriver"]["Data"] or {}).get("UpperDir")
+    folders = [f"{each}/" for each in (layer, *(each.get("Source") for each in mounts)) if each]
     if _POOLS.search(image) or _is_finished_job(container, programs):
         marks = ports = ""
     owned = found.served
@@ -121,8 +129,10 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
             # Its neighbours could write while it is read, and cannot be ended without it.
             owned = found.served
             found.unread.append(("other", name))
-        elif _OTHER_STORES.search(image) or has_volume:
+        elif _OTHER_STORES.search(image) or has_volume or not layer:
             found.skipped.append(name if _OTHER_STORES.search(image) else f"{name}'s other files")
+        if layer:
+            found.layers[layer] = name
         # It may write while its database is read.
         with suppress(Unreadable):
             output_of(["docker", "kill", id])

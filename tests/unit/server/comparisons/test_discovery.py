@@ -9,7 +9,7 @@ import pytest
 from previewer.server.comparisons.db_reader import discovery
 
 
-def container(name, image, *command, port=5432, running=True, volume=None, pid=0):
+def container(name, image, *command, port=5432, running=True, volume=None, pid=0, layer=None):
     config = {"Image": image, "Labels": None, "Env": None, "ExposedPorts": {f"{port}/tcp": {}}}
     return {
         "Id": name,
@@ -18,6 +18,7 @@ def container(name, image, *command, port=5432, running=True, volume=None, pid=0
         "Args": list(command),
         "Config": config,
         "State": {"Running": running, "Pid": pid},
+        "GraphDriver": {"Data": layer and {"UpperDir": str(layer)}},
         "Mounts": [{"Type": "volume", "Source": str(volume)}] if volume else [],
     }
 
@@ -92,6 +93,20 @@ def test_a_server_in_a_container_of_no_known_kind_is_not_measured(discover, tmp_
         container("db", "postgres:16", "postgres", volume=tmp_path / "known"),
     )
     assert unread == ["own"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [["db/PG_VERSION", "db/global/pg_control"], ["db/pg_control"], ["db/ibdata1"]],
+    ids=["PostgreSQL", "PostgreSQL with data from its image", "MariaDB"],
+)
+def test_a_stopped_server_is_known_by_the_files_in_its_container(discover, tmp_path, files):
+    for file in (tmp_path / layer / each for layer in ("own", "known") for each in files):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    own = container("own", "shop", "/start.sh", port=80, running=False, layer=tmp_path / "own")
+    known = container("db", "postgres:16", "postgres", layer=tmp_path / "known")
+    assert discover(own, known) == (["own:/db"], ["db"])
 
 
 def test_a_connection_pool_is_no_database(discover):

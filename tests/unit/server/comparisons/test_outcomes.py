@@ -211,6 +211,7 @@ def test_a_containers_kind_is_known(monkeypatch, image, program, port, expected)
     config = {"Image": image, "Labels": None, "Env": None, "ExposedPorts": {f"{port}/tcp": {}}}
     container = {"Id": "1", "Name": "/db", "Path": program, "Args": [], "Config": config}
     container["State"] = {"Running": True, "Pid": 0}
+    container["GraphDriver"] = {"Data": {"UpperDir": "/layer"}}
     discovery._add_container(found := discovery.Found(), container)
     kinds = [engine for engine, _ in found.unread] + ["skipped"] * len(found.skipped)
     assert kinds == ([expected] if expected else [])
