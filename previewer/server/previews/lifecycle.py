@@ -218,6 +218,7 @@ class Lifecycle:
 
     def _note_lost_memory(self, preview: Preview, reason: str) -> None:
         notice = (
-            f"The machine's saved memory could not be used, so it started from its disk. {reason}"
+            f"The machine's saved memory could not be used, so it started from its disk. {reason} "
+            "Writes that had not reached the disk are lost."
         )
         self.previews.record(preview.id, transitions.noticed, notice)
