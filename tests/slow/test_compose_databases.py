@@ -39,7 +39,7 @@ services:
     image: postgres
     volumes: ["/usr:/usr:ro"]
     network_mode: none
-    command: [sh, -c, "mkdir -p /tmp && exec sleep infinity"]
+    command: [sleep, infinity]
   stopped:
     <<: *borrowed
     image: postgres
@@ -56,9 +56,8 @@ for client in "db psql -U shop postgres" "legacy mariadb -upreview -ppreview pre
     done
     docker exec -i app-${client%% *}-1 ${client#* } <"$newest"
 done
-docker exec -i app-notes-1 python3 -c "import sqlite3, sys
-for file in '/notes.db', '/tmp/cache.db': sqlite3.connect(file).executescript(sys.argv[1])
-" "$(cat "$newest")"
+docker exec app-notes-1 python3 -c \\
+    "import sqlite3; sqlite3.connect('/notes.db').execute('CREATE TABLE IF NOT EXISTS t (a)')"
 docker wait app-stopped-1
 """
 SCHEMA = """CREATE TABLE users (id int PRIMARY KEY, phone text, name text);
@@ -73,8 +72,10 @@ def test_databases_inside_compose_are_found_and_measured(world, tmp_path):
     change = "ALTER TABLE users DROP COLUMN phone; UPDATE users SET name = NULL WHERE id = 1;"
     checkout.commit({"migrations/2_b.sql": change})
     world.cli("up", checkout.path)
-    databases = world.cli.json("diff", "shop")["databases"]
+    comparison = world.cli.json("diff", "shop")
+    databases = comparison["databases"]
     found = {each["name"]: each["unmeasured"] or losses_in(each["tables"]) for each in databases}
     lost = {"users.phone": {"dropped": 2}, "users.name": {"nulled": 1}}
-    assert "cannot" in found.pop("stopped:/db")
-    assert found == {"db/postgres": lost, "legacy/preview": lost, "notes:/notes.db": lost}
+    assert "cannot" in found.pop("stopped")
+    assert found == {"db/postgres": lost, "legacy/preview": lost}
+    assert comparison["skipped"] == ["notes's other files"]

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from .client import output_of
@@ -23,7 +24,7 @@ _PASSED_OVER = re.compile(
 _SYSTEM = re.compile(
     r"/(bin|boot|dev|etc|lib\w*|proc|run|sbin|sys|tmp|usr|opt/(languages|previewer)"
     r"|var/(cache|log|tmp|lib/(apt|dpkg|containerd|garage|mailpit|mysql|postgresql|redis"
-    r"|docker/((?!volumes$)[^/]+|overlay2/[^/]+/diff/(run|tmp|var/(cache|log|tmp))))))"
+    r"|docker/(?!volumes$)[^/]+)))"
 )
 _VOLUMES = "/var/lib/docker/"
 # The first bytes of databases that are single files, and the files that mark a server's folder.
@@ -56,8 +57,6 @@ class Found:
         # The folders that containers have mounted: those that are known as databases, and others.
         self.served: list[str] = []
         self.mounted: list[str] = []
-        # The writable layers of those others, each with its container's name.
-        self.layers: dict[str, str] = {}
 
     def add(self, engine: str, name: str, databases: Callable[[], list[Database]]) -> None:
         try:
@@ -78,17 +77,12 @@ def discover(services: Sequence[str], folders: Sequence[str]) -> Found:
     if "docker" in services and (ids := output_of(["docker", "ps", "--all", "--quiet"]).split()):
         for container in json.loads(output_of(["docker", "inspect", *ids])):
             _add_container(found, container)
-    roots = [*folders, *found.layers]
-    files = ((root, file) for root in roots for file in _files(root, roots))
-    for count, (root, file) in enumerate(files):
+    for count, file in enumerate(each for folder in folders for each in _files(folder, folders)):
         if count == MAX_FILES:
             found.unread.append(("sqlite", f"whatever is past the first {MAX_FILES:,} files"))
             break
-        with suppress(OSError):
-            path = os.fsencode(file.path).decode(errors="replace")
-            if root in found.layers:
-                path = f"{found.layers[root]}:{path.removeprefix(root)}"
-            _add_file(found, file, path.removeprefix(f"{folders[0]}/"))
+        name = os.fsencode(file.path).decode(errors="replace").removeprefix(f"{folders[0]}/")
+        _add_file(found, file, name)
     return found
 
 
@@ -108,8 +102,7 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         return databases()
 
     mounts = container.get("Mounts") or ()
-    layer = (container["GraphDriver"]["Data"] or {}).get("UpperDir")
-    folders = [f"{each}/" for each in (layer, *(each.get("Source") for each in mounts)) if each]
+    folders = [f"{each['Source']}/" for each in mounts if each.get("Source")]
     if _POOLS.search(image) or _is_finished_job(container, programs):
         marks = ports = ""
     owned = found.served
@@ -125,14 +118,20 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         found.unread.append(("other", name))
     else:
         owned, has_volume = found.mounted, any(each["Type"] == "volume" for each in mounts)
+        # A layer lacks its image's files and ends with its container, so it cannot be compared.
+        layer = (container["GraphDriver"]["Data"] or {}).get("UpperDir")
+        own = list(islice(_files(layer, ()), MAX_FILES)) if layer else []
+        is_unseen = has_volume or not layer or len(own) == MAX_FILES
         if not _SERVERS.isdisjoint(beside):
             # Its neighbours could write while it is read, and cannot be ended without it.
             owned = found.served
             found.unread.append(("other", name))
-        elif _OTHER_STORES.search(image) or has_volume or not layer:
-            found.skipped.append(name if _OTHER_STORES.search(image) else f"{name}'s other files")
-        if layer:
-            found.layers[layer] = name
+        elif any(each.name in _SERVER_FILES for each in own):
+            found.unread.append(("other", name))
+        elif _OTHER_STORES.search(image):
+            found.skipped.append(name)
+        elif is_unseen or any(map(_engine_of, own)):
+            found.skipped.append(f"{name}'s other files")
         # It may write while its database is read.
         with suppress(Unreadable):
             output_of(["docker", "kill", id])
@@ -199,13 +198,23 @@ def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
             is_unread = not contained
         if is_unread and not file.path.startswith(tuple(found.served)):
             found.unread.append(("other", name.rpartition("/")[0]))
-    elif (size := file.stat().st_size) and size % 512 == 0:
-        with open(file, "rb") as opened:  # noqa: PTH123, since pathlib is slow to import
-            start = opened.read(len(_SQLITE))
-        if start == _SQLITE:
-            # Its library is slow to load under emulation.
-            from .sqlite import SQLite
+    elif (engine := _engine_of(file)) == "sqlite":
+        # Its library is slow to load under emulation.
+        from .sqlite import SQLite
 
-            found.databases.append(SQLite(file.path, name, size))
-        elif start[8:12] == _DUCKDB or start.startswith(_H2):
-            found.unread.append(("other", name))
+        found.databases.append(SQLite(file.path, name, file.stat().st_size))
+    elif engine:
+        found.unread.append((engine, name))
+
+
+def _engine_of(file: os.DirEntry[str]) -> str | None:
+    """Return the engine of a database that is a single file, or None for any other file."""
+    with suppress(OSError):
+        if (size := file.stat().st_size) and size % 512 == 0:
+            with open(file, "rb") as opened:  # noqa: PTH123, since pathlib is slow to import
+                start = opened.read(len(_SQLITE))
+            if start == _SQLITE:
+                return "sqlite"
+            if start[8:12] == _DUCKDB or start.startswith(_H2):
+                return "other"
+    return None

@@ -27,7 +27,7 @@ def container(name, image, *command, port=5432, running=True, volume=None, pid=0
 def discover(monkeypatch, tmp_path):
     """A function that returns what is named as unread, and the containers that were started."""
 
-    def discover(*containers):
+    def discover(*containers, folders=(str(tmp_path),)):
         started = []
 
         def docker(command):
@@ -38,7 +38,7 @@ def discover(monkeypatch, tmp_path):
         monkeypatch.setattr(discovery, "_VOLUMES", f"{tmp_path}/")
         for engine in (discovery.Postgres, discovery.MariaDB):
             monkeypatch.setattr(engine, "all", lambda *_: [])
-        found = discovery.discover(["docker"], [str(tmp_path)])
+        found = discovery.discover(["docker"], folders)
         return [name for _, name in found.unread], started
 
     return discover
@@ -106,7 +106,20 @@ def test_a_stopped_server_is_known_by_the_files_in_its_container(discover, tmp_p
         file.touch()
     own = container("own", "shop", "/start.sh", port=80, running=False, layer=tmp_path / "own")
     known = container("db", "postgres:16", "postgres", layer=tmp_path / "known")
-    assert discover(own, known) == (["own:/db"], ["db"])
+    assert discover(own, known, folders=()) == (["own"], ["db"])
+
+
+@pytest.mark.parametrize(
+    ("start", "skipped"), [(b"SQLite format 3\0", ["app's other files"]), (b"An upload", [])]
+)
+def test_a_database_file_in_a_containers_layer_is_named_as_not_compared(
+    monkeypatch, tmp_path, start, skipped
+):
+    (tmp_path / "file").write_bytes(start.ljust(4096))
+    app = container("app", "shop", "gunicorn", port=80, layer=tmp_path)
+    monkeypatch.setattr(discovery, "output_of", lambda command: json.dumps([app]))
+    found = discovery.discover(["docker"], [])
+    assert (found.databases, found.unread, found.skipped) == ([], [], skipped)
 
 
 def test_a_connection_pool_is_no_database(discover):
