@@ -100,12 +100,14 @@ def test_a_restore_and_a_reset_mend_a_cut_record_and_first_save_the_data(world):
     assert world.notes(url) == ["seeded", "later"]
 
 
-def test_a_base_and_a_template_whose_records_are_cut_are_made_again(world):
+def test_a_base_and_a_template_whose_records_are_cut_are_made_again(world, host):
     repo = world.repository()
     repo.push("main", {})
     world.bases(repo)
-    for record in (world.server.state_dir / "node" / "pool").glob("snapshots/*/record.json"):
-        if '"memory": 536870912' in record.read_text():
-            os.truncate(record, 40)
+    # Other tests' templates stay whole, since nothing here would ask for them again.
+    (base,) = (each for each in host.node.snapshots() if not each.template)
+    assert base.parent.startswith("template-")
+    for id in (base.id, base.parent):
+        os.truncate(host.pool.snapshots / id / "record.json", 40)
     assert world.notes(world.deployed(world.open({"version.txt": "a"}, repo))["url"]) == ["seeded"]
     assert not world.bases(repo)["error"]
