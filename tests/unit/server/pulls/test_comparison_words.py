@@ -85,6 +85,12 @@ def test_the_worst_outcome_leads_and_only_what_is_kept_passes(comparison, words,
     assert title in check.title and (check.conclusion == "success") == (title == "is ready")
 
 
+def test_no_loss_is_claimed_only_for_what_was_measured():
+    comparison = of(*rekeyed(), skipped=["web's other files"])
+    for said in comment(comparison), comment(comparison, privacy=PRIVATE):
+        assert "lost no values** of this preview's measured data." in said
+
+
 def test_conversions_are_named_and_can_be_undone():
     said = comment(of(CAST, SWAP))
     assert (
