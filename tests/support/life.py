@@ -3,6 +3,7 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -214,7 +215,11 @@ class Life:
                 raise
             with other:
                 url = other.api(f"/previews/{self.name}").json()["url"]
-                return other.request("GET", f"{url}/notes").raise_for_status().json()
+                read = partial(other.request, "GET", f"{url}/notes")
+                # The backup may have copied the machine while its app was starting after the kill.
+                if self.crashes_before_kill is not None:
+                    other.wait_for("the recovered app", lambda: read().status_code != 502, 120)
+                return read().raise_for_status().json()
 
     def _checkpoints(self):
         listed = self.world.server.api(f"/previews/{self.name}/checkpoints").json()
