@@ -102,7 +102,7 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         return databases()
 
     mounts = container.get("Mounts") or ()
-    folders = [f"{each['Source']}/" for each in mounts if each.get("Source")]
+    folders = [f"{os.path.realpath(each['Source'])}/" for each in mounts if each.get("Source")]
     if _POOLS.search(image) or _is_finished_job(container, programs):
         marks = ports = ""
     owned = found.served
@@ -189,14 +189,9 @@ def _files(folder: str, roots: Sequence[str]) -> Iterator[os.DirEntry[str]]:
 
 def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
     if engine := _SERVER_FILES.get(file.name):
-        # A container's may be a bind mount, and is read through its server.
-        contained = any("/" in each.name and each.engine == engine for each in found.databases)
-        if file.path.startswith(_VOLUMES):
-            # A volume that no container mounts is left over, and no migration reaches it.
-            is_unread = file.path.startswith(tuple(found.mounted))
-        else:
-            is_unread = not contained
-        if is_unread and not file.path.startswith(tuple(found.served)):
+        # A volume that no container mounts is left over, and no migration reaches it.
+        is_used = not file.path.startswith(_VOLUMES) or file.path.startswith(tuple(found.mounted))
+        if is_used and not file.path.startswith(tuple(found.served)):
             found.unread.append(("other", name.rpartition("/")[0]))
     elif (engine := _engine_of(file)) == "sqlite":
         # Its library is slow to load under emulation.

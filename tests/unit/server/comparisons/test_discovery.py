@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -93,6 +94,24 @@ def test_a_server_in_a_container_of_no_known_kind_is_not_measured(discover, tmp_
         container("db", "postgres:16", "postgres", volume=tmp_path / "known"),
     )
     assert unread == ["own"]
+
+
+def test_a_server_in_a_mounted_folder_is_not_taken_for_its_measured_neighbour(
+    monkeypatch, tmp_path
+):
+    for name in ("own", "known"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "PG_VERSION").write_text("16")
+    (tmp_path / "link").symlink_to("known")
+    containers = [
+        container("own", "shop", "/start.sh", port=80, running=False, volume=tmp_path / "own"),
+        container("db", "postgres:16", "postgres", volume=tmp_path / "link"),
+    ]
+    measured = [SimpleNamespace(name="db/postgres", engine="postgres")]
+    monkeypatch.setattr(discovery, "output_of", lambda command: json.dumps(containers))
+    monkeypatch.setattr(discovery.Postgres, "all", lambda *_: measured)
+    found = discovery.discover(["docker"], [str(tmp_path)])
+    assert (found.databases, found.unread) == (measured, [("other", "own")])
 
 
 @pytest.mark.parametrize(
