@@ -72,9 +72,17 @@ def describe(found: Json) -> list[str]:
     return [plain(line).replace("\n", " ") for line in _lines(found)]
 
 
+def _outcome(found: Json) -> str:
+    if not found["databases"]:
+        return "There is no SQL database that can be measured."
+    if found["outcome"] == "kept" and found["skipped"]:
+        return "No measured value was lost."
+    return _OUTCOMES[found["outcome"]]
+
+
 def _lines(found: Json) -> Iterator[str]:
     start = found["checkpoint"] or "the base"
-    outcome = _OUTCOMES[found["outcome"]] if found["databases"] else "There is no SQL database."
+    outcome = _outcome(found)
     yield f"From {start} at {short(found['sha_before'])}, to {short(found['sha_after'])}. {outcome}"
     for database in found["databases"]:
         notable = [each for each in database["tables"] if _is_notable(each)]

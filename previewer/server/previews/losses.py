@@ -38,7 +38,8 @@ def measured_loss(
     own = [each for each in comparisons if risk.path in each.migrations and each.is_complete]
     if not own:
         return None
-    if own[-1].outcome == "kept":
+    # The operation may have been run on a store that was skipped.
+    if own[-1].outcome == "kept" and not own[-1].skipped:
         return 0
     # An update is known only by its table, so it may have filled nothing but new columns.
     if _is_update(risk) or (table := _table_of(risk, own[-1].tables)) is None:
@@ -52,7 +53,8 @@ def measured_loss(
     ]
     if not caused:
         is_intact = not any(each.values_lost or each.values_converted for each in columns)
-        return 0 if columns and is_intact else None
+        is_elsewhere = own[-1].skipped and table.change == "none"
+        return 0 if columns and is_intact and not is_elsewhere else None
     for other in (each for each in risks if each != risk):
         shared = [column for column, cause, _ in caused if cause in _causes(other)]
         if shared and _may_touch(other, own[-1].tables, table, shared):

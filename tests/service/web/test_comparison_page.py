@@ -37,3 +37,15 @@ async def test_every_finding_is_shown(site):
     assert answer["outcome"] == "lost" and set(answer["conversions"]) == {"swapped", "retyped"}
     assert answer["databases"][0]["tables"][0]["columns"][0]["values_converted"] == 5
     assert "values converted (swapped): 5" in "".join(describe(answer))
+
+
+async def test_no_loss_is_claimed_only_for_what_was_measured(site):
+    preview, tab = add_pull(site, "shop"), Tab(site)
+    deploy = site.store.deploys.add(Deploy(owner_id=preview.id, sha=A, status="succeeded"))
+    found = of(*rekeyed(), skipped=["web's other files"])
+    own = {"preview_id": preview.id, "deploy_id": deploy.id, "before": found.after}
+    site.store.comparisons.add(found.model_copy(update=own))
+
+    for path in ("/previews/shop", f"/previews/shop/comparisons/{found.id}"):
+        _, page = await tab.open(path)
+        assert "no measured value was lost" in page.lower()

@@ -42,6 +42,19 @@ def comment(comparison, **parts):
     return render(comparisons=[comparison], checkpoints=["was"], **parts)
 
 
+def diff(comparison):
+    found = comparison.model_dump() | {
+        "outcome": comparison.outcome,
+        "sha_before": A,
+        "sha_after": A,
+        "caveat": None,
+        "forgeable": False,
+        "conversions": {"swapped": CONVERSIONS["swapped"]},
+        "old_code": {"tried": 0, "inconclusive": 2, "error": None, "paths": [], "untoured": True},
+    }
+    return "\n".join(describe(found))
+
+
 SWAP = table(
     "users",
     column("first", converted={"swapped": 5}, moved_to=["users.last"]),
@@ -89,6 +102,18 @@ def test_no_loss_is_claimed_only_for_what_was_measured():
     comparison = of(*rekeyed(), skipped=["web's other files"])
     for said in comment(comparison), comment(comparison, privacy=PRIVATE):
         assert "lost no values** of this preview's measured data." in said
+    assert "No measured value was lost." in diff(comparison)
+
+
+@pytest.mark.parametrize(
+    ("skipped", "counts"), [([], [0, 0, 0, 0]), (["web's other files"], [0, None, None, None])]
+)
+def test_a_statement_that_may_have_run_on_a_skipped_store_has_no_count(skipped, counts):
+    users = table("users", column("empty", change="dropped"))
+    notes = table("notes", column("body", change="none"), change="none")
+    found = risks("column users.empty", "column notes.body", "column files.name", UPDATE)
+    measured = [of(users, notes, skipped=skipped)]
+    assert [measured_loss(each, found, measured) for each in found] == counts
 
 
 def test_conversions_are_named_and_can_be_undone():
@@ -200,17 +225,7 @@ def test_only_paths_that_said_something_are_counted(statuses, words):
 
 
 def test_diff_shows_all_of_it():
-    comparison = of(SWAP, UNREAD, *LOCKS, *rekeyed(), unmeasured="One.")
-    found = comparison.model_dump() | {
-        "outcome": comparison.outcome,
-        "sha_before": A,
-        "sha_after": A,
-        "caveat": None,
-        "forgeable": False,
-        "conversions": {"swapped": CONVERSIONS["swapped"]},
-        "old_code": {"tried": 0, "inconclusive": 2, "error": None, "paths": [], "untoured": True},
-    }
-    said = "\n".join(describe(found))
+    said = diff(of(SWAP, UNREAD, *LOCKS, *rekeyed(), unmeasured="One."))
     for words in (
         "nothing behind a login was tried",
         "aaaaaaa. Not everything was measured",
