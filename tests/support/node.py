@@ -43,7 +43,10 @@ def nearly_full(pool, left):
     ballast = pool / f"ballast-{left}"
     try:
         with ballast.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(pool).free - left)
+            # On a newer kernel, XFS refuses a single request for most of what is free.
+            while (free := shutil.disk_usage(pool).free) > left:
+                piece = min(free - left, free // 4)
+                os.posix_fallocate(file.fileno(), ballast.stat().st_size, piece)
         yield
     finally:
         ballast.unlink()
