@@ -19,7 +19,7 @@ port = 8000
 COMPOSE = """
 x-borrowed: &borrowed
   volumes: ["/usr:/usr:ro"]
-  tmpfs: ["/var/run/postgresql:mode=777", "/run/mysqld:mode=777", /tmp, "/data:mode=777"]
+  tmpfs: ["/var/run/postgresql:mode=777", "/run/mysqld:mode=777", /tmp]
   network_mode: none
 services:
   db:
@@ -28,7 +28,8 @@ services:
     user: postgres
     init: true
     environment: {POSTGRES_USER: shop}
-    command: [sh, -c, "initdb -N -U shop /data/db && exec postgres -D /data/db"]
+    volumes: ["/usr:/usr:ro", "folder:/folder"]
+    command: [sh, -c, "initdb -N -U shop /folder/db && exec postgres -D /folder/db"]
   legacy:
     <<: *borrowed
     image: mariadb
@@ -44,8 +45,12 @@ services:
     <<: *borrowed
     image: postgres
     command: [sh, -c, "install -do postgres /db && runuser -u postgres -- initdb -N /db"]
+volumes:
+  folder:
+    driver_opts: {type: none, o: bind, device: /app/folder}
 """
 MIGRATE = """set -e
+mkdir -p -m 777 folder
 docker compose up --detach
 newest=$(ls migrations/* | tail -1)
 for client in "db psql -U shop postgres" "legacy mariadb -upreview -ppreview preview"; do

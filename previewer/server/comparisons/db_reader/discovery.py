@@ -30,7 +30,7 @@ _VOLUMES = "/var/lib/docker/"
 # The first bytes of databases that are single files, and the files that mark a server's folder.
 _SQLITE, _DUCKDB, _H2 = b"SQLite format 3\0", b"DUCK", b"H:2,"
 # A container's layer has only changed files, so it lacks `PG_VERSION` if its image has the data.
-_SERVER_FILES = {"PG_VERSION": "postgres", "pg_control": "postgres", "ibdata1": "mariadb"}
+_SERVER_FILES = {"PG_VERSION", "pg_control", "ibdata1"}
 # An app's image can be named after anything, so a database's is known by a port that it declares.
 _POSTGRES = re.compile("postgres|postgis|pgvector|timescale|paradedb|pgvecto")
 _MARIADB = re.compile("mariadb|mysql|percona")
@@ -102,7 +102,7 @@ def _add_container(found: Found, container: dict[str, Any]) -> None:
         return databases()
 
     mounts = container.get("Mounts") or ()
-    folders = [f"{os.path.realpath(each['Source'])}/" for each in mounts if each.get("Source")]
+    folders = [each["Source"] for each in mounts if each.get("Source")]
     if _POOLS.search(image) or _is_finished_job(container, programs):
         marks = ports = ""
     owned = found.served
@@ -180,7 +180,7 @@ def _files(folder: str, roots: Sequence[str]) -> Iterator[os.DirEntry[str]]:
             entries = [each for each in listing if not _PASSED_OVER.fullmatch(each.name)]
             yield from (each for each in entries if each.is_file(follow_symlinks=False))
             # A server's folder holds thousands of files, and none of another kind.
-            if _SERVER_FILES.keys().isdisjoint(each.name for each in entries):
+            if _SERVER_FILES.isdisjoint(each.name for each in entries):
                 folders = (each.path for each in entries if each.is_dir(follow_symlinks=False))
                 pending += (
                     each for each in folders if not (each in roots or _SYSTEM.fullmatch(each))
@@ -188,10 +188,10 @@ def _files(folder: str, roots: Sequence[str]) -> Iterator[os.DirEntry[str]]:
 
 
 def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
-    if engine := _SERVER_FILES.get(file.name):
+    if file.name in _SERVER_FILES:
         # A volume that no container mounts is left over, and no migration reaches it.
-        is_used = not file.path.startswith(_VOLUMES) or file.path.startswith(tuple(found.mounted))
-        if is_used and not file.path.startswith(tuple(found.served)):
+        is_used = not file.path.startswith(_VOLUMES) or _is_within(file.path, found.mounted)
+        if is_used and not _is_within(file.path, found.served):
             found.unread.append(("other", name.rpartition("/")[0]))
     elif (engine := _engine_of(file)) == "sqlite":
         # Its library is slow to load under emulation.
@@ -200,6 +200,16 @@ def _add_file(found: Found, file: os.DirEntry[str], name: str) -> None:
         found.databases.append(SQLite(file.path, name, file.stat().st_size))
     elif engine:
         found.unread.append((engine, name))
+
+
+def _is_within(path: str, folders: Sequence[str]) -> bool:
+    # Names do not tell, since a container's folder may be a link to another, or a mount of it.
+    while len(path := os.path.dirname(path)) > 1:  # noqa: PTH120
+        for folder in folders:
+            with suppress(OSError):
+                if os.path.samefile(path, folder):  # noqa: PTH121
+                    return True
+    return False
 
 
 def _engine_of(file: os.DirEntry[str]) -> str | None:
